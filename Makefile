@@ -1,0 +1,51 @@
+# Shortcuts around CMake. Dependencies are installed into .deps, and nowhere else.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE := .deps/build/bin/cmake
+GRAFTWORK := build/bin/graftwork
+TEST_PYTHON := .deps/test/bin/python
+INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
+BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
+DEMO := build/demo
+DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
+
+.PHONY: build demo test bench lint format clean configure test-tools lint-tools
+.NOTPARALLEL:
+
+build: configure
+	$(BUILD) --target graftwork make_demo_model
+
+demo: build
+	$(if $(MODEL),,build/bin/make_demo_model $(DEMO_MODEL))
+	$(GRAFTWORK) prune "$(DEMO_MODEL)" -o $(DEMO)/pruned.onnx
+	$(GRAFTWORK) strip $(DEMO)/pruned.onnx -o $(DEMO)/stripped.onnx
+	$(GRAFTWORK) reconstruct $(DEMO)/stripped.onnx -o $(DEMO)/reconstructed.onnx
+
+test: test-tools
+	build/bin/unit_tests --gtest_brief=1
+	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
+
+bench: test-tools
+	$(TEST_PYTHON) -m bench $(BENCH_FLAGS)
+
+lint: configure lint-tools
+	$(PYTHON) scripts/lint.py
+
+format: lint-tools
+	$(PYTHON) scripts/lint.py --format
+
+clean:
+	rm -rf build build-sanitize
+
+configure:
+	@$(INSTALL) environment.yml .deps/build
+	@test -f build/build.ninja || $(CMAKE) --preset release --log-level=WARNING
+
+test-tools: configure
+	@$(INSTALL) tests/environment.yml .deps/test
+	$(BUILD)
+
+lint-tools:
+	@$(INSTALL) tests/environment.yml .deps/test
+	@$(INSTALL) scripts/lint-environment.yml .deps/lint

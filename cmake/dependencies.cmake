@@ -1,0 +1,20 @@
+find_package(Threads REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(re2 CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+# Conda's libraries need the C++ runtime that is installed with them, which is often newer than the
+# compiler's. Its folder is on the run path anyway, so this makes the linker see the same one.
+cmake_path(SET onnx_library_dir NORMALIZE "${ONNX_DIR}/../..")
+if(EXISTS "${onnx_library_dir}/libstdc++.so")
+  link_directories("${onnx_library_dir}")
+endif()
+
+# xxHash ships no CMake package, and is used as a header alone.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+add_library(xxhash::header INTERFACE IMPORTED)
+target_include_directories(xxhash::header INTERFACE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(xxhash::header INTERFACE XXH_INLINE_ALL)

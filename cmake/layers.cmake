@@ -1,0 +1,30 @@
+function(graftwork_set_options target)
+  # Options structs are filled with designated initializers that leave the defaults out.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-sign-conversion
+                                           -Wno-missing-field-initializers)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  if(GRAFTWORK_WARNINGS_AS_ERRORS)
+    set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ON)
+  endif()
+endfunction()
+
+# The sources of the current folder as the library graftwork_<name>.
+# BELOW lists the layers that it builds on, and USES its third-party libraries.
+function(graftwork_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "BELOW;USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(TRANSFORM layer_BELOW PREPEND graftwork_)
+  add_library(graftwork_${name} STATIC ${sources})
+  graftwork_set_options(graftwork_${name})
+  target_include_directories(graftwork_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_compile_features(graftwork_${name} PUBLIC cxx_std_20)
+  target_link_libraries(graftwork_${name} PUBLIC ${layer_BELOW} PRIVATE fmt::fmt ${layer_USES})
+endfunction()
+
+function(graftwork_add_program name)
+  add_executable(${name} ${ARGN})
+  graftwork_set_options(${name})
+  target_link_libraries(${name} PRIVATE graftwork::graftwork fmt::fmt)
+  # Protobuf's package names dozens of Abseil libraries, each of which costs start-up time.
+  target_link_options(${name} PRIVATE LINKER:--as-needed)
+endfunction()

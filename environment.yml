@@ -1,0 +1,17 @@
+# What the library and its C++ tests are built with. The compiler is the system's own.
+channels:
+  - conda-forge
+dependencies:
+  - cmake >=3.25
+  - ninja
+  - ccache
+  - libonnx >=1.22,<1.23
+  - libprotobuf
+  - libhwy >=1.4,<2
+  - cli11 >=2.5,<3
+  - nlohmann_json >=3.11,<4
+  - fmt >=11
+  - xxhash >=0.8
+  - re2
+  - gtest >=1.15
+  - benchmark >=1.9

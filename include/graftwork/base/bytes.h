@@ -1,0 +1,45 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace graftwork {
+
+static_assert(std::endian::native == std::endian::little,
+              "model files are little-endian, and their bytes are used as they are");
+
+using Bytes = std::span<std::byte>;
+using ConstBytes = std::span<const std::byte>;
+
+inline ConstBytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+inline Bytes writable_bytes_of(std::string& text) {
+  return std::as_writable_bytes(std::span(text));
+}
+
+/// `from` and `to` are windows on one run of bytes, at the given offsets. Copies what they share.
+void copy_overlap(ConstBytes from, uint64_t from_offset, Bytes to, uint64_t to_offset);
+
+/// A working buffer with unspecified contents, borrowed from the calling thread's pool. Fresh pages
+/// cost several times a copy, so streaming code takes its buffers from here.
+class Scratch {
+ public:
+  explicit Scratch(size_t size);
+  ~Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  /// Aligned to a cache line.
+  Bytes bytes() const { return bytes_; }
+
+ private:
+  std::vector<std::byte> storage_;
+  Bytes bytes_;
+};
+
+}  // namespace graftwork

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <utility>
+
+#include "graftwork/base/bytes.h"
+
+namespace graftwork {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  bool is_open() const { return number_ >= 0; }
+  int get() const { return number_; }
+
+ private:
+  int number_ = -1;
+};
+
+/// A regular file that is read by position, from any thread.
+class InputFile {
+ public:
+  enum class Hold {
+    Open,    ///< The file stays readable even when its name is given to another.
+    Reopen,  ///< Each read opens it anew, for models with more files than a process may hold.
+  };
+
+  explicit InputFile(std::filesystem::path path, Hold hold = Hold::Open);
+
+  const std::filesystem::path& path() const { return path_; }
+  uint64_t size() const { return stamp_.size; }
+
+  /// Fills `out`, or throws.
+  void read(uint64_t offset, Bytes out) const;
+
+  /// Throws if the file has been written to since it was opened.
+  void verify_unchanged() const;
+
+ private:
+  struct Stamp {
+    uint64_t inode = 0;
+    uint64_t size = 0;
+    int64_t modified_seconds = 0;
+    int64_t modified_nanoseconds = 0;
+    bool operator==(const Stamp&) const = default;
+  };
+
+  Descriptor open() const;
+  Stamp stamp_of(const Descriptor& descriptor) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path absolute_path_;
+  Descriptor held_;
+  Stamp stamp_;
+};
+
+/// The folder that holds `path`; "." for a bare name.
+std::filesystem::path folder_of(const std::filesystem::path& path);
+
+/// The absolute name of the directory entry that `path` denotes: links are followed in its folders
+/// but not in its last part. Two paths with one entry are replaced by the same rename.
+std::filesystem::path directory_entry_of(const std::filesystem::path& path);
+
+/// `path` made absolute, with every link followed as far as it exists.
+std::filesystem::path real_path_of(const std::filesystem::path& path);
+
+}  // namespace graftwork

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace graftwork {
+
+/// `text` with control characters and invalid UTF-8 written as \xNN, so that a name from a model
+/// cannot break a line or drive a terminal.
+std::string printable(std::string_view text);
+
+/// `text` with each run of white space made one space, and none at either end.
+std::string single_line(std::string_view text);
+
+/// "512 B", "1.5 KiB", "2.1 GiB".
+std::string format_bytes(uint64_t bytes);
+
+/// "1 weight", "2 weights".
+std::string count_of(uint64_t count, std::string_view noun);
+
+/// Reads a byte count such as "1024", "16K" or "1.5G". The suffixes are binary.
+uint64_t parse_bytes(std::string_view text);
+
+/// The whole of a text file or pipe as UTF-8. A byte-order mark is dropped; UTF-16 is converted.
+std::string read_text_file(const std::filesystem::path& path);
+
+/// The non-blank lines of a text file, less the spaces around them. Any line ending will do.
+std::vector<std::string> read_name_list(const std::filesystem::path& path);
+
+}  // namespace graftwork

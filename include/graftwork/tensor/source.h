@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graftwork/base/bytes.h"
+#include "graftwork/base/error.h"
+#include "graftwork/base/execution.h"
+#include "graftwork/base/file.h"
+#include "graftwork/base/output_file.h"
+
+namespace graftwork {
+
+/// An immutable run of bytes that is read or computed on demand, in any ranges, from any thread.
+/// A read needs memory bounded by the size of its range, never by the size of the source.
+class ByteSource {
+ public:
+  explicit ByteSource(uint64_t size) : size_(size) {}
+  virtual ~ByteSource() = default;
+  ByteSource(const ByteSource&) = delete;
+  ByteSource& operator=(const ByteSource&) = delete;
+
+  uint64_t size() const { return size_; }
+
+  /// Fills `out` with the bytes from `offset` on. Throws if they are not all inside the source.
+  void read(uint64_t offset, Bytes out) const;
+
+  /// A copy of a range that the caller knows to be small.
+  std::string read_string(uint64_t offset, size_t length) const;
+
+  /// False when the bytes exist elsewhere but cannot be had, so that every read throws.
+  virtual bool is_readable() const { return true; }
+
+ private:
+  /// The range is not empty and has been checked.
+  virtual void read_range(uint64_t offset, Bytes out) const = 0;
+
+  uint64_t size_;
+};
+
+using SourcePtr = std::shared_ptr<const ByteSource>;
+
+SourcePtr memory_source(std::string bytes);
+
+SourcePtr file_source(std::shared_ptr<const InputFile> file);
+
+/// A range of another source. Throws if it does not lie inside it.
+SourcePtr slice_source(SourcePtr whole, uint64_t offset, uint64_t length);
+
+/// A source of known size whose reads throw `reason`.
+SourcePtr unreadable_source(uint64_t size, Error reason);
+
+/// Bytes and sources laid end to end: the plan of a file that has not been written yet.
+class Rope {
+ public:
+  uint64_t size() const { return size_; }
+
+  void append(std::string_view bytes);
+  void append(SourcePtr source);
+  void append(Rope&& other);
+
+  /// Appends zeros up to the next multiple of `alignment`.
+  void pad_to(uint64_t alignment);
+
+  SourcePtr finish() &&;
+
+ private:
+  struct Piece {
+    SourcePtr source;
+    std::string bytes;  ///< They follow the source.
+  };
+
+  std::vector<Piece> pieces_;
+  uint64_t size_ = 0;
+};
+
+/// Streams `source` into `file` on all threads, through one small buffer each.
+void copy_to_file(const ByteSource& source, OutputFile& file, const Execution& execution,
+                  ProgressMeter& meter);
+
+}  // namespace graftwork

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graftwork/base/execution.h"
+#include "graftwork/weights/analysis.h"
+
+namespace graftwork {
+
+struct SparsityOptions {
+  Execution execution;
+};
+
+struct SparsityReport {
+  struct Weight {
+    TensorLabel tensor;
+    std::optional<size_t> axis;
+    std::optional<double> zero_share;    ///< Nothing if it is stripped, or its type has no zero.
+    bool is_two_four = false;            ///< For a stripped weight, whether it is marked so.
+    Obstacle obstacle = Obstacle::None;  ///< Why `prune` would not make it 2:4, if it is not yet.
+    std::string reason;
+  };
+
+  std::vector<Weight> weights;
+};
+
+/// Streams through every weight.
+SparsityReport measure_sparsity(const Model& model, const SparsityOptions& options = {});
+
+}  // namespace graftwork

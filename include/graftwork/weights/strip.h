@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graftwork/base/execution.h"
+#include "graftwork/weights/analysis.h"
+
+namespace graftwork {
+
+struct StripOptions {
+  std::vector<std::string> exclude;  ///< Exact names of weights to keep.
+  Execution execution;
+};
+
+struct StripReport {
+  struct Stripped {
+    TensorLabel tensor;
+    bool is_two_four = false;
+  };
+
+  std::vector<Stripped> stripped;
+  uint64_t already_stripped = 0;
+
+  /// The dense constants that still have their values, largest first.
+  std::vector<TensorLabel> remaining;
+
+  /// The bytes of those, and of sparse constants and lists of floats in attributes.
+  uint64_t remaining_bytes = 0;
+
+  std::vector<std::string> warnings;
+};
+
+/// Drops the values of every weight, and marks it as Polygraphy does. A weight is read only to tell
+/// whether it is 2:4, which for a dense one takes a few bytes.
+StripReport strip(Model& model, const StripOptions& options = {});
+
+}  // namespace graftwork

@@ -1,0 +1,73 @@
+#include "graftwork/base/execution.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace graftwork {
+namespace {
+
+// Writes to one file take turns in the kernel, so more threads add buffers and no speed.
+constexpr unsigned kMostDefaultThreads = 16;
+
+unsigned default_thread_count() {
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
+  const unsigned cores =
+      known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : std::thread::hardware_concurrency();
+  return std::clamp(cores, 1U, kMostDefaultThreads);
+}
+
+}  // namespace
+
+void parallel_for(uint64_t count, const Execution& execution,
+                  const std::function<void(uint64_t)>& task) {
+  std::atomic<uint64_t> next = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
+  const auto work = [&] {
+    try {
+      for (uint64_t index = next++; index < count && !failed; index = next++) {
+        task(index);
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) {
+        failure = std::current_exception();
+      }
+    }
+  };
+
+  const unsigned wanted = execution.threads != 0 ? execution.threads : default_thread_count();
+  std::vector<std::jthread> helpers;
+  while (helpers.size() + 1 < std::min<uint64_t>(wanted, count)) {
+    try {
+      helpers.emplace_back(work);
+    } catch (const std::system_error&) {
+      break;  // The system allows no more threads; those that started do the work.
+    }
+  }
+  work();
+  helpers.clear();
+  if (failure) {
+    std::rethrow_exception(failure);
+  }
+}
+
+ProgressMeter::ProgressMeter(const Execution& execution, std::string_view activity,
+                             uint64_t total_bytes)
+    : execution_(&execution), progress_{.activity = activity, .total_bytes = total_bytes} {}
+
+void ProgressMeter::advance(uint64_t bytes) {
+  if (execution_->on_progress) {
+    const std::scoped_lock lock(mutex_);
+    progress_.done_bytes += bytes;
+    execution_->on_progress(progress_);
+  }
+}
+
+}  // namespace graftwork

@@ -1,0 +1,226 @@
+#include "graftwork/base/output_file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "graftwork/base/error.h"
+
+namespace graftwork {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view kHiddenPrefix = ".graftwork-partial-";
+constexpr std::string_view kInterimInfix = ".interim-";
+constexpr size_t kSuffixLength = 12;
+constexpr mode_t kNewFileMode = 0666;
+
+fs::path unique_name(const fs::path& folder, std::string_view prefix) {
+  std::random_device entropy;
+  return folder / fmt::format("{}{:08x}{:04x}", prefix, entropy(), entropy() & 0xFFFFU);
+}
+
+bool name_is_taken(const fs::path& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0;
+}
+
+/// Removes the files that `unique_name` named with `prefix` and that no running process holds.
+void remove_abandoned(const fs::path& folder, std::string_view prefix) {
+  std::error_code failure;
+  for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
+       entry.increment(failure)) {
+    const std::string name = entry->path().filename().string();
+    if (!name.starts_with(prefix) || name.size() != prefix.size() + kSuffixLength) {
+      continue;
+    }
+    const Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (file.is_open() && ::flock(file.get(), LOCK_SH | LOCK_NB) == 0) {
+      ::unlink(entry->path().c_str());
+    }
+  }
+}
+
+Descriptor open_folder(const fs::path& folder) {
+  return Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+/// Makes the renames so far durable before the next one. Not every file system can.
+void sync_folder(const fs::path& folder) { ::fsync(open_folder(folder).get()); }
+
+Descriptor open_unnamed(const fs::path& folder) {
+  if (::access("/proc/self/fd", X_OK) != 0) {
+    return {};  // Such a file gets its name through /proc.
+  }
+  return Descriptor(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
+}
+
+void rename_or_throw(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) {
+    throw Error::from_errno(errno, "put the output in place", to);
+  }
+}
+
+/// Makes `target` a second name of `existing`, or a copy where there are no hard links.
+void duplicate_over(const fs::path& existing, const fs::path& target) {
+  const fs::path hidden = unique_name(folder_of(target), kHiddenPrefix);
+  try {
+    if (::link(existing.c_str(), hidden.c_str()) != 0) {
+      std::error_code failure;
+      if (!fs::copy_file(existing, hidden, failure)) {
+        throw Error::from_errno(failure.value(), "write", target);
+      }
+      ::fsync(Descriptor(::open(hidden.c_str(), O_RDONLY | O_CLOEXEC)).get());
+    }
+    rename_or_throw(hidden, target);
+  } catch (...) {
+    ::unlink(hidden.c_str());
+    throw;
+  }
+}
+
+/// Commits the companion under `companion_name` and then the file that refers to it.
+void commit_in_order(OutputFile& main, OutputFile& companion, const fs::path& companion_name) {
+  const bool companion_is_new = !name_is_taken(companion_name);
+  const bool replaces = name_is_taken(main.target());
+  if (replaces) {
+    companion.sync();
+  }
+  companion.commit_as(companion_name);
+  try {
+    if (replaces) {
+      sync_folder(folder_of(companion_name));
+    }
+    main.commit();
+  } catch (...) {
+    if (companion_is_new) {
+      ::unlink(companion_name.c_str());
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
+  struct stat earlier{};
+  const bool replaces = ::stat(target_.c_str(), &earlier) == 0;
+  if (!target_.has_filename() || (replaces && !S_ISREG(earlier.st_mode))) {
+    throw Error(ErrorCode::Io, "is a folder, a pipe or a device; name a file to write", target_);
+  }
+  const fs::path folder = folder_of(target_);
+  std::error_code failure;
+  fs::create_directories(folder, failure);
+  if (failure) {
+    throw Error::from_errno(failure.value(), "make its folder", target_);
+  }
+  remove_abandoned(folder, kHiddenPrefix);
+
+  descriptor_ = open_unnamed(folder);
+  if (!descriptor_.is_open()) {
+    hidden_name_ = unique_name(folder, kHiddenPrefix);
+    const int flags = O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC;
+    descriptor_ = Descriptor(::open(hidden_name_.c_str(), flags, kNewFileMode));
+  }
+  if (!descriptor_.is_open()) {
+    throw Error::from_errno(errno, "write", target_);
+  }
+  ::flock(descriptor_.get(), LOCK_EX | LOCK_NB);  // Tells other runs that it is not abandoned.
+  if (replaces) {
+    ::fchmod(descriptor_.get(), earlier.st_mode & 0777);
+  }
+}
+
+OutputFile::~OutputFile() {
+  if (!hidden_name_.empty()) {
+    ::unlink(hidden_name_.c_str());
+  }
+}
+
+void OutputFile::reserve(uint64_t size) {
+  if (size == 0 || ::fallocate(descriptor_.get(), 0, 0, static_cast<off_t>(size)) == 0) {
+    return;
+  }
+  // Any other failure only says that the file system cannot reserve space.
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) {
+    throw Error::from_errno(errno, "write", target_);
+  }
+}
+
+void OutputFile::write(uint64_t offset, ConstBytes bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count >= 0) {
+      offset += static_cast<uint64_t>(count);
+      bytes = bytes.subspan(static_cast<size_t>(count));
+    } else if (errno != EINTR) {
+      throw Error::from_errno(errno, "write", target_);
+    }
+  }
+}
+
+void OutputFile::sync() const {
+  if (::fsync(descriptor_.get()) != 0 && errno != EINVAL) {
+    throw Error::from_errno(errno, "write", target_);
+  }
+}
+
+void OutputFile::commit_as(const fs::path& name) {
+  if (name_is_taken(name)) {
+    sync();
+  }
+  if (hidden_name_.empty()) {
+    const fs::path hidden = unique_name(folder_of(target_), kHiddenPrefix);
+    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_.get());
+    if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, hidden.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      throw Error::from_errno(errno, "put the output in place", target_);
+    }
+    hidden_name_ = hidden;
+  }
+  // A network file system reports a failed write only when a descriptor is closed.
+  const int duplicate = ::dup(descriptor_.get());
+  if (duplicate >= 0 && ::close(duplicate) != 0) {
+    throw Error::from_errno(errno, "write", target_);
+  }
+  rename_or_throw(hidden_name_, name);
+  hidden_name_.clear();
+  descriptor_ = Descriptor();
+}
+
+void commit_pair(OutputFile& main, OutputFile& companion, const MainFileWriter& write_interim) {
+  const fs::path main_folder = folder_of(main.target());
+  const fs::path companion_folder = folder_of(companion.target());
+  const std::string interim_prefix =
+      companion.target().filename().string() + std::string(kInterimInfix);
+
+  // Two runs on one target take turns, so that neither mixes its files with the other's.
+  const Descriptor turn = open_folder(main_folder);
+  ::flock(turn.get(), LOCK_EX);
+
+  if (name_is_taken(main.target()) && name_is_taken(companion.target())) {
+    const fs::path interim_companion = unique_name(companion_folder, interim_prefix);
+    OutputFile interim(main.target());
+    write_interim(interim, interim_companion.filename().string());
+    main.sync();
+    commit_in_order(interim, companion, interim_companion);
+    sync_folder(main_folder);
+    duplicate_over(interim_companion, companion.target());
+    sync_folder(companion_folder);
+    main.commit();
+    sync_folder(main_folder);
+    ::unlink(interim_companion.c_str());
+  } else {
+    commit_in_order(main, companion, companion.target());
+  }
+  remove_abandoned(companion_folder, interim_prefix);
+}
+
+}  // namespace graftwork

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace graftwork::cli {
+
+class Console;
+
+/// One argument of a command. Only parser.cpp knows the parsing library, which is slow to compile.
+struct Argument {
+  /// Where the value goes. A `bool` is a flag; an `optional` is a flag that may have a value.
+  using Target = std::variant<bool*, uint64_t*, std::string*, std::optional<std::string>*,
+                              std::vector<std::string>*>;
+
+  std::string names;  ///< "-o,--output", or "MODEL" for a positional one.
+  std::string value_name;
+  std::string help;
+  Target target;
+  bool required = false;
+  std::vector<std::string> choices;
+};
+
+struct Description {
+  std::string name;
+  std::string summary;
+  std::string example;
+  std::vector<std::string> polygraphy_spelling;  ///< Such as {"surgeon", "prune"}.
+};
+
+/// A command translates its arguments into one library call, and that call's report into text.
+class Command {
+ public:
+  Command() = default;
+  virtual ~Command() = default;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+
+  virtual Description describe() const = 0;
+
+  /// The targets point into the command.
+  virtual std::vector<Argument> arguments() = 0;
+
+  virtual void run() = 0;
+};
+
+template <typename T>
+std::vector<T> concatenated(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+using CommandList = std::vector<std::unique_ptr<Command>>;
+
+std::unique_ptr<Command> make_inspect_command(Console& console);
+std::unique_ptr<Command> make_check_command(Console& console);
+std::unique_ptr<Command> make_convert_command(Console& console);
+std::unique_ptr<Command> make_sparsity_command(Console& console);
+std::unique_ptr<Command> make_prune_command(Console& console);
+std::unique_ptr<Command> make_strip_command(Console& console);
+std::unique_ptr<Command> make_reconstruct_command(Console& console);
+
+}  // namespace graftwork::cli

@@ -1,0 +1,197 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/model_io.h"
+#include "graftwork/inspect/summary.h"
+
+namespace graftwork::cli {
+namespace {
+
+std::string domain_name(const Opset& opset) {
+  return opset.domain.empty() ? "ai.onnx" : opset.domain;
+}
+
+Json properties_to_json(const std::vector<Property>& properties) {
+  Json object = Json::object();
+  for (const Property& property : properties) {
+    object[property.key] = property.value;
+  }
+  return object;
+}
+
+Json ports_to_json(const std::vector<ModelSummary::Port>& ports) {
+  Json list = Json::array();
+  for (const auto& [name, type] : ports) {
+    Json shape = type.shape ? Json::array() : Json();
+    for (const Dimension& dimension : type.shape.value_or(std::vector<Dimension>())) {
+      const Json symbol = dimension.symbol.empty() ? Json() : Json(dimension.symbol);
+      shape.push_back(dimension.size ? Json(*dimension.size) : symbol);
+    }
+    const std::string dtype = type.other.empty() ? name_of(type.dtype) : type.other;
+    list.push_back({{"name", name}, {"dtype", dtype}, {"shape", shape}});
+  }
+  return list;
+}
+
+Json summary_to_json(const ModelSummary& summary) {
+  Json document = {{"graph", summary.graph_name},
+                   {"producer", summary.producer},
+                   {"ir_version", summary.format_version},
+                   {"opsets", Json::object()},
+                   {"metadata", properties_to_json(summary.metadata)},
+                   {"inputs", ports_to_json(summary.inputs)},
+                   {"outputs", ports_to_json(summary.outputs)},
+                   {"functions", summary.functions},
+                   {"data_files", summary.data_files},
+                   {"nodes", summary.node_count},
+                   {"operators", summary.operator_counts},
+                   {"constants", Json::object()},
+                   {"stripped", summary.stripped_count}};
+  for (const Opset& opset : summary.opsets) {
+    document["opsets"][domain_name(opset)] = opset.version;
+  }
+  for (const auto& [dtype, total] : summary.constants_by_dtype) {
+    document["constants"][dtype] = {{"tensors", total.tensors}, {"bytes", total.bytes}};
+  }
+  return document;
+}
+
+void add_ports(std::string_view title, const std::vector<ModelSummary::Port>& ports, Text& text) {
+  std::vector<Text::Row> rows;
+  for (const auto& [name, type] : ports) {
+    rows.push_back({name, format_type(type)});
+  }
+  text.line(title);
+  text.table(rows);
+}
+
+Text summary_to_text(const ModelSummary& summary, size_t row_limit) {
+  Text text;
+  std::vector<std::string> opsets;
+  for (const Opset& opset : summary.opsets) {
+    opsets.push_back(fmt::format("{} {}", domain_name(opset), opset.version));
+  }
+  text.line(fmt::format("ONNX graph '{}', IR version {}{}", summary.graph_name,
+                        summary.format_version,
+                        summary.producer.empty() ? "" : ", from " + summary.producer));
+  text.line(fmt::format("Opsets: {}", fmt::join(opsets, ", ")));
+  add_ports("Inputs:", summary.inputs, text);
+  add_ports("Outputs:", summary.outputs, text);
+
+  std::vector<std::pair<std::string, uint64_t>> counts(summary.operator_counts.begin(),
+                                                       summary.operator_counts.end());
+  std::ranges::stable_sort(counts, std::greater<>(),
+                           [](const auto& entry) { return entry.second; });
+  std::vector<Text::Row> rows;
+  for (const auto& [op, count] : counts) {
+    rows.push_back({op, std::to_string(count)});
+  }
+  const size_t functions = summary.functions.size();
+  text.line(fmt::format("{}{}:", count_of(summary.node_count, "node"),
+                        functions == 0 ? "" : ", with " + count_of(functions, "local function")));
+  text.table(rows);
+
+  rows.clear();
+  for (const auto& [dtype, total] : summary.constants_by_dtype) {
+    rows.push_back({dtype, count_of(total.tensors, "tensor"), format_bytes(total.bytes)});
+  }
+  text.line(summary.stripped_count == 0
+                ? "Constants:"
+                : fmt::format("Constants, {} of them stripped:", summary.stripped_count));
+  text.table(rows);
+
+  rows.clear();
+  for (const std::string& file : summary.data_files) {
+    rows.push_back({file});
+  }
+  if (!rows.empty()) {
+    text.line("External data:");
+    text.table(rows, row_limit);
+  }
+  return text;
+}
+
+void add_layers(const ModelSummary& summary, Json& document, Text& text) {
+  text.line("Layers:");
+  Json& layers = document["layers"] = Json::array();
+  for (const ModelSummary::Layer& layer : summary.layers) {
+    text.line(fmt::format("  {}{} = {}({}){}", layer.scope.empty() ? "" : "[" + layer.scope + "] ",
+                          fmt::join(layer.outputs, ", "), layer.op, fmt::join(layer.inputs, ", "),
+                          layer.name.empty() ? "" : "  # " + layer.name));
+    for (const Property& attribute : layer.attributes) {
+      text.line(fmt::format("      {} = {}", attribute.key, attribute.value));
+    }
+    layers.push_back({{"scope", layer.scope},
+                      {"name", layer.name},
+                      {"op", layer.op},
+                      {"inputs", layer.inputs},
+                      {"outputs", layer.outputs},
+                      {"attributes", properties_to_json(layer.attributes)}});
+  }
+}
+
+void add_weights(const std::vector<TensorSummary>& tensors, Json& document, Text& text) {
+  std::vector<Text::Row> rows;
+  Json& weights = document["weights"] = Json::array();
+  for (const TensorSummary& tensor : tensors) {
+    rows.push_back({tensor.name, format_tensor_type(tensor.dtype, tensor.shape), tensor.preview});
+    weights.push_back({{"name", tensor.name},
+                       {"dtype", name_of(tensor.dtype)},
+                       {"shape", tensor.shape},
+                       {"bytes", tensor.bytes},
+                       {"preview", tensor.preview}});
+  }
+  text.line("Weights:");
+  text.table(rows);
+}
+
+class InspectCommand final : public ReadingCommand {
+ public:
+  using ReadingCommand::ReadingCommand;
+
+  Description describe() const override {
+    return {"inspect",
+            "Show a model's inputs, outputs, operators and sizes",
+            "graftwork inspect model.onnx --show layers attrs",
+            {"inspect", "model"}};
+  }
+
+  std::vector<Argument> arguments() override {
+    return concatenated(ReadingCommand::arguments(), {{.names = "--show",
+                                                       .help = "What else to list",
+                                                       .target = &show_,
+                                                       .choices = {"layers", "attrs", "weights"}}});
+  }
+
+  void run() override {
+    const InspectOptions options = {.layers = shows("layers") || shows("attrs"),
+                                    .attributes = shows("attrs"),
+                                    .weights = shows("weights")};
+    const ModelSummary summary = inspect(load(), options);
+    Json document = summary_to_json(summary);
+    Text text = summary_to_text(summary, console().row_limit());
+    if (options.layers) {
+      add_layers(summary, document, text);
+    }
+    if (options.weights) {
+      add_weights(summary.weights, document, text);
+    }
+    console().report(std::move(document), text);
+  }
+
+ private:
+  bool shows(std::string_view part) const { return std::ranges::find(show_, part) != show_.end(); }
+
+  std::vector<std::string> show_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_inspect_command(Console& console) {
+  return std::make_unique<InspectCommand>(console);
+}
+
+}  // namespace graftwork::cli

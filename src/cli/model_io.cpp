@@ -1,0 +1,87 @@
+#include "cli/model_io.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+namespace graftwork::cli {
+
+std::vector<Argument> ReadingCommand::arguments() {
+  return {{"MODEL", "", "The model to read", &input_, /*required=*/true},
+          {"--external-data-dir,--load-external-data,--ext", "DIR",
+           "The folder of the external data (default: the model's)", &external_data_dir_},
+          {"--ignore-external-data", "", "Open no data file; an error if its data is needed",
+           &ignore_external_data_}};
+}
+
+Model ReadingCommand::load() const {
+  return load_onnx(input_, {.external_data_dir = external_data_dir_,
+                            .ignore_external_data = ignore_external_data_});
+}
+
+std::vector<Argument> WritingCommand::arguments() {
+  return concatenated(
+      ReadingCommand::arguments(),
+      {{"-o,--output", "FILE", "Where to save the result; it may be the input", &output_,
+        /*required=*/true},
+       {"--save-external-data,--external-data-path", "[PATH]",
+        "Save tensors in a data file, relative to the output (default: OUTPUT.data)", &data_path_},
+       {"--external-data-size-threshold", "SIZE",
+        "The smallest tensor to move to the data file, such as 16K (default: 1024)", &threshold_},
+       {"--inline", "", "Save one file, even if the input has external data", &inline_},
+       console().threads_argument()});
+}
+
+SaveOptions WritingCommand::save_options() const {
+  if (output_.empty()) {
+    throw Error(ErrorCode::InvalidArgument, "--output is empty");
+  }
+  if (inline_ && (data_path_ || !threshold_.empty())) {
+    throw Error(ErrorCode::InvalidArgument, "--inline rules out the flags for external data");
+  }
+  SaveOptions options = {.data_path = data_path_.value_or(""), .execution = console().execution()};
+  if (inline_ || data_path_) {
+    options.layout = inline_ ? DataLayout::Inline : DataLayout::External;
+  }
+  if (!threshold_.empty()) {
+    options.external_threshold = parse_bytes(threshold_);
+  }
+  return options;
+}
+
+void WritingCommand::run() {
+  const SaveOptions options = save_options();
+  Model model = load();
+  Json document = {{"input", input()}};
+  Text text;
+  std::vector<std::string> warnings = change(model, document, text);
+  const SaveReport saved = save_onnx(model, output_, options);
+
+  document["output"] = {{"path", saved.model_path.string()}, {"bytes", saved.model_bytes}};
+  document["output_data"] = nullptr;
+  std::string files = fmt::format("{} ({})", output_, format_bytes(saved.model_bytes));
+  if (!saved.data_path.empty()) {
+    document["output_data"] = {{"path", saved.data_path.string()}, {"bytes", saved.data_bytes}};
+    files += fmt::format(" and {} ({})", saved.data_path.string(), format_bytes(saved.data_bytes));
+  }
+  text.line("Wrote " + files);
+  console().report(std::move(document), text, concatenated(std::move(warnings), saved.warnings));
+}
+
+Json to_json(const TensorLabel& tensor) {
+  return {{"name", tensor.name},
+          {"dtype", name_of(tensor.dtype)},
+          {"shape", tensor.shape},
+          {"bytes", tensor.bytes},
+          {"role", name_of(tensor.role)}};
+}
+
+Text::Row to_row(const TensorLabel& tensor) {
+  return {tensor.name, format_tensor_type(tensor.dtype, tensor.shape)};
+}
+
+std::string format_tensor_type(DType dtype, const Shape& shape) {
+  return name_of(dtype) + " " + format_shape(shape);
+}
+
+}  // namespace graftwork::cli

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+#include "graftwork/base/text.h"
+#include "graftwork/formats/onnx/load.h"
+#include "graftwork/formats/onnx/save.h"
+#include "graftwork/weights/analysis.h"
+
+namespace graftwork::cli {
+
+/// A command that reads one model.
+class ReadingCommand : public Command {
+ public:
+  explicit ReadingCommand(Console& console) : console_(&console) {}
+
+  std::vector<Argument> arguments() override;
+
+ protected:
+  Console& console() const { return *console_; }
+  const std::string& input() const { return input_; }
+  Model load() const;
+
+ private:
+  Console* console_;
+  std::string input_;
+  std::string external_data_dir_;
+  bool ignore_external_data_ = false;
+};
+
+/// A command that reads a model, changes it and saves it.
+class WritingCommand : public ReadingCommand {
+ public:
+  using ReadingCommand::ReadingCommand;
+
+  std::vector<Argument> arguments() override;
+  void run() final;
+
+ protected:
+  /// Edits the model and fills in its part of the report. Returns warnings.
+  virtual std::vector<std::string> change(Model& model, Json& document, Text& text) = 0;
+
+ private:
+  SaveOptions save_options() const;
+
+  std::string output_;
+  std::optional<std::string> data_path_;
+  std::string threshold_;
+  bool inline_ = false;
+};
+
+Json to_json(const TensorLabel& tensor);
+
+/// The name, and the type with the shape.
+Text::Row to_row(const TensorLabel& tensor);
+
+/// "float32 [2, 3]".
+std::string format_tensor_type(DType dtype, const Shape& shape);
+
+/// "12 weights (1.5 MiB)", for entries that have a `tensor` label.
+template <typename Entries>
+std::string count_weights(const Entries& entries) {
+  uint64_t bytes = 0;
+  for (const auto& entry : entries) {
+    bytes += entry.tensor.bytes;
+  }
+  return count_of(entries.size(), "weight") + " (" + format_bytes(bytes) + ")";
+}
+
+}  // namespace graftwork::cli

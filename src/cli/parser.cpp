@@ -1,0 +1,152 @@
+#include "cli/parser.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "cli/console.h"
+#include "graftwork/base/text.h"
+
+namespace graftwork::cli {
+namespace {
+
+// Flags that Polygraphy's versions of our commands have and ours do not.
+constexpr std::array<std::string_view, 14> kRefusedFlags = {
+    "--verbosity",
+    "--log-format",
+    "--log-file",
+    "--fp-to-fp16",
+    "--no-save-all-tensors-to-one-file",
+    "--model-type",
+    "--convert-to",
+    "--shape-inference",
+    "--do-shape-inference",
+    "--no-onnxruntime-shape-inference",
+    "--list-unbounded-dds",
+    "--display-as",
+    "--onnx-outputs",
+    "--onnx-exclude-outputs",
+};
+
+Error usage_error(std::string cause) { return {ErrorCode::InvalidArgument, std::move(cause)}; }
+
+void refuse_unimplemented_flags(const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    const std::string flag = word.substr(0, word.find('='));
+    if (std::ranges::find(kRefusedFlags, flag) != kRefusedFlags.end()) {
+      throw usage_error(fmt::format("{} is a Polygraphy flag that Graftwork does not have", flag));
+    }
+  }
+}
+
+/// Replaces a leading "surgeon prune" and the like with our own name for the command.
+void translate_spelling(std::vector<std::string>& words, const CommandList& commands) {
+  bool is_known = words.empty() || words.front().starts_with('-');
+  for (const auto& command : commands) {
+    const Description description = command->describe();
+    const std::vector<std::string>& spelling = description.polygraphy_spelling;
+    if (!spelling.empty() && words.size() >= spelling.size() &&
+        std::equal(spelling.begin(), spelling.end(), words.begin())) {
+      words.erase(words.begin() + 1, words.begin() + std::ssize(spelling));
+      words.front() = description.name;
+      return;
+    }
+    is_known = is_known || words.front() == description.name;
+  }
+  if (!is_known) {
+    const bool has_subtool = words.front() == "surgeon" && words.size() > 1;
+    throw usage_error(fmt::format("there is no command '{}{}'; see `graftwork --help`",
+                                  words.front(), has_subtool ? " " + words[1] : ""));
+  }
+}
+
+struct OptionAdder {
+  CLI::App* app;
+  const Argument* argument;
+
+  CLI::Option* operator()(bool* flag) const {
+    return app->add_flag(argument->names, *flag, argument->help);
+  }
+
+  /// CLI11's own conversion would read "010" as octal.
+  CLI::Option* operator()(uint64_t* number) const {
+    const auto store = [number, names = argument->names](const std::string& text) {
+      const char* const end = text.data() + text.size();
+      const auto [rest, status] = std::from_chars(text.data(), end, *number);
+      if (status != std::errc() || rest != end) {
+        throw usage_error(fmt::format("{} takes a whole number from 0 up, not '{}'", names, text));
+      }
+    };
+    return app->add_option_function<std::string>(argument->names, store, argument->help);
+  }
+
+  CLI::Option* operator()(std::string* text) const {
+    return app->add_option(argument->names, *text, argument->help);
+  }
+
+  CLI::Option* operator()(std::optional<std::string>* text) const {
+    const auto store = [text](const CLI::results_t& values) {
+      *text = values.empty() ? "" : values.front();
+      return true;
+    };
+    return app->add_option(argument->names, store, argument->help)->expected(0, 1);
+  }
+
+  CLI::Option* operator()(std::vector<std::string>* list) const {
+    return app->add_option(argument->names, *list, argument->help);
+  }
+};
+
+void add_arguments(CLI::App& app, const std::vector<Argument>& arguments) {
+  for (const Argument& argument : arguments) {
+    CLI::Option* const option = std::visit(OptionAdder{&app, &argument}, argument.target);
+    option->required(argument.required)->type_name(argument.value_name);
+    if (!argument.choices.empty()) {
+      option->check(CLI::IsMember(argument.choices));
+    }
+  }
+}
+
+}  // namespace
+
+Command* parse_command_line(std::vector<std::string> words, const CommandList& commands,
+                            Console& console) {
+  if (std::ranges::find(words, "--json") != words.end()) {
+    console.use_json();  // So that a usage error is JSON too.
+  }
+  translate_spelling(words, commands);
+  refuse_unimplemented_flags(words);
+  const std::string asked = words.empty() || words.front().starts_with('-') ? "" : words[0] + " ";
+
+  CLI::App app("Turns a trained model into the one that gets deployed.", "graftwork");
+  app.set_version_flag("--version", "graftwork " GRAFTWORK_VERSION);
+  app.require_subcommand(1, 1);
+  app.footer("`graftwork COMMAND --help` gives a command's flags and an example.");
+  Command* chosen = nullptr;
+  for (const auto& command : commands) {
+    const Description description = command->describe();
+    CLI::App& subcommand = *app.add_subcommand(description.name, description.summary);
+    subcommand.footer("Example: " + description.example);
+    subcommand.callback([&chosen, &command] { chosen = command.get(); });
+    add_arguments(subcommand, command->arguments());
+    add_arguments(subcommand, console.arguments());
+  }
+  app.get_formatter()->enable_footer_formatting(false);
+
+  try {
+    std::ranges::reverse(words);  // CLI11 takes them from the back.
+    app.parse(words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    throw usage_error(
+        fmt::format("{}; see `graftwork {}--help`", single_line(error.what()), asked));
+  }
+  return chosen;
+}
+
+}  // namespace graftwork::cli

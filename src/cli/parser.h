@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+
+namespace graftwork::cli {
+
+/// Fills in the chosen command's arguments and returns it; null if help or the version was asked
+/// for and has been printed. Throws an `InvalidArgument` error on wrong usage.
+Command* parse_command_line(std::vector<std::string> words, const CommandList& commands,
+                            Console& console);
+
+}  // namespace graftwork::cli

@@ -1,0 +1,1 @@
+graftwork_add_layer(formats BELOW graph USES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

@@ -1,0 +1,56 @@
+#include "graftwork/formats/inner_path.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graftwork/base/error.h"
+#include "graftwork/base/file.h"
+
+namespace graftwork {
+namespace fs = std::filesystem;
+namespace {
+
+/// The cache keeps REPO/snapshots/REVISION/... as links to REPO/blobs/HASH.
+bool leads_to_cache_blob(const fs::path& path, const fs::path& folder) {
+  for (fs::path above = real_path_of(folder); above.has_relative_path();
+       above = above.parent_path()) {
+    if (above.filename() == "snapshots" &&
+        real_path_of(path).parent_path() == above.parent_path() / "blobs") {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+fs::path checked_inner_path(std::string_view text) {
+  fs::path path = fs::path(text).lexically_normal();
+  if (text.empty() || text.find('\0') != std::string_view::npos || path.is_absolute() ||
+      *path.begin() == "..") {
+    throw Error(ErrorCode::InvalidInput,
+                fmt::format("the path '{}' must be relative and stay in the model's folder", text));
+  }
+  return path;
+}
+
+bool leads_into(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = real_path_of(path).lexically_relative(real_path_of(folder));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+fs::path resolve_inner_path(std::string_view inner_path, const fs::path& folder,
+                            const fs::path& anchor) {
+  fs::path path = folder / checked_inner_path(inner_path);
+  if (leads_into(path, folder) || leads_to_cache_blob(path, folder) ||
+      leads_into(path, real_path_of(anchor).parent_path())) {
+    return path;
+  }
+  throw Error(ErrorCode::InvalidInput,
+              fmt::format("'{}' is a link that leaves the model's folder, to '{}'; if that is "
+                          "meant, put the file itself in the folder",
+                          inner_path, real_path_of(path).string()));
+}
+
+}  // namespace graftwork

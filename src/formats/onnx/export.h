@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "formats/onnx/proto.h"
+#include "graftwork/graph/model.h"
+
+namespace graftwork::onnx_io {
+
+/// Fills in the message for a constant, which is to go by `name`.
+using TensorExporter =
+    std::function<void(const Constant&, const std::string& name, onnx::TensorProto&)>;
+
+enum class NodeOrder : uint8_t { AsIs, Topological };
+
+/// The model as protobuf messages. What becomes of the tensors is up to `export_tensor`.
+onnx::ModelProto export_model(const Model& model, NodeOrder order,
+                              const TensorExporter& export_tensor);
+
+/// Everything of a constant's message but its data.
+void export_tensor_header(const Constant& constant, const std::string& name,
+                          onnx::TensorProto& proto);
+
+/// Says that the tensor's data is in another file.
+void set_external_range(const std::string& location, uint64_t offset, uint64_t length,
+                        onnx::TensorProto& proto);
+
+}  // namespace graftwork::onnx_io

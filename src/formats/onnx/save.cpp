@@ -1,0 +1,110 @@
+#include "graftwork/formats/onnx/save.h"
+
+#include <fmt/format.h>
+
+#include "formats/onnx/file_plan.h"
+#include "graftwork/base/output_file.h"
+#include "graftwork/formats/inner_path.h"
+
+namespace graftwork {
+namespace fs = std::filesystem;
+namespace {
+
+/// Whether renaming a file to `target` takes away the file that `input` names.
+bool replaces(const fs::path& target, const InputFile& input) {
+  const fs::path entry = directory_entry_of(target);
+  return entry == directory_entry_of(input.path()) || entry == real_path_of(input.path());
+}
+
+/// The input may be replaced as a whole, but it must not lose one of its files to another model.
+void protect_input(const Origin& origin, const SaveReport& output) {
+  if (!origin.model_file) {
+    return;
+  }
+  const auto refuse = [&](const fs::path& target) {
+    return Error(ErrorCode::InvalidArgument,
+                 fmt::format("writing it would destroy the input '{}'; choose another name",
+                             origin.path().string()),
+                 target);
+  };
+  const bool has_data = !output.data_path.empty();
+  if (has_data && replaces(output.data_path, *origin.model_file)) {
+    throw refuse(output.data_path);
+  }
+  const bool in_place = replaces(output.model_path, *origin.model_file);
+  for (const auto& data_file : origin.data_files) {
+    if (replaces(output.model_path, *data_file)) {
+      throw refuse(output.model_path);
+    }
+    if (has_data && !in_place && replaces(output.data_path, *data_file)) {
+      throw refuse(output.data_path);
+    }
+  }
+}
+
+void check_data_path(const SaveReport& output) {
+  if (directory_entry_of(output.data_path) == directory_entry_of(output.model_path) ||
+      !leads_into(folder_of(output.data_path), folder_of(output.model_path))) {
+    throw Error(ErrorCode::InvalidArgument,
+                "the data file must be another file than the model, inside the model's folder",
+                output.data_path);
+  }
+}
+
+void verify_unchanged(const Origin& origin) {
+  if (origin.model_file) {
+    origin.model_file->verify_unchanged();
+  }
+  for (const auto& data_file : origin.data_files) {
+    data_file->verify_unchanged();
+  }
+}
+
+onnx_io::FilePlan plan_files(const Model& model, const SaveOptions& options,
+                             const fs::path& data_location) {
+  try {
+    return {model, options, data_location.string()};
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
+}  // namespace
+
+SaveReport save_onnx(const Model& model, const fs::path& path, const SaveOptions& options) {
+  const fs::path data_location = checked_inner_path(
+      options.data_path.empty() ? path.filename().string() + ".data" : options.data_path);
+  const onnx_io::FilePlan plan = plan_files(model, options, data_location);
+
+  SaveReport report = {
+      .model_path = path, .model_bytes = plan.model_file()->size(), .warnings = plan.warnings()};
+  if (plan.data_file()) {
+    report.data_path = path.parent_path() / data_location;
+    report.data_bytes = plan.data_file()->size();
+    check_data_path(report);
+  }
+  protect_input(model.origin, report);
+
+  const Execution& execution = options.execution;
+  ProgressMeter meter(execution, "writing", report.model_bytes + report.data_bytes);
+  OutputFile model_output(path);
+  copy_to_file(*plan.model_file(), model_output, execution, meter);
+  if (!plan.data_file()) {
+    verify_unchanged(model.origin);
+    model_output.commit();
+    return report;
+  }
+
+  OutputFile data_output(report.data_path);
+  copy_to_file(*plan.data_file(), data_output, execution, meter);
+  verify_unchanged(model.origin);
+  commit_pair(model_output, data_output, [&](OutputFile& interim, const std::string& data_name) {
+    const Execution quiet = {.threads = execution.threads};
+    ProgressMeter no_meter(quiet, {}, 0);
+    const fs::path location = data_location.parent_path() / data_name;
+    copy_to_file(*plan.model_file_for(location.string()), interim, quiet, no_meter);
+  });
+  return report;
+}
+
+}  // namespace graftwork

@@ -1,0 +1,235 @@
+#include "graftwork/graph/graph.h"
+
+#include <unordered_set>
+#include <utility>
+
+#include "graftwork/base/error.h"
+
+namespace graftwork {
+namespace {
+
+Error defined_twice(std::string_view name) {
+  return {ErrorCode::InvalidInput, "is defined more than once", {}, describe("tensor", name)};
+}
+
+}  // namespace
+
+Graph::NodeIterator& Graph::NodeIterator::operator++() {
+  // An erased node keeps its link forward, which leads back into the list.
+  node_ = node_->next_;
+  while (node_ != nullptr && node_->is_erased_) {
+    node_ = node_->next_;
+  }
+  return *this;
+}
+
+void Graph::require_undefined(const Value& value) const {
+  if (value.graph_ != this || value.is_erased_) {
+    throw Error(ErrorCode::InvalidArgument, "is not a value of this graph", {},
+                describe("tensor", value.name()));
+  }
+  if (value.is_defined()) {
+    throw defined_twice(value.name());
+  }
+}
+
+void Graph::require_free_name(const std::string& name) const {
+  if (name.empty()) {
+    throw Error(ErrorCode::InvalidInput, "an input, output or initializer has no name");
+  }
+  if (values_by_name_.contains(name)) {
+    throw defined_twice(name);
+  }
+}
+
+Value& Graph::add_value(std::string name) {
+  require_free_name(name);
+  Value& value = values_.emplace_back(*this, std::move(name));
+  values_by_name_.emplace(value.name_, &value);
+  return value;
+}
+
+Value& Graph::add_input(std::string name, ValueType type) {
+  Value& value = add_value(std::move(name));
+  value.type = std::move(type);
+  mark_input(value);
+  return value;
+}
+
+Value& Graph::add_initializer(std::string name, Constant constant) {
+  Value& value = add_value(std::move(name));
+  value.initializer_ = std::make_unique<Constant>(std::move(constant));
+  return value;
+}
+
+Value& Graph::add_sparse_initializer(SparseConstantPtr constant) {
+  Value& value = add_value(constant->values.name);
+  value.sparse_initializer_ = std::move(constant);
+  return value;
+}
+
+void Graph::mark_input(Value& value) {
+  if (value.graph_ != this || value.is_input_ || value.producer_ != nullptr) {
+    require_undefined(value);
+  }
+  value.is_input_ = true;
+  inputs_.push_back(&value);
+}
+
+void Graph::rename(Value& value, std::string name) {
+  if (name == value.name_) {
+    return;
+  }
+  require_free_name(name);
+  values_by_name_.erase(value.name_);
+  value.name_ = std::move(name);
+  values_by_name_.emplace(value.name_, &value);
+}
+
+void Graph::erase(Value& value) {
+  if (find_value(value.name_) != &value || !value.uses_.empty() || value.producer_ != nullptr) {
+    throw Error(ErrorCode::InvalidArgument, "is in use, or is not a value of this graph", {},
+                describe("tensor", value.name()));
+  }
+  if (std::exchange(value.is_input_, false)) {
+    std::erase(inputs_, &value);
+  }
+  values_by_name_.erase(value.name_);
+  value.initializer_.reset();
+  value.sparse_initializer_.reset();
+  value.is_erased_ = true;
+}
+
+Value* Graph::find_value(std::string_view name) const {
+  const auto found = values_by_name_.find(name);
+  return found == values_by_name_.end() ? nullptr : found->second;
+}
+
+Value* Graph::resolve(std::string_view name) const {
+  for (const Graph* scope = this; scope != nullptr; scope = scope->parent_) {
+    if (Value* const value = scope->find_value(name)) {
+      return value;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<Value*> Graph::values() const {
+  std::vector<Value*> live;
+  live.reserve(values_by_name_.size());
+  for (const Value& value : values_) {
+    if (!value.is_erased_) {
+      live.push_back(const_cast<Value*>(&value));  // As with nodes, constness is shallow.
+    }
+  }
+  return live;
+}
+
+void Graph::add_output(Value& value, ValueType type) {
+  results_.set_input(output_types_.size(), &value);
+  output_types_.push_back(std::move(type));
+}
+
+void Graph::link(Node& node, Node* before) {
+  node.next_ = before;
+  node.previous_ = before != nullptr ? before->previous_ : last_;
+  (node.previous_ != nullptr ? node.previous_->next_ : first_) = &node;
+  (before != nullptr ? before->previous_ : last_) = &node;
+}
+
+Node& Graph::add_node(Operator op, std::string name, Node* before) {
+  if (before != nullptr && (before->graph_ != this || before->is_erased_)) {
+    throw Error(ErrorCode::InvalidArgument, "is not a node of this graph", {}, describe(*before));
+  }
+  Node& node = nodes_.emplace_back(*this, std::move(op), std::move(name));
+  link(node, before);
+  ++node_count_;
+  if (!node.name_.empty()) {
+    // The key stays valid: an erased node keeps its address and its name.
+    std::list<Node*>& namesakes = nodes_by_name_[node.name_];
+    node.namesake_position_ = namesakes.insert(namesakes.end(), &node);
+  }
+  return node;
+}
+
+Node& Graph::add_node(Operator op, const std::vector<Value*>& inputs,
+                      const std::vector<std::string>& outputs) {
+  Node& node = add_node(std::move(op));
+  try {
+    for (size_t slot = 0; slot < outputs.size(); ++slot) {
+      node.set_output(slot, outputs[slot].empty() ? nullptr : &add_value(outputs[slot]));
+    }
+  } catch (const Error&) {
+    erase(node);
+    throw;
+  }
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    node.set_input(slot, inputs[slot]);
+  }
+  return node;
+}
+
+void Graph::erase(Node& node) {
+  if (node.graph_ != this || node.is_erased_ || &node == &results_) {
+    throw Error(ErrorCode::InvalidArgument, "is not a node of this graph", {}, describe(node));
+  }
+  const std::vector<Value*> outputs = node.outputs_;
+  node.disconnect();
+  for (Value* const output : outputs) {
+    if (output != nullptr && output->uses_.empty()) {
+      erase(*output);
+    }
+  }
+  (node.previous_ != nullptr ? node.previous_->next_ : first_) = node.next_;
+  (node.next_ != nullptr ? node.next_->previous_ : last_) = node.previous_;
+  if (!node.name_.empty()) {
+    nodes_by_name_[node.name_].erase(node.namesake_position_);
+  }
+  node.is_erased_ = true;
+  --node_count_;
+}
+
+Node* Graph::find_node(std::string_view name) const {
+  const auto found = nodes_by_name_.find(name);
+  return found == nodes_by_name_.end() || found->second.empty() ? nullptr : found->second.front();
+}
+
+void Graph::reorder(std::span<Node* const> order) {
+  std::unordered_set<const Node*> distinct;
+  for (const Node* const node : order) {
+    if (node->graph_ == this && !node->is_erased_) {
+      distinct.insert(node);
+    }
+  }
+  if (order.size() != node_count_ || distinct.size() != node_count_) {
+    throw Error(ErrorCode::InvalidArgument, "a new order must hold each node of the graph once");
+  }
+  first_ = nullptr;
+  last_ = nullptr;
+  for (Node* const node : order) {
+    link(*node, nullptr);
+  }
+}
+
+Graph& Graph::add_subgraph() { return *subgraphs_.emplace_back(std::make_unique<Graph>(this)); }
+
+std::vector<Graph*> Graph::subgraphs() const {
+  std::vector<Graph*> live;
+  for (const auto& subgraph : subgraphs_) {
+    if (!subgraph->is_erased_) {
+      live.push_back(subgraph.get());
+    }
+  }
+  return live;
+}
+
+void Graph::erase_contents() {
+  results_.disconnect();
+  output_types_.clear();
+  for (Node& node : nodes()) {
+    erase(node);
+  }
+  is_erased_ = true;
+}
+
+}  // namespace graftwork

@@ -1,0 +1,133 @@
+#include "graftwork/graph/node.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "graftwork/base/error.h"
+#include "graftwork/graph/graph.h"
+
+namespace graftwork {
+
+void Value::replace_uses_with(Value& other) {
+  while (&other != this && !uses_.empty()) {
+    const Use use = uses_.back();
+    use.node->set_input(use.slot, &other);
+  }
+}
+
+std::string format_operator(const Operator& op) {
+  return is_default_domain(op.domain) ? op.type : op.domain + "::" + op.type;
+}
+
+void Node::set_input(size_t slot, Value* value) {
+  if (slot >= inputs_.size()) {
+    inputs_.resize(slot + 1);
+    use_positions_.resize(slot + 1);
+  }
+  if (Value* const old = inputs_[slot]) {
+    // The last use takes the place of the one that goes.
+    const Use moved = old->uses_.back();
+    old->uses_[use_positions_[slot]] = moved;
+    moved.node->use_positions_[moved.slot] = use_positions_[slot];
+    old->uses_.pop_back();
+  }
+  inputs_[slot] = value;
+  if (value != nullptr) {
+    use_positions_[slot] = static_cast<uint32_t>(value->uses_.size());
+    value->uses_.push_back({.node = this, .slot = static_cast<uint32_t>(slot)});
+  }
+}
+
+void Node::set_output(size_t slot, Value* value) {
+  if (slot < outputs_.size() && outputs_[slot] == value) {
+    return;
+  }
+  if (value != nullptr) {
+    graph_->require_undefined(*value);
+    value->producer_ = this;
+  }
+  outputs_.resize(std::max(outputs_.size(), slot + 1));
+  if (Value* const old = std::exchange(outputs_[slot], value)) {
+    old->producer_ = nullptr;
+  }
+}
+
+void Node::add_control_input(Node& earlier) {
+  if (earlier.graph_ != graph_) {
+    throw Error(ErrorCode::InvalidArgument, "a control input must be in the same graph", {},
+                describe(*this));
+  }
+  control_inputs_.push_back(&earlier);
+  earlier.control_users_.push_back(this);
+}
+
+const Attribute* Node::attribute(std::string_view name) const {
+  const auto found = std::ranges::find(attributes_, name, &Attribute::name);
+  return found == attributes_.end() ? nullptr : &*found;
+}
+
+void Node::adopt_subgraphs(const Attribute& attribute) {
+  for (Graph* const subgraph : attribute.all<Graph*>()) {
+    if (subgraph->parent_ != graph_ || (subgraph->owner_ != nullptr && subgraph->owner_ != this)) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "a subgraph must come from add_subgraph of the node's graph, and have one node",
+                  {}, describe(*this));
+    }
+    subgraph->owner_ = this;
+  }
+}
+
+void Node::add_attribute(Attribute attribute) {
+  adopt_subgraphs(attribute);
+  attributes_.push_back(std::move(attribute));
+}
+
+void Node::set_attribute(Attribute attribute) {
+  const auto old = std::ranges::find(attributes_, attribute.name, &Attribute::name);
+  if (old == attributes_.end()) {
+    add_attribute(std::move(attribute));
+    return;
+  }
+  adopt_subgraphs(attribute);
+  const std::span<Graph* const> kept = attribute.all<Graph*>();
+  for (Graph* const subgraph : old->all<Graph*>()) {
+    if (std::ranges::find(kept, subgraph) == kept.end()) {
+      subgraph->erase_contents();
+    }
+  }
+  *old = std::move(attribute);
+}
+
+void Node::disconnect() {
+  for (size_t slot = 0; slot < inputs_.size(); ++slot) {
+    set_input(slot, nullptr);
+  }
+  for (size_t slot = 0; slot < outputs_.size(); ++slot) {
+    set_output(slot, nullptr);
+  }
+  for (Node* const earlier : std::exchange(control_inputs_, {})) {
+    std::erase(earlier->control_users_, this);
+  }
+  for (Node* const later : std::exchange(control_users_, {})) {
+    std::erase(later->control_inputs_, this);
+  }
+  for (const Attribute& attribute : std::exchange(attributes_, {})) {
+    for (Graph* const subgraph : attribute.all<Graph*>()) {
+      subgraph->erase_contents();
+    }
+  }
+  inputs_.clear();
+  outputs_.clear();
+}
+
+std::string describe(const Node& node) {
+  const std::string kind = format_operator(node.op) + " node";
+  if (node.name().empty() && !node.outputs().empty() && node.outputs().front() != nullptr) {
+    return fmt::format("the {} that makes '{}'", kind, node.outputs().front()->name());
+  }
+  return describe(kind, node.name());
+}
+
+}  // namespace graftwork

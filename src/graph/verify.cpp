@@ -1,0 +1,181 @@
+#include "graftwork/graph/verify.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <queue>
+#include <unordered_map>
+
+#include "graftwork/base/error.h"
+
+namespace graftwork {
+namespace {
+
+/// For each item, the items that must come after it.
+using Successors = std::vector<std::vector<size_t>>;
+
+struct Ordering {
+  std::vector<size_t> order;
+  std::optional<size_t> on_a_cycle;
+};
+
+size_t find_item_on_a_cycle(const Successors& successors, const std::vector<size_t>& waiting_for) {
+  // Each item left waits for another that is left, so walking back long enough ends on a cycle.
+  std::vector<size_t> blocker(successors.size());
+  size_t item = 0;
+  for (size_t earlier = 0; earlier < successors.size(); ++earlier) {
+    if (waiting_for[earlier] != 0) {
+      item = earlier;
+      for (const size_t later : successors[earlier]) {
+        blocker[later] = earlier;
+      }
+    }
+  }
+  for (size_t step = 0; step < successors.size(); ++step) {
+    item = blocker[item];
+  }
+  return item;
+}
+
+/// Always takes the lowest item that is ready, which leaves a sorted list as it is.
+Ordering sort_items(const Successors& successors) {
+  std::vector<size_t> waiting_for(successors.size());
+  for (const std::vector<size_t>& items : successors) {
+    for (const size_t later : items) {
+      ++waiting_for[later];
+    }
+  }
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t item = 0; item < successors.size(); ++item) {
+    if (waiting_for[item] == 0) {
+      ready.push(item);
+    }
+  }
+  Ordering result;
+  while (!ready.empty()) {
+    result.order.push_back(ready.top());
+    ready.pop();
+    for (const size_t later : successors[result.order.back()]) {
+      if (--waiting_for[later] == 0) {
+        ready.push(later);
+      }
+    }
+  }
+  if (result.order.size() != successors.size()) {
+    result.on_a_cycle = find_item_on_a_cycle(successors, waiting_for);
+  }
+  return result;
+}
+
+/// The node of `graph` that is `node` or holds it in a subgraph; null if there is none.
+const Node* enclosing_node(const Node* node, const Graph& graph) {
+  while (node != nullptr && &node->graph() != &graph) {
+    node = node->graph().owner();
+  }
+  return node;
+}
+
+void verify_inputs(const Node& node) {
+  const Graph& graph = node.graph();
+  for (const Value* const value : node.inputs()) {
+    if (value == nullptr || (value->is_defined() && graph.resolve(value->name()) == value)) {
+      continue;
+    }
+    const char* const fault = value->is_defined()
+                                  ? "is out of scope there, or hidden by another of that name"
+                                  : "is not an input, an initializer or the output of any node";
+    if (&node == &graph.results()) {
+      throw Error(ErrorCode::InvalidInput, fault, {}, describe("output", value->name()));
+    }
+    throw Error(ErrorCode::InvalidInput, fmt::format("its input '{}' {}", value->name(), fault), {},
+                describe(node));
+  }
+}
+
+void verify_functions(const Model& model) {
+  const auto fault = [&](size_t index, const char* cause) {
+    const std::string name = format_operator(model.functions[index].id);
+    return Error(ErrorCode::InvalidInput, cause, {}, describe("function", name));
+  };
+  std::map<Operator, size_t> indices;
+  for (const Function& function : model.functions) {
+    if (!indices.emplace(function.id, indices.size()).second) {
+      throw fault(indices.size(), "is defined more than once");
+    }
+  }
+  Successors callees(model.functions.size());
+  for (size_t caller = 0; caller < callees.size(); ++caller) {
+    for (const Graph* const graph : graphs_within(*model.functions[caller].body)) {
+      for (const Node& node : graph->nodes()) {
+        if (const auto callee = indices.find(node.op); callee != indices.end()) {
+          callees[caller].push_back(callee->second);
+        }
+      }
+    }
+  }
+  const std::optional<size_t> recursive = sort_items(callees).on_a_cycle;
+  if (recursive && model.dialect == Dialect::Onnx) {
+    throw fault(*recursive, "calls itself, directly or through other functions");
+  }
+}
+
+}  // namespace
+
+std::vector<Node*> topological_order(const Graph& graph) {
+  std::vector<Node*> nodes;
+  std::unordered_map<const Node*, size_t> positions;
+  positions.reserve(graph.node_count());
+  for (Node& node : graph.nodes()) {
+    positions.emplace(&node, nodes.size());
+    nodes.push_back(&node);
+  }
+
+  Successors successors(nodes.size());
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const auto comes_later = [&](const Node* user) {
+      if (const auto found = positions.find(enclosing_node(user, graph));
+          found != positions.end()) {
+        successors[index].push_back(found->second);
+      }
+    };
+    for (const Value* const output : nodes[index]->outputs()) {
+      for (const Use& use : output != nullptr ? output->uses() : std::span<const Use>()) {
+        comes_later(use.node);
+      }
+    }
+    std::ranges::for_each(nodes[index]->control_users(), comes_later);
+  }
+
+  const Ordering ordering = sort_items(successors);
+  if (ordering.on_a_cycle) {
+    throw Error(ErrorCode::InvalidInput, "depends on its own output: the graph has a cycle", {},
+                describe(*nodes[*ordering.on_a_cycle]));
+  }
+  std::vector<Node*> sorted;
+  sorted.reserve(nodes.size());
+  for (const size_t index : ordering.order) {
+    sorted.push_back(nodes[index]);
+  }
+  return sorted;
+}
+
+void verify(const Model& model) {
+  try {
+    for (const Graph* const graph : all_graphs(model)) {
+      for (const Node& node : graph->nodes()) {
+        verify_inputs(node);
+      }
+      verify_inputs(graph->results());
+      if (model.dialect == Dialect::Onnx) {
+        topological_order(*graph);
+      }
+    }
+    verify_functions(model);
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
+}  // namespace graftwork

@@ -1,0 +1,1 @@
+graftwork_add_layer(tensor BELOW kernels USES xxhash::header)

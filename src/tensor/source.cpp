@@ -1,0 +1,170 @@
+#include "graftwork/tensor/source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "graftwork/base/checked.h"
+
+namespace graftwork {
+namespace {
+
+void check_range(uint64_t offset, uint64_t length, uint64_t size) {
+  if (!range_fits(offset, length, size)) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("{} bytes at offset {} lie outside a source of {} bytes", length,
+                            offset, size));
+  }
+}
+
+class MemorySource final : public ByteSource {
+ public:
+  explicit MemorySource(std::string bytes) : ByteSource(bytes.size()), bytes_(std::move(bytes)) {}
+
+ private:
+  void read_range(uint64_t offset, Bytes out) const override {
+    std::memcpy(out.data(), &bytes_[offset], out.size());
+  }
+
+  std::string bytes_;
+};
+
+class FileSource final : public ByteSource {
+ public:
+  explicit FileSource(std::shared_ptr<const InputFile> file)
+      : ByteSource(file->size()), file_(std::move(file)) {}
+
+ private:
+  void read_range(uint64_t offset, Bytes out) const override { file_->read(offset, out); }
+
+  std::shared_ptr<const InputFile> file_;
+};
+
+class SliceSource final : public ByteSource {
+ public:
+  SliceSource(SourcePtr whole, uint64_t offset, uint64_t length)
+      : ByteSource(length), whole_(std::move(whole)), start_(offset) {}
+
+  bool is_readable() const override { return whole_->is_readable(); }
+
+ private:
+  void read_range(uint64_t offset, Bytes out) const override { whole_->read(start_ + offset, out); }
+
+  SourcePtr whole_;
+  uint64_t start_;
+};
+
+class UnreadableSource final : public ByteSource {
+ public:
+  UnreadableSource(uint64_t size, Error reason) : ByteSource(size), reason_(std::move(reason)) {}
+
+  bool is_readable() const override { return false; }
+
+ private:
+  void read_range(uint64_t /*offset*/, Bytes /*out*/) const override { throw Error(reason_); }
+
+  Error reason_;
+};
+
+class JoinedSource final : public ByteSource {
+ public:
+  struct Part {
+    uint64_t start = 0;
+    SourcePtr source;
+  };
+
+  JoinedSource(uint64_t size, std::vector<Part> parts)
+      : ByteSource(size), parts_(std::move(parts)) {}
+
+ private:
+  void read_range(uint64_t offset, Bytes out) const override {
+    auto part = std::ranges::upper_bound(parts_, offset, {}, &Part::start) - 1;
+    for (; !out.empty(); ++part) {
+      const uint64_t within = offset - part->start;
+      const size_t length = std::min<uint64_t>(out.size(), part->source->size() - within);
+      part->source->read(within, out.first(length));
+      offset += length;
+      out = out.subspan(length);
+    }
+  }
+
+  std::vector<Part> parts_;
+};
+
+}  // namespace
+
+void ByteSource::read(uint64_t offset, Bytes out) const {
+  check_range(offset, out.size(), size_);
+  if (!out.empty()) {
+    read_range(offset, out);
+  }
+}
+
+std::string ByteSource::read_string(uint64_t offset, size_t length) const {
+  check_range(offset, length, size_);
+  std::string bytes(length, '\0');
+  read(offset, writable_bytes_of(bytes));
+  return bytes;
+}
+
+SourcePtr memory_source(std::string bytes) {
+  return std::make_shared<MemorySource>(std::move(bytes));
+}
+
+SourcePtr file_source(std::shared_ptr<const InputFile> file) {
+  return std::make_shared<FileSource>(std::move(file));
+}
+
+SourcePtr slice_source(SourcePtr whole, uint64_t offset, uint64_t length) {
+  check_range(offset, length, whole->size());
+  return std::make_shared<SliceSource>(std::move(whole), offset, length);
+}
+
+SourcePtr unreadable_source(uint64_t size, Error reason) {
+  return std::make_shared<UnreadableSource>(size, std::move(reason));
+}
+
+void Rope::append(std::string_view bytes) {
+  if (pieces_.empty()) {
+    pieces_.emplace_back();
+  }
+  pieces_.back().bytes += bytes;
+  size_ = checked_add(size_, bytes.size());
+}
+
+void Rope::append(SourcePtr source) {
+  size_ = checked_add(size_, source->size());
+  pieces_.push_back({.source = std::move(source)});
+}
+
+void Rope::append(Rope&& other) {
+  Rope taken = std::move(other);
+  for (Piece& piece : taken.pieces_) {
+    if (piece.source) {
+      append(std::move(piece.source));
+    }
+    append(piece.bytes);
+  }
+}
+
+void Rope::pad_to(uint64_t alignment) {
+  append(std::string(round_up(size_, alignment) - size_, '\0'));
+}
+
+SourcePtr Rope::finish() && {
+  std::vector<JoinedSource::Part> parts;
+  uint64_t start = 0;
+  for (Piece& piece : pieces_) {
+    for (const SourcePtr& source : {piece.source, memory_source(std::move(piece.bytes))}) {
+      if (source && source->size() != 0) {
+        parts.push_back({.start = start, .source = source});
+        start += source->size();
+      }
+    }
+  }
+  return std::make_shared<JoinedSource>(size_, std::move(parts));
+}
+
+}  // namespace graftwork

@@ -1,0 +1,159 @@
+#include "graftwork/tensor/two_four.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <memory>
+
+#include "graftwork/base/checked.h"
+#include "graftwork/kernels/packing.h"
+#include "tensor/tiles.h"
+
+namespace graftwork {
+namespace {
+
+class PrunedSource final : public ByteSource {
+ public:
+  PrunedSource(const Tensor& dense, uint64_t stride)
+      : ByteSource(dense.byte_size()), reader_(dense, stride) {}
+
+  bool is_readable() const override { return reader_.tensor().is_readable(); }
+
+ private:
+  void read_range(uint64_t offset, Bytes out) const override {
+    const unsigned bits = bits_of(reader_.tensor().dtype());
+    if (bits >= 8) {
+      read_unpacked(offset, out);
+      return;
+    }
+    const Scratch unpacked(out.size() * (8 / bits));
+    read_unpacked(offset * (8 / bits), unpacked.bytes());
+    kernels::pack_elements(bits, unpacked.bytes(), out);
+  }
+
+  /// `offset` counts bytes of the unpacked tensor, and may fall inside an element.
+  void read_unpacked(uint64_t offset, Bytes out) const {
+    const uint64_t width = reader_.format().bytes;
+    const uint64_t end = offset + out.size();
+    reader_.for_each_tile(offset / width, divide_up(end, width), [&](const Tile& tile) {
+      const Scratch dense(tile.element_count() * width);
+      reader_.read(tile, dense.bytes());
+      const uint64_t run_bytes = tile.run_length * width;
+      const uint64_t start = tile.first * width;
+      if (tile.run_count == 1 && start >= offset && start + run_bytes <= end) {
+        kernels::prune_two_four(reader_.format(), tile.stride, dense.bytes(),
+                                out.subspan(start - offset, run_bytes));
+        return;
+      }
+      const Scratch pruned(dense.bytes().size());
+      kernels::prune_two_four(reader_.format(), tile.stride, dense.bytes(), pruned.bytes());
+      for (uint64_t run = 0; run < tile.run_count; ++run) {
+        copy_overlap(pruned.bytes().subspan(run * run_bytes, run_bytes),
+                     start + run * reader_.stride() * width, out, offset);
+      }
+    });
+  }
+
+  TileReader reader_;
+};
+
+/// The running result for one tensor, which several threads add to.
+struct Tally {
+  std::atomic<uint64_t> zeros = 0;
+  std::atomic<bool> dense = false;
+};
+
+void scan_tile(const TileReader& reader, const Tile& tile, ScanDepth depth, Tally& tally) {
+  const Scratch buffer(tile.element_count() * reader.format().bytes);
+  reader.read(tile, buffer.bytes());
+  if (depth == ScanDepth::CountZeros) {
+    tally.zeros += kernels::count_zeros(reader.format(), buffer.bytes());
+  }
+  if (!tally.dense && !kernels::is_two_four(reader.format(), tile.stride, buffer.bytes())) {
+    tally.dense = true;
+  }
+}
+
+}  // namespace
+
+std::optional<kernels::ElementFormat> element_format_of(DType dtype) {
+  using kernels::Encoding;
+  const size_t bytes = divide_up(bits_of(dtype), 8);
+  if (dtype == DType::Float8E4M3FNUZ || dtype == DType::Float8E5M2FNUZ) {
+    return kernels::ElementFormat{bytes, Encoding::FloatOneZero};
+  }
+  if (kind_of(dtype) == DTypeKind::Float && dtype != DType::Float8E8M0) {
+    return kernels::ElementFormat{bytes, Encoding::Float};
+  }
+  if (is_integer(dtype) || dtype == DType::Bool) {
+    return kernels::ElementFormat{bytes, Encoding::TwosComplement};
+  }
+  return std::nullopt;
+}
+
+bool has_sparse_hardware(DType dtype) {
+  switch (dtype) {
+    case DType::Float32:
+    case DType::Float16:
+    case DType::BFloat16:
+    case DType::Float8E4M3FN:
+    case DType::Float8E4M3FNUZ:
+    case DType::Float8E5M2:
+    case DType::Float8E5M2FNUZ:
+    case DType::Int8:
+    case DType::Int4:
+      return true;
+    default:
+      return false;
+  }
+}
+
+Tensor prune_two_four(const Tensor& tensor, uint64_t stride) {
+  if (stride == 0) {
+    throw Error(ErrorCode::InvalidArgument, "the stride of 2:4 groups must be at least 1");
+  }
+  return tensor.with_source(std::make_shared<PrunedSource>(tensor, stride));
+}
+
+std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, ScanDepth depth,
+                                     const Execution& execution) {
+  std::vector<TileReader> readers;
+  std::vector<Tally> tallies(requests.size());
+  std::vector<uint64_t> tile_ends;  // Tiles are numbered through all the tensors.
+  uint64_t tile_total = 0;
+  uint64_t byte_total = 0;
+  for (const ScanRequest& request : requests) {
+    Tally& tally = tallies[readers.size()];
+    const TileReader& reader = readers.emplace_back(request.tensor, request.stride);
+    tally.dense = request.stride == 0;
+    if (depth == ScanDepth::PatternOnly && !tally.dense) {
+      scan_tile(reader, reader.first_groups(), depth, tally);
+    }
+    if (depth == ScanDepth::CountZeros || !tally.dense) {
+      tile_total += reader.tile_count();
+      byte_total += request.tensor.element_count() * reader.format().bytes;
+    }
+    tile_ends.push_back(tile_total);
+  }
+
+  ProgressMeter meter(execution, "scanning", byte_total);
+  parallel_for(tile_total, execution, [&](uint64_t number) {
+    const auto index =
+        static_cast<size_t>(std::ranges::upper_bound(tile_ends, number) - tile_ends.begin());
+    const TileReader& reader = readers[index];
+    const Tile tile = reader.tile_at(number - (index == 0 ? 0 : tile_ends[index - 1]));
+    if (depth == ScanDepth::CountZeros || !tallies[index].dense) {
+      scan_tile(reader, tile, depth, tallies[index]);
+    }
+    meter.advance(tile.element_count() * reader.format().bytes);
+  });
+
+  std::vector<ScanResult> results;
+  results.reserve(tallies.size());
+  for (const Tally& tally : tallies) {
+    results.push_back({.zeros = tally.zeros, .is_two_four = !tally.dense});
+  }
+  return results;
+}
+
+}  // namespace graftwork

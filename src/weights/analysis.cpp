@@ -1,0 +1,111 @@
+#include "graftwork/weights/analysis.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <unordered_map>
+
+#include "graftwork/graph/verify.h"
+#include "weights/roles.h"
+#include "weights/trace.h"
+
+namespace graftwork {
+namespace weights {
+namespace {
+
+Role first_role(RoleSet roles) {
+  roles &= kFixedRoles | kLearnedRoles;
+  return roles == 0 ? Role::Unused : static_cast<Role>(std::countr_zero(roles));
+}
+
+/// Whether a tensor in a learned role holds learned values. Integers there are often positions or
+/// sizes, and a lone number is an epsilon or a factor of some formula.
+bool holds_learned_values(const Tensor& tensor, RoleSet roles) {
+  const DType dtype = tensor.dtype();
+  const bool is_matrix = (roles & bit(Role::Matrix)) != 0;
+  const bool may_be_single = (roles & kNamedParameter) != 0;
+  if (tensor.shape().empty() || tensor.element_count() < (may_be_single ? 1 : 2)) {
+    return false;
+  }
+  if (!is_integer(dtype)) {
+    return (kind_of(dtype) == DTypeKind::Float && dtype != DType::Float8E8M0) ||
+           kind_of(dtype) == DTypeKind::Complex;
+  }
+  if ((roles & kDequantized) != 0) {
+    return true;
+  }
+  if (is_quantized_type(dtype)) {
+    const bool is_table = (roles & (bit(Role::Embedding) | bit(Role::PluginInput))) != 0;
+    return is_matrix || (is_table && tensor.shape().size() >= 2);
+  }
+  return is_matrix && (roles & kCast) == 0;
+}
+
+std::vector<ConstantInfo> analyze(const Model& model) {
+  const Dataflow dataflow(model);
+  const RoleSolver solver(dataflow);
+  std::unordered_map<const Constant*, std::vector<const Flow*>> flows_by_constant;
+  for (const Flow& flow : dataflow.flows()) {
+    if (flow.constant != nullptr) {
+      flows_by_constant[flow.constant].push_back(&flow);
+    }
+  }
+
+  std::vector<ConstantInfo> infos;
+  for (ConstantSite& site : all_constants(model)) {
+    ConstantInfo& info = infos.emplace_back(ConstantInfo{.site = std::move(site)});
+    const std::vector<const Flow*>& flows = flows_by_constant[info.site.constant];
+    RoleSet roles = 0;
+    for (const Flow* const flow : flows) {
+      roles |= solver.roles_of(*flow);
+    }
+    const bool is_learned = (roles & kLearnedRoles) != 0;
+    info.role = first_role(roles);
+    info.is_weight =
+        is_learned && (roles & kFixedRoles) == 0 && holds_learned_values(info.tensor(), roles);
+    if (is_learned && !info.is_weight && (roles & kFixedRoles) == 0) {
+      info.role = Role::Setting;
+    }
+    if (info.is_weight || ((roles & bit(Role::Matrix)) != 0 && info.tensor().element_count() > 1)) {
+      trace_uses(flows, solver, info);
+    }
+  }
+  return infos;
+}
+
+}  // namespace
+}  // namespace weights
+
+std::string_view name_of(Role role) {
+  constexpr std::array<std::string_view, 13> kNames = {
+      "shape",     "index",        "quantization scale", "zero point", "setting", "matrix",
+      "embedding", "plugin input", "variance",           "gain",       "bias",    "parameter",
+      "unused"};
+  return kNames.at(static_cast<size_t>(role));
+}
+
+std::string_view name_of(Obstacle obstacle) {
+  constexpr std::array<std::string_view, 10> kNames = {
+      "embedding_table", "conflicting_axes", "unknown_axis", "axis_length",   "zero_point",
+      "other_use",       "not_a_matrix",     "dtype",        "varying_scale", "none"};
+  return kNames.at(static_cast<size_t>(obstacle));
+}
+
+std::vector<ConstantInfo> analyze_constants(const Model& model) {
+  if (model.dialect != Dialect::Onnx) {
+    throw Error(ErrorCode::Unsupported, "is not an ONNX model", model.origin.path());
+  }
+  verify(model);
+  try {
+    return weights::analyze(model);
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
+TensorLabel label_of(const ConstantInfo& info) {
+  const Tensor& tensor = info.tensor();
+  return {info.site.name, tensor.dtype(), tensor.shape(), tensor.byte_size(), info.role};
+}
+
+}  // namespace graftwork

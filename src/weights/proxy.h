@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graftwork/tensor/random.h"
+#include "graftwork/weights/analysis.h"
+
+namespace graftwork::weights {
+
+/// The range of stored values that keeps a model's activations near the size of its inputs.
+Uniform proxy_distribution(const ConstantInfo& info);
+
+}  // namespace graftwork::weights

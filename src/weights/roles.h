@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "graftwork/weights/analysis.h"
+#include "weights/dataflow.h"
+#include "weights/operators.h"
+
+namespace graftwork::weights {
+
+/// A bit for each Role, and a few that tell how a value gets there.
+using RoleSet = uint32_t;
+
+constexpr RoleSet bit(Role role) {
+  return role == Role::Unused ? 0 : RoleSet{1} << static_cast<unsigned>(role);
+}
+
+inline constexpr RoleSet kFixedRoles = bit(Role::Matrix) - 1;
+inline constexpr RoleSet kLearnedRoles = (2 * bit(Role::Parameter) - 1) & ~kFixedRoles;
+/// In a slot that only takes learned values, such as a Conv's bias, unlike an operand of Add.
+inline constexpr RoleSet kNamedParameter = RoleSet{1} << 29;
+inline constexpr RoleSet kDequantized = RoleSet{1} << 30;
+inline constexpr RoleSet kCast = RoleSet{1} << 31;
+
+/// Whether the type is one that quantized weights are stored in: 8 bits or fewer.
+bool is_quantized_type(DType dtype);
+
+/// Works out what each flow ends up being used for.
+///
+/// A constant gets its role where it meets a value computed from the model's inputs. Until then it
+/// takes on the roles of whatever is computed from it. Linear in the size of the graph.
+class RoleSolver {
+ public:
+  /// `dataflow` must outlive the solver.
+  explicit RoleSolver(const Dataflow& dataflow);
+
+  RoleSet roles_of(const Flow& flow) const { return facts_[flow.index].roles; }
+  RoleSet roles_of_use(const Step& step, size_t slot) const;
+
+ private:
+  struct FlowFacts {
+    bool varies = false;        ///< Its values, not just its shape, depend on the model's inputs.
+    bool is_quantized = false;  ///< Whole numbers that still await their scale.
+    RoleSet roles = 0;
+  };
+
+  struct StepFacts {
+    const OperatorRule* rule = nullptr;
+    bool varies = false;
+    bool has_quantized_input = false;
+    RoleSet output_roles = 0;
+  };
+
+  void propagate_forward(const Dataflow& dataflow);
+  void propagate_backward(const Dataflow& dataflow);
+  std::optional<Role> quantization_role(const Step& step, size_t slot) const;
+
+  std::vector<FlowFacts> facts_;
+  std::vector<StepFacts> step_facts_;
+};
+
+}  // namespace graftwork::weights

@@ -1,0 +1,16 @@
+# The oracles and peers that the tests and benchmarks compare with. The product needs none of them.
+channels:
+  - conda-forge
+dependencies:
+  - python 3.11.*
+  - pip
+  - pytorch >=2.9,<2.11 cpu_generic*
+  - torchvision * cpu*
+  - pip:
+      - pytest>=8
+      - onnx==1.22.*
+      - onnxruntime==1.24.*
+      - polygraphy==0.49.26
+      - onnx-graphsurgeon==0.6.1
+      - transformers==4.57.*
+      - timm>=1,<2
