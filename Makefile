@@ -7,6 +7,8 @@ GRAFTWORK := build/bin/graftwork
 TEST_PYTHON := .deps/test/bin/python
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
+LINT := .deps/lint/bin
+CPP_FILES = $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
 DEMO := build/demo
 DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
 
@@ -30,10 +32,17 @@ bench: test-tools
 	$(TEST_PYTHON) -m bench $(BENCH_FLAGS)
 
 lint: configure lint-tools
-	$(PYTHON) scripts/lint.py
+	$(PYTHON) scripts/check_layers.py
+	@$(LINT)/clang-format --dry-run --Werror $(CPP_FILES)
+	$(LINT)/ruff format --check
+	$(LINT)/ruff check
+	$(LINT)/mypy --python-executable $(TEST_PYTHON)
+	$(PYTHON) scripts/clang_tidy.py
 
 format: lint-tools
-	$(PYTHON) scripts/lint.py --format
+	@$(LINT)/clang-format -i $(CPP_FILES)
+	$(LINT)/ruff check --fix-only --quiet
+	$(LINT)/ruff format
 
 clean:
 	rm -rf build build-sanitize

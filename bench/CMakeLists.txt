@@ -1,0 +1,4 @@
+find_package(benchmark CONFIG REQUIRED)
+
+graftwork_add_program(kernel_bench kernel_bench.cpp)
+target_link_libraries(kernel_bench PRIVATE benchmark::benchmark)

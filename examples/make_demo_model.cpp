@@ -17,7 +17,7 @@ Value* add_weight(Graph& graph, const std::string& name, const Shape& shape) {
 
 Value* add_layer(Graph& graph, const std::string& op, const std::vector<Value*>& inputs,
                  const std::string& output) {
-  return graph.add_node({.type = op}, inputs, {output}).outputs().front();
+  return graph.append({.type = op}, inputs, {output}).outputs().front();
 }
 
 Value* add_conv(Graph& graph, const std::string& name, Value* input, int64_t in, int64_t out) {

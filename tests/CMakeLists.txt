@@ -1,0 +1,14 @@
+find_package(GTest CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+graftwork_add_program(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE GTest::gtest_main hwy::hwy)
+add_test(NAME unit_tests COMMAND unit_tests)
+
+add_executable(measure tools/measure.cpp)
+graftwork_set_options(measure)
+
+add_library(faults MODULE tools/faults.cpp)
+graftwork_set_options(faults)
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,6 +1,7 @@
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <exception>
-#include <filesystem>
 #include <new>
 
 #include "cli/console.h"
@@ -47,5 +48,9 @@ int run(std::vector<std::string> words) {
 int main(int argc, char** argv) {
   // Past the file size limit, a write should fail with a message and not kill the process.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
-  return graftwork::cli::run({argv + 1, argv + argc});
+  const int status = graftwork::cli::run({argv + 1, argv + argc});
+
+  // Taking libonnx's table of operators apart would add a sixth to a short run.
+  static_cast<void>(std::fflush(nullptr));
+  std::quick_exit(status);
 }

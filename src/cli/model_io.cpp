@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <future>
 #include <nlohmann/json.hpp>
+
+#include "graftwork/formats/inner_path.h"
+#include "graftwork/formats/onnx/check.h"
 
 namespace graftwork::cli {
 
@@ -43,6 +47,13 @@ SaveOptions WritingCommand::save_options() const {
   if (inline_ || data_path_) {
     options.layout = inline_ ? DataLayout::Inline : DataLayout::External;
   }
+  if (!options.data_path.empty()) {
+    try {
+      checked_inner_path(options.data_path);
+    } catch (const Error& error) {
+      throw Error(ErrorCode::InvalidArgument, error.cause());
+    }
+  }
   if (!threshold_.empty()) {
     options.external_threshold = parse_bytes(threshold_);
   }
@@ -51,6 +62,7 @@ SaveOptions WritingCommand::save_options() const {
 
 void WritingCommand::run() {
   const SaveOptions options = save_options();
+  const std::future<void> operators = std::async(load_standard_operators);
   Model model = load();
   Json document = {{"input", input()}};
   Text text;

@@ -152,8 +152,8 @@ Node& Graph::add_node(Operator op, std::string name, Node* before) {
   return node;
 }
 
-Node& Graph::add_node(Operator op, const std::vector<Value*>& inputs,
-                      const std::vector<std::string>& outputs) {
+Node& Graph::append(Operator op, const std::vector<Value*>& inputs,
+                    const std::vector<std::string>& outputs) {
   Node& node = add_node(std::move(op));
   try {
     for (size_t slot = 0; slot < outputs.size(); ++slot) {

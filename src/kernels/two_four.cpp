@@ -1,7 +1,5 @@
 #include "graftwork/kernels/two_four.h"
 
-#include <algorithm>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/two_four.cpp"
 #include <hwy/foreach_target.h>

@@ -66,6 +66,11 @@ void add_arithmetic(RuleTable& table) {
   add(table,
       {"LayerNormalization", "InstanceNormalization", "GroupNormalization", "RMSNormalization"},
       {Form::Other, {kData, kGain, kBias}});
+  // Listed only so that common models are analysed without waiting for libonnx's operator table.
+  add(table,
+      {"Relu", "Sigmoid", "Tanh", "Erf", "Gelu", "Softmax", "Pow", "Equal", "Less", "Greater",
+       "GreaterOrEqual", "And", "Not", "MaxPool", "AveragePool", "GlobalAveragePool"},
+      {});
   // A constant query, key or value is learned, as in attention pooling.
   add(table, {"Attention"}, {Form::Other, {kParameter, kParameter, kParameter, kSetting}});
 }

@@ -100,8 +100,8 @@ class Graph {
   Node& add_node(Operator op, std::string name = {}, Node* before = nullptr);
 
   /// Appends a node with these inputs, and new values with these names as its outputs.
-  Node& add_node(Operator op, const std::vector<Value*>& inputs,
-                 const std::vector<std::string>& outputs);
+  Node& append(Operator op, const std::vector<Value*>& inputs,
+               const std::vector<std::string>& outputs);
 
   /// Erases the node, its subgraphs, and those of its outputs that have no uses. An output that is
   /// still used stays, undefined, until another node takes it.

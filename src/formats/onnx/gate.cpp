@@ -138,6 +138,8 @@ std::vector<std::string> verify_operators(const onnx::ModelProto& proto) {
 
 }  // namespace onnx_io
 
+void load_standard_operators() { is_standard_operator({.type = "Identity"}); }
+
 bool is_standard_operator(const Operator& op) {
   const std::string domain = onnx_io::registry_domain(op.domain);
   return onnx::OpSchemaRegistry::Schema(op.type, domain) != nullptr;

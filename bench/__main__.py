@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+import argparse
+import shutil
+from collections.abc import Callable
+
+from bench import kernels, onnx_weights
+from bench.timing import Settings
+from tests.support.programs import BUILD
+
+SUITES: dict[str, Callable[[Settings], None]] = {
+    "kernels": kernels.run,
+    "external": onnx_weights.run_external,
+    "inline": onnx_weights.run_inline,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench BENCH_FLAGS=...")
+    parser.add_argument("--only", nargs="+", choices=list(SUITES), default=list(SUITES))
+    parser.add_argument("--rounds", type=int, default=9, help="runs behind each median")
+    parser.add_argument(
+        "--peer-seconds", type=int, default=90, help="when to stop a peer; 0 leaves the peers out"
+    )
+    arguments = parser.parse_args()
+
+    settings = Settings(BUILD / "bench-files", arguments.rounds, arguments.peer_seconds)
+    for name in arguments.only:
+        try:
+            settings.folder.mkdir(parents=True, exist_ok=True)
+            SUITES[name](settings)
+        finally:
+            shutil.rmtree(settings.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Check that each folder includes only from the layers below it, as docs/architecture.md has them.
+
+Also checks that public headers include nothing but each other and the standard library.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+
+# Lowest first. Folders in one row know nothing of each other.
+ROWS = [
+    ["base"],
+    ["kernels"],
+    ["tensor"],
+    ["graph"],
+    ["formats"],
+    ["inspect", "weights"],
+    ["cli"],
+]
+ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
+
+
+def find_fault(layer: str, is_public: bool, quote: str, header: str) -> str | None:
+    is_ours = quote == '"' or header.startswith("graftwork/")
+    if not is_ours:
+        is_standard = re.fullmatch(r"\w+", header) is not None
+        return (
+            "a public header may show no third-party type"
+            if is_public and not is_standard
+            else None
+        )
+    included = header.removeprefix("graftwork/").split("/")[0]
+    if not header.startswith("graftwork/") and (is_public or included != layer):
+        return "that header is private to its folder"
+    if included != layer and ROW_OF.get(included, len(ROWS)) >= ROW_OF[layer]:
+        return f"{included} is not below {layer}"
+    return None
+
+
+def check(root: Path) -> list[str]:
+    faults = []
+    for top in (root / "include" / "graftwork", root / "src"):
+        for path in sorted([*top.rglob("*.h"), *top.rglob("*.cpp")]):
+            layer = path.relative_to(top).parts[0]
+            name = path.relative_to(root)
+            if layer not in ROW_OF:
+                faults.append(f"{name}: {layer} is not a known layer")
+                continue
+            for quote, header in INCLUDE.findall(path.read_text(encoding="utf-8")):
+                if fault := find_fault(layer, top.name == "graftwork", quote, header):
+                    faults.append(f"{name}: includes {header}: {fault}")
+    return faults
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(check(Path(__file__).resolve().parent.parent)) or None)

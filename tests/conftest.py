@@ -1,0 +1,23 @@
+import os
+import warnings
+
+import pytest
+
+from tests.support.real_models import UnavailableError
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test that needs a download is skipped without a network, but never in CI."""
+    try:
+        return (yield)
+    except UnavailableError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(autouse=True)
+def in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    warnings.filterwarnings("ignore", "invalid value encountered in cast")

@@ -1,0 +1,70 @@
+"""Where the programs are, and how to run them."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+GRAFTWORK = Path(os.environ.get("GRAFTWORK_PROGRAM", BUILD / "bin" / "graftwork")).resolve()
+POLYGRAPHY = [sys.executable, str(Path(sys.executable).parent / "polygraphy")]
+
+
+def run(*arguments: object, **options: Any) -> subprocess.CompletedProcess[str]:
+    command = [str(GRAFTWORK), *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, check=False, **options
+    )
+
+
+def graftwork(*arguments: object, **options: Any) -> Any:
+    """Runs a command that must succeed, and returns its JSON report."""
+    result = run(*arguments, "--json", **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def refusal(*arguments: object, status: int = 1, **options: Any) -> str:
+    """Runs a command that must fail with one line of error, and returns that line."""
+    result = run(*arguments, **options)
+    assert result.returncode == status, result.stdout + result.stderr
+    assert result.stderr.startswith("error: "), result.stderr
+    assert result.stderr.count("\n") == 1, result.stderr
+    return result.stderr
+
+
+def polygraphy(*arguments: object) -> str:
+    command = [*POLYGRAPHY, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_mib: float
+    status: int = 0
+    errors: str = ""
+
+
+def measure(command: Sequence[object], seconds_allowed: int = 300) -> Measurement:
+    with tempfile.NamedTemporaryFile("r") as figures:
+        wrapper = [str(BUILD / "bin" / "measure"), figures.name, str(seconds_allowed)]
+        result = subprocess.run(
+            [*wrapper, *map(str, command)],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            check=True,
+        )
+        seconds, peak_kib, status = figures.read().split()
+    return Measurement(float(seconds), int(peak_kib) / 1024, int(status), result.stderr)

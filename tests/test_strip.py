@@ -1,0 +1,249 @@
+"""strip: what goes, what stays, and how it is marked."""
+
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+
+from tests.support import models
+from tests.support.models import (
+    by_name,
+    from_nodes,
+    int64,
+    integers,
+    linear,
+    load_tensors,
+    normal,
+    save,
+)
+from tests.support.programs import graftwork, polygraphy, refusal
+
+V = normal(8)
+M = normal(8, 8)
+Q = integers(8, 8)
+ZEROS = np.zeros(8, np.int8)
+
+# In each case, constants whose names start with w must go and all others must stay.
+CASES = {
+    "conv": ("y = Conv(x, w, wb)", {"w": normal(1, 3, 3, 3), "wb": normal(1)}),
+    "matmul and its bias": ("h = MatMul(x, w)\n y = Add(wb, h)", {"w": M, "wb": V}),
+    "vector on the left": ("y = MatMul(w, x)", {"w": V}),
+    "batch norm": ("y = BatchNormalization(x, w1, w2, w3, w4)", {f"w{n}": V for n in range(1, 5)}),
+    "layer norm, spelled out": (
+        "p = Pow(x, two)\n e = Add(p, eps)\n g = Mul(e, wg)\n y = Add(g, wb)",
+        {"two": np.float32(2), "eps": normal(1), "wg": V, "wb": V},
+    ),
+    "lstm": (
+        "y = LSTM <hidden_size = 2> (x, w, wr, wb, lengths, state)",
+        {
+            "w": normal(1, 8, 8),
+            "wr": normal(1, 8, 2),
+            "wb": normal(1, 16),
+            "lengths": np.ones(3, np.int32),
+            "state": normal(1, 3, 2),
+        },
+    ),
+    "small table": ("y = Gather(w, x)", {"w": normal(2, 4)}),
+    "large indices": ("y = Gather(x, indices)", {"indices": np.arange(2048)}),
+    "table of indices": (
+        "i = Gather(lookup, x)\n y = Gather(w, i)",
+        {"lookup": np.arange(2048), "w": M},
+    ),
+    "sliced positions": (
+        "n = Shape(x)\n p = Slice(positions, start, n)\n e = Gather(w, p)\n s = Slice(wp, start, n)\n y = Sum(x, e, s)",
+        {"positions": np.arange(2048), "start": int64(0), "w": M, "wp": M},
+    ),
+    "positions times frequencies": (
+        "f = Cast <to = 1> (positions)\n y = MatMul(f, x)",
+        {"positions": np.arange(64).reshape(8, 8)},
+    ),
+    "class token": (
+        "n = Shape(x)\n e = Expand(w, n)\n y = Concat <axis = 1> (e, x)",
+        {"w": normal(1, 1, 8)},
+    ),
+    "shapes": (
+        'r = Reshape(x, shape)\n y = Resize(r, "", scales)',
+        {"shape": int64(2, 4), "scales": V},
+    ),
+    "shape arithmetic in floats": (
+        "n = Shape(x)\n f = Cast <to = 1> (n)\n m = Mul(f, factors)\n s = Cast <to = 7> (m)\n y = Reshape(x, s)",
+        {"factors": V},
+    ),
+    "shape from an input": (
+        "m = Mul(x, factors)\n s = Cast <to = 7> (m)\n y = Expand(x, s)",
+        {"factors": V},
+    ),
+    "mask": ("y = Where(mask, x, low)", {"mask": M > 0, "low": np.float32(-1e9)}),
+    "Q and DQ before a conv": (
+        "q = QuantizeLinear(w, scale, zero)\n d = DequantizeLinear(q, scale, zero)\n y = Conv(x, d)",
+        {"w": normal(4, 8, 1, 1), "scale": V, "zero": ZEROS},
+    ),
+    "quantized weights and bias": (
+        "a = DequantizeLinear(w, scale, zero)\n b = DequantizeLinear(wb, scale)\n"
+        "c = DequantizeLinear(w4, blocks)\n h = Gemm(x, a, b)\n y = MatMul(h, c)",
+        {
+            "w": Q.astype(np.uint8),
+            "scale": V,
+            "zero": ZEROS.astype(np.uint8),
+            "wb": ZEROS.astype(np.int32),
+            "w4": Q.astype(ml_dtypes.int4),
+            "blocks": M,
+        },
+    ),
+    "qlinear conv": (
+        "y = QLinearConv(x, s, z, w, scale, zero, s, z, wb)",
+        {
+            "s": np.float32(1),
+            "z": np.int8(0),
+            "w": integers(8, 4, 1, 1),
+            "scale": V,
+            "zero": ZEROS,
+            "wb": ZEROS.astype(np.int32),
+        },
+    ),
+    "dynamic quantization": (
+        "q, s, z = DynamicQuantizeLinear(x)\n i = MatMulInteger(q, w, z, zero)\n f = Cast <to = 1> (i)\n"
+        "both = Mul(s, scale)\n r = Mul(f, both)\n y = Add(r, wb)",
+        {"w": Q, "zero": ZEROS, "scale": V, "wb": V},
+    ),
+    "dequantization, spelled out": (
+        "f = Cast <to = 1> (w)\n c = Sub(f, zero)\n d = Mul(c, scale)\n y = MatMul(x, d)",
+        {"w": Q, "zero": V, "scale": V},
+    ),
+    "scale computed from the weight": (
+        "m = ReduceMax(w)\n q = QuantizeLinear(w, m)\n d = DequantizeLinear(q, m)\n y = MatMul(x, d)",
+        {"w": M},
+    ),
+    "scales looked up": (
+        "q = Gather(w, x)\n s = Gather(scales, x)\n y = DequantizeLinear(q, s)",
+        {"w": Q, "scales": V},
+    ),
+    "plugin": (
+        "y = Mystery(x, w, wv, shape, eps)",
+        {"w": M, "wv": V, "shape": int64(8, 8), "eps": np.float32(1)},
+    ),
+    "quantized plugin": ("y = trt.Int8Gemm(x, w, scale, zeros)", {"w": Q, "scale": V, "zeros": Q}),
+    "MatMulNBits": (
+        "y = com.microsoft.MatMulNBits(x, w, scale, zero)",
+        {"w": Q.astype(np.uint8), "scale": M, "zero": Q.astype(np.uint8)},
+    ),
+    "constant nodes in a body": (
+        "y = If <then_branch = g () => (float[] r) { w = Constant <value = float[2] {1, 2}> ()\n r = Mul(x, w) },"
+        " else_branch = g () => (float[] r) { s = Constant <value = int64[2] {1, 2}> ()\n r = Reshape(wo, s) }> (x)"
+        "\n z = Add(x, y)",
+        {"wo": normal(2)},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_weights_go_and_all_else_stays(case):
+    nodes, constants = CASES[case]
+    report = graftwork("strip", save(from_nodes(nodes, **constants)), "-o", "s.onnx")
+    before, after = load_tensors("model.onnx"), load_tensors("s.onnx")
+    weights = {name for name in before if name.startswith("w")}
+    assert set(by_name(report["stripped"])) == weights
+    remaining = 0
+    for name, tensor in before.items():
+        if name in weights:
+            assert after[name] == TensorProto(
+                name=tensor.name or None,
+                dims=tensor.dims,
+                data_type=tensor.data_type,
+                raw_data=b"",
+                doc_string="TRT_WEIGHTLESS/",
+            )
+        else:
+            assert after[name] == tensor
+            remaining += onnx.numpy_helper.to_array(tensor).nbytes
+    assert report["remaining_bytes"] == remaining
+
+
+@pytest.mark.parametrize("doc", ["", "A model."])
+def test_the_file_equals_polygraphys_for_a_plain_model(doc):
+    nodes = "a = Conv(x, c, b)\n h = Gemm <transB = 1> (a, sparse)\n y = MatMul(h, wrong_axis)"
+    sparse = models.pruned(M, 1)
+    model = from_nodes(nodes, c=normal(8, 4, 3, 3), b=V, sparse=sparse, wrong_axis=sparse)
+    model.doc_string = doc
+    graftwork("surgeon", "weight-strip", save(model), "-o", "ours.onnx")
+    polygraphy("surgeon", "weight-strip", "model.onnx", "-o", "theirs.onnx")
+    assert Path("ours.onnx").read_bytes() == Path("theirs.onnx").read_bytes()
+    assert load_tensors("ours.onnx")["sparse"].doc_string == "TRT_WEIGHTLESS/SPARSE_2_4"
+
+
+def test_one_dense_group_at_the_end_makes_a_weight_dense():
+    weight = models.pruned(normal(512, 700), 0)
+    weight[-4:, -1] = 1
+    assert not graftwork("strip", save(linear(weight)), "-o", "s.onnx")["stripped"][0]["is_2_4"]
+
+
+def test_data_in_typed_fields_is_removed():
+    model = linear(M)
+    model.graph.initializer[0].CopyFrom(
+        helper.make_tensor("w", TensorProto.FLOAT, [8, 8], M.flatten())
+    )
+    graftwork("strip", save(model), "-o", "s.onnx")
+    assert not load_tensors("s.onnx")["w"].float_data
+    graftwork("reconstruct", "s.onnx", "-o", "r.onnx")
+    onnx.checker.check_model("r.onnx", full_check=True)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_second_run_changes_nothing(external):
+    model = from_nodes(
+        "h = MatMul(x, w)\n y = Gather(h, i)", w=models.pruned(M, 0), i=np.arange(200)
+    )
+    model.doc_string = model.graph.initializer[0].doc_string = "earlier"
+    graftwork("strip", save(model, external=external), "-o", "out/s.onnx")
+    first = models.files_in("out")
+    report = graftwork("strip", "out/s.onnx", "-o", "out/s.onnx")
+    assert (report["stripped"], report["already_stripped"]) == ([], 1)
+    assert models.files_in("out") == first
+    assert len(first) == 1 + external
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"shared\nmissing\n",
+        b"\xef\xbb\xbfshared \r\n\r\n\tmissing",
+        b"shared\xc2\xa0\rmissing\r",
+        "shared\r\nmissing\r\n".encode("utf-16"),
+        "\ufeffshared\nmissing".encode("utf-16-be"),
+    ],
+)
+def test_an_excluded_weight_stays_however_many_nodes_use_it(content):
+    nodes = "a = MatMul(x, shared)\n b = MatMul(a, shared)\n y = MatMul(b, w)"
+    Path("keep.txt").write_bytes(content)
+    report = graftwork(
+        "strip",
+        save(from_nodes(nodes, shared=M, w=M)),
+        "-o",
+        "s.onnx",
+        "--exclude-list",
+        "keep.txt",
+    )
+    assert load_tensors("s.onnx")["shared"].raw_data == M.tobytes()
+    assert list(by_name(report["stripped"])) == ["w"]
+    assert report["warnings"] == ["the excluded name 'missing' is not in the model"]
+
+
+def test_a_bad_exclude_list_is_an_error():
+    command = ["strip", save(linear(M)), "-o", "s.onnx", "--exclude-list"]
+    assert "keep.txt: cannot open" in refusal(*command, "keep.txt")
+    assert "not a text file" in refusal(*command, "model.onnx")
+    assert not Path("s.onnx").exists()
+
+
+def test_external_data_can_be_ignored():
+    save(linear(M), external=True)
+    Path("model.onnx.data").unlink()
+    report = graftwork("strip", "model.onnx", "-o", "s.onnx", "--ignore-external-data")
+    assert load_tensors("s.onnx")["w"].doc_string == "TRT_WEIGHTLESS/"
+    assert "marked dense unseen" in report["warnings"][0]
+    error = refusal("convert", "model.onnx", "-o", "c.onnx", "--ignore-external-data", status=2)
+    assert "model.onnx.data" in error
+    assert not Path("c.onnx").exists()

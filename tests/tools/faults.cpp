@@ -1,0 +1,102 @@
+// Preloaded into the program under test to make the file system fail on cue.
+//
+//   FAULT_AT=n      the n-th call that changes a file is struck, counting from 1
+//   FAULT_KIND      "kill": the process dies there; "full": the call fails with ENOSPC;
+//                   "shrink": the file named by FAULT_FILE is cut short there
+//   FAULT_PLAIN_FS  if set, there are no unnamed files and no hard links, as on FAT
+//   FAULT_LOG       a file that gets the name of each such call
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdarg>
+#include <cstdlib>
+#include <fstream>
+#include <string>
+
+namespace {
+
+std::string setting(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// Whether this call is to fail.
+bool strikes(const char* call) {
+  static std::atomic<int> count = 0;
+  if (const std::string log = setting("FAULT_LOG"); !log.empty()) {
+    std::ofstream(log, std::ios::app) << call << '\n';
+  }
+  if (std::to_string(++count) != setting("FAULT_AT")) {
+    return false;
+  }
+  if (setting("FAULT_KIND") == "shrink") {
+    return truncate(setting("FAULT_FILE").c_str(), 100) != 0;
+  }
+  if (setting("FAULT_KIND") == "kill") {
+    kill(getpid(), SIGKILL);
+  }
+  errno = ENOSPC;
+  return true;
+}
+
+template <typename... Arguments>
+ssize_t forward(const char* call, Arguments... arguments) {
+  const auto real = reinterpret_cast<ssize_t (*)(Arguments...)>(dlsym(RTLD_NEXT, call));
+  return strikes(call) ? -1 : real(arguments...);
+}
+
+bool refuse_on_plain_fs() {
+  errno = EOPNOTSUPP;
+  return !setting("FAULT_PLAIN_FS").empty();
+}
+
+}  // namespace
+
+// These repeat glibc's declarations, parameter names aside.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+int open(const char* path, int flags, ...) {
+  const bool unnamed = (flags & O_TMPFILE) == O_TMPFILE;
+  mode_t mode = 0;
+  if (unnamed || (flags & O_CREAT) != 0) {
+    va_list arguments;
+    va_start(arguments, flags);
+    mode = va_arg(arguments, mode_t);
+    va_end(arguments);
+  }
+  if (unnamed && refuse_on_plain_fs()) {
+    return -1;
+  }
+  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
+}
+
+ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
+  return forward("pwrite", file, bytes, size, offset);
+}
+
+int fallocate(int file, int mode, off_t offset, off_t size) {
+  return static_cast<int>(forward("fallocate", file, mode, offset, size));
+}
+
+int fsync(int file) { return static_cast<int>(forward("fsync", file)); }
+
+int rename(const char* from, const char* to) noexcept {
+  return static_cast<int>(forward("rename", from, to));
+}
+
+int link(const char* from, const char* to) noexcept {
+  return refuse_on_plain_fs() ? -1 : static_cast<int>(forward("link", from, to));
+}
+
+int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) noexcept {
+  return static_cast<int>(forward("linkat", from_folder, from, to_folder, to, flags));
+}
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "graftwork/tensor/tensor.h"
+
+namespace graftwork::test {
+
+/// Runs `body` once for each instruction set that is compiled in and that this machine has.
+inline void on_each_target(const std::function<void()>& body) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+/// Random bytes, or bytes rich in zeros, ties, negative zeros and extreme values.
+inline std::string random_bytes(std::mt19937& random, size_t size, bool awkward) {
+  constexpr std::array<unsigned char, 10> kAwkward = {0, 0, 0, 0, 0, 0x80, 0x80, 0x7F, 0xFF, 1};
+  std::string bytes(size, '\0');
+  for (char& byte : bytes) {
+    byte = static_cast<char>(awkward ? kAwkward[random() % kAwkward.size()] : random());
+  }
+  return bytes;
+}
+
+inline std::string all_bytes(const Tensor& tensor) {
+  return tensor.source()->read_string(0, tensor.byte_size());
+}
+
+/// The message of the `Error` that `action` throws; empty if it throws none.
+inline std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+}  // namespace graftwork::test
+
+#define EXPECT_ERROR(statement, part)                                             \
+  {                                                                               \
+    const std::string message = graftwork::test::error_of([&] { statement; });    \
+    EXPECT_NE(message.find(part), std::string::npos) << "the error: " << message; \
+  }
