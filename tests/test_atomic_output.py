@@ -42,7 +42,7 @@ def weight_at(path):
 
 
 def weight_after_a_fault(path):
-    """onnx refuses a data file with two hard links, which a stopped run can leave; copies have one."""
+    """Reads a copy, as onnx refuses the second hard link that a stopped run can leave."""
     shutil.rmtree("copy", ignore_errors=True)
     shutil.copytree("work", "copy")
     return weight_at(Path("copy") / Path(path).name)
@@ -135,6 +135,8 @@ def test_the_input_never_loses_a_file_to_the_output():
         assert "would destroy the input" in refusal(
             "prune", "original.onnx", "-o", *flags, status=2
         )
+    ignoring = ["strip", "original.onnx", "--ignore-external-data", "-o", "model.onnx.data"]
+    assert "would destroy the input" in refusal(*ignoring, status=2)
     assert "another file" in refusal(
         "prune", "original.onnx", "-o", "o", "--save-external-data", "o", status=2
     )

@@ -195,11 +195,13 @@ def test_a_link_to_a_model_finds_the_data_beside_the_real_file():
 
 def test_damaged_files_never_crash():
     text = (
-        """g (float[1, 4] x, bool c) => (float[1, 4] y) <float[4, 4] w = {1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7}> {
+        """g (float[1, 4] x, bool c) => (float[1, 4] y)
+        <float[4, 4] w = {1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7}> {
         s = Constant <value = int64[2] {4, 4}> ()
         t = Transpose <perm = [1, 0]> (w)
         r = Reshape(t, s)
-        y = If <then_branch = a () => (float[1, 4] o) { o = Einsum <equation = "ij,jk->ik"> (x, r) },
+        y = If <then_branch = a () => (float[1, 4] o) {
+                    o = Einsum <equation = "ij,jk->ik"> (x, r) },
                 else_branch = b () => (float[1, 4] o) { o = local.F(x, v) }> (c)
     }"""
         + LOCAL

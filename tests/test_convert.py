@@ -207,7 +207,6 @@ def test_the_threshold_never_moves_what_shape_inference_reads(threshold, expecte
         "model.onnx",
         "-o",
         "o.onnx",
-        "--save-external-data",
         "--external-data-size-threshold",
         threshold,
     )

@@ -67,7 +67,7 @@ CHECK_CASES = {
     "shapes do not fit": ("y = MatMul(w, x)", "Incompatible dimensions"),
     "declared shape is wrong": ("y = Relu(x)", "differ in dimension 1"),
     "shape from a constant": ("h = MatMul(x, w)\n y = Reshape(h, s)", "differ in dimension 0"),
-    "types do not fit": ("h = MatMul(x, w)\n y = Add(h, s)", "int64"),
+    "types do not fit": ("y = Cast <to = 7> (x)", "elem type"),
     "unknown operator": ("y = Mystery(x)", "No Op registered for Mystery"),
     "dangling input": ("y = MatMul(x, nothing)", "'nothing' is not an input"),
 }

@@ -34,7 +34,8 @@ def prune_and_load(model, *flags):
 
 
 def if_node(output, then, otherwise):
-    return f"{output} = If <then_branch = {BRANCH.format(then)}, else_branch = {BRANCH.format(otherwise)}> (x)"
+    branches = f"then_branch = {BRANCH.format(then)}, else_branch = {BRANCH.format(otherwise)}"
+    return f"{output} = If <{branches}> (x)"
 
 
 # The nodes, the shape of w, the axis that they sum over, and other constants.
@@ -46,6 +47,7 @@ AXIS_CASES = {
     "gemm B transposed": ("y = Gemm <transB = 1> (x, w)", (8, 12), 1, {}),
     "gemm A": ("y = Gemm(w, x)", (8, 12), 1, {}),
     "gemm A transposed": ("y = Gemm <transA = 1> (w, x)", (8, 12), 0, {}),
+    "fused matmul": ("y = com.microsoft.FusedMatMul <transB = 1> (x, w)", (4, 8, 12), 2, {}),
     "matmul right": ("y = MatMul(x, w)", (8, 12), 0, {}),
     "matmul left": ("y = MatMul(w, x)", (8, 12), 1, {}),
     "batched right": ("y = MatMul(x, w)", (4, 8, 8), 1, {}),
@@ -82,13 +84,15 @@ AXIS_CASES = {
         {},
     ),
     "Q, DQ, transpose": (
-        "q = QuantizeLinear(w, s, z)\n d = DequantizeLinear(q, s, z)\n t = Transpose(d)\n y = MatMul(x, t)",
+        "q = QuantizeLinear(w, s, z)\n d = DequantizeLinear(q, s, z)\n t = Transpose(d)\n "
+        "y = MatMul(x, t)",
         (8, 12),
         1,
         {"s": SCALE, "z": np.uint8(128)},
     ),
     "TensorRT's Q and DQ": (
-        "q = trt.TRT_FP8QuantizeLinear(w, s)\n d = trt.TRT_FP8DequantizeLinear(q, s)\n y = Conv(x, d)",
+        "q = trt.TRT_FP8QuantizeLinear(w, s)\n d = trt.TRT_FP8DequantizeLinear(q, s)\n "
+        "y = Conv(x, d)",
         (4, 8, 1, 1),
         1,
         {"s": SCALE},
@@ -108,7 +112,8 @@ AXIS_CASES = {
         {},
     ),
     "carried by a loop": (
-        "v, y = Loop <body = g (int64 i, bool c, float[] m, float[] h) => (bool c2, float[] m2, float[] h2)"
+        "v, y = Loop <body = g (int64 i, bool c, float[] m, float[] h) => (bool c2, float[] m2, "
+        "float[] h2)"
         '{ c2 = Identity(c)\n m2 = Identity(m)\n h2 = MatMul(h, m) }> ("", "", w, x)',
         (8, 8),
         0,
@@ -149,7 +154,8 @@ def test_weights_in_constant_nodes_and_bodies():
     model = from_nodes(
         f"in_graph = Constant <value = {literal}> ()\n a = MatMul(x, in_graph)\n b = local.F(a)\n"
         f"y = If <then_branch = {inner}, else_branch = {BRANCH.format('Neg(b)')}> (x)",
-        f"{LOCAL} F (p) => (q) {{ in_function = Constant <value = {literal}> ()\n q = MatMul(p, in_function) }}",
+        f"{LOCAL} F (p) => (q) {{ in_function = Constant <value = {literal}> ()\n "
+        f"q = MatMul(p, in_function) }}",
     )
     _, arrays = prune_and_load(model)
     expected = [[0, 8], [0, 7], [3, 0], [4, 0]]
@@ -161,7 +167,8 @@ def test_weights_in_constant_nodes_and_bodies():
 def test_each_call_of_a_function_has_its_own_axis():
     functions = (
         f"{LOCAL} T (p) => (q) {{ q = Transpose(p) }}\n"
-        f"{LOCAL} Linear <flip: int = 0> (p, m) => (q) {{ q = Gemm <transB: int = @flip> (p, m) }}\n"
+        f"{LOCAL} Linear <flip: int = 0> (p, m) => (q) {{ q = Gemm <transB: int = @flip> (p, m) "
+        f"}}\n"
         f"{LOCAL} Outer <f> (p, m) => (q) {{ q = local.Linear <flip: int = @f> (p, m) }}"
     )
     nodes = (

@@ -93,7 +93,9 @@ def test_an_unknown_dtype_is_an_error():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16, np.float64])
 def test_values_suit_their_role(dtype):
-    nodes = "a = Conv(x, conv)\n b = BatchNormalization(a, gain, bias, mean, variance)\n y = MatMul(b, fc)"
+    nodes = """a = Conv(x, conv)
+        b = BatchNormalization(a, gain, bias, mean, variance)
+        y = MatMul(b, fc)"""
     vectors = {name: normal(64, dtype=dtype) for name in ("gain", "bias", "mean", "variance")}
     model = from_nodes(
         nodes, conv=normal(64, 32, 3, 3, dtype=dtype), fc=normal(2048, 10, dtype=dtype), **vectors
@@ -127,6 +129,11 @@ def test_quantized_weights_are_scaled_by_fan_in_once_dequantized(dtype, scale, z
     assert abs(real.mean()) < 0.003
 
 
+def test_a_variance_that_is_folded_into_a_matrix_is_positive():
+    nodes = "s = Sqrt(variance)\n d = Div(w, s)\n y = MatMul(x, d)"
+    assert rebuild(from_nodes(nodes, variance=normal(64), w=normal(8, 64)))["variance"].min() > 0
+
+
 def test_a_variance_under_a_square_root_is_positive():
     nodes = "e = Add(variance, eps)\n s = Sqrt(e)\n n = Neg(s)\n y = Add(x, n)"
     assert rebuild(from_nodes(nodes, variance=normal(64), eps=np.float32(0)))["variance"].min() > 0
@@ -140,7 +147,7 @@ def test_the_seed_alone_decides_the_bytes():
         abs(np.corrcoef(rebuild(model, "--seed", 1)["w"].flatten(), first.flatten())[0, 1]) < 0.01
     )
     # Pinned, so that a change to the generator cannot go unnoticed.
-    assert hashlib.sha256(first.tobytes()).hexdigest()[:16] == "PINNED"
+    assert hashlib.sha256(first.tobytes()).hexdigest()[:16] == "5adf2b203d2cb0ad"
 
 
 def test_markers_go_and_doc_strings_return():

@@ -53,7 +53,8 @@ CASES = {
         {"lookup": np.arange(2048), "w": M},
     ),
     "sliced positions": (
-        "n = Shape(x)\n p = Slice(positions, start, n)\n e = Gather(w, p)\n s = Slice(wp, start, n)\n y = Sum(x, e, s)",
+        "n = Shape(x)\n p = Slice(positions, start, n)\n e = Gather(w, p)\n "
+        "s = Slice(wp, start, n)\n y = Sum(x, e, s)",
         {"positions": np.arange(2048), "start": int64(0), "w": M, "wp": M},
     ),
     "positions times frequencies": (
@@ -69,7 +70,8 @@ CASES = {
         {"shape": int64(2, 4), "scales": V},
     ),
     "shape arithmetic in floats": (
-        "n = Shape(x)\n f = Cast <to = 1> (n)\n m = Mul(f, factors)\n s = Cast <to = 7> (m)\n y = Reshape(x, s)",
+        "n = Shape(x)\n f = Cast <to = 1> (n)\n m = Mul(f, factors)\n s = Cast <to = 7> (m)\n "
+        "y = Reshape(x, s)",
         {"factors": V},
     ),
     "shape from an input": (
@@ -78,7 +80,8 @@ CASES = {
     ),
     "mask": ("y = Where(mask, x, low)", {"mask": M > 0, "low": np.float32(-1e9)}),
     "Q and DQ before a conv": (
-        "q = QuantizeLinear(w, scale, zero)\n d = DequantizeLinear(q, scale, zero)\n y = Conv(x, d)",
+        "q = QuantizeLinear(w, scale, zero)\n d = DequantizeLinear(q, scale, zero)\n "
+        "y = Conv(x, d)",
         {"w": normal(4, 8, 1, 1), "scale": V, "zero": ZEROS},
     ),
     "quantized weights and bias": (
@@ -105,7 +108,8 @@ CASES = {
         },
     ),
     "dynamic quantization": (
-        "q, s, z = DynamicQuantizeLinear(x)\n i = MatMulInteger(q, w, z, zero)\n f = Cast <to = 1> (i)\n"
+        "q, s, z = DynamicQuantizeLinear(x)\n i = MatMulInteger(q, w, z, zero)\n "
+        "f = Cast <to = 1> (i)\n"
         "both = Mul(s, scale)\n r = Mul(f, both)\n y = Add(r, wb)",
         {"w": Q, "zero": ZEROS, "scale": V, "wb": V},
     ),
@@ -114,7 +118,8 @@ CASES = {
         {"w": Q, "zero": V, "scale": V},
     ),
     "scale computed from the weight": (
-        "m = ReduceMax(w)\n q = QuantizeLinear(w, m)\n d = DequantizeLinear(q, m)\n y = MatMul(x, d)",
+        "m = ReduceMax(w)\n q = QuantizeLinear(w, m)\n d = DequantizeLinear(q, m)\n "
+        "y = MatMul(x, d)",
         {"w": M},
     ),
     "scales looked up": (
@@ -130,9 +135,41 @@ CASES = {
         "y = com.microsoft.MatMulNBits(x, w, scale, zero)",
         {"w": Q.astype(np.uint8), "scale": M, "zero": Q.astype(np.uint8)},
     ),
+    "attention mask and learned position bias": (
+        "a = Add(x, w)\n b = Add(a, mask)\n r = Reshape(b, shape)\n y = Softmax(r)",
+        {"w": M, "mask": np.triu(np.full((8, 8), -np.inf, np.float32), 1), "shape": int64(-1, 8)},
+    ),
+    "filter bank": (
+        "m = MatMul(x, bank)\n e = Add(m, eps)\n y = Log(e)",
+        {"bank": M, "eps": np.float32(1)},
+    ),
+    "left behind": ("y = Neg(x)", {"w": M, "shape": int64(8, 8)}),
+    "fake quantization": (
+        "d = Div(w, scale)\n r = Round(d)\n m = Mul(r, scale)\n y = MatMul(x, m)",
+        {"w": M, "scale": V},
+    ),
+    "packed plugin weight": (
+        "y = trt.Gptq(x, weight, scales, qzeros, order)",
+        {
+            "weight": Q.astype(np.int32),
+            "scales": M,
+            "qzeros": Q.astype(np.int32),
+            "order": Q.astype(np.int32),
+        },
+    ),
+    "MatMulBnb4": (
+        "y = com.microsoft.MatMulBnb4(x, w, absmax)",
+        {"w": np.ones(2048, np.uint8), "absmax": V},
+    ),
+    "QLinearAdd": (
+        "y = com.microsoft.QLinearAdd(x, s, z, w, s, z, s, z)",
+        {"w": ZEROS, "s": np.float32(1), "z": np.int8(0)},
+    ),
     "constant nodes in a body": (
-        "y = If <then_branch = g () => (float[] r) { w = Constant <value = float[2] {1, 2}> ()\n r = Mul(x, w) },"
-        " else_branch = g () => (float[] r) { s = Constant <value = int64[2] {1, 2}> ()\n r = Reshape(wo, s) }> (x)"
+        "y = If <then_branch = g () => (float[] r) { w = Constant <value = float[2] {1, 2}> ()\n "
+        "r = Mul(x, w) },"
+        " else_branch = g () => (float[] r) { s = Constant <value = int64[2] {1, 2}> ()\n "
+        "r = Reshape(wo, s) }> (x)"
         "\n z = Add(x, y)",
         {"wo": normal(2)},
     ),
@@ -150,7 +187,7 @@ def test_weights_go_and_all_else_stays(case):
     for name, tensor in before.items():
         if name in weights:
             assert after[name] == TensorProto(
-                name=tensor.name or None,
+                name=tensor.name,
                 dims=tensor.dims,
                 data_type=tensor.data_type,
                 raw_data=b"",
@@ -172,6 +209,21 @@ def test_the_file_equals_polygraphys_for_a_plain_model(doc):
     polygraphy("surgeon", "weight-strip", "model.onnx", "-o", "theirs.onnx")
     assert Path("ours.onnx").read_bytes() == Path("theirs.onnx").read_bytes()
     assert load_tensors("ours.onnx")["sparse"].doc_string == "TRT_WEIGHTLESS/SPARSE_2_4"
+
+
+def test_a_copy_of_a_weight_on_a_function_call_goes_too():
+    model = from_nodes(
+        "y = local.F <copy = float[2] {1, 2}, read = float[2] {3, 4}> (x)",
+        '<domain: "local", opset_import: ["": 21]>\n'
+        "F <copy, read> (p) => (q) { q = Mystery <table: tensor = @read> (p) }",
+    )
+    report = graftwork("strip", save(model), "-o", "s.onnx")
+    assert list(by_name(report["stripped"])) == ["y.copy"]
+
+
+def test_weights_left_on_disk_by_stripping_in_place_are_named():
+    report = graftwork("strip", save(linear(M), external=True), "-o", "model.onnx")
+    assert "model.onnx.data" in report["warnings"][0]
 
 
 def test_one_dense_group_at_the_end_makes_a_weight_dense():
@@ -245,5 +297,5 @@ def test_external_data_can_be_ignored():
     assert load_tensors("s.onnx")["w"].doc_string == "TRT_WEIGHTLESS/"
     assert "marked dense unseen" in report["warnings"][0]
     error = refusal("convert", "model.onnx", "-o", "c.onnx", "--ignore-external-data", status=2)
-    assert "model.onnx.data" in error
+    assert "tensor 'w': the data in 'model.onnx.data'" in error
     assert not Path("c.onnx").exists()

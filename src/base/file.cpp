@@ -102,6 +102,11 @@ std::filesystem::path directory_entry_of(const std::filesystem::path& path) {
   return real_path_of(folder_of(path)) / path.filename();
 }
 
+bool replaces(const std::filesystem::path& target, const std::filesystem::path& existing) {
+  const std::filesystem::path entry = directory_entry_of(target);
+  return entry == directory_entry_of(existing) || entry == real_path_of(existing);
+}
+
 std::filesystem::path real_path_of(const std::filesystem::path& path) {
   std::error_code failure;
   std::filesystem::path real =

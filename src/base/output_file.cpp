@@ -89,13 +89,13 @@ void duplicate_over(const fs::path& existing, const fs::path& target) {
 /// Commits the companion under `companion_name` and then the file that refers to it.
 void commit_in_order(OutputFile& main, OutputFile& companion, const fs::path& companion_name) {
   const bool companion_is_new = !name_is_taken(companion_name);
-  const bool replaces = name_is_taken(main.target());
-  if (replaces) {
+  const bool has_earlier = name_is_taken(main.target());
+  if (has_earlier) {
     companion.sync();
   }
   companion.commit_as(companion_name);
   try {
-    if (replaces) {
+    if (has_earlier) {
       sync_folder(folder_of(companion_name));
     }
     main.commit();
@@ -111,8 +111,8 @@ void commit_in_order(OutputFile& main, OutputFile& companion, const fs::path& co
 
 OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
   struct stat earlier{};
-  const bool replaces = ::stat(target_.c_str(), &earlier) == 0;
-  if (!target_.has_filename() || (replaces && !S_ISREG(earlier.st_mode))) {
+  const bool has_earlier = ::stat(target_.c_str(), &earlier) == 0;
+  if (!target_.has_filename() || (has_earlier && !S_ISREG(earlier.st_mode))) {
     throw Error(ErrorCode::Io, "is a folder, a pipe or a device; name a file to write", target_);
   }
   const fs::path folder = folder_of(target_);
@@ -133,7 +133,7 @@ OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
     throw Error::from_errno(errno, "write", target_);
   }
   ::flock(descriptor_.get(), LOCK_EX | LOCK_NB);  // Tells other runs that it is not abandoned.
-  if (replaces) {
+  if (has_earlier) {
     ::fchmod(descriptor_.get(), earlier.st_mode & 0777);
   }
 }

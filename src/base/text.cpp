@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <memory>
 
 #include "graftwork/base/error.h"
 
@@ -88,8 +89,8 @@ std::string count_of(uint64_t count, std::string_view noun) {
 
 uint64_t parse_bytes(std::string_view text) {
   double amount = 0;
-  const char* const last = text.data() + text.size();
-  const auto [rest, status] = std::from_chars(text.data(), last, amount);
+  const char* const last = std::to_address(text.end());
+  const auto [rest, status] = std::from_chars(std::to_address(text.begin()), last, amount);
   bool valid = status == std::errc();
   if (valid && rest != last) {
     const auto suffix = static_cast<char>(std::toupper(static_cast<unsigned char>(*rest)));

@@ -31,7 +31,8 @@ std::vector<Argument> WritingCommand::arguments() {
        {"--save-external-data,--external-data-path", "[PATH]",
         "Save tensors in a data file, relative to the output (default: OUTPUT.data)", &data_path_},
        {"--external-data-size-threshold", "SIZE",
-        "The smallest tensor to move to the data file, such as 16K (default: 1024)", &threshold_},
+        "Save tensors from this size up, such as 16K, in the data file (default: 1024)",
+        &threshold_},
        {"--inline", "", "Save one file, even if the input has external data", &inline_},
        console().threads_argument()});
 }
@@ -44,7 +45,7 @@ SaveOptions WritingCommand::save_options() const {
     throw Error(ErrorCode::InvalidArgument, "--inline rules out the flags for external data");
   }
   SaveOptions options = {.data_path = data_path_.value_or(""), .execution = console().execution()};
-  if (inline_ || data_path_) {
+  if (inline_ || data_path_ || !threshold_.empty()) {
     options.layout = inline_ ? DataLayout::Inline : DataLayout::External;
   }
   if (!options.data_path.empty()) {
@@ -62,7 +63,7 @@ SaveOptions WritingCommand::save_options() const {
 
 void WritingCommand::run() {
   const SaveOptions options = save_options();
-  const std::future<void> operators = std::async(load_standard_operators);
+  [[maybe_unused]] const std::future<void> operators = std::async(load_standard_operators);
   Model model = load();
   Json document = {{"input", input()}};
   Text text;

@@ -39,11 +39,9 @@ class WritingCommand : public ReadingCommand {
   std::vector<Argument> arguments() override;
   void run() final;
 
- protected:
+ private:
   /// Edits the model and fills in its part of the report. Returns warnings.
   virtual std::vector<std::string> change(Model& model, Json& document, Text& text) = 0;
-
- private:
   SaveOptions save_options() const;
 
   std::string output_;

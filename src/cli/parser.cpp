@@ -142,6 +142,10 @@ Command* parse_command_line(std::vector<std::string> words, const CommandList& c
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;
+  } catch (const CLI::RequiredError& error) {
+    const bool lacks_input = std::string_view(error.what()).starts_with("MODEL");
+    throw usage_error(fmt::format("{}{}; see `graftwork {}--help`", error.what(),
+                                  lacks_input ? ", before any flag that takes a list" : "", asked));
   } catch (const CLI::ParseError& error) {
     throw usage_error(
         fmt::format("{}; see `graftwork {}--help`", single_line(error.what()), asked));

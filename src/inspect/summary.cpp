@@ -151,8 +151,8 @@ ModelSummary inspect(const Model& model, const InspectOptions& options) {
   for (size_t index = 0; index < main_graph.outputs().size(); ++index) {
     summary.outputs.push_back({main_graph.outputs()[index]->name(), main_graph.output_type(index)});
   }
-  for (const auto& file : model.origin.data_files) {
-    summary.data_files.push_back(file->path().string());
+  for (const std::filesystem::path& path : model.origin.data_paths) {
+    summary.data_files.push_back(path.string());
   }
   for (const Graph* const graph : all_graphs(model)) {
     summary.node_count += graph->node_count();

@@ -13,32 +13,59 @@ namespace graftwork {
 namespace weights {
 namespace {
 
+constexpr size_t kMaskSampleSize = 4096;
+
+// A plugin's integer input of this many elements is too long to be a list of sizes.
+constexpr uint64_t kLongPluginInput = 1024;
+
 Role first_role(RoleSet roles) {
   roles &= kFixedRoles | kLearnedRoles;
   return roles == 0 ? Role::Unused : static_cast<Role>(std::countr_zero(roles));
 }
 
+/// An attention mask is added to the scores as a bias would be, but has only two values.
+bool is_attention_mask(const Tensor& tensor, RoleSet roles) {
+  if ((roles & kBeforeSoftmax) == 0 || (roles & bit(Role::Matrix)) != 0 ||
+      tensor.shape().size() < 2 || !tensor.is_readable()) {
+    return false;
+  }
+  std::vector<double> sample = tensor.leading_numbers(kMaskSampleSize);
+  for (int value = 0; value < 2 && !sample.empty(); ++value) {
+    std::erase(sample, double{sample.front()});
+  }
+  return sample.empty();
+}
+
 /// Whether a tensor in a learned role holds learned values. Integers there are often positions or
 /// sizes, and a lone number is an epsilon or a factor of some formula.
-bool holds_learned_values(const Tensor& tensor, RoleSet roles) {
+bool holds_learned_values(const ConstantSite& site, RoleSet roles) {
+  const Tensor& tensor = site.constant->tensor;
   const DType dtype = tensor.dtype();
   const bool is_matrix = (roles & bit(Role::Matrix)) != 0;
   const bool may_be_single = (roles & kNamedParameter) != 0;
   if (tensor.shape().empty() || tensor.element_count() < (may_be_single ? 1 : 2)) {
     return false;
   }
+  if (kind_of(dtype) == DTypeKind::Float) {
+    return dtype != DType::Float8E8M0 && !is_attention_mask(tensor, roles);
+  }
   if (!is_integer(dtype)) {
-    return (kind_of(dtype) == DTypeKind::Float && dtype != DType::Float8E8M0) ||
-           kind_of(dtype) == DTypeKind::Complex;
+    return kind_of(dtype) == DTypeKind::Complex;
   }
   if ((roles & kDequantized) != 0) {
     return true;
   }
+  const bool is_plugin_input = (roles & bit(Role::PluginInput)) != 0;
+  const bool has_rows = tensor.shape().size() >= 2;
   if (is_quantized_type(dtype)) {
-    const bool is_table = (roles & (bit(Role::Embedding) | bit(Role::PluginInput))) != 0;
-    return is_matrix || (is_table && tensor.shape().size() >= 2);
+    const bool is_table = is_plugin_input || (roles & bit(Role::Embedding)) != 0;
+    return is_matrix || (is_table && has_rows) ||
+           (is_plugin_input && tensor.element_count() >= kLongPluginInput);
   }
-  return is_matrix && (roles & kCast) == 0;
+  // Only its name tells a plugin's packed weight from its indices.
+  const bool is_packed =
+      is_plugin_input && has_rows && site.name.find("weight") != std::string::npos;
+  return is_packed || (is_matrix && (roles & kCast) == 0);
 }
 
 std::vector<ConstantInfo> analyze(const Model& model) {
@@ -61,8 +88,8 @@ std::vector<ConstantInfo> analyze(const Model& model) {
     }
     const bool is_learned = (roles & kLearnedRoles) != 0;
     info.role = first_role(roles);
-    info.is_weight =
-        is_learned && (roles & kFixedRoles) == 0 && holds_learned_values(info.tensor(), roles);
+    info.is_weight = (is_learned || dataflow.is_dead(*info.site.constant)) &&
+                     (roles & kFixedRoles) == 0 && holds_learned_values(info.site, roles);
     if (is_learned && !info.is_weight && (roles & kFixedRoles) == 0) {
       info.role = Role::Setting;
     }
@@ -78,8 +105,8 @@ std::vector<ConstantInfo> analyze(const Model& model) {
 
 std::string_view name_of(Role role) {
   constexpr std::array<std::string_view, 13> kNames = {
-      "shape",     "index",        "quantization scale", "zero point", "setting", "matrix",
-      "embedding", "plugin input", "variance",           "gain",       "bias",    "parameter",
+      "shape",  "index",     "quantization scale", "zero point", "setting", "variance",
+      "matrix", "embedding", "plugin input",       "gain",       "bias",    "parameter",
       "unused"};
   return kNames.at(static_cast<size_t>(role));
 }

@@ -23,6 +23,18 @@ bool is_carried_unchanged(const Value* input, const Value* output) {
   return output == input;
 }
 
+bool refers_to(const Function& function, std::string_view name) {
+  for (const Graph* const graph : graphs_within(*function.body)) {
+    for (const Node& node : graph->nodes()) {
+      const auto attributes = node.attributes();
+      if (std::ranges::find(attributes, name, &Attribute::reference) != attributes.end()) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 const Graph* graph_attribute(const Node& node, std::string_view name) {
   const Attribute* const attribute = node.attribute(name);
   const auto* const graph = attribute != nullptr ? attribute->get<Graph*>() : nullptr;
@@ -73,6 +85,11 @@ class DataflowBuilder {
       pending_.pop_front();
       for (const Node& node : graph->nodes()) {
         add_node(node, *frame);
+      }
+      for (const Value* const value : graph->values()) {
+        if (value->initializer() != nullptr && value->uses().empty()) {
+          result_->dead_.insert(value->initializer());
+        }
       }
     }
   }
@@ -192,6 +209,13 @@ class DataflowBuilder {
       link(call, Step::Kind::Pass, flow_of(body.outputs()[slot], callee), call.outputs[slot]);
     }
     pending_.emplace_back(&body, &callee);
+    // PyTorch hands each exported module a copy of its weights in this way.
+    for (const Attribute& attribute : call.node->attributes()) {
+      const auto* const constant = attribute.get<Constant>();
+      if (constant != nullptr && !refers_to(function, attribute.name)) {
+        result_->dead_.insert(constant);
+      }
+    }
   }
 
   void open_branches(Step& step, const std::vector<const Graph*>& branches, Frame& frame) {
@@ -248,16 +272,22 @@ class DataflowBuilder {
 Dataflow::Dataflow(const Model& model) { DataflowBuilder(model, *this).build(); }
 
 const Flow& original_of(const Flow& flow) {
+  std::vector<const Flow*> copies;
   const Flow* current = &flow;
-  while (current->producers.size() == 1) {
+  while (current->original == nullptr && current->producers.size() == 1) {
     const Step& step = *current->producers.front();
-    const bool copies = step.kind == Step::Kind::Pass || is_standard(*step.node, "Identity");
-    if (!copies || step.input(0) == nullptr) {
+    const bool is_copy = step.kind == Step::Kind::Pass || is_standard(*step.node, "Identity");
+    if (!is_copy || step.input(0) == nullptr) {
       break;
     }
+    copies.push_back(current);
     current = step.input(0);
   }
-  return *current;
+  const Flow* const original = current->original != nullptr ? current->original : current;
+  for (const Flow* const copy : copies) {
+    copy->original = original;
+  }
+  return *original;
 }
 
 std::optional<std::vector<int64_t>> constant_integers(const Flow* flow) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "graftwork/graph/model.h"
@@ -26,6 +27,7 @@ struct Flow {
   const Constant* constant = nullptr;
   const std::vector<int64_t>* listed_integers = nullptr;  ///< From a Constant's value_ints.
   std::string_view name;
+  mutable const Flow* original = nullptr;  ///< What `original_of` found.
   bool is_variable = false;  ///< An input of the model, or something that a loop changes.
 };
 
@@ -70,12 +72,16 @@ class Dataflow {
   const std::deque<Flow>& flows() const { return flows_; }
   const std::deque<Step>& steps() const { return steps_; }
 
+  /// Whether it is an initializer with no uses, or given to a function that never looks at it.
+  bool is_dead(const Constant& constant) const { return dead_.contains(&constant); }
+
  private:
   friend class DataflowBuilder;
 
   std::deque<Flow> flows_;
   std::deque<Step> steps_;
   std::deque<Frame> frames_;
+  std::unordered_set<const Constant*> dead_;
 };
 
 /// The flow that `flow` is a plain copy of, through Identity nodes and function boundaries.

@@ -61,6 +61,7 @@ void add_arithmetic(RuleTable& table) {
   add(table, {"Sqrt", "Log", "Reciprocal"}, {Form::NeedsPositive});
   add(table, {"ReduceMax", "ReduceMin", "ReduceMean", "ReduceSum", "ReduceL1", "ReduceL2"},
       {Form::Reduce, {kData, kShape}});
+  add(table, {"Softmax", "LogSoftmax"}, {Form::Softmax});
   add(table, {"PRelu"}, {Form::Other, {kData, kParameter}});
   add(table, {"BatchNormalization"}, {Form::Other, {kData, kGain, kBias, kBias, Role::Variance}});
   add(table,
@@ -68,7 +69,7 @@ void add_arithmetic(RuleTable& table) {
       {Form::Other, {kData, kGain, kBias}});
   // Listed only so that common models are analysed without waiting for libonnx's operator table.
   add(table,
-      {"Relu", "Sigmoid", "Tanh", "Erf", "Gelu", "Softmax", "Pow", "Equal", "Less", "Greater",
+      {"Relu", "Sigmoid", "Tanh", "Erf", "Gelu", "Pow", "Equal", "Less", "Greater",
        "GreaterOrEqual", "And", "Not", "MaxPool", "AveragePool", "GlobalAveragePool"},
       {});
   // A constant query, key or value is learned, as in attention pooling.
@@ -80,7 +81,7 @@ void add_products(RuleTable& table) {
   add(table, {"DeformConv"}, {Form::Conv, {kParameter, kMatrix, kSetting, kBias, kSetting}});
   add(table, {"ConvTranspose"}, {Form::ConvTranspose, {kParameter, kMatrix, kBias}});
   add(table, {"MatMul"}, {Form::MatMul, {kMatrix}});
-  add(table, {"Gemm"}, {Form::Gemm, {kMatrix, kMatrix, kBias}});
+  add(table, {"Gemm"}, {Form::MatMul, {kMatrix, kMatrix, kBias}});
   add(table, {"Einsum"}, {Form::Einsum, {kMatrix}});
   add(table, {"RNN", "GRU", "LSTM"},
       {Form::Recurrent, {kData, kMatrix, kMatrix, kBias, kIndex, kSetting, kSetting, kBias}});
@@ -112,7 +113,7 @@ const RuleTable& standard_rules() {
 const RuleTable& microsoft_rules() {
   static const RuleTable table = {
       {"FusedConv", {Form::Conv, {kParameter, kMatrix, kBias}}},
-      {"FusedGemm", {Form::Gemm, {kMatrix, kMatrix, kBias}}},
+      {"FusedGemm", {Form::MatMul, {kMatrix, kMatrix, kBias}}},
       {"Attention", {Form::MatMul, {kData, kMatrix, kBias, kSetting}}},
       {"QAttention",
        {Form::MatMul,
@@ -123,12 +124,33 @@ const RuleTable& microsoft_rules() {
       {"MatMulIntegerToFloat",
        {Form::MatMul, {kData, kMatrix, kScale, kScale, kZero, kZero, kBias}, {{1, 3, 5}}}},
       {"QGemm",
-       {Form::Gemm,
+       {Form::MatMul,
         {kData, kScale, kZero, kMatrix, kScale, kZero, kBias, kScale, kZero},
         {{3, 4, 5}}}},
       {"MatMulNBits", {Form::Other, {kData, Role::PluginInput, kScale, kZero, kIndex, kBias}}},
       {"GatherBlockQuantized", {Form::Other, {kTable, kIndex, kScale, kZero}}},
       {"RotaryEmbedding", {}},
+      {"FusedMatMul", {Form::MatMul, {kMatrix}}},
+      {"MatMulBnb4", {Form::Other, {kData, Role::PluginInput, kScale}}},
+      {"QLinearAdd",
+       {Form::Other,
+        {kBias, kScale, kZero, kBias, kScale, kZero, kScale, kZero},
+        {{0, 1, 2}, {3, 4, 5}}}},
+      {"QLinearMul",
+       {Form::Other,
+        {kGain, kScale, kZero, kGain, kScale, kZero, kScale, kZero},
+        {{0, 1, 2}, {3, 4, 5}}}},
+      {"BiasGelu", {Form::Other, {kData, kBias}}},
+      {"FastGelu", {Form::Other, {kData, kBias}}},
+      {"SkipLayerNormalization", {Form::Other, {kData, kParameter, kGain, kBias}}},
+      {"SkipSimplifiedLayerNormalization", {Form::Other, {kData, kParameter, kGain, kBias}}},
+      {"EmbedLayerNormalization",
+       {Form::Other, {kIndex, kIndex, kTable, kTable, kTable, kGain, kBias, kIndex}}},
+      {"QEmbedLayerNormalization",
+       {Form::Other,
+        {kIndex, kIndex, kTable, kTable, kTable, kGain, kBias, kIndex, kScale, kScale, kScale,
+         kScale, kScale, kZero},
+        {{2, 8, 13}, {3, 9, 14}, {4, 10, 15}, {5, 11, 16}, {6, 12, 17}}}},
   };
   return table;
 }

@@ -29,12 +29,12 @@ enum class Form : uint8_t {
   // These sum over an axis of their Matrix operands.
   Conv,
   ConvTranspose,
-  MatMul,
-  Gemm,
+  MatMul,  ///< Gemm too.
   Einsum,
   Recurrent,
   // The rest.
   NeedsPositive,
+  Softmax,
   Reduce,
   Plugin,
   Other,

@@ -94,12 +94,10 @@ std::optional<Summation> find_summation(const Step& step, const OperatorRule& ru
   if (rule.form == Form::ConvTranspose && rank >= 3) {
     return transposed_conv_summation(step, operand);
   }
-  if (rule.form == Form::MatMul && rank >= 1) {
-    return along(operand, is_left || rank == 1 ? rank - 1 : rank - 2);
-  }
-  if (rule.form == Form::Gemm && rank == 2) {
+  if (rule.form == Form::MatMul && rank >= 1 &&
+      step.integer_attribute(is_left ? "transBatchA" : "transBatchB", 0) == 0) {
     const bool transposed = step.integer_attribute(is_left ? "transA" : "transB", 0) != 0;
-    return along(operand, is_left != transposed ? 1 : 0);
+    return along(operand, is_left != transposed || rank == 1 ? rank - 1 : rank - 2);
   }
   if (rule.form == Form::Recurrent && rank == 3) {
     return along(operand, 2);

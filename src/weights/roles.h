@@ -16,8 +16,11 @@ constexpr RoleSet bit(Role role) {
   return role == Role::Unused ? 0 : RoleSet{1} << static_cast<unsigned>(role);
 }
 
-inline constexpr RoleSet kFixedRoles = bit(Role::Matrix) - 1;
+inline constexpr RoleSet kFixedRoles = bit(Role::Variance) - 1;
 inline constexpr RoleSet kLearnedRoles = (2 * bit(Role::Parameter) - 1) & ~kFixedRoles;
+inline constexpr RoleSet kBeforeSoftmax = RoleSet{1} << 27;
+/// Computed from the model's inputs, and on its way into a root or a logarithm.
+inline constexpr RoleSet kBeforeRoot = RoleSet{1} << 28;
 /// In a slot that only takes learned values, such as a Conv's bias, unlike an operand of Add.
 inline constexpr RoleSet kNamedParameter = RoleSet{1} << 29;
 inline constexpr RoleSet kDequantized = RoleSet{1} << 30;
@@ -49,12 +52,19 @@ class RoleSolver {
     const OperatorRule* rule = nullptr;
     bool varies = false;
     bool has_quantized_input = false;
+    bool has_packed_input = false;  ///< A matrix of int32, as GPTQ packs its weights.
     RoleSet output_roles = 0;
   };
 
+  /// Sets a fact of a flow, and adds the flow to `changed` if that is news.
+  void raise(const Flow* flow, bool FlowFacts::* fact, std::vector<const Flow*>& changed);
+  void make_varying(const Step& step, std::vector<const Flow*>& changed);
+  std::vector<const Flow*> seed_forward(const Dataflow& dataflow);
   void propagate_forward(const Dataflow& dataflow);
   void propagate_backward(const Dataflow& dataflow);
   std::optional<Role> quantization_role(const Step& step, size_t slot) const;
+
+  RoleSet roles_in_varying_step(const Step& step, Role role) const;
 
   std::vector<FlowFacts> facts_;
   std::vector<StepFacts> step_facts_;

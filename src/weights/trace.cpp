@@ -134,6 +134,11 @@ class Tracer {
     if (slot == 0 && is_view(rule.form) && pass_through(path, step, rule.form)) {
       return;
     }
+    for (const OperatorRule::QuantizedOperand& operand : rule.quantized) {
+      if (operand.slot == slot && !path.requantized) {
+        note_quantization(step, operand);
+      }
+    }
     const std::string user = describe(*step.node);
     if (rule.role_of(slot) == Role::Matrix) {
       visit_product(path, step, rule, slot);
@@ -178,11 +183,6 @@ class Tracer {
   }
 
   void visit_product(const Path& path, const Step& step, const OperatorRule& rule, size_t slot) {
-    for (const OperatorRule::QuantizedOperand& operand : rule.quantized) {
-      if (operand.slot == slot && !path.requantized) {
-        note_quantization(step, operand);
-      }
-    }
     const std::optional<Summation> sum = find_summation(step, rule, slot, path.view);
     if (!sum) {
       note(Obstacle::UnknownAxis, fmt::format("{} sums over no axis of it", describe(*step.node)));

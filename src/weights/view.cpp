@@ -1,6 +1,7 @@
 #include "weights/view.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace graftwork::weights {
 namespace {
@@ -104,7 +105,7 @@ std::optional<View> View::reshaped(std::span<const int64_t> shape) const {
 }
 
 std::optional<View> View::flattened(int64_t axis) const {
-  const std::optional<size_t> split = axis == static_cast<int64_t>(rank()) ? rank() : axis_at(axis);
+  const std::optional<size_t> split = std::cmp_equal(axis, rank()) ? rank() : axis_at(axis);
   if (!split) {
     return std::nullopt;
   }

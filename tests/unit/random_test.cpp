@@ -1,6 +1,7 @@
 #include "graftwork/kernels/random.h"
 
 #include <cstring>
+#include <numbers>
 #include <numeric>
 
 #include "graftwork/tensor/random.h"
@@ -81,7 +82,7 @@ TEST(Random, HasTheAskedMomentsAndNoCorrelation) {
         random_tensor(dtype, {kCount}, {.center = 20, .radius = 60}, 0, "w")
             .leading_numbers(kCount);
     for (double& value : values) {
-      value = (value - 20) / (60 / std::sqrt(3.0));
+      value = (value - 20) / (60 / std::numbers::sqrt3);
     }
     const auto mean_product = [&](size_t lag) {
       return std::inner_product(values.begin() + static_cast<ptrdiff_t>(lag), values.end(),

@@ -148,7 +148,7 @@ TEST(TwoFour, KernelsStayInsideTheirSpansAtAnyAlignment) {
       Elements elements = random_elements(random, DType::Float16, 4 * stride * 5, false);
       const std::string in = "..." + elements.bytes();
       const std::string margin(65, '#');
-      std::string out = margin + elements.bytes() + margin;
+      std::string out(elements.bytes().size() + 2 * margin.size(), '#');
       kernels::prune_two_four({2}, stride, bytes_of(in).subspan(3),
                               writable_bytes_of(out).subspan(margin.size(), in.size() - 3));
       elements.prune(stride);

@@ -68,6 +68,9 @@ std::filesystem::path folder_of(const std::filesystem::path& path);
 /// but not in its last part. Two paths with one entry are replaced by the same rename.
 std::filesystem::path directory_entry_of(const std::filesystem::path& path);
 
+/// Whether renaming a file to `target` takes away the file that `existing` names.
+bool replaces(const std::filesystem::path& target, const std::filesystem::path& existing);
+
 /// `path` made absolute, with every link followed as far as it exists.
 std::filesystem::path real_path_of(const std::filesystem::path& path);
 

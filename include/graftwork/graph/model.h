@@ -42,10 +42,13 @@ struct Training {
   Unmodelled unmodelled;
 };
 
-/// The files that a model's lazy tensors read from. Both are empty for a model built in memory.
+/// The files that a model's lazy tensors read from. All empty for a model built in memory.
 struct Origin {
   std::shared_ptr<const InputFile> model_file;
   std::vector<std::shared_ptr<const InputFile>> data_files;
+
+  /// The data files that the model names, whether or not they were opened.
+  std::vector<std::filesystem::path> data_paths;
 
   std::filesystem::path path() const { return model_file ? model_file->path() : ""; }
 };

@@ -19,14 +19,14 @@ enum class Role : uint8_t {
   ZeroPoint,
   Setting,  ///< Any other fixed operand: an exponent, a bound, a mask, an initial state.
   // These are learned.
-  Matrix,  ///< An operand of a matrix product or a convolution.
+  Variance,  ///< Anything that must stay positive.
+  Matrix,    ///< An operand of a matrix product or a convolution.
   Embedding,
   PluginInput,
-  Variance,
   Gain,
   Bias,
   Parameter,
-  // Nothing computes with it.
+  // Nothing computes with it. It is still a weight if it looks like one that was left behind.
   Unused,
 };
 
@@ -86,8 +86,9 @@ struct ConstantInfo {
 };
 
 /// Finds what each dense constant of an ONNX model is for, in the order of `all_constants`. It
-/// follows values into subgraphs and local functions, and reads only shapes and zero points, so a
-/// stripped model gives the same answer. Throws if the graph is not sound.
+/// follows values into subgraphs and local functions, and reads only shapes, zero points and a
+/// sample of each mask, so a stripped model gives the same answer. Throws if the graph is not
+/// sound.
 std::vector<ConstantInfo> analyze_constants(const Model& model);
 
 /// Names a tensor in a report.

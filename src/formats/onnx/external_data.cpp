@@ -27,11 +27,15 @@ bool file_exists(const fs::path& path) {
 ExternalData::ExternalData(Origin& origin, LoadOptions options)
     : origin_(&origin), options_(std::move(options)) {}
 
+fs::path ExternalData::folder() const {
+  return options_.external_data_dir.empty() ? folder_of(origin_->path())
+                                            : options_.external_data_dir;
+}
+
 fs::path ExternalData::find(const std::string& location) const {
   const fs::path model = origin_->path();
   const bool told_where = !options_.external_data_dir.empty();
-  const fs::path folder = told_where ? options_.external_data_dir : folder_of(model);
-  fs::path path = resolve_inner_path(location, folder, model);
+  fs::path path = resolve_inner_path(location, folder(), model);
   if (file_exists(path)) {
     return path;
   }
@@ -52,6 +56,7 @@ const SourcePtr& ExternalData::open_file(const std::string& location) {
     const auto hold =
         files_.size() <= kMostFilesHeldOpen ? InputFile::Hold::Open : InputFile::Hold::Reopen;
     origin_->data_files.push_back(std::make_shared<InputFile>(find(location), hold));
+    origin_->data_paths.push_back(origin_->data_files.back()->path());
     source = file_source(origin_->data_files.back());
     refuse_lfs_pointer(*origin_->data_files.back());
   }
@@ -60,9 +65,11 @@ const SourcePtr& ExternalData::open_file(const std::string& location) {
 
 SourcePtr ExternalData::open(const ExternalRange& range) {
   if (options_.ignore_external_data) {
-    checked_inner_path(range.location);
-    const std::string cause = fmt::format(
-        "the data in '{}' is needed, but external data is being ignored", range.location);
+    if (files_.try_emplace(range.location).second) {
+      origin_->data_paths.push_back(folder() / checked_inner_path(range.location));
+    }
+    const std::string cause =
+        fmt::format("the data in '{}' is needed; leave out --ignore-external-data", range.location);
     return unreadable_source(range.length.value_or(0),
                              Error(ErrorCode::InvalidArgument, cause, origin_->path()));
   }

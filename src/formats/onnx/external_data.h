@@ -28,6 +28,7 @@ class ExternalData {
   SourcePtr open(const ExternalRange& range);
 
  private:
+  std::filesystem::path folder() const;
   std::filesystem::path find(const std::string& location) const;
   const SourcePtr& open_file(const std::string& location);
 

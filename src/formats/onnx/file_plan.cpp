@@ -29,6 +29,17 @@ bool may_be_read_by_inference(const Tensor& tensor) {
   return tensor.shape().size() <= 1 && tensor.element_count() <= (is_index_type ? 1024 : 8);
 }
 
+/// Fails now, when the tensor can be named, and not in the middle of writing.
+void require_readable(const Tensor& tensor, const std::string& name) {
+  try {
+    if (!tensor.is_absent() && !tensor.is_readable()) {
+      tensor.source()->read_string(0, std::min<uint64_t>(tensor.byte_size(), 1));
+    }
+  } catch (const Error& error) {
+    throw error.located({}, describe("tensor", name));
+  }
+}
+
 struct DataFields {
   uint32_t number = kRawDataField;
   Rope bytes;
@@ -86,6 +97,7 @@ FilePlan::FilePlan(const Model& model, const SaveOptions& options,
   }
   const auto stand_in = [&](const Constant& constant, const std::string& name,
                             onnx::TensorProto& proto) {
+    require_readable(constant.tensor, name);
     proto.add_dims(static_cast<int64_t>(entries_.size()));
     entries_.push_back({&constant, name, sparse_parts.contains(&constant)});
   };

@@ -4,20 +4,15 @@
 
 #include "formats/onnx/file_plan.h"
 #include "graftwork/base/output_file.h"
+#include "graftwork/base/text.h"
 #include "graftwork/formats/inner_path.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
 namespace {
 
-/// Whether renaming a file to `target` takes away the file that `input` names.
-bool replaces(const fs::path& target, const InputFile& input) {
-  const fs::path entry = directory_entry_of(target);
-  return entry == directory_entry_of(input.path()) || entry == real_path_of(input.path());
-}
-
 /// The input may be replaced as a whole, but it must not lose one of its files to another model.
-void protect_input(const Origin& origin, const SaveReport& output) {
+void protect_input(const Origin& origin, SaveReport& output) {
   if (!origin.model_file) {
     return;
   }
@@ -28,17 +23,28 @@ void protect_input(const Origin& origin, const SaveReport& output) {
                  target);
   };
   const bool has_data = !output.data_path.empty();
-  if (has_data && replaces(output.data_path, *origin.model_file)) {
+  if (has_data && replaces(output.data_path, origin.path())) {
     throw refuse(output.data_path);
   }
-  const bool in_place = replaces(output.model_path, *origin.model_file);
-  for (const auto& data_file : origin.data_files) {
-    if (replaces(output.model_path, *data_file)) {
+  const bool in_place = replaces(output.model_path, origin.path());
+  std::vector<fs::path> orphans;
+  for (const fs::path& data_file : origin.data_paths) {
+    const bool is_replaced = has_data && replaces(output.data_path, data_file);
+    if (replaces(output.model_path, data_file)) {
       throw refuse(output.model_path);
     }
-    if (has_data && !in_place && replaces(output.data_path, *data_file)) {
+    if (is_replaced && !in_place) {
       throw refuse(output.data_path);
     }
+    if (in_place && !is_replaced) {
+      orphans.push_back(data_file);
+    }
+  }
+  if (!orphans.empty()) {
+    // Another model may share them, so they are not removed.
+    output.warnings.push_back(fmt::format(
+        "the old weights stay on disk in {} that the model no longer uses, such as '{}'",
+        count_of(orphans.size(), "data file"), orphans.front().string()));
   }
 }
 
