@@ -14,7 +14,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-foreach(layer IN ITEMS base kernels tensor graph formats weights inspect cli)
+foreach(layer IN ITEMS base kernels tensor graph formats sparse weights inspect cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -4,7 +4,7 @@ import argparse
 import shutil
 from collections.abc import Callable
 
-from bench import kernels, onnx_weights
+from bench import checkpoints, kernels, onnx_weights
 from bench.timing import Settings
 from tests.support.programs import BUILD
 
@@ -12,6 +12,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "kernels": kernels.run,
     "external": onnx_weights.run_external,
     "inline": onnx_weights.run_inline,
+    "checkpoints": checkpoints.run,
 }
 
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <functional>
 
+#include "graftwork/kernels/bitmask.h"
 #include "graftwork/kernels/random.h"
 #include "graftwork/kernels/two_four.h"
 
@@ -16,8 +17,23 @@ using namespace graftwork;
 // About 288 MiB, and a whole number of blocks for each stride below.
 constexpr size_t kBufferBytes = size_t{9} * 4096 * 16 * 512;
 
-void add(const std::string& name, const std::function<void()>& action) {
-  const auto run = [action](benchmark::State& state) {
+constexpr size_t kTileElements = 65536;
+
+// Gives each group of four exactly two set bits, if it had at most two.
+constexpr std::string_view kTwoOfFour = "\xC\x5\xA\x3\xC\x5\x6\x7\xC\x9\xA\xB\xC\xD\xE\xF";
+
+struct Buffers {
+  Bytes in;
+  Bytes sparse;
+  Bytes mask;
+  Bytes out;
+};
+
+void add(
+    const std::string& name, const std::function<void()>& action,
+    const std::function<void()>& prepare = [] {}) {
+  const auto run = [action, prepare](benchmark::State& state) {
+    prepare();
     for ([[maybe_unused]] auto iteration : state) {
       action();
       benchmark::ClobberMemory();
@@ -25,6 +41,46 @@ void add(const std::string& name, const std::function<void()>& action) {
     state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(kBufferBytes));
   };
   benchmark::RegisterBenchmark(name, run)->MinTime(0.1)->UseRealTime();
+}
+
+/// Tile by tile, as the sparse formats call the kernels. Speeds count dense bytes.
+void add_bitmask_kernels(size_t width, const Buffers& buffers) {
+  const auto for_each_tile = [=](const auto& visit) {
+    const size_t size = kTileElements * width;
+    for (size_t at = 0; at < kBufferBytes; at += size) {
+      visit(buffers.sparse.subspan(at, size), buffers.out.subspan(at / 2, size / 2),
+            buffers.mask.subspan(at / width / 8, kTileElements / 8), buffers.out.subspan(at, size));
+    }
+  };
+  const auto make_mask = [=](ConstBytes dense, Bytes mask) {
+    kernels::mask_nonzeros({width}, dense, mask);
+    kernels::map_nibbles(bytes_of(kTwoOfFour), mask);
+  };
+  const auto compress = [=](ConstBytes dense, Bytes values, Bytes mask, Bytes /*out*/) {
+    make_mask(dense, mask);
+    kernels::compact(width, dense, mask, values);
+  };
+  const auto count = [=](ConstBytes dense, Bytes /*values*/, Bytes mask, Bytes /*out*/) {
+    kernels::mask_nonzeros({width}, dense, mask);
+    benchmark::DoNotOptimize(kernels::count_bits(mask));
+  };
+  const auto decompress = [=](ConstBytes dense, Bytes /*values*/, Bytes mask, Bytes out) {
+    const size_t first = (dense.data() - buffers.sparse.data()) / 2;
+    kernels::expand(width, buffers.in.subspan(first, kernels::count_bits(mask) * width), mask, out);
+  };
+  const auto prepare = [=] {
+    kernels::prune_two_four({width}, 1, buffers.in, buffers.sparse);
+    for_each_tile(compress);
+  };
+  add(fmt::format("compress 2:4, {}-bit", 8 * width), [=] { for_each_tile(compress); }, prepare);
+  add(
+      fmt::format("count, then compress, {}-bit", 8 * width),
+      [=] {
+        for_each_tile(count);
+        for_each_tile(compress);
+      },
+      prepare);
+  add(fmt::format("decompress, {}-bit", 8 * width), [=] { for_each_tile(decompress); }, prepare);
 }
 
 }  // namespace
@@ -44,6 +100,11 @@ int main(int argc, char** argv) {
     }
     add(fmt::format("check 2:4, {}-bit", 8 * bytes),
         [&, bytes] { benchmark::DoNotOptimize(kernels::is_two_four({bytes}, 1, in.bytes())); });
+  }
+  const Scratch sparse(kBufferBytes);
+  const Scratch mask(kBufferBytes / 8);
+  for (const size_t bytes : {1, 2, 4}) {
+    add_bitmask_kernels(bytes, {in.bytes(), sparse.bytes(), mask.bytes(), out.bytes()});
   }
   benchmark::RunSpecifiedBenchmarks();
   return 0;

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import subprocess
 from pathlib import Path
 
-from bench.timing import Command, Settings, describe_peer, print_table, run_in_turns
+from bench.timing import Command, Settings, copy_command, describe_peer, print_table, run_in_turns
 from tests.support import real_models
 from tests.support.large_models import write_decoder
 from tests.support.programs import GRAFTWORK, POLYGRAPHY
@@ -49,10 +50,6 @@ def our_commands(jobs: Jobs, settings: Settings) -> dict[str, Command]:
     return {row: [GRAFTWORK, tool, model, "-o", output] for row, (tool, model) in jobs.items()}
 
 
-def copy_command(files: list[Path], settings: Settings) -> Command:
-    return ["cp", "--reflink=never", *files, settings.output]
-
-
 def describe_polygraphy(job: tuple[str, Path], settings: Settings, copy_seconds: float) -> str:
     tool, model = job
     command: Command = [*POLYGRAPHY, "surgeon", POLYGRAPHY_TOOLS[tool], model]
@@ -80,6 +77,8 @@ def run_external(settings: Settings) -> None:
 
 
 def run_inline(settings: Settings) -> None:
+    # These runs are so short that a millisecond of noise shows in the ratios.
+    settings = dataclasses.replace(settings, rounds=5 * settings.rounds)
     tiny = settings.folder / "tiny.onnx"
     write_decoder(tiny, layers=1, vocabulary=8, transposed=False, width=16)
     start_up: Command = [GRAFTWORK, "strip", tiny, "-o", settings.output / "model.onnx"]

@@ -26,6 +26,10 @@ class Settings:
         return self.folder / "out"
 
 
+def copy_command(files: list[Path], settings: Settings) -> Command:
+    return ["cp", "--reflink=never", *files, settings.output]
+
+
 def run_once(command: Command, settings: Settings, seconds_allowed: int = 600) -> Measurement:
     shutil.rmtree(settings.output, ignore_errors=True)
     settings.output.mkdir()

@@ -16,6 +16,7 @@ ROWS = [
     ["tensor"],
     ["graph"],
     ["formats"],
+    ["sparse"],
     ["inspect", "weights"],
     ["cli"],
 ]

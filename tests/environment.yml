@@ -14,3 +14,6 @@ dependencies:
       - onnx-graphsurgeon==0.6.1
       - transformers==4.57.*
       - timm>=1,<2
+      - compressed-tensors==0.14.0.1
+      - safetensors>=0.8
+      - accelerate>=1,<2

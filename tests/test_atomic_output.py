@@ -11,18 +11,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.models import files_in, linear, load_arrays, normal, pruned, save
-from tests.support.programs import BUILD, GRAFTWORK, graftwork, refusal, run
+from tests.support.programs import GRAFTWORK, graftwork, refusal, run, with_faults
 
 WEIGHT = normal(512, 600)
 EARLIER = normal(8, 8)
-
-
-def with_faults(**settings):
-    preload = {
-        "LD_PRELOAD": str(BUILD / "lib" / "libfaults.so"),
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
-    }
-    return {**os.environ, **preload, **{f"FAULT_{k.upper()}": str(v) for k, v in settings.items()}}
 
 
 def prepare(target, external):

@@ -9,12 +9,23 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from safetensors.numpy import save_file
 
 from tests.support import models
 from tests.support.models import build, int64, linear, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run
 
-COMMANDS = ["inspect", "check", "convert", "sparsity", "prune", "strip", "reconstruct"]
+COMMANDS = [
+    "inspect",
+    "check",
+    "convert",
+    "sparsity",
+    "prune",
+    "strip",
+    "reconstruct",
+    "compress",
+    "decompress",
+]
 TEXT = """net (float[batch, 8] x, bool flag) => (float[batch, ?] y) {
     [first] h = Gemm <alpha = 0.5> (x, w)
     [choice] y = If <
@@ -111,7 +122,10 @@ def test_a_stripped_model_is_described_and_fails_the_check():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_whose_example_runs_quietly(command):
     example = run(command, "--help").stdout.split("Example: graftwork ")[1].replace("'", "").split()
-    save(linear(normal(8, 8)), example[1])
+    if example[1].endswith(".onnx"):
+        save(linear(normal(8, 8)), example[1])
+    else:
+        save_file({"fc1.weight": normal(8, 8)}, example[1])
     Path("keep.txt").touch()
     result = run(*example, "--quiet")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")

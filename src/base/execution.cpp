@@ -58,6 +58,18 @@ void parallel_for(uint64_t count, const Execution& execution,
   }
 }
 
+void parallel_for_each_part(std::span<const uint64_t> part_counts, const Execution& execution,
+                            const std::function<void(size_t, uint64_t)>& task) {
+  std::vector<uint64_t> starts = {0};
+  for (const uint64_t count : part_counts) {
+    starts.push_back(starts.back() + count);
+  }
+  parallel_for(starts.back(), execution, [&](uint64_t number) {
+    const auto start = std::ranges::upper_bound(starts, number) - 1;
+    task(static_cast<size_t>(start - starts.begin()), number - *start);
+  });
+}
+
 ProgressMeter::ProgressMeter(const Execution& execution, std::string_view activity,
                              uint64_t total_bytes)
     : execution_(&execution), progress_{.activity = activity, .total_bytes = total_bytes} {}

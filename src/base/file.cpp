@@ -102,6 +102,12 @@ std::filesystem::path directory_entry_of(const std::filesystem::path& path) {
   return real_path_of(folder_of(path)) / path.filename();
 }
 
+bool leads_into(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  const std::filesystem::path relative =
+      real_path_of(path).lexically_relative(real_path_of(folder));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
 bool replaces(const std::filesystem::path& target, const std::filesystem::path& existing) {
   const std::filesystem::path entry = directory_entry_of(target);
   return entry == directory_entry_of(existing) || entry == real_path_of(existing);

@@ -63,10 +63,10 @@ NameFilter::NameFilter(const std::vector<std::string>& include,
   }
 }
 
-bool NameFilter::selects(std::string_view name) {
+bool NameFilter::selects(std::string_view name, std::string_view alias) {
   bool selected = includes_all_;
   for (Rule& rule : rules_) {
-    if (rule.pattern.matches(name)) {
+    if (rule.pattern.matches(name) || (alias != name && rule.pattern.matches(alias))) {
       rule.matched = true;
       selected = rule.includes;  // The excluding rules come last, so they win.
     }

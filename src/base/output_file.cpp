@@ -7,50 +7,18 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <random>
-#include <system_error>
 #include <utility>
 
+#include "base/staging.h"
 #include "graftwork/base/error.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
+using namespace staging;
 namespace {
 
-constexpr std::string_view kHiddenPrefix = ".graftwork-partial-";
 constexpr std::string_view kInterimInfix = ".interim-";
-constexpr size_t kSuffixLength = 12;
 constexpr mode_t kNewFileMode = 0666;
-
-fs::path unique_name(const fs::path& folder, std::string_view prefix) {
-  std::random_device entropy;
-  return folder / fmt::format("{}{:08x}{:04x}", prefix, entropy(), entropy() & 0xFFFFU);
-}
-
-bool name_is_taken(const fs::path& path) {
-  struct stat status{};
-  return ::lstat(path.c_str(), &status) == 0;
-}
-
-/// Removes the files that `unique_name` named with `prefix` and that no running process holds.
-void remove_abandoned(const fs::path& folder, std::string_view prefix) {
-  std::error_code failure;
-  for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
-       entry.increment(failure)) {
-    const std::string name = entry->path().filename().string();
-    if (!name.starts_with(prefix) || name.size() != prefix.size() + kSuffixLength) {
-      continue;
-    }
-    const Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (file.is_open() && ::flock(file.get(), LOCK_SH | LOCK_NB) == 0) {
-      ::unlink(entry->path().c_str());
-    }
-  }
-}
-
-Descriptor open_folder(const fs::path& folder) {
-  return Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-}
 
 /// Makes the renames so far durable before the next one. Not every file system can.
 void sync_folder(const fs::path& folder) { ::fsync(open_folder(folder).get()); }
@@ -62,23 +30,11 @@ Descriptor open_unnamed(const fs::path& folder) {
   return Descriptor(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
 }
 
-void rename_or_throw(const fs::path& from, const fs::path& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) {
-    throw Error::from_errno(errno, "put the output in place", to);
-  }
-}
-
 /// Makes `target` a second name of `existing`, or a copy where there are no hard links.
 void duplicate_over(const fs::path& existing, const fs::path& target) {
   const fs::path hidden = unique_name(folder_of(target), kHiddenPrefix);
   try {
-    if (::link(existing.c_str(), hidden.c_str()) != 0) {
-      std::error_code failure;
-      if (!fs::copy_file(existing, hidden, failure)) {
-        throw Error::from_errno(failure.value(), "write", target);
-      }
-      ::fsync(Descriptor(::open(hidden.c_str(), O_RDONLY | O_CLOEXEC)).get());
-    }
+    link_or_copy(existing, hidden);
     rename_or_throw(hidden, target);
   } catch (...) {
     ::unlink(hidden.c_str());
@@ -116,12 +72,7 @@ OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
     throw Error(ErrorCode::Io, "is a folder, a pipe or a device; name a file to write", target_);
   }
   const fs::path folder = folder_of(target_);
-  std::error_code failure;
-  fs::create_directories(folder, failure);
-  if (failure) {
-    throw Error::from_errno(failure.value(), "make its folder", target_);
-  }
-  remove_abandoned(folder, kHiddenPrefix);
+  prepare_folder_of(target_);
 
   descriptor_ = open_unnamed(folder);
   if (!descriptor_.is_open()) {

@@ -63,5 +63,7 @@ std::unique_ptr<Command> make_sparsity_command(Console& console);
 std::unique_ptr<Command> make_prune_command(Console& console);
 std::unique_ptr<Command> make_strip_command(Console& console);
 std::unique_ptr<Command> make_reconstruct_command(Console& console);
+std::unique_ptr<Command> make_compress_command(Console& console);
+std::unique_ptr<Command> make_decompress_command(Console& console);
 
 }  // namespace graftwork::cli

@@ -11,12 +11,15 @@ class CheckCommand final : public ReadingCommand {
   using ReadingCommand::ReadingCommand;
 
   Description describe() const override {
-    return {"check", "Validate a model of any size, with shape inference",
-            "graftwork check model.onnx"};
+    return {"check", "Validate a model or a checkpoint of any size", "graftwork check model.onnx"};
   }
 
   void run() override {
-    check_onnx(load());
+    if (input_is_checkpoint()) {
+      check_checkpoint(open_dense(input()));
+    } else {
+      check_onnx(load());
+    }
     Text text;
     text.line(input() + " is valid");
     console().report({{"input", input()}, {"valid", true}}, text);
@@ -33,9 +36,7 @@ class ConvertCommand final : public WritingCommand {
   }
 
  private:
-  std::vector<std::string> change(Model& /*model*/, Json& /*document*/, Text& /*text*/) override {
-    return {};
-  }
+  void change(Model& /*model*/, Report& /*output*/) override {}
 };
 
 }  // namespace

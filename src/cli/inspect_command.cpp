@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/model_io.h"
-#include "graftwork/inspect/summary.h"
+#include "graftwork/inspect/checkpoint.h"
 
 namespace graftwork::cli {
 namespace {
@@ -36,6 +36,51 @@ Json ports_to_json(const std::vector<ModelSummary::Port>& ports) {
   return list;
 }
 
+using Totals = std::map<std::string, DTypeTotal>;
+
+Json totals_to_json(const Totals& totals) {
+  Json object = Json::object();
+  for (const auto& [dtype, total] : totals) {
+    object[dtype] = {{"tensors", total.tensors}, {"bytes", total.bytes}};
+  }
+  return object;
+}
+
+void add_totals(std::string_view title, const Totals& totals, Text& text) {
+  std::vector<Text::Row> rows;
+  for (const auto& [dtype, total] : totals) {
+    rows.push_back({dtype, count_of(total.tensors, "tensor"), format_bytes(total.bytes)});
+  }
+  text.line(title);
+  text.table(rows);
+}
+
+Json summary_to_json(const CheckpointSummary& summary) {
+  return {{"shards", summary.shards},
+          {"metadata", summary.metadata},
+          {"tensors", totals_to_json(summary.tensors_by_dtype)},
+          {"dense_bytes", summary.dense_bytes},
+          {"stored_bytes", summary.stored_bytes},
+          {"compressed", summary.compressed_by_format},
+          {"declared_format",
+           summary.declared_format.empty() ? Json() : Json(summary.declared_format)}};
+}
+
+Text summary_to_text(const CheckpointSummary& summary) {
+  Text text;
+  text.line(fmt::format("safetensors checkpoint of {} in {}", format_bytes(summary.stored_bytes),
+                        count_of(summary.shards.size(), "file")));
+  for (const auto& [format, count] : summary.compressed_by_format) {
+    text.line(fmt::format("Stored as {}: {}", format, count_of(count, "tensor")));
+  }
+  if (!summary.declared_format.empty()) {
+    text.line("Sparsity config: " + summary.declared_format);
+  }
+  add_totals(summary.compressed_by_format.empty() ? "Tensors:" : "Tensors, once decompressed:",
+             summary.tensors_by_dtype, text);
+  return text;
+}
+
 Json summary_to_json(const ModelSummary& summary) {
   Json document = {{"graph", summary.graph_name},
                    {"producer", summary.producer},
@@ -48,13 +93,10 @@ Json summary_to_json(const ModelSummary& summary) {
                    {"data_files", summary.data_files},
                    {"nodes", summary.node_count},
                    {"operators", summary.operator_counts},
-                   {"constants", Json::object()},
+                   {"constants", totals_to_json(summary.constants_by_dtype)},
                    {"stripped", summary.stripped_count}};
   for (const Opset& opset : summary.opsets) {
     document["opsets"][domain_name(opset)] = opset.version;
-  }
-  for (const auto& [dtype, total] : summary.constants_by_dtype) {
-    document["constants"][dtype] = {{"tensors", total.tensors}, {"bytes", total.bytes}};
   }
   return document;
 }
@@ -94,14 +136,10 @@ Text summary_to_text(const ModelSummary& summary, size_t row_limit) {
                         functions == 0 ? "" : ", with " + count_of(functions, "local function")));
   text.table(rows);
 
-  rows.clear();
-  for (const auto& [dtype, total] : summary.constants_by_dtype) {
-    rows.push_back({dtype, count_of(total.tensors, "tensor"), format_bytes(total.bytes)});
-  }
-  text.line(summary.stripped_count == 0
-                ? "Constants:"
-                : fmt::format("Constants, {} of them stripped:", summary.stripped_count));
-  text.table(rows);
+  add_totals(summary.stripped_count == 0
+                 ? "Constants:"
+                 : fmt::format("Constants, {} of them stripped:", summary.stripped_count),
+             summary.constants_by_dtype, text);
 
   rows.clear();
   for (const std::string& file : summary.data_files) {
@@ -170,6 +208,10 @@ class InspectCommand final : public ReadingCommand {
     const InspectOptions options = {.layers = shows("layers") || shows("attrs"),
                                     .attributes = shows("attrs"),
                                     .weights = shows("weights")};
+    if (input_is_checkpoint()) {
+      inspect_checkpoint(options);
+      return;
+    }
     const ModelSummary summary = inspect(load(), options);
     Json document = summary_to_json(summary);
     Text text = summary_to_text(summary, console().row_limit());
@@ -183,6 +225,20 @@ class InspectCommand final : public ReadingCommand {
   }
 
  private:
+  void inspect_checkpoint(const InspectOptions& options) const {
+    if (options.layers) {
+      throw Error(ErrorCode::InvalidArgument, "a checkpoint has no layers; use --show weights");
+    }
+    const DenseView view = open_dense(input());
+    const CheckpointSummary summary = inspect(view, options);
+    Json document = summary_to_json(summary);
+    Text text = summary_to_text(summary);
+    if (options.weights) {
+      add_weights(summary.weights, document, text);
+    }
+    console().report(std::move(document), text, view.warnings);
+  }
+
   bool shows(std::string_view part) const { return std::ranges::find(show_, part) != show_.end(); }
 
   std::vector<std::string> show_;

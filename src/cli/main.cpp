@@ -17,7 +17,8 @@ CommandList make_commands(Console& console) {
   CommandList commands;
   for (const auto make :
        {make_inspect_command, make_check_command, make_convert_command, make_sparsity_command,
-        make_prune_command, make_strip_command, make_reconstruct_command}) {
+        make_prune_command, make_strip_command, make_reconstruct_command, make_compress_command,
+        make_decompress_command}) {
     commands.push_back(make(console));
   }
   return commands;

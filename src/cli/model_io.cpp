@@ -10,6 +10,48 @@
 
 namespace graftwork::cli {
 
+namespace {
+
+Error not_for_checkpoints() {
+  return {ErrorCode::InvalidArgument, "the flags for external data apply only to ONNX models"};
+}
+
+void require_output(const std::string& output) {
+  if (output.empty()) {
+    throw Error(ErrorCode::InvalidArgument, "--output is empty");
+  }
+}
+
+}  // namespace
+
+void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
+                        const Planner& planner) {
+  require_output(output);
+  const DenseView view = open_dense(input);
+  Report report = {.document = {{"input", input}}};
+  const CheckpointPlan plan = planner(view, report);
+  const CheckpointOutput saved = run_plan(view, plan, output, console.execution());
+  report.document["output"] = {{"path", saved.path.string()}, {"bytes", saved.file_bytes}};
+  report.text.line(fmt::format("Wrote {} ({})", output, format_bytes(saved.file_bytes)));
+  console.report(std::move(report.document), report.text,
+                 concatenated(std::move(report.warnings), saved.warnings));
+}
+
+bool ReadingCommand::input_is_checkpoint() const {
+  const bool found = is_checkpoint(input_);
+  if (found && (ignore_external_data_ || !external_data_dir_.empty())) {
+    throw not_for_checkpoints();
+  }
+  return found;
+}
+
+void WritingCommand::run_on_checkpoint(const Planner& planner) const {
+  if (save_options().layout != DataLayout::Auto) {
+    throw not_for_checkpoints();
+  }
+  run_checkpoint_job(input(), output_, console(), planner);
+}
+
 std::vector<Argument> ReadingCommand::arguments() {
   return {{"MODEL", "", "The model to read", &input_, /*required=*/true},
           {"--external-data-dir,--load-external-data,--ext", "DIR",
@@ -38,9 +80,7 @@ std::vector<Argument> WritingCommand::arguments() {
 }
 
 SaveOptions WritingCommand::save_options() const {
-  if (output_.empty()) {
-    throw Error(ErrorCode::InvalidArgument, "--output is empty");
-  }
+  require_output(output_);
   if (inline_ && (data_path_ || !threshold_.empty())) {
     throw Error(ErrorCode::InvalidArgument, "--inline rules out the flags for external data");
   }
@@ -65,9 +105,9 @@ void WritingCommand::run() {
   const SaveOptions options = save_options();
   [[maybe_unused]] const std::future<void> operators = std::async(load_standard_operators);
   Model model = load();
-  Json document = {{"input", input()}};
-  Text text;
-  std::vector<std::string> warnings = change(model, document, text);
+  Report report = {.document = {{"input", input()}}};
+  auto& [document, text, warnings] = report;
+  change(model, report);
   const SaveReport saved = save_onnx(model, output_, options);
 
   document["output"] = {{"path", saved.model_path.string()}, {"bytes", saved.model_bytes}};

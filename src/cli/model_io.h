@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,9 +10,23 @@
 #include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/load.h"
 #include "graftwork/formats/onnx/save.h"
+#include "graftwork/sparse/job.h"
 #include "graftwork/weights/analysis.h"
 
 namespace graftwork::cli {
+
+/// What a command that writes something has to say.
+struct Report {
+  Json document;
+  Text text;
+  std::vector<std::string> warnings;
+};
+
+/// Plans a job on a checkpoint, and fills in its part of the report.
+using Planner = std::function<CheckpointPlan(const DenseView&, Report&)>;
+
+void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
+                        const Planner& planner);
 
 /// A command that reads one model.
 class ReadingCommand : public Command {
@@ -23,6 +39,9 @@ class ReadingCommand : public Command {
   Console& console() const { return *console_; }
   const std::string& input() const { return input_; }
   Model load() const;
+
+  /// Throws if it is, and flags for ONNX's external data were given.
+  bool input_is_checkpoint() const;
 
  private:
   Console* console_;
@@ -37,11 +56,14 @@ class WritingCommand : public ReadingCommand {
   using ReadingCommand::ReadingCommand;
 
   std::vector<Argument> arguments() override;
-  void run() final;
+  void run() override;
+
+ protected:
+  void run_on_checkpoint(const Planner& planner) const;
 
  private:
-  /// Edits the model and fills in its part of the report. Returns warnings.
-  virtual std::vector<std::string> change(Model& model, Json& document, Text& text) = 0;
+  /// Edits the model and fills in its part of the report.
+  virtual void change(Model& model, Report& output) = 0;
   SaveOptions save_options() const;
 
   std::string output_;

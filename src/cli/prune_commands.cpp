@@ -3,8 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/model_io.h"
-#include "graftwork/weights/prune.h"
-#include "graftwork/weights/sparsity.h"
+#include "graftwork/weights/checkpoint.h"
 
 namespace graftwork::cli {
 namespace {
@@ -35,9 +34,25 @@ class PruneCommand final : public WritingCommand {
                          {"--exclude", "PATTERN", "Leave these weights alone", &options_.exclude}});
   }
 
+  void run() override {
+    if (!input_is_checkpoint()) {
+      WritingCommand::run();
+      return;
+    }
+    run_on_checkpoint([this](const DenseView& input, Report& output) {
+      PrunePlan planned = plan_prune(input, options_);
+      add_to_output(planned.report, output);
+      return std::move(planned.plan);
+    });
+  }
+
  private:
-  std::vector<std::string> change(Model& model, Json& document, Text& text) override {
-    const PruneReport report = prune(model, options_);
+  void change(Model& model, Report& output) override {
+    add_to_output(prune(model, options_), output);
+  }
+
+  void add_to_output(const PruneReport& report, Report& output) const {
+    auto& [document, text, warnings] = output;
     document["pruned"] = Json::array();
     std::vector<Text::Row> rows;
     for (const PruneReport::Pruned& pruned : report.pruned) {
@@ -67,7 +82,7 @@ class PruneCommand final : public WritingCommand {
       document["note"] = kAccuracyWarning;
       text.line(kAccuracyWarning);
     }
-    return report.warnings;
+    warnings = report.warnings;
   }
 
   PruneOptions options_;
@@ -89,7 +104,10 @@ class SparsityCommand final : public ReadingCommand {
   }
 
   void run() override {
-    const SparsityReport report = measure_sparsity(load(), {.execution = console().execution()});
+    const SparsityOptions options = {.execution = console().execution()};
+    const SparsityReport report = input_is_checkpoint()
+                                      ? measure_sparsity(open_dense(input()), options)
+                                      : measure_sparsity(load(), options);
     Json document = {{"input", input()}, {"weights", Json::array()}};
     std::vector<Text::Row> rows = {{"weight", "type", "zeros", "2:4"}};
     uint64_t sparse = 0;

@@ -48,7 +48,8 @@ class StripCommand final : public WritingCommand {
   }
 
  private:
-  std::vector<std::string> change(Model& model, Json& document, Text& text) override {
+  void change(Model& model, Report& output) override {
+    auto& [document, text, warnings] = output;
     StripOptions options = {.execution = console().execution()};
     if (!exclude_list_.empty()) {
       options.exclude = read_name_list(exclude_list_);
@@ -75,7 +76,7 @@ class StripCommand final : public WritingCommand {
                           count_of(report.remaining.size(), "tensor"),
                           rows.empty() ? "" : "; the largest:"));
     text.table(rows, console().row_limit());
-    return report.warnings;
+    warnings = report.warnings;
   }
 
   std::string exclude_list_;
@@ -99,12 +100,13 @@ class ReconstructCommand final : public WritingCommand {
   }
 
  private:
-  std::vector<std::string> change(Model& model, Json& document, Text& text) override {
+  void change(Model& model, Report& output) override {
+    auto& [document, text, warnings] = output;
     const ReconstructReport report = reconstruct(model, options_);
     document["seed"] = options_.seed;
     document["reconstructed"] =
         report_weights("Reconstructed", report.filled, console().is_verbose(), text);
-    return report.warnings;
+    warnings = report.warnings;
   }
 
   ReconstructOptions options_;

@@ -1,1 +1,2 @@
-graftwork_add_layer(formats BELOW graph USES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+graftwork_add_layer(formats BELOW graph USES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
+                                             nlohmann_json::nlohmann_json)

@@ -55,7 +55,8 @@ bool is_text(std::string_view head) {
 
 /// An 8-byte header length, far below 2^40, and then a JSON object.
 bool is_safetensors(std::string_view head) {
-  return head.size() > 8 && head.substr(5, 4) == "\0\0\0{"sv;
+  const size_t start = head.find_first_not_of(" \t\r\n", 8);
+  return start != std::string_view::npos && head[start] == '{' && head.substr(5, 3) == "\0\0\0"sv;
 }
 
 void refuse_accidents(std::string_view head, std::span<const Accident> accidents,

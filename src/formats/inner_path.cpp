@@ -35,16 +35,11 @@ fs::path checked_inner_path(std::string_view text) {
   return path;
 }
 
-bool leads_into(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = real_path_of(path).lexically_relative(real_path_of(folder));
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 fs::path resolve_inner_path(std::string_view inner_path, const fs::path& folder,
                             const fs::path& anchor) {
   fs::path path = folder / checked_inner_path(inner_path);
   if (leads_into(path, folder) || leads_to_cache_blob(path, folder) ||
-      leads_into(path, real_path_of(anchor).parent_path())) {
+      (!anchor.empty() && leads_into(path, real_path_of(anchor).parent_path()))) {
     return path;
   }
   throw Error(ErrorCode::InvalidInput,

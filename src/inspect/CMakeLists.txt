@@ -1,1 +1,1 @@
-graftwork_add_layer(inspect BELOW formats)
+graftwork_add_layer(inspect BELOW sparse)

@@ -61,6 +61,9 @@ constexpr std::array<Traits, 27> kTraits = {{
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Traits traits_of(DType dtype) {
+  if (dtype == DType::Float6E2M3 || dtype == DType::Float6E3M2) {
+    return {dtype == DType::Float6E2M3 ? "float6_e2m3fn" : "float6_e3m2fn", Unknown, 6};
+  }
   const auto index = static_cast<size_t>(dtype);
   return index < kTraits.size() ? kTraits[index] : Traits{};
 }

@@ -32,14 +32,8 @@ class PagedSource : public ByteSource {
     const uint64_t end = offset + out.size();
     for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
       const uint64_t page_key = XXH3_64bits_withSeed(&page, sizeof(page), key_);
-      const uint64_t start = page * kPageBytes;
-      if (start >= offset && start + kPageBytes <= end) {
-        fill_page(page_key, out.subspan(start - offset, kPageBytes));
-      } else {
-        const Scratch whole(kPageBytes);
-        fill_page(page_key, whole.bytes());
-        copy_overlap(whole.bytes(), start, out, offset);
-      }
+      fill_overlap(page * kPageBytes, kPageBytes, out, offset,
+                   [&](Bytes bytes) { fill_page(page_key, bytes); });
     }
   }
 

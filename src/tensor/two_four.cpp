@@ -40,13 +40,15 @@ class PrunedSource final : public ByteSource {
       reader_.read(tile, dense.bytes());
       const uint64_t run_bytes = tile.run_length * width;
       const uint64_t start = tile.first * width;
-      if (tile.run_count == 1 && start >= offset && start + run_bytes <= end) {
-        kernels::prune_two_four(reader_.format(), tile.stride, dense.bytes(),
-                                out.subspan(start - offset, run_bytes));
+      const auto prune_into = [&](Bytes pruned) {
+        kernels::prune_two_four(reader_.format(), tile.stride, dense.bytes(), pruned);
+      };
+      if (tile.run_count == 1) {
+        fill_overlap(start, run_bytes, out, offset, prune_into);
         return;
       }
       const Scratch pruned(dense.bytes().size());
-      kernels::prune_two_four(reader_.format(), tile.stride, dense.bytes(), pruned.bytes());
+      prune_into(pruned.bytes());
       for (uint64_t run = 0; run < tile.run_count; ++run) {
         copy_overlap(pruned.bytes().subspan(run * run_bytes, run_bytes),
                      start + run * reader_.stride() * width, out, offset);
@@ -119,8 +121,7 @@ std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, Scan
                                      const Execution& execution) {
   std::vector<TileReader> readers;
   std::vector<Tally> tallies(requests.size());
-  std::vector<uint64_t> tile_ends;  // Tiles are numbered through all the tensors.
-  uint64_t tile_total = 0;
+  std::vector<uint64_t> tile_counts;
   uint64_t byte_total = 0;
   for (const ScanRequest& request : requests) {
     Tally& tally = tallies[readers.size()];
@@ -129,19 +130,15 @@ std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, Scan
     if (depth == ScanDepth::PatternOnly && !tally.dense) {
       scan_tile(reader, reader.first_groups(), depth, tally);
     }
-    if (depth == ScanDepth::CountZeros || !tally.dense) {
-      tile_total += reader.tile_count();
-      byte_total += request.tensor.element_count() * reader.format().bytes;
-    }
-    tile_ends.push_back(tile_total);
+    const bool is_settled = depth == ScanDepth::PatternOnly && tally.dense;
+    tile_counts.push_back(is_settled ? 0 : reader.tile_count());
+    byte_total += is_settled ? 0 : request.tensor.element_count() * reader.format().bytes;
   }
 
   ProgressMeter meter(execution, "scanning", byte_total);
-  parallel_for(tile_total, execution, [&](uint64_t number) {
-    const auto index =
-        static_cast<size_t>(std::ranges::upper_bound(tile_ends, number) - tile_ends.begin());
+  parallel_for_each_part(tile_counts, execution, [&](size_t index, uint64_t number) {
     const TileReader& reader = readers[index];
-    const Tile tile = reader.tile_at(number - (index == 0 ? 0 : tile_ends[index - 1]));
+    const Tile tile = reader.tile_at(number);
     if (depth == ScanDepth::CountZeros || !tallies[index].dense) {
       scan_tile(reader, tile, depth, tallies[index]);
     }
@@ -154,6 +151,13 @@ std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, Scan
     results.push_back({.zeros = tally.zeros, .is_two_four = !tally.dense});
   }
   return results;
+}
+
+bool is_all_zeros(const Tensor& tensor) {
+  const ScanRequest request = {.tensor = tensor};
+  return element_format_of(tensor.dtype()) &&
+         scan_tensors({&request, 1}, ScanDepth::CountZeros, {.threads = 1}).front().zeros ==
+             tensor.element_count();
 }
 
 }  // namespace graftwork

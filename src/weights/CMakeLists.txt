@@ -1,1 +1,1 @@
-graftwork_add_layer(weights BELOW formats)
+graftwork_add_layer(weights BELOW sparse)

@@ -112,9 +112,11 @@ std::string_view name_of(Role role) {
 }
 
 std::string_view name_of(Obstacle obstacle) {
-  constexpr std::array<std::string_view, 10> kNames = {
-      "embedding_table", "conflicting_axes", "unknown_axis", "axis_length",   "zero_point",
-      "other_use",       "not_a_matrix",     "dtype",        "varying_scale", "none"};
+  constexpr std::array<std::string_view, 11> kNames = {
+      "embedding_table", "output_head",  "conflicting_axes",
+      "unknown_axis",    "axis_length",  "zero_point",
+      "other_use",       "not_a_matrix", "dtype",
+      "varying_scale",   "none"};
   return kNames.at(static_cast<size_t>(obstacle));
 }
 

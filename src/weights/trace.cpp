@@ -9,6 +9,7 @@
 
 #include "graftwork/tensor/two_four.h"
 #include "weights/products.h"
+#include "weights/reports.h"
 #include "weights/view.h"
 
 namespace graftwork::weights {
@@ -42,13 +43,6 @@ std::optional<Tensor> constant_input(const Step& step, std::optional<size_t> slo
     return std::nullopt;
   }
   return constant->tensor;
-}
-
-bool is_all_zeros(const Tensor& tensor) {
-  const ScanRequest request = {.tensor = tensor};
-  return element_format_of(tensor.dtype()) &&
-         scan_tensors({&request, 1}, ScanDepth::CountZeros, {.threads = 1}).front().zeros ==
-             tensor.element_count();
 }
 
 /// From input 1, or from the attribute that older opsets have instead.
@@ -191,8 +185,7 @@ class Tracer {
     info_->fan_in = std::max(info_->fan_in, sum->fan_in);
     const View::Run run = path.view.innermost_run(sum->axis);
     if (sum->length % 4 != 0) {
-      note(Obstacle::AxisLength,
-           fmt::format("its reduction length, {}, is not a multiple of 4", sum->length));
+      note(Obstacle::AxisLength, describe_axis_length(sum->length));
       return;
     }
     if (run.size % 4 != 0) {
@@ -223,7 +216,7 @@ class Tracer {
       note(Obstacle::OtherUse, "it holds fixed values, not learned ones");
     }
     if (!has_sparse_hardware(dtype)) {
-      note(Obstacle::DType, fmt::format("sparse kernels do not take {}", name_of(dtype)));
+      note(Obstacle::DType, describe_dense_only(dtype));
     }
     note(Obstacle::None, "");
     std::tie(info_->obstacle, info_->reason) = *obstacles_.begin();

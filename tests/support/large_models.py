@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper
+from safetensors.numpy import save_file
+
+
+def random_pool() -> NDArray[np.float64]:
+    """Tensors are windows on one pool, since drawing a billion numbers takes too long."""
+    return np.random.default_rng(0).normal(0, 0.02, 1 << 22)
 
 
 class DecoderWriter:
@@ -17,8 +26,7 @@ class DecoderWriter:
         self.transposed = transposed
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[TensorProto] = []
-        # Tensors are windows on one pool, since drawing a billion numbers takes too long.
-        self.pool = np.random.default_rng(0).normal(0, 0.02, 1 << 22).astype(np.float16)
+        self.pool = random_pool().astype(np.float16)
         data_path.write_bytes(b"")
 
     def weight(self, name: str, shape: list[int]) -> str:
@@ -78,3 +86,41 @@ def write_decoder(
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     path.write_bytes(model.SerializeToString())
     return path
+
+
+def llama_shapes(layers: int, vocabulary: int, width: int) -> dict[str, list[int]]:
+    hidden, narrow = width * 11 // 4, width // 8
+    layer = {
+        "input_layernorm": [width],
+        "self_attn.q_proj": [width, width],
+        "self_attn.k_proj": [narrow, width],
+        "self_attn.v_proj": [narrow, width],
+        "self_attn.o_proj": [width, width],
+        "mlp.gate_proj": [hidden, width],
+        "mlp.up_proj": [hidden, width],
+        "mlp.down_proj": [width, hidden],
+    }
+    shapes = {"model.embed_tokens.weight": [vocabulary, width]}
+    for index in range(layers):
+        shapes.update({f"model.layers.{index}.{name}.weight": layer[name] for name in layer})
+    return {**shapes, "lm_head.weight": [vocabulary, width]}
+
+
+def write_checkpoint(
+    folder: Path, layers: int, vocabulary: int, shards: int, width: int = 2048
+) -> None:
+    """A dense Llama-shaped checkpoint in bfloat16. It holds one shard in memory."""
+    pool = random_pool().astype(ml_dtypes.bfloat16)
+    shapes = llama_shapes(layers, vocabulary, width)
+    folder.mkdir()
+    weight_map: dict[str, str] = {}
+    for number, names in enumerate(np.array_split(list(shapes), shards), 1):
+        file = (
+            f"model-{number:05}-of-{shards:05}.safetensors" if shards > 1 else "model.safetensors"
+        )
+        tensors = {str(name): np.resize(pool[n:], shapes[name]) for n, name in enumerate(names)}
+        save_file(tensors, folder / file, {"format": "pt"})
+        weight_map.update(dict.fromkeys(tensors, file))
+    if shards > 1:
+        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    (folder / "config.json").write_text('{"model_type": "llama"}')

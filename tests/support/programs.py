@@ -41,6 +41,18 @@ def refusal(*arguments: object, status: int = 1, **options: Any) -> str:
     return result.stderr
 
 
+def with_faults(**settings: object) -> dict[str, str]:
+    """An environment in which the program meets the faults of tests/tools/faults.cpp."""
+    faults = {f"FAULT_{name.upper()}": str(value) for name, value in settings.items()}
+    preload = str(BUILD / "lib" / "libfaults.so")
+    return {
+        **os.environ,
+        **faults,
+        "LD_PRELOAD": preload,
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
+
+
 def polygraphy(*arguments: object) -> str:
     command = [*POLYGRAPHY, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)

@@ -91,6 +91,11 @@ int rename(const char* from, const char* to) noexcept {
   return static_cast<int>(forward("rename", from, to));
 }
 
+int renameat2(int from_folder, const char* from, int to_folder, const char* to,
+              unsigned flags) noexcept {
+  return static_cast<int>(forward("renameat2", from_folder, from, to_folder, to, flags));
+}
+
 int link(const char* from, const char* to) noexcept {
   return refuse_on_plain_fs() ? -1 : static_cast<int>(forward("link", from, to));
 }

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -38,6 +39,24 @@ inline std::string random_bytes(std::mt19937& random, size_t size, bool awkward)
 inline std::string all_bytes(const Tensor& tensor) {
   return tensor.source()->read_string(0, tensor.byte_size());
 }
+
+/// A path under which a test may make files. They are removed with it.
+class TemporaryFolder {
+ public:
+  TemporaryFolder() = default;
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_ =
+      std::filesystem::temp_directory_path() / ("graftwork-test-" + std::to_string(getpid()));
+};
 
 /// The message of the `Error` that `action` throws; empty if it throws none.
 inline std::string error_of(const std::function<void()>& action) {

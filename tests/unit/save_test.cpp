@@ -1,7 +1,5 @@
 #include "graftwork/formats/onnx/save.h"
 
-#include <unistd.h>
-
 #include <atomic>
 
 #include "graftwork/formats/onnx/check.h"
@@ -42,11 +40,10 @@ Model linear_model(const Tensor& weight) {
 
 class Save : public testing::Test {
  protected:
-  void TearDown() override { fs::remove_all(folder_); }
-  const fs::path& folder() const { return folder_; }
+  const fs::path& folder() const { return folder_.path(); }
 
  private:
-  fs::path folder_ = fs::temp_directory_path() / ("graftwork-test-" + std::to_string(getpid()));
+  TemporaryFolder folder_;
 };
 
 TEST(Laziness, PassesOnATerabyteReadAlmostNothing) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <span>
 #include <string_view>
 
 namespace graftwork {
@@ -26,6 +27,10 @@ struct Execution {
 /// its helpers. The first exception stops tasks from starting and is rethrown.
 void parallel_for(uint64_t count, const Execution& execution,
                   const std::function<void(uint64_t)>& task);
+
+/// `parallel_for` over the parts of several items, calling `task(item, part)`.
+void parallel_for_each_part(std::span<const uint64_t> part_counts, const Execution& execution,
+                            const std::function<void(size_t, uint64_t)>& task);
 
 /// Adds up the bytes that several threads have handled and reports them.
 class ProgressMeter {

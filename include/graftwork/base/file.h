@@ -32,6 +32,11 @@ class InputFile {
     Reopen,  ///< Each read opens it anew, for models with more files than a process may hold.
   };
 
+  /// `Open` for a model's first files. A process may often hold only 1024.
+  static Hold hold_for(size_t files_so_far) {
+    return files_so_far < 128 ? Hold::Open : Hold::Reopen;
+  }
+
   explicit InputFile(std::filesystem::path path, Hold hold = Hold::Open);
 
   const std::filesystem::path& path() const { return path_; }
@@ -67,6 +72,9 @@ std::filesystem::path folder_of(const std::filesystem::path& path);
 /// The absolute name of the directory entry that `path` denotes: links are followed in its folders
 /// but not in its last part. Two paths with one entry are replaced by the same rename.
 std::filesystem::path directory_entry_of(const std::filesystem::path& path);
+
+/// Whether `path`, with its links followed, is in `folder` or below it.
+bool leads_into(const std::filesystem::path& path, const std::filesystem::path& folder);
 
 /// Whether renaming a file to `target` takes away the file that `existing` names.
 bool replaces(const std::filesystem::path& target, const std::filesystem::path& existing);

@@ -9,6 +9,12 @@ namespace graftwork::limits {
 /// Bytes of a model file that are not tensor data.
 inline constexpr uint64_t kSkeletonBytes = uint64_t{512} << 20;
 
+/// Bytes of a safetensors header: the format's own limit.
+inline constexpr uint64_t kSafetensorsHeaderBytes = 100'000'000;
+
+/// Objects and lists inside each other in JSON.
+inline constexpr size_t kJsonNesting = 100;
+
 /// Dimensions of one tensor.
 inline constexpr size_t kRank = 64;
 

@@ -30,7 +30,10 @@ class NameFilter {
   /// With no `include` patterns, every name is included. `exclude` wins.
   NameFilter(const std::vector<std::string>& include, const std::vector<std::string>& exclude);
 
-  bool selects(std::string_view name);
+  bool selects(std::string_view name) { return selects(name, name); }
+
+  /// For something with two names, either of which a pattern may match.
+  bool selects(std::string_view name, std::string_view alias);
 
   /// The patterns that matched no name given to `selects` so far.
   std::vector<std::string> unmatched_patterns() const;

@@ -43,4 +43,7 @@ enum class ScanDepth : uint8_t {
 std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, ScanDepth depth,
                                      const Execution& execution);
 
+/// False for a type that has no zero.
+bool is_all_zeros(const Tensor& tensor);
+
 }  // namespace graftwork

@@ -36,6 +36,7 @@ std::string_view name_of(Role role);
 /// Why `prune` leaves a weight alone. With several, it goes by the first of them here.
 enum class Obstacle : uint8_t {
   EmbeddingTable,
+  OutputHead,  ///< Only in a checkpoint.
   ConflictingAxes,
   UnknownAxis,
   AxisLength,

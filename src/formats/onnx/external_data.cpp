@@ -14,9 +14,6 @@ namespace graftwork::onnx_io {
 namespace fs = std::filesystem;
 namespace {
 
-// Some exporters write a file for each tensor, and a process may often hold only 1024.
-constexpr size_t kMostFilesHeldOpen = 128;
-
 bool file_exists(const fs::path& path) {
   std::error_code failure;
   return fs::exists(path, failure) || failure;  // Opening it will tell what else is wrong.
@@ -53,8 +50,7 @@ fs::path ExternalData::find(const std::string& location) const {
 const SourcePtr& ExternalData::open_file(const std::string& location) {
   SourcePtr& source = files_[location];
   if (!source) {
-    const auto hold =
-        files_.size() <= kMostFilesHeldOpen ? InputFile::Hold::Open : InputFile::Hold::Reopen;
+    const InputFile::Hold hold = InputFile::hold_for(origin_->data_files.size());
     origin_->data_files.push_back(std::make_shared<InputFile>(find(location), hold));
     origin_->data_paths.push_back(origin_->data_files.back()->path());
     source = file_source(origin_->data_files.back());

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "graftwork/formats/safetensors/config.h"
+#include "graftwork/formats/safetensors/file.h"
+
+namespace graftwork {
+
+inline constexpr std::string_view kConfigName = "config.json";
+
+/// One safetensors file, or a Hugging Face folder of them. The tensors are lazy.
+struct Checkpoint {
+  struct Shard {
+    std::string name;  ///< Relative to the folder.
+    std::shared_ptr<const InputFile> file;
+    std::optional<TextMap> metadata;
+    std::vector<std::string> tensor_names;
+  };
+
+  struct Index {
+    std::string name;
+    std::string text;
+  };
+
+  std::filesystem::path path;
+  bool is_folder = false;
+  TensorMap tensors;
+  std::vector<Shard> shards;
+  std::optional<Index> index;
+  std::optional<ModelConfig> config;
+};
+
+/// Whether `path` is a folder or a safetensors file, and so not an ONNX model. Throws if it is
+/// plainly neither.
+bool is_checkpoint(const std::filesystem::path& path);
+
+/// Reads the headers, the index and the config, and checks them against each other.
+Checkpoint load_checkpoint(const std::filesystem::path& path);
+
+/// The folder's files besides its shards, index and config, relative to it and sorted. `.git` and
+/// `.cache` describe the old files, and are left out.
+std::vector<std::filesystem::path> other_files(const Checkpoint& checkpoint);
+
+/// The shards and index of the checkpoint in `folder`, relative to it; none if it has none. It does
+/// not throw on a checkpoint that is damaged.
+std::set<std::filesystem::path> checkpoint_files_in(const std::filesystem::path& folder);
+
+/// `index_text` with a new map from tensors to shards and a new total size.
+std::string rebuild_index(const std::string& index_text, const TextMap& shard_of_tensor,
+                          uint64_t total_bytes);
+
+}  // namespace graftwork

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graftwork/sparse/job.h"
+
+namespace graftwork {
+
+inline constexpr std::string_view kAutoFormat = "auto";
+
+struct CompressOptions {
+  std::string format = std::string(kAutoFormat);  ///< Or "dense", or a `SparseFormat`'s name.
+
+  /// Patterns for module names, as `NamePattern` reads them. Each target must fit the format. With
+  /// none, the `.weight` matrices that fit it and get smaller are taken.
+  std::vector<std::string> targets;
+  std::vector<std::string> ignore;
+
+  Execution execution;
+};
+
+struct CompressReport {
+  struct LeftDense {
+    std::string name;
+    std::string reason;
+  };
+
+  std::string format;
+  std::vector<CompressedTensor> compressed;
+  std::vector<LeftDense> left_dense;
+  std::vector<std::string> warnings;
+};
+
+struct CompressPlan {
+  CheckpointPlan plan;
+  CompressReport report;
+};
+
+/// Reads each candidate once, and settles the format and the tensors. It never prunes.
+CompressPlan plan_compress(const DenseView& input, const CompressOptions& options = {});
+
+struct CompressedTensors {
+  TensorMap tensors;  ///< Lazy views of the dense ones.
+  CompressReport report;
+};
+
+CompressedTensors compress_tensors(const TensorMap& dense, const CompressOptions& options = {});
+
+}  // namespace graftwork

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graftwork/formats/safetensors/checkpoint.h"
+#include "graftwork/sparse/format.h"
+
+namespace graftwork {
+
+/// A tensor that is stored in a sparse format.
+struct CompressedTensor {
+  std::string name;  ///< Of the dense tensor.
+  std::string format;
+  uint64_t dense_bytes = 0;
+  uint64_t stored_bytes = 0;
+};
+
+/// A checkpoint as it would be if it were not compressed. Nothing is decoded until it is read, so
+/// a loop over `checkpoint.tensors` streams one tensor at a time.
+struct DenseView {
+  /// Each dense tensor is in the shard that holds its values. The config has no sparsity in it.
+  Checkpoint checkpoint;
+
+  std::vector<CompressedTensor> compressed;
+  std::string declared_format;  ///< The one that the stored config names, if any.
+  uint64_t stored_bytes = 0;    ///< Of all tensors.
+  std::vector<std::string> warnings;
+};
+
+/// Finds the compressed modules by their tensors' names, whatever the config says. Throws on a
+/// module that lacks a part, or whose parts do not fit its shape.
+DenseView dense_view_of(Checkpoint stored);
+
+inline DenseView open_dense(const std::filesystem::path& path) {
+  return dense_view_of(load_checkpoint(path));
+}
+
+/// The lazy dense tensors for a map of tensors, some of which may be parts of compressed ones.
+TensorMap decompress_tensors(const TensorMap& stored);
+
+/// Reads every mask and checks its count, and that the config declares the format in use.
+void check_checkpoint(const DenseView& view, const Execution& execution = {});
+
+uint64_t total_bytes(const TensorMap& tensors);
+
+}  // namespace graftwork

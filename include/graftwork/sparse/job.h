@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graftwork/base/output_folder.h"
+#include "graftwork/sparse/dense_view.h"
+
+// A job on a checkpoint is a plan, one independent step for each shard, and a commit. The plan and
+// the steps' results are plain data, so the steps can run on other machines that share the storage:
+// each opens the input with `open_dense` and calls `write_shard`, as often as need be.
+namespace graftwork {
+
+/// What becomes of one dense tensor. It is copied unless one of these is set.
+struct TensorAction {
+  bool skip = false;
+  uint64_t prune_stride = 0;
+  std::string format;       ///< Compress it so.
+  SparsityProfile profile;  ///< For `format`.
+};
+
+struct CheckpointPlan {
+  std::map<std::string, TensorAction> actions;  ///< By the dense tensor's name.
+  std::optional<std::string> config;            ///< The text of the new config.json.
+};
+
+/// A plan that copies every dense tensor, and the config without its sparsity.
+CheckpointPlan copying_plan(const DenseView& input);
+
+/// The lazy tensors that the plan makes of the dense ones.
+TensorMap apply_plan(const CheckpointPlan& plan, const TensorMap& dense);
+
+struct ShardResult {
+  std::string shard;
+  std::vector<std::string> tensor_names;
+  uint64_t tensor_bytes = 0;
+  uint64_t file_bytes = 0;  ///< 0 if no tensor was left for it, and it was not written.
+};
+
+/// Writes shard number `shard` into `folder`, whole or not at all.
+ShardResult write_shard(const DenseView& input, const CheckpointPlan& plan, size_t shard,
+                        const std::filesystem::path& folder, const Execution& execution = {});
+
+struct CheckpointOutput {
+  std::filesystem::path path;
+  uint64_t tensor_bytes = 0;
+  uint64_t file_bytes = 0;  ///< Of the safetensors files.
+  std::vector<std::string> warnings;
+};
+
+/// Once each shard is in `output.staging()`: adds the index, the config and the other files, and
+/// puts the folder in place.
+CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan& plan,
+                                   const std::vector<ShardResult>& results, OutputFolder& output,
+                                   const Execution& execution = {});
+
+/// The whole job on this machine. A file comes out as a file and a folder as a folder; `output`
+/// may be the input.
+CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
+                          const std::filesystem::path& output, const Execution& execution = {});
+
+}  // namespace graftwork

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "graftwork/sparse/job.h"
+#include "graftwork/weights/prune.h"
+#include "graftwork/weights/sparsity.h"
+
+// A checkpoint has no graph, so a tensor's role and axis are told from its name and shape.
+namespace graftwork {
+
+struct PrunePlan {
+  CheckpointPlan plan;
+  PruneReport report;
+};
+
+/// Plans to make each `.weight` of rank 2 or more 2:4 along its input axis. Embeddings, norms and
+/// the output head are left alone, unless an `include` pattern matches nothing but such tensors.
+/// Patterns may match the tensor's name or its module's. The result is not compressed.
+PrunePlan plan_prune(const DenseView& input, const PruneOptions& options = {});
+
+SparsityReport measure_sparsity(const DenseView& input, const SparsityOptions& options = {});
+
+}  // namespace graftwork

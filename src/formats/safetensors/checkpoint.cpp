@@ -1,0 +1,221 @@
+#include "graftwork/formats/safetensors/checkpoint.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "formats/json.h"
+#include "graftwork/base/text.h"
+#include "graftwork/formats/detect.h"
+#include "graftwork/formats/inner_path.h"
+
+namespace graftwork {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::string_view kShardEnding = ".safetensors";
+constexpr std::string_view kIndexEnding = ".safetensors.index.json";
+constexpr std::string_view kUsualStem = "model";
+
+Error cannot_list(const fs::filesystem_error& error) {
+  return Error::from_errno(error.code().value(), "list the folder", error.path1());
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+/// The names in `folder` with that ending; only the usual name, if it is among them.
+std::vector<std::string> names_ending(const fs::path& folder, std::string_view ending) {
+  std::vector<std::string> names;
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      const std::string name = entry.path().filename().string();
+      if (name == fmt::format("{}{}", kUsualStem, ending)) {
+        return {name};
+      }
+      if (name.ends_with(ending) && !name.starts_with('.')) {
+        names.push_back(name);
+      }
+    }
+  } catch (const fs::filesystem_error& error) {
+    throw cannot_list(error);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+TextMap parse_weight_map(const std::string& index_text) {
+  const nlohmann::json index = parse_json_object(index_text);
+  const auto map = index.find("weight_map");
+  if (map == index.end() || !map->is_object() ||
+      !std::ranges::all_of(*map, &nlohmann::json::is_string)) {
+    throw Error(ErrorCode::InvalidInput, "has no \"weight_map\" from tensors to file names");
+  }
+  TextMap shard_of_tensor = map->get<TextMap>();
+  for (auto& [tensor, shard] : shard_of_tensor) {
+    shard = checked_inner_path(shard).string();
+  }
+  return shard_of_tensor;
+}
+
+void add_shard(Checkpoint& checkpoint, const std::string& name, const fs::path& path) {
+  Checkpoint::Shard shard = {
+      .name = name,
+      .file = std::make_shared<InputFile>(path, InputFile::hold_for(checkpoint.shards.size()))};
+  Safetensors content = read_safetensors(shard.file);
+  shard.metadata = std::move(content.metadata);
+  for (auto& [tensor_name, tensor] : content.tensors) {
+    if (!checkpoint.tensors.emplace(tensor_name, std::move(tensor)).second) {
+      throw Error(ErrorCode::InvalidInput, "is in another shard too", path,
+                  describe("tensor", tensor_name));
+    }
+    shard.tensor_names.push_back(tensor_name);
+  }
+  checkpoint.shards.push_back(std::move(shard));
+}
+
+void add_indexed_shards(Checkpoint& checkpoint, const std::string& index_name) {
+  const fs::path& folder = checkpoint.path;
+  const std::string text = read_text_file(resolve_inner_path(index_name, folder));
+  const TextMap shard_of_tensor = parse_weight_map(text);
+  checkpoint.index = {index_name, text};
+  std::map<std::string, std::vector<std::string>> listed;
+  for (const auto& [tensor, shard] : shard_of_tensor) {
+    listed[shard].push_back(tensor);
+  }
+
+  const std::string single = index_name.substr(0, index_name.rfind(".index.json"));
+  if (!listed.contains(single) && fs::exists(folder / single)) {
+    throw Error(
+        ErrorCode::InvalidInput,
+        fmt::format("does not list '{}', which is beside it; remove whichever is stale", single));
+  }
+  for (const auto& [shard, tensors] : listed) {
+    const fs::path path = resolve_inner_path(shard, folder);
+    if (!fs::exists(path)) {
+      throw Error(ErrorCode::NotFound,
+                  fmt::format("the shard '{}' is missing; download it again", shard));
+    }
+    add_shard(checkpoint, shard, path);
+    for (const std::string& tensor : tensors) {
+      if (!std::ranges::binary_search(checkpoint.shards.back().tensor_names, tensor)) {
+        throw Error(ErrorCode::InvalidInput, fmt::format("is not in its shard '{}'", shard), {},
+                    describe("tensor", tensor));
+      }
+    }
+  }
+}
+
+/// Names the file in whatever error `read` throws.
+template <typename Read>
+void reading(const fs::path& file, const Read& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    throw error.located(file);
+  } catch (const fs::filesystem_error& error) {
+    throw Error::from_errno(error.code().value(), "examine", error.path1());
+  }
+}
+
+void load_folder(Checkpoint& checkpoint) {
+  const fs::path& folder = checkpoint.path;
+  const std::vector<std::string> indices = names_ending(folder, kIndexEnding);
+  const std::vector<std::string> files = names_ending(folder, kShardEnding);
+  if (indices.size() == 1) {
+    reading(folder / indices.front(), [&] { add_indexed_shards(checkpoint, indices.front()); });
+  } else if (files.empty()) {
+    throw Error(ErrorCode::NotFound, "is a folder with no .safetensors file in it");
+  } else if (files.size() == 1 && files.front().find("-of-0") == std::string::npos) {
+    add_shard(checkpoint, files.front(), resolve_inner_path(files.front(), folder));
+  } else {
+    throw Error(ErrorCode::InvalidInput,
+                fmt::format("has files such as '{}' but not one index that lists them; restore "
+                            "model.safetensors.index.json, or name one file",
+                            files.front()));
+  }
+  const fs::path config = resolve_inner_path(kConfigName, folder);
+  reading(config, [&] {
+    if (fs::exists(config)) {
+      checkpoint.config.emplace(read_text_file(config));
+    }
+  });
+}
+
+}  // namespace
+
+bool is_checkpoint(const fs::path& path) {
+  return is_folder(path) || detect_format(InputFile(path)) == FileFormat::Safetensors;
+}
+
+Checkpoint load_checkpoint(const fs::path& path) {
+  Checkpoint checkpoint = {.path = path, .is_folder = is_folder(path)};
+  reading(path, [&] {
+    if (checkpoint.is_folder) {
+      load_folder(checkpoint);
+    } else {
+      add_shard(checkpoint, path.filename().string(), path);
+    }
+  });
+  return checkpoint;
+}
+
+std::vector<fs::path> other_files(const Checkpoint& checkpoint) {
+  std::set<fs::path> own = {kConfigName, checkpoint.index ? checkpoint.index->name : ""};
+  for (const Checkpoint::Shard& shard : checkpoint.shards) {
+    own.insert(shard.name);
+  }
+  std::vector<fs::path> others;
+  reading(checkpoint.path, [&] {
+    for (auto entry = fs::recursive_directory_iterator(checkpoint.path); entry != fs::end(entry);
+         ++entry) {
+      const fs::path relative = entry->path().lexically_relative(checkpoint.path);
+      if (relative == ".git" || relative == ".cache") {
+        entry.disable_recursion_pending();
+      } else if ((entry->is_symlink() || !entry->is_directory()) && !own.contains(relative)) {
+        resolve_inner_path(relative.string(), checkpoint.path);
+        others.push_back(relative);
+      }
+    }
+  });
+  std::ranges::sort(others);
+  return others;
+}
+
+std::set<fs::path> checkpoint_files_in(const fs::path& folder) {
+  std::set<fs::path> files;
+  const fs::path single = fmt::format("{}{}", kUsualStem, kShardEnding);
+  std::error_code ignored;
+  if (fs::exists(folder / single, ignored)) {
+    files.insert(single);
+  }
+  const std::vector<std::string> indices = names_ending(folder, kIndexEnding);
+  if (indices.size() != 1) {
+    return files;
+  }
+  files.insert(indices.front());
+  try {
+    for (const auto& [tensor, shard] : parse_weight_map(read_text_file(folder / indices.front()))) {
+      files.insert(shard);
+    }
+  } catch (const Error&) {
+    return files;  // Shards that a damaged index cannot name are not ours to drop.
+  }
+  return files;
+}
+
+std::string rebuild_index(const std::string& index_text, const TextMap& shard_of_tensor,
+                          uint64_t total_bytes) {
+  nlohmann::json index = parse_json_object(index_text);
+  if (!index["metadata"].is_object()) {
+    index["metadata"] = nlohmann::json::object();
+  }
+  index["metadata"]["total_size"] = total_bytes;
+  index["weight_map"] = shard_of_tensor;
+  return index.dump(2) + "\n";
+}
+
+}  // namespace graftwork

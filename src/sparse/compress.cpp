@@ -1,0 +1,217 @@
+#include "graftwork/sparse/compress.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "graftwork/base/name_filter.h"
+#include "sparse/names.h"
+#include "sparse/sparsity_config.h"
+
+namespace graftwork {
+namespace sparse {
+namespace {
+
+// transformers and vLLM load only the preferred format, so another must be clearly smaller to win.
+constexpr double kClearlySmaller = 0.95;
+
+struct Candidate {
+  std::string module;
+  Tensor tensor;
+  SparsityProfile profile;
+};
+
+/// What one format would make of the candidates.
+struct Outcome {
+  const SparseFormat* format = nullptr;
+  std::vector<Candidate*> taken;
+  CompressReport report;
+  uint64_t bytes = 0;  ///< Of all the candidates, compressed or not.
+};
+
+Error refusal(const std::string& name, const std::string& reason) {
+  return {ErrorCode::Unsupported, "cannot be compressed: " + reason, {}, describe("tensor", name)};
+}
+
+std::vector<Candidate> find_candidates(const TensorMap& tensors, const CompressOptions& options,
+                                       std::vector<std::string>& warnings) {
+  NameFilter filter(options.targets, options.ignore);
+  std::vector<Candidate> candidates;
+  for (const auto& [name, tensor] : tensors) {
+    const std::optional<std::string> module = module_of_weight(name);
+    if (!module || !filter.selects(*module, name)) {
+      continue;
+    }
+    // A pattern takes in norms and the like by accident; only an exact name asks for them.
+    const bool is_named =
+        std::ranges::any_of(options.targets, [&, &name = name](const std::string& target) {
+          return target == *module || target == name;
+        });
+    if (tensor.shape().size() != 2 && !is_named) {
+      continue;
+    }
+    if (can_be_profiled(tensor.dtype())) {
+      candidates.push_back({*module, tensor});
+    } else if (!options.targets.empty()) {
+      throw refusal(name, "no sparse format takes " + name_of(tensor.dtype()));
+    }
+  }
+  for (const std::string& pattern : filter.unmatched_patterns()) {
+    const std::string cause = fmt::format("'{}' matches no module with a .weight", pattern);
+    if (std::ranges::find(options.targets, pattern) != options.targets.end()) {
+      throw Error(ErrorCode::NotFound,
+                  "the target " + cause + "; use module names or re: patterns, not class names");
+    }
+    warnings.push_back(cause);
+  }
+  return candidates;
+}
+
+void add_profiles(std::vector<Candidate>& candidates, const Execution& execution) {
+  std::vector<Tensor> tensors;
+  for (const Candidate& candidate : candidates) {
+    tensors.push_back(candidate.tensor);
+  }
+  std::vector<SparsityProfile> profiles = profile_tensors(tensors, execution);
+  for (size_t index = 0; index < candidates.size(); ++index) {
+    candidates[index].profile = std::move(profiles[index]);
+  }
+}
+
+Outcome try_format(const SparseFormat& format, std::vector<Candidate>& candidates, bool are_named) {
+  Outcome outcome = {.format = &format, .report = {.format = std::string(format.name())}};
+  for (Candidate& candidate : candidates) {
+    const uint64_t dense_bytes = candidate.tensor.byte_size();
+    std::optional<std::string> reason = format.misfit(candidate.tensor, candidate.profile);
+    if (is_full_tensor_name(candidate.module)) {
+      reason = fmt::format("its parts would be read back as '{}'", candidate.module);
+    }
+    const uint64_t bytes =
+        reason ? 0 : total_bytes(format.encode(candidate.tensor, candidate.profile));
+    if (!reason && !are_named && bytes >= dense_bytes) {
+      reason = "it would not get smaller";
+    }
+    const std::string name = weight_of(candidate.module);
+    if (reason) {
+      outcome.report.left_dense.push_back({name, *reason});
+    } else {
+      outcome.taken.push_back(&candidate);
+      outcome.report.compressed.push_back({name, outcome.report.format, dense_bytes, bytes});
+    }
+    outcome.bytes += reason ? dense_bytes : bytes;
+  }
+  return outcome;
+}
+
+Outcome choose_format(std::vector<Candidate>& candidates, const CompressOptions& options) {
+  const bool are_named = !options.targets.empty();
+  std::optional<Outcome> best;
+  std::optional<CompressReport::LeftDense> obstacle;
+  for (const SparseFormat* const format : sparse_formats()) {
+    if (options.format != kAutoFormat && options.format != format->name()) {
+      continue;
+    }
+    Outcome outcome = try_format(*format, candidates, are_named);
+    if (are_named && !outcome.report.left_dense.empty()) {
+      obstacle = outcome.report.left_dense.front();
+    } else if (!best || best->taken.empty() ||
+               static_cast<double>(outcome.bytes) <
+                   kClearlySmaller * static_cast<double>(best->bytes)) {
+      best = std::move(outcome);
+    }
+  }
+  if (!best) {
+    const auto [name, reason] = obstacle.value_or(CompressReport::LeftDense());
+    throw refusal(name, reason);
+  }
+  return std::move(*best);
+}
+
+void require_free_names(const std::string& module, const TensorMap& tensors) {
+  for (const std::string& part : all_part_names()) {
+    if (const std::string name = fmt::format("{}.{}", module, part); tensors.contains(name)) {
+      throw refusal(
+          weight_of(module),
+          fmt::format("the name '{}' is taken; leave the module out with --ignore", name));
+    }
+  }
+}
+
+/// The zeros of the compressed tensors, as a share of all elements.
+double global_sparsity(const Outcome& outcome, const TensorMap& tensors) {
+  uint64_t zeros = 0;
+  uint64_t elements = 0;
+  for (const Candidate* const candidate : outcome.taken) {
+    zeros += candidate->tensor.element_count() - candidate->profile.nonzeros;
+  }
+  for (const auto& [name, tensor] : tensors) {
+    elements += tensor.element_count();
+  }
+  return elements == 0 ? 0 : static_cast<double>(zeros) / static_cast<double>(elements);
+}
+
+CompressPlan plan(const DenseView& input, const CompressOptions& options) {
+  const bool label_only = options.format == kDenseFormat;
+  if (!label_only && options.format != kAutoFormat &&
+      find_sparse_format(options.format) == nullptr) {
+    throw Error(ErrorCode::InvalidArgument, fmt::format("there is no format '{}'", options.format));
+  }
+  const TensorMap& tensors = input.checkpoint.tensors;
+  std::vector<std::string> warnings;
+  std::vector<Candidate> candidates = find_candidates(tensors, options, warnings);
+  add_profiles(candidates, options.execution);
+
+  // The dense label describes the modules that would have been compressed.
+  CompressOptions choice = options;
+  choice.format = label_only ? kAutoFormat : options.format;
+  Outcome outcome = choose_format(candidates, choice);
+  CompressPlan result = {copying_plan(input), std::move(outcome.report)};
+  SparsityConfig label = {.format = label_only ? options.format : result.report.format,
+                          .structure = std::string(outcome.format->structure()),
+                          .global_sparsity = global_sparsity(outcome, tensors)};
+  for (Candidate* const candidate : outcome.taken) {
+    label.targets.push_back(candidate->module);
+    if (!label_only) {
+      require_free_names(candidate->module, tensors);
+      result.plan.actions[weight_of(candidate->module)] = {
+          .format = label.format, .profile = std::move(candidate->profile)};
+    }
+  }
+  if (std::optional<ModelConfig> config = input.checkpoint.config;
+      config && (label_only || !outcome.taken.empty())) {
+    set_sparsity_config(*config, label);
+    result.plan.config = config->text();
+  }
+
+  if (label_only) {
+    result.report = {.format = options.format};
+  } else if (outcome.taken.empty()) {
+    result.report.format = kDenseFormat;
+    warnings.emplace_back("nothing was compressed; prune the checkpoint first");
+  } else if (input.checkpoint.config && outcome.format != sparse_formats().front()) {
+    warnings.push_back(
+        fmt::format("transformers cannot load {}; decompress it before loading", label.format));
+  }
+  result.report.warnings = std::move(warnings);
+  return result;
+}
+
+}  // namespace
+}  // namespace sparse
+
+CompressPlan plan_compress(const DenseView& input, const CompressOptions& options) {
+  try {
+    return sparse::plan(input, options);
+  } catch (const Error& error) {
+    throw error.located(input.checkpoint.path);
+  }
+}
+
+CompressedTensors compress_tensors(const TensorMap& dense, const CompressOptions& options) {
+  const DenseView view = dense_view_of({.tensors = dense});
+  CompressPlan planned = plan_compress(view, options);
+  return {apply_plan(planned.plan, view.checkpoint.tensors), std::move(planned.report)};
+}
+
+}  // namespace graftwork

@@ -1,0 +1,35 @@
+#include "graftwork/sparse/decompress.h"
+
+#include <fmt/format.h>
+
+#include "graftwork/base/name_filter.h"
+#include "sparse/names.h"
+
+namespace graftwork {
+
+DecompressPlan plan_decompress(const DenseView& input, const DecompressOptions& options) {
+  DecompressPlan result = {.plan = copying_plan(input)};
+  NameFilter filter({}, options.skip);
+  for (const auto& [name, tensor] : input.checkpoint.tensors) {
+    const std::string_view parameter =
+        sparse::is_full_tensor_name(name) ? name : last_component(name);
+    if (!filter.selects(name, parameter)) {
+      result.plan.actions[name].skip = true;
+      result.report.skipped.push_back(name);
+    }
+  }
+  for (const CompressedTensor& tensor : input.compressed) {
+    if (!result.plan.actions.contains(tensor.name)) {
+      result.report.decompressed.push_back(tensor);
+    }
+  }
+  for (const std::string& pattern : filter.unmatched_patterns()) {
+    result.report.warnings.push_back(fmt::format("the pattern '{}' matches no tensor", pattern));
+  }
+  if (input.compressed.empty()) {
+    result.report.warnings.emplace_back("no tensor is stored in a sparse format");
+  }
+  return result;
+}
+
+}  // namespace graftwork

@@ -1,0 +1,181 @@
+#include "graftwork/sparse/dense_view.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "sparse/names.h"
+#include "sparse/sparsity_config.h"
+
+namespace graftwork {
+namespace sparse {
+namespace {
+
+struct Module {
+  std::string prefix;
+  const SparseFormat* format = nullptr;
+  TensorMap parts;
+};
+
+/// The format with the most parts, all of which are there; null if there is none.
+const SparseFormat* format_with(const TensorMap& parts) {
+  const SparseFormat* best = nullptr;
+  for (const SparseFormat* const format : sparse_formats()) {
+    const std::vector<std::string> names = format->part_names();
+    const bool complete =
+        std::ranges::all_of(names, [&](const std::string& name) { return parts.contains(name); });
+    if (complete && (best == nullptr || names.size() > best->part_names().size())) {
+      best = format;
+    }
+  }
+  return best;
+}
+
+/// One tensor that happens to be called "shape" is the user's own. So are any beside a dense
+/// weight.
+bool is_broken_module(const std::string& prefix, const TensorMap& parts, const TensorMap& stored) {
+  const auto holds_values = [&](const SparseFormat* format) {
+    return parts.contains(format->part_names().front());
+  };
+  return !stored.contains(weight_of(prefix)) &&
+         (parts.size() > 1 || std::ranges::any_of(sparse_formats(), holds_values));
+}
+
+std::vector<Module> find_modules(const TensorMap& stored) {
+  const std::set<std::string> part_names = all_part_names();
+  std::map<std::string, TensorMap> candidates;
+  for (const auto& [name, tensor] : stored) {
+    const std::string part(last_component(name));
+    if (part != name && part_names.contains(part)) {
+      candidates[name.substr(0, name.size() - part.size() - 1)].emplace(part, tensor);
+    }
+  }
+  std::vector<Module> modules;
+  for (auto& [prefix, parts] : candidates) {
+    if (const SparseFormat* const format = format_with(parts)) {
+      modules.push_back({prefix, format, std::move(parts)});
+    } else if (is_broken_module(prefix, parts, stored)) {
+      throw Error(ErrorCode::InvalidInput,
+                  fmt::format("has only the parts {}; if the others are in another shard, name the "
+                              "folder",
+                              fmt::join(std::views::keys(parts), ", ")),
+                  {}, describe("module", prefix));
+    }
+  }
+  return modules;
+}
+
+/// The older generation compressed every tensor, also those not called weight or bias.
+bool is_wholly_old(const std::vector<Module>& modules, const TensorMap& stored) {
+  size_t parts = 0;
+  size_t full_names = 0;
+  for (const Module& module : modules) {
+    parts += module.parts.size();
+    full_names += is_full_tensor_name(module.prefix) ? 1 : 0;
+  }
+  return parts == stored.size() && 2 * full_names > modules.size();
+}
+
+void decode_modules(DenseView& view) {
+  Checkpoint& checkpoint = view.checkpoint;
+  std::map<std::string, Checkpoint::Shard*> shard_of;
+  for (Checkpoint::Shard& shard : checkpoint.shards) {
+    for (std::string& name : std::exchange(shard.tensor_names, {})) {
+      shard_of.emplace(std::move(name), &shard);
+    }
+  }
+  const std::vector<Module> modules = find_modules(checkpoint.tensors);
+  const bool wholly_old = is_wholly_old(modules, checkpoint.tensors);
+  for (const Module& module : modules) {
+    const bool is_old = wholly_old || is_full_tensor_name(module.prefix);
+    const std::string name = is_old ? module.prefix : weight_of(module.prefix);
+    Checkpoint::Shard* const shard = shard_of[module.prefix + "." + module.format->part_names()[0]];
+    const ModuleLocation location = {shard != nullptr ? shard->file->path() : "", module.prefix};
+    try {
+      const Tensor dense = module.format->decode(module.parts, location);
+      if (!checkpoint.tensors.emplace(name, dense).second) {
+        throw Error(ErrorCode::InvalidInput, fmt::format("is stored twice: '{}' exists too", name));
+      }
+      view.compressed.push_back(
+          {name, std::string(module.format->name()), dense.byte_size(), total_bytes(module.parts)});
+    } catch (const Error& error) {
+      throw error.located(location.file, describe("module", module.prefix));
+    }
+    shard_of[name] = shard;
+    for (const auto& [part, tensor] : module.parts) {
+      checkpoint.tensors.erase(module.prefix + "." + part);
+    }
+  }
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (Checkpoint::Shard* const shard = shard_of[name]) {
+      shard->tensor_names.push_back(name);
+    }
+  }
+}
+
+void read_config(DenseView& view) {
+  std::optional<ModelConfig>& config = view.checkpoint.config;
+  if (!config) {
+    return;
+  }
+  try {
+    const Declared declared = read_declared(*config);
+    view.declared_format = declared.sparse_format;
+    if (declared.quantization_format == "marlin-24") {
+      view.warnings.emplace_back(
+          "marlin-24 is a quantization format; its packed tensors are kept as they are");
+    }
+    clear_sparsity_config(*config);
+  } catch (const Error& error) {
+    throw error.located(view.checkpoint.path / kConfigName);
+  }
+}
+
+}  // namespace
+}  // namespace sparse
+
+uint64_t total_bytes(const TensorMap& tensors) {
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += tensor.byte_size();
+  }
+  return bytes;
+}
+
+DenseView dense_view_of(Checkpoint stored) {
+  DenseView view = {.checkpoint = std::move(stored)};
+  view.stored_bytes = total_bytes(view.checkpoint.tensors);
+  sparse::read_config(view);
+  try {
+    sparse::decode_modules(view);
+  } catch (const Error& error) {
+    throw error.located(view.checkpoint.path);
+  }
+  return view;
+}
+
+TensorMap decompress_tensors(const TensorMap& stored) {
+  return dense_view_of({.tensors = stored}).checkpoint.tensors;
+}
+
+void check_checkpoint(const DenseView& view, const Execution& execution) {
+  const Checkpoint& checkpoint = view.checkpoint;
+  parallel_for(view.compressed.size(), execution, [&](uint64_t index) {
+    const Tensor& tensor = checkpoint.tensors.at(view.compressed[index].name);
+    tensor.source()->read_string(0, std::min<uint64_t>(tensor.byte_size(), 1));
+  });
+  for (const CompressedTensor& tensor : view.compressed) {
+    if (checkpoint.config && tensor.format != view.declared_format) {
+      throw Error(ErrorCode::InvalidInput,
+                  fmt::format("is stored as {}, which the config does not declare, so a loader "
+                              "would miss it; compress or decompress the folder to mend that",
+                              tensor.format),
+                  checkpoint.path, describe("tensor", tensor.name));
+    }
+  }
+}
+
+}  // namespace graftwork

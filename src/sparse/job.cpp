@@ -1,0 +1,197 @@
+#include "graftwork/sparse/job.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+
+#include "graftwork/formats/safetensors/names.h"
+#include "graftwork/tensor/two_four.h"
+
+namespace graftwork {
+namespace fs = std::filesystem;
+namespace {
+
+void add_transformed(const std::string& name, Tensor tensor, const TensorAction& action,
+                     TensorMap& result) {
+  if (action.prune_stride != 0) {
+    tensor = prune_two_four(tensor, action.prune_stride);
+  }
+  if (action.format.empty()) {
+    result.emplace(name, tensor);
+    return;
+  }
+  const SparseFormat* const format = find_sparse_format(action.format);
+  const std::optional<std::string> module = module_of_weight(name);
+  if (format == nullptr || !module) {
+    throw Error(ErrorCode::InvalidArgument, fmt::format("cannot be stored as '{}'", action.format),
+                {}, describe("tensor", name));
+  }
+  for (const auto& [part, stored] : format->encode(tensor, action.profile)) {
+    result.emplace(*module + "." + part, stored);
+  }
+}
+
+void write_file(const ByteSource& bytes, const fs::path& path, const Execution& execution) {
+  OutputFile file(path);
+  ProgressMeter meter(execution, "copying", bytes.size());
+  copy_to_file(bytes, file, execution, meter);
+  file.commit();
+}
+
+ShardResult write_shard_as(const DenseView& input, const CheckpointPlan& plan, size_t index,
+                           const fs::path& path, const Execution& execution) {
+  const Checkpoint& checkpoint = input.checkpoint;
+  const Checkpoint::Shard& shard = checkpoint.shards.at(index);
+  TensorMap dense;
+  for (const std::string& name : shard.tensor_names) {
+    dense.emplace(name, checkpoint.tensors.at(name));
+  }
+  const Safetensors content = {apply_plan(plan, dense), shard.metadata};
+  ShardResult result = {.shard = shard.name, .tensor_bytes = total_bytes(content.tensors)};
+  for (const auto& [name, tensor] : content.tensors) {
+    result.tensor_names.push_back(name);
+  }
+  if (content.tensors.empty() && checkpoint.index) {
+    return result;
+  }
+
+  const SourcePtr bytes = safetensors_source(content);
+  const std::string activity = fmt::format("writing {}/{}", index + 1, checkpoint.shards.size());
+  ProgressMeter meter(execution, activity, bytes->size());
+  OutputFile file(path);
+  copy_to_file(*bytes, file, execution, meter);
+  shard.file->verify_unchanged();
+  file.commit();
+  result.file_bytes = bytes->size();
+  return result;
+}
+
+bool looks_like_weights(const fs::path& file) {
+  constexpr std::array<std::string_view, 6> kExtensions = {".safetensors", ".h5",   ".msgpack",
+                                                           ".onnx",        ".gguf", ".pth"};
+  return std::ranges::find(kExtensions, file.extension().string()) != kExtensions.end() ||
+         (file.extension() == ".bin" && file.filename().string().starts_with("pytorch_model"));
+}
+
+void copy_other_files(const Checkpoint& input, const fs::path& folder, const Execution& execution,
+                      CheckpointOutput& report) {
+  const std::vector<fs::path> files = other_files(input);
+  for (const fs::path& file : files) {
+    const auto source = std::make_shared<InputFile>(input.path / file);
+    write_file(*file_source(source), folder / file, execution);
+    source->verify_unchanged();
+    std::error_code ignored;  // Not every file system has permissions.
+    fs::permissions(folder / file, fs::status(source->path()).permissions() & fs::perms::owner_exec,
+                    fs::perm_options::add, ignored);
+  }
+  if (const auto stale = std::ranges::find_if(files, looks_like_weights); stale != files.end()) {
+    report.warnings.push_back(fmt::format(
+        "other files with weights, such as '{}', were copied unchanged", stale->string()));
+  }
+}
+
+/// A mistyped output must not turn a folder of other things into a checkpoint.
+void require_suitable_target(const Checkpoint& input, const fs::path& target) {
+  const bool in_place = leads_into(target, input.path) && leads_into(input.path, target);
+  if (!in_place && (leads_into(target, input.path) || leads_into(input.path, target))) {
+    throw Error(ErrorCode::InvalidArgument,
+                "neither the input nor the output may be inside the other", target);
+  }
+  std::error_code ignored;
+  if (fs::is_directory(target, ignored) && !fs::is_empty(target, ignored) &&
+      checkpoint_files_in(target).empty() &&
+      !fs::exists(target / input.shards.front().name, ignored)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "holds files but no checkpoint; name a new or empty folder", target);
+  }
+}
+
+}  // namespace
+
+CheckpointPlan copying_plan(const DenseView& input) {
+  const std::optional<ModelConfig>& config = input.checkpoint.config;
+  return {.config = config ? std::optional(config->text()) : std::nullopt};
+}
+
+TensorMap apply_plan(const CheckpointPlan& plan, const TensorMap& dense) {
+  TensorMap result;
+  for (const auto& [name, tensor] : dense) {
+    const auto action = plan.actions.find(name);
+    if (action == plan.actions.end()) {
+      result.emplace(name, tensor);
+    } else if (!action->second.skip) {
+      add_transformed(name, tensor, action->second, result);
+    }
+  }
+  return result;
+}
+
+ShardResult write_shard(const DenseView& input, const CheckpointPlan& plan, size_t shard,
+                        const fs::path& folder, const Execution& execution) {
+  return write_shard_as(input, plan, shard, folder / input.checkpoint.shards.at(shard).name,
+                        execution);
+}
+
+CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan& plan,
+                                   const std::vector<ShardResult>& results, OutputFolder& output,
+                                   const Execution& execution) {
+  const Checkpoint& checkpoint = input.checkpoint;
+  require_suitable_target(checkpoint, output.target());
+  CheckpointOutput report = {.path = output.target(), .warnings = input.warnings};
+  TextMap shard_of_tensor;
+  for (const Checkpoint::Shard& shard : checkpoint.shards) {
+    const auto result = std::ranges::find(results, shard.name, &ShardResult::shard);
+    std::error_code missing;
+    if (result == results.end() ||
+        (result->file_bytes != 0 &&
+         fs::file_size(output.staging() / shard.name, missing) != result->file_bytes)) {
+      throw Error(ErrorCode::Io, fmt::format("the shard '{}' has not been written", shard.name),
+                  output.target());
+    }
+    shard.file->verify_unchanged();
+    report.tensor_bytes += result->tensor_bytes;
+    report.file_bytes += result->file_bytes;
+    for (const std::string& name : result->tensor_names) {
+      shard_of_tensor.emplace(name, shard.name);
+    }
+  }
+  if (checkpoint.index) {
+    const std::string text =
+        rebuild_index(checkpoint.index->text, shard_of_tensor, report.tensor_bytes);
+    write_file(*memory_source(text), output.staging() / checkpoint.index->name, execution);
+  }
+  if (plan.config) {
+    write_file(*memory_source(*plan.config), output.staging() / kConfigName, execution);
+  }
+  copy_other_files(checkpoint, output.staging(), execution, report);
+
+  std::set<fs::path> superseded;
+  if (std::error_code ignored; fs::exists(output.target(), ignored)) {
+    superseded = checkpoint_files_in(output.target());
+    superseded.insert(kConfigName);
+  }
+  output.commit(superseded);
+  return report;
+}
+
+CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
+                          const fs::path& output, const Execution& execution) {
+  const Checkpoint& checkpoint = input.checkpoint;
+  if (!checkpoint.is_folder) {
+    const ShardResult result = write_shard_as(input, plan, 0, output, execution);
+    return {output, result.tensor_bytes, result.file_bytes, input.warnings};
+  }
+  require_suitable_target(checkpoint, output);
+  OutputFolder folder(output);
+  std::vector<ShardResult> results;
+  for (size_t shard = 0; shard < checkpoint.shards.size(); ++shard) {
+    results.push_back(write_shard(input, plan, shard, folder.staging(), execution));
+  }
+  CheckpointOutput report = commit_checkpoint(input, plan, results, folder, execution);
+  report.path = output;
+  return report;
+}
+
+}  // namespace graftwork

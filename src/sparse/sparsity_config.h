@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graftwork/formats/safetensors/config.h"
+
+// The `sparsity_config` that compressed-tensors keeps in config.json.
+namespace graftwork::sparse {
+
+struct SparsityConfig {
+  std::string format;
+  std::string structure;
+  double global_sparsity = 0;
+  std::vector<std::string> targets;
+};
+
+struct Declared {
+  std::string sparse_format;  ///< Empty if there is no sparsity config.
+  std::string quantization_format;
+};
+
+/// Throws on a sparse format that is not known.
+Declared read_declared(const ModelConfig& config);
+
+/// Also removes the object that held it, if no quantization is left in that.
+void clear_sparsity_config(ModelConfig& config);
+
+/// Throws if the config declares a quantization method that cannot be stacked with sparsity.
+void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity);
+
+}  // namespace graftwork::sparse

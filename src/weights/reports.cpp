@@ -1,0 +1,75 @@
+#include "weights/reports.h"
+
+#include <fmt/format.h>
+
+namespace graftwork::weights {
+
+Verdict verdict_on(const ConstantInfo& info) {
+  return {label_of(info), info.groups(), info.obstacle, info.reason};
+}
+
+std::string describe_axis_length(uint64_t length) {
+  return fmt::format("its reduction length, {}, is not a multiple of 4", length);
+}
+
+std::string describe_dense_only(DType dtype) {
+  return fmt::format("sparse kernels do not take {}", name_of(dtype));
+}
+
+std::optional<Reduction> record_pruning(const Verdict& verdict, bool selected,
+                                        PruneReport& report) {
+  if (verdict.obstacle == Obstacle::NotAMatrix) {
+    return std::nullopt;
+  }
+  if (!selected) {
+    report.skipped.push_back({verdict.label, Obstacle::None, "the patterns leave it out"});
+    return std::nullopt;
+  }
+  if (verdict.obstacle != Obstacle::None || !verdict.groups) {
+    report.skipped.push_back({verdict.label, verdict.obstacle, verdict.reason});
+    return std::nullopt;
+  }
+  report.pruned.push_back({verdict.label, verdict.groups->axis});
+  return verdict.groups;
+}
+
+void add_pruning_warnings(const NameFilter& filter, PruneReport& report) {
+  for (const std::string& pattern : filter.unmatched_patterns()) {
+    report.warnings.push_back(fmt::format("the pattern '{}' matches no tensor", pattern));
+  }
+  if (report.pruned.empty()) {
+    report.warnings.emplace_back("no weight was pruned");
+  }
+}
+
+void SparsityScan::add(const Verdict& verdict, const Tensor& tensor, bool marked_two_four) {
+  const Reduction groups = verdict.groups.value_or(Reduction{.stride = 0});
+  if (!tensor.is_absent() && tensor.element_count() != 0 && element_format_of(tensor.dtype())) {
+    requests_.push_back({tensor, groups.stride});
+    requested_rows_.push_back(report_.weights.size());
+  }
+  report_.weights.push_back({.tensor = verdict.label,
+                             .axis = groups.axis,
+                             .is_two_four = marked_two_four,
+                             .obstacle = verdict.obstacle,
+                             .reason = verdict.reason});
+}
+
+SparsityReport SparsityScan::finish(const Execution& execution) && {
+  const std::vector<ScanResult> results = scan_tensors(requests_, ScanDepth::CountZeros, execution);
+  for (size_t index = 0; index < results.size(); ++index) {
+    SparsityReport::Weight& weight = report_.weights[requested_rows_[index]];
+    weight.is_two_four = results[index].is_two_four;
+    weight.zero_share = static_cast<double>(results[index].zeros) /
+                        static_cast<double>(requests_[index].tensor.element_count());
+  }
+  for (SparsityReport::Weight& weight : report_.weights) {
+    if (weight.is_two_four) {
+      weight.obstacle = Obstacle::None;
+      weight.reason.clear();
+    }
+  }
+  return std::move(report_);
+}
+
+}  // namespace graftwork::weights
