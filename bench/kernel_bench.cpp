@@ -52,15 +52,11 @@ void add_bitmask_kernels(size_t width, const Buffers& buffers) {
             buffers.mask.subspan(at / width / 8, kTileElements / 8), buffers.out.subspan(at, size));
     }
   };
-  const auto make_mask = [=](ConstBytes dense, Bytes mask) {
-    kernels::mask_nonzeros({width}, dense, mask);
-    kernels::map_nibbles(bytes_of(kTwoOfFour), mask);
-  };
   const auto compress = [=](ConstBytes dense, Bytes values, Bytes mask, Bytes /*out*/) {
-    make_mask(dense, mask);
-    kernels::compact(width, dense, mask, values);
+    kernels::mask_and_compact({width}, bytes_of(kTwoOfFour), dense, mask, values);
   };
-  const auto count = [=](ConstBytes dense, Bytes /*values*/, Bytes mask, Bytes /*out*/) {
+  const auto count = [=](ConstBytes dense, Bytes /*values*/, Bytes /*mask*/, Bytes /*out*/) {
+    const Bytes mask = buffers.mask.first(kTileElements / 8);  // Counting keeps no mask.
     kernels::mask_nonzeros({width}, dense, mask);
     benchmark::DoNotOptimize(kernels::count_bits(mask));
   };

@@ -104,8 +104,9 @@ struct Mover {
   }
 };
 
+/// Returns the bytes of `values` that it filled.
 template <size_t kWidth>
-void compact_elements(ConstBytes in, ConstBytes mask, Bytes values) {
+size_t compact_elements(ConstBytes in, ConstBytes mask, Bytes values) {
   using Move = Mover<kWidth>;
   const size_t count = in.size() / kWidth;
   size_t element = 0;
@@ -124,6 +125,7 @@ void compact_elements(ConstBytes in, ConstBytes mask, Bytes values) {
     std::memcpy(&values[filled], &in[element * kWidth], kWidth);
     filled += bit_at(mask, element) ? kWidth : 0;
   }
+  return filled;
 }
 
 template <size_t kWidth>
@@ -166,6 +168,32 @@ void map_nibbles_on_target(ConstBytes table, Bytes mask) {
   }
 }
 
+/// Takes turns in short runs, so that reading from memory overlaps writing to it.
+struct MaskAndCompact {
+  template <class M>
+  static void run(ConstBytes table, ConstBytes in, Bytes mask, Bytes values) {
+    constexpr size_t kWidth = sizeof(typename M::Type);
+    constexpr size_t kRunMaskBytes = 64;
+    constexpr size_t kRunBytes = 8 * kRunMaskBytes * kWidth;
+    while (!in.empty()) {
+      const ConstBytes elements = in.first(std::min(kRunBytes, in.size()));
+      const Bytes bits = mask.first(std::min(kRunMaskBytes, mask.size()));
+      MaskNonzeros::run<M>(elements, bits);
+      if (!table.empty()) {
+        map_nibbles_on_target(table, bits);
+      }
+      values = values.subspan(compact_elements<kWidth>(elements, bits, values));
+      in = in.subspan(elements.size());
+      mask = mask.subspan(bits.size());
+    }
+  }
+};
+
+void mask_and_compact_on_target(ElementFormat format, ConstBytes table, ConstBytes in, Bytes mask,
+                                Bytes values) {
+  run_for_format<MaskAndCompact>(format, table, in, mask, values);
+}
+
 uint64_t count_bits_on_target(ConstBytes mask) {
   const hn::ScalableTag<uint64_t> tag;
   auto total = hn::Zero(tag);
@@ -198,6 +226,7 @@ HWY_EXPORT(mask_nonzeros_on_target);
 HWY_EXPORT(map_nibbles_on_target);
 HWY_EXPORT(count_bits_on_target);
 HWY_EXPORT(compact_on_target);
+HWY_EXPORT(mask_and_compact_on_target);
 HWY_EXPORT(expand_on_target);
 
 void mask_nonzeros(ElementFormat format, ConstBytes in, Bytes mask) {
@@ -212,6 +241,11 @@ uint64_t count_bits(ConstBytes mask) { return HWY_DYNAMIC_DISPATCH(count_bits_on
 
 void compact(size_t width, ConstBytes in, ConstBytes mask, Bytes values) {
   HWY_DYNAMIC_DISPATCH(compact_on_target)(width, in, mask, values);
+}
+
+void mask_and_compact(ElementFormat format, ConstBytes table, ConstBytes in, Bytes mask,
+                      Bytes values) {
+  HWY_DYNAMIC_DISPATCH(mask_and_compact_on_target)(format, table, in, mask, values);
 }
 
 void expand(size_t width, ConstBytes values, ConstBytes mask, Bytes out) {

@@ -40,13 +40,11 @@ class ValuesSource final : public ByteSource {
     auto start = std::ranges::upper_bound(starts_, offset / width) - 1;
     for (; *start * width < offset + out.size(); ++start) {
       const auto tile = static_cast<uint64_t>(start - starts_.begin());
-      const MaskedRun run(dense_, selection_, tile * kTileElements, kTileElements);
       const uint64_t count = start[1] - start[0];
-      if (kernels::count_bits(run.mask()) != count) {
-        throw Error(ErrorCode::Io, "a tensor changed between being scanned and being compressed");
-      }
       fill_overlap(*start * width, count * width, out, offset, [&](Bytes values) {
-        kernels::compact(width, run.elements(), run.mask(), values);
+        if (compact_tile(dense_, selection_, tile * kTileElements, values) != count) {
+          throw Error(ErrorCode::Io, "a tensor changed between being scanned and being compressed");
+        }
       });
     }
   }

@@ -59,6 +59,8 @@ constexpr std::array<uint8_t, 256> kChoices = [] {
   return choices;
 }();
 
+ConstBytes group_filling_table() { return std::as_bytes(std::span(kChoices).first(16)); }
+
 kernels::ElementFormat format_of(DType dtype) {
   const std::optional<kernels::ElementFormat> format = element_format_of(dtype);
   if (!format || bits_of(dtype) < 8) {
@@ -86,7 +88,7 @@ MaskedRun::MaskedRun(const Tensor& dense, Selection selection, uint64_t first, u
 }
 
 void MaskedRun::fill_groups() {
-  kernels::map_nibbles(std::as_bytes(std::span(kChoices).first(16)), mask_.bytes());
+  kernels::map_nibbles(group_filling_table(), mask_.bytes());
   if (count_ % 8 != 0) {
     mask_.bytes().back() &= static_cast<std::byte>((1U << count_ % 8) - 1);
   }
@@ -108,6 +110,23 @@ void MaskedRun::fill_float8_groups() {
     const unsigned high = kChoices[nonzeros >> 4 | (low_zeros & 0xF0U)];
     mask[at] = static_cast<std::byte>(low | high << 4);
   }
+}
+
+uint64_t compact_tile(const Tensor& dense, Selection selection, uint64_t first, Bytes values) {
+  const kernels::ElementFormat format = format_of(dense.dtype());
+  const bool fills_groups = selection == Selection::TwoOfFour;
+  if (fills_groups && dense.dtype() == DType::Float8E4M3FN) {
+    const MaskedRun run(dense, selection, first, kTileElements);
+    kernels::compact(format.bytes, run.elements(), run.mask(), values);
+    return kernels::count_bits(run.mask());
+  }
+  const uint64_t count = std::min(kTileElements, dense.element_count() - first);
+  const Scratch elements(count * format.bytes);
+  const Scratch mask(divide_up(count, 8));
+  dense.source()->read(first * format.bytes, elements.bytes());
+  kernels::mask_and_compact(format, fills_groups ? group_filling_table() : ConstBytes(),
+                            elements.bytes(), mask.bytes(), values);
+  return count_leading_bits(mask.bytes(), count);
 }
 
 uint64_t count_leading_bits(ConstBytes mask, uint64_t count) {

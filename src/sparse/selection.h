@@ -37,6 +37,10 @@ class MaskedRun {
   Scratch mask_;
 };
 
+/// Fills `values` with the selected elements of the tile that starts at element `first`. Returns
+/// how many there are, which is only right if that is what `values` has room for.
+uint64_t compact_tile(const Tensor& dense, Selection selection, uint64_t first, Bytes values);
+
 /// The set bits among the first `count` of `mask`.
 uint64_t count_leading_bits(ConstBytes mask, uint64_t count);
 

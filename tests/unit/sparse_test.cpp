@@ -63,6 +63,15 @@ void expect_kernels_agree(DType dtype, const std::string& in) {
   EXPECT_EQ(kernels::count_bits(mask), oracle.values.size() / format.bytes);
   EXPECT_EQ(written(oracle.values.size(), compact), oracle.values);
   EXPECT_EQ(written(in.size(), expand), oracle.restored);
+
+  std::string fused_mask(mask.size(), '#');
+  const auto fused = [&](Bytes out) {
+    kernels::mask_and_compact(format, {}, bytes_of(in), writable_bytes_of(fused_mask), out);
+  };
+  EXPECT_EQ(written(oracle.values.size(), fused), oracle.values);
+  EXPECT_EQ(fused_mask, oracle.mask);
+  const size_t too_few = oracle.values.size() / format.bytes / 2 * format.bytes;
+  EXPECT_EQ(written(too_few, fused), oracle.values.substr(0, too_few));
 }
 
 TEST(Bitmask, KernelsMatchTheScalarOracleOnEveryTarget) {

@@ -21,6 +21,11 @@ uint64_t count_bits(ConstBytes mask);
 /// just large enough for them.
 void compact(size_t width, ConstBytes in, ConstBytes mask, Bytes values);
 
+/// `mask_nonzeros`, `map_nibbles` if `table` is not empty, and `compact`, in one pass over `in`.
+/// Nothing is written past the end of `values`, even if the mask turns out to need more.
+void mask_and_compact(ElementFormat format, ConstBytes table, ConstBytes in, Bytes mask,
+                      Bytes values);
+
 /// The inverse of `compact`. Elements whose bits are clear become zero bytes.
 void expand(size_t width, ConstBytes values, ConstBytes mask, Bytes out);
 
