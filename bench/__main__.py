@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=list(SUITES), default=list(SUITES))
     parser.add_argument("--rounds", type=int, default=9, help="runs behind each median")
     parser.add_argument(
-        "--peer-seconds", type=int, default=90, help="when to stop a peer; 0 leaves the peers out"
+        "--peer-seconds", type=int, default=70, help="when to stop a peer; 0 leaves the peers out"
     )
     arguments = parser.parse_args()
 

@@ -79,6 +79,13 @@ def test_a_sharded_llama():
     assert torch.equal(logits_of("small"), logits_of("pruned"))
     assert not torch.equal(logits_of("llama"), logits_of("pruned"))
 
+    # Loaded as the bare model, every module loses the "model." before its name.
+    bare = [
+        transformers.AutoModel.from_pretrained(folder, dtype="auto")
+        for folder in ("small", "pruned")
+    ]
+    assert_same_bytes(bare[0].state_dict(), bare[1].state_dict())
+
 
 def test_distilgpt2_as_the_cache_lays_it_out():
     source = real_models.download_folder(
@@ -143,6 +150,16 @@ def test_gpt2s_layout_is_known_by_config_or_by_shape(shape, config, axis):
         axis,
         axis,
     ]
+
+
+def test_a_table_is_known_by_its_size_and_a_router_by_its_experts():
+    modules = ["transformer.w", "h.0.moe.gate", "h.0.moe.experts.0.up", "h.0.mlp.gate"]
+    folder = save_folder(
+        {f"{module}.weight": random(12, 8) for module in modules}, config={"vocab_size": 12}
+    )
+    assert set(by_name(graftwork("prune", folder, "-o", "out")["pruned"])) == {
+        f"{module}.weight" for module in modules[2:]
+    }
 
 
 def test_what_cannot_be_pruned_is_reported():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from compressed_tensors.utils.match import match_targets
 
 from tests.support.checkpoints import (
     BITMASK,
@@ -104,6 +105,11 @@ def mixed():
     }
 
 
+def targeted(targets, tensors):
+    modules = [name.removesuffix(".weight") for name in tensors]
+    return [module for module in modules if match_targets(module, torch.nn.Identity(), targets)]
+
+
 def pruned_evenly(*shape):
     return random(*shape) * torch.tensor([1, 0, 0, 1]).repeat(shape[1] // 4)
 
@@ -149,7 +155,8 @@ def test_auto_picks_the_best_format(weight, expected):
 def test_targets_and_ignore(flags, expected):
     graftwork("compress", save_folder(mixed()), "-o", "out", "--format", TWO_FOUR, *flags)
     assert_same_bytes(load("out"), oracle(TWO_FOUR).compress(mixed(), set(expected)))
-    assert config_of("out")["quantization_config"]["sparsity_config"]["targets"] == expected
+    targets = config_of("out")["quantization_config"]["sparsity_config"]["targets"]
+    assert targeted(targets, mixed()) == expected
 
 
 @pytest.mark.parametrize(
@@ -201,6 +208,35 @@ def test_compressing_again_changes_nothing_or_changes_the_format():
     assert_same_bytes(load("out"), oracle(BITMASK).compress(dense))
 
 
-def test_another_quantization_method_is_not_overwritten():
-    folder = save_folder(mixed(), config={"quantization_config": {"quant_method": "gptq"}})
-    assert "'gptq'" in refusal("compress", folder, "-o", "out")
+@pytest.mark.parametrize(
+    ("quantization", "named"),
+    [({"quant_method": "gptq"}, "'gptq'"), ({"load_in_8bit": True}, "'bitsandbytes'")],
+)
+def test_another_quantization_method_is_not_overwritten(quantization, named):
+    folder = save_folder(mixed(), config={"quantization_config": quantization})
+    assert named in refusal("compress", folder, "-o", "out")
+
+
+def test_the_configs_targets_match_no_dense_module():
+    sparse = ["text.layers.0.q", "text.layers.1.q", "text.layers.0.k", "a+b.c", "v"]
+    dense = ["image.layers.0.q", "text.layers.1.k", "aab.c", "deep.v"]
+    tensors = {f"{module}.weight": pruned_evenly(64, 64) for module in sparse}
+    tensors.update({f"{module}.weight": random(64, 64) for module in dense})
+    graftwork("compress", save_folder(tensors), "-o", "out")
+    assert (
+        targeted(config_of("out")["quantization_config"]["sparsity_config"]["targets"], tensors)
+        == sparse
+    )
+
+
+@pytest.mark.parametrize(("tied", "expected"), [(True, []), (False, ["table.weight"])])
+def test_a_tied_table_stays_dense(tied, expected):
+    config = {"vocab_size": 100, "tie_word_embeddings": tied}
+    folder = save_folder({"table.weight": pruned_evenly(100, 64)}, config=config)
+    assert list(by_name(graftwork("compress", folder, "-o", "out")["compressed"])) == expected
+
+
+def test_a_file_of_a_folder_is_not_compressed_behind_its_config():
+    file = save_folder(mixed()) / "model.safetensors"
+    assert "give the folders" in refusal("compress", file, "-o", file, status=2)
+    graftwork("prune", file, "-o", file)

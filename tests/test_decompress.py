@@ -170,6 +170,22 @@ def test_check_sees_compression_that_the_config_does_not_declare():
     assert "does not declare" in refusal("check", save_folder(parts()))
 
 
+def test_check_sees_what_the_config_declares_and_the_tensors_lack():
+    config = {
+        "quantization_config": {"sparsity_config": {"format": BITMASK, "targets": ["p", "q.r"]}}
+    }
+    assert "'q.r', whose tensors are missing" in refusal(
+        "check", save_folder(parts(), config=config)
+    )
+    assert "no tensor is stored so" in refusal("check", save_folder(DENSE, config=config))
+
+
+def test_a_label_inside_the_text_config_is_cleared():
+    labelled = {"quantization_config": {**QUANTIZATION, "sparsity_config": {"format": "dense"}}}
+    graftwork("decompress", save_folder(DENSE, config={"text_config": labelled}), "-o", "out")
+    assert config_of("out") == {"text_config": {"quantization_config": QUANTIZATION}}
+
+
 @pytest.mark.parametrize(
     ("skip", "dropped"),
     [

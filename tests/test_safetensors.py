@@ -220,6 +220,26 @@ def test_an_earlier_output_loses_its_checkpoint_and_nothing_else():
     assert Path("out/.git/HEAD").read_text() == "mine"
 
 
+def test_a_second_checkpoint_in_the_folder_is_neither_read_nor_dropped():
+    for folder in (save_folder(SHARDS[0]), save_folder(SHARDS[1], path="out")):
+        save({"x": random(1)}, folder / f"{folder}-1.safetensors")
+        index = {"weight_map": {"x": f"{folder}-1.safetensors"}}
+        (folder / f"{folder}.safetensors.index.json").write_text(json.dumps(index))
+    report = graftwork("compress", "in", "-o", "out")
+    assert "a.compressed" in load("out")
+    assert Path("out/out-1.safetensors").exists()
+    assert "keeps 2 files from before" in report["warnings"][-1]
+
+
+def test_a_replaced_folder_keeps_its_permissions():
+    folder = save_folder(*SHARDS)
+    for path in folder.iterdir():
+        path.chmod(0o600)
+    folder.chmod(0o700)
+    graftwork("compress", folder, "-o", folder)
+    assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
+
+
 def test_unsuitable_outputs_are_refused():
     save_folder(*SHARDS)
     Path("documents").mkdir()

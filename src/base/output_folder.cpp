@@ -61,7 +61,8 @@ OutputFolder::~OutputFolder() {
   fs::remove_all(staging_, ignored);  // After a commit, this is the earlier folder.
 }
 
-void OutputFolder::carry_over(const std::set<fs::path>& superseded) const {
+std::vector<fs::path> OutputFolder::carry_over(const std::set<fs::path>& superseded) const {
+  std::vector<fs::path> carried;
   for (auto entry = fs::recursive_directory_iterator(target_); entry != fs::end(entry); ++entry) {
     const fs::path relative = entry->path().lexically_relative(target_);
     const fs::path kept = staging_ / relative;
@@ -69,9 +70,15 @@ void OutputFolder::carry_over(const std::set<fs::path>& superseded) const {
       fs::create_directory(kept, entry->path());
     } else if (!superseded.contains(relative) && !staging::name_is_taken(kept)) {
       staging::link_or_copy(entry->path(), kept);
+      carried.push_back(relative);
+      continue;
+    }
+    if (std::error_code ignored; !entry->is_symlink()) {  // It may have no successor.
+      fs::permissions(kept, entry->status().permissions(), ignored);
     }
   }
   fs::permissions(staging_, fs::status(target_).permissions());
+  return carried;
 }
 
 void OutputFolder::sync_contents() const {
@@ -106,17 +113,18 @@ void OutputFolder::swap_into_place() const {
   staging::rename_or_throw(aside, staging_);
 }
 
-void OutputFolder::commit(const std::set<fs::path>& superseded) {
+std::vector<fs::path> OutputFolder::commit(const std::set<fs::path>& superseded) {
   const Descriptor turn = take_turn(target_);
   try {
     if (!staging::name_is_taken(target_) || fs::is_empty(target_)) {
       staging::rename_or_throw(staging_, target_);
-      return;
+      return {};
     }
-    carry_over(superseded);
+    std::vector<fs::path> carried = carry_over(superseded);
     sync_contents();
     swap_into_place();
     ::fsync(turn.get());
+    return carried;
   } catch (const fs::filesystem_error& error) {
     throw Error::from_errno(error.code().value(), "keep the files that are there", target_);
   }

@@ -8,6 +8,7 @@
 #include "graftwork/base/name_filter.h"
 #include "sparse/names.h"
 #include "sparse/sparsity_config.h"
+#include "sparse/targets.h"
 
 namespace graftwork {
 namespace sparse {
@@ -34,8 +35,15 @@ Error refusal(const std::string& name, const std::string& reason) {
   return {ErrorCode::Unsupported, "cannot be compressed: " + reason, {}, describe("tensor", name)};
 }
 
-std::vector<Candidate> find_candidates(const TensorMap& tensors, const CompressOptions& options,
+/// transformers cannot tie an output head to a table that is stored in parts.
+bool is_tied_table(const Checkpoint& checkpoint, const std::string& module, const Tensor& tensor) {
+  return spans_vocabulary(checkpoint, module, tensor.shape()) && checkpoint.config &&
+         checkpoint.config->find("tie_word_embeddings") != "false";
+}
+
+std::vector<Candidate> find_candidates(const Checkpoint& checkpoint, const CompressOptions& options,
                                        std::vector<std::string>& warnings) {
+  const TensorMap& tensors = checkpoint.tensors;
   NameFilter filter(options.targets, options.ignore);
   std::vector<Candidate> candidates;
   for (const auto& [name, tensor] : tensors) {
@@ -48,7 +56,7 @@ std::vector<Candidate> find_candidates(const TensorMap& tensors, const CompressO
         std::ranges::any_of(options.targets, [&, &name = name](const std::string& target) {
           return target == *module || target == name;
         });
-    if (tensor.shape().size() != 2 && !is_named) {
+    if ((tensor.shape().size() != 2 || is_tied_table(checkpoint, *module, tensor)) && !is_named) {
       continue;
     }
     if (can_be_profiled(tensor.dtype())) {
@@ -159,7 +167,7 @@ CompressPlan plan(const DenseView& input, const CompressOptions& options) {
   }
   const TensorMap& tensors = input.checkpoint.tensors;
   std::vector<std::string> warnings;
-  std::vector<Candidate> candidates = find_candidates(tensors, options, warnings);
+  std::vector<Candidate> candidates = find_candidates(input.checkpoint, options, warnings);
   add_profiles(candidates, options.execution);
 
   // The dense label describes the modules that would have been compressed.
@@ -180,6 +188,7 @@ CompressPlan plan(const DenseView& input, const CompressOptions& options) {
   }
   if (std::optional<ModelConfig> config = input.checkpoint.config;
       config && (label_only || !outcome.taken.empty())) {
+    label.targets = config_targets(label.targets, tensors);
     set_sparsity_config(*config, label);
     result.plan.config = config->text();
   }
@@ -188,7 +197,11 @@ CompressPlan plan(const DenseView& input, const CompressOptions& options) {
     result.report = {.format = options.format};
   } else if (outcome.taken.empty()) {
     result.report.format = kDenseFormat;
-    warnings.emplace_back("nothing was compressed; prune the checkpoint first");
+    warnings.emplace_back(
+        options.format == kAutoFormat
+            ? "nothing was compressed; prune the checkpoint first"
+            : "nothing was compressed; prune first, or try --format auto, which "
+              "also takes matrices that are 2:4 along their columns, as GPT-2's are");
   } else if (input.checkpoint.config && outcome.format != sparse_formats().front()) {
     warnings.push_back(
         fmt::format("transformers cannot load {}; decompress it before loading", label.format));

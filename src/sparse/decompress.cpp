@@ -24,7 +24,8 @@ DecompressPlan plan_decompress(const DenseView& input, const DecompressOptions& 
     }
   }
   for (const std::string& pattern : filter.unmatched_patterns()) {
-    result.report.warnings.push_back(fmt::format("the pattern '{}' matches no tensor", pattern));
+    result.report.warnings.push_back(fmt::format(
+        "the pattern '{0}' matches no whole name; '*{0}*' would match a part", pattern));
   }
   if (input.compressed.empty()) {
     result.report.warnings.emplace_back("no tensor is stored in a sparse format");

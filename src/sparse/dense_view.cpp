@@ -124,6 +124,7 @@ void read_config(DenseView& view) {
   try {
     const Declared declared = read_declared(*config);
     view.declared_format = declared.sparse_format;
+    view.declared_targets = declared.targets;
     if (declared.quantization_format == "marlin-24") {
       view.warnings.emplace_back(
           "marlin-24 is a quantization format; its packed tensors are kept as they are");
@@ -131,6 +132,37 @@ void read_config(DenseView& view) {
     clear_sparsity_config(*config);
   } catch (const Error& error) {
     throw error.located(view.checkpoint.path / kConfigName);
+  }
+}
+
+/// A loader looks for the parts of each target, and makes up weights where it finds none.
+void require_declared_targets(const DenseView& view) {
+  const TensorMap& tensors = view.checkpoint.tensors;
+  const auto fault = [&](std::string cause) {
+    return Error(ErrorCode::InvalidInput, std::move(cause), view.checkpoint.path / kConfigName);
+  };
+  // Packed quantization keeps its zeros, whatever the config says.
+  const bool is_packed = std::ranges::any_of(
+      tensors, [](const auto& entry) { return entry.first.ends_with(".weight_packed"); });
+  if (find_sparse_format(view.declared_format) == nullptr || is_packed) {
+    return;
+  }
+  if (view.compressed.empty()) {
+    throw fault(
+        fmt::format("declares {}, but no tensor is stored so; decompress the folder to mend that",
+                    view.declared_format));
+  }
+  const auto is_stored = [&](const std::string& target) {
+    return has_prefix(tensors, target + ".");
+  };
+  // If none is found, the targets are classes, or names as the loader has them.
+  if (std::ranges::none_of(view.declared_targets, is_stored)) {
+    return;
+  }
+  for (const std::string& target : view.declared_targets) {
+    if (!target.starts_with("re:") && target.find('.') != std::string::npos && !is_stored(target)) {
+      throw fault(fmt::format("has the target '{}', whose tensors are missing", target));
+    }
   }
 }
 
@@ -176,6 +208,7 @@ void check_checkpoint(const DenseView& view, const Execution& execution) {
                   checkpoint.path, describe("tensor", tensor.name));
     }
   }
+  sparse::require_declared_targets(view);
 }
 
 }  // namespace graftwork

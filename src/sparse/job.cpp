@@ -6,6 +6,7 @@
 #include <array>
 #include <system_error>
 
+#include "graftwork/base/text.h"
 #include "graftwork/formats/safetensors/names.h"
 #include "graftwork/tensor/two_four.h"
 
@@ -101,10 +102,28 @@ void require_suitable_target(const Checkpoint& input, const fs::path& target) {
   }
   std::error_code ignored;
   if (fs::is_directory(target, ignored) && !fs::is_empty(target, ignored) &&
-      checkpoint_files_in(target).empty() &&
-      !fs::exists(target / input.shards.front().name, ignored)) {
+      checkpoint_files_in(target, unsharded_name(input)).empty()) {
     throw Error(ErrorCode::InvalidArgument,
                 "holds files but no checkpoint; name a new or empty folder", target);
+  }
+}
+
+/// A file whose tensors are renamed would no longer fit the config and the index beside it.
+void require_standalone_file(const DenseView& input, const CheckpointPlan& plan,
+                             const fs::path& output) {
+  const bool renames =
+      !input.compressed.empty() || std::ranges::any_of(plan.actions, [](const auto& entry) {
+        return entry.second.skip || !entry.second.format.empty();
+      });
+  const fs::path folder = folder_of(output);
+  const std::set<fs::path> members = checkpoint_files_in(folder, std::string(kUsualFileName));
+  std::error_code ignored;
+  if (renames && members.contains(output.filename()) &&
+      (members.size() > 1 || fs::exists(folder / kConfigName, ignored))) {
+    throw Error(ErrorCode::InvalidArgument,
+                "is part of a checkpoint whose config and index would no longer fit it; give the "
+                "folders as input and output",
+                output);
   }
 }
 
@@ -167,12 +186,14 @@ CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan&
   }
   copy_other_files(checkpoint, output.staging(), execution, report);
 
-  std::set<fs::path> superseded;
-  if (std::error_code ignored; fs::exists(output.target(), ignored)) {
-    superseded = checkpoint_files_in(output.target());
-    superseded.insert(kConfigName);
+  std::vector<fs::path> kept =
+      output.commit(checkpoint_files_in(output.target(), unsharded_name(checkpoint)));
+  std::erase_if(kept, [](const fs::path& file) { return file.string().starts_with('.'); });
+  if (!kept.empty()) {
+    report.warnings.push_back(fmt::format("the output folder keeps {} from before, such as '{}'",
+                                          count_of(kept.size(), "file"),
+                                          std::ranges::min(kept).string()));
   }
-  output.commit(superseded);
   return report;
 }
 
@@ -180,10 +201,12 @@ CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
                           const fs::path& output, const Execution& execution) {
   const Checkpoint& checkpoint = input.checkpoint;
   if (!checkpoint.is_folder) {
+    require_standalone_file(input, plan, output);
     const ShardResult result = write_shard_as(input, plan, 0, output, execution);
     return {output, result.tensor_bytes, result.file_bytes, input.warnings};
   }
   require_suitable_target(checkpoint, output);
+  other_files(checkpoint);  // If one of them will be refused, fail before the long work.
   OutputFolder folder(output);
   std::vector<ShardResult> results;
   for (size_t shard = 0; shard < checkpoint.shards.size(); ++shard) {

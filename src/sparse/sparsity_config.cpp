@@ -48,7 +48,12 @@ Declared read_declared(const ModelConfig& config) {
   for (const std::string_view key : kHolderKeys) {
     const Json holder = holder_in(config, key);
     if (declared.sparse_format.empty()) {
-      declared.sparse_format = text_in(holder.value(kSparsityKey, Json()), "format");
+      const Json sparsity = holder.value(kSparsityKey, Json());
+      declared.sparse_format = text_in(sparsity, "format");
+      for (const Json& target :
+           sparsity.contains("targets") ? sparsity["targets"] : Json::array()) {
+        declared.targets.push_back(target.is_string() ? target.get<std::string>() : "");
+      }
     }
     if (declared.quantization_format.empty()) {
       declared.quantization_format = text_in(holder, "format");
@@ -63,6 +68,8 @@ Declared read_declared(const ModelConfig& config) {
 }
 
 void clear_sparsity_config(ModelConfig& config) {
+  // A model of text and images may have the language model's own config inside.
+  config.edit_object("text_config", clear_sparsity_config);
   for (const std::string_view key : kHolderKeys) {
     Json holder = holder_in(config, key);
     if (holder.erase(kSparsityKey) == 0) {
@@ -81,7 +88,10 @@ void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity) {
       holder_in(config, kHolderKeys[0]).empty() && !holder_in(config, kHolderKeys[1]).empty();
   const std::string_view key = kHolderKeys[uses_old_key ? 1 : 0];
   Json holder = holder_in(config, key);
-  const std::string method = text_in(holder, "quant_method");
+  std::string method = text_in(holder, "quant_method");
+  if (method.empty() && (holder.contains("load_in_8bit") || holder.contains("load_in_4bit"))) {
+    method = "bitsandbytes";
+  }
   if (!method.empty() && method != kMethod) {
     throw Error(ErrorCode::Unsupported,
                 fmt::format("the model is quantized with '{}', whose loaders know no sparse format",
@@ -93,7 +103,6 @@ void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity) {
               {"transform_config", Json::object()},
               {"version", kFormatVersion}};
   }
-  // A checkpoint does not tell its modules' classes, so the targets are all named.
   holder[kSparsityKey] = {{"format", sparsity.format},
                           {"global_sparsity", sparsity.global_sparsity},
                           {"ignore", Json::array()},

@@ -17,6 +17,7 @@ struct SparsityConfig {
 
 struct Declared {
   std::string sparse_format;  ///< Empty if there is no sparsity config.
+  std::vector<std::string> targets;
   std::string quantization_format;
 };
 

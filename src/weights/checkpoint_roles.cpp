@@ -55,7 +55,7 @@ Role role_of_vector(const std::string& name) {
 class Classifier {
  public:
   explicit Classifier(const Checkpoint& checkpoint)
-      : tensors_(&checkpoint.tensors), transposed_(stores_gpt2_layers_transposed(checkpoint)) {}
+      : checkpoint_(&checkpoint), transposed_(stores_gpt2_layers_transposed(checkpoint)) {}
 
   CheckpointWeight classify(const std::string& name, const Tensor& tensor) const {
     CheckpointWeight weight = {
@@ -88,10 +88,10 @@ class Classifier {
     const bool is_transposed =
         transposed_ && tensor.shape().size() == 2 && names_.gpt2_layer.matches(module);
     const size_t axis = is_transposed ? 0 : 1;
-    const auto zero_point = tensors_->find(module + ".weight_zero_point");
+    const auto zero_point = checkpoint_->tensors.find(module + ".weight_zero_point");
     if (tensor.shape()[axis] % 4 != 0) {
       block(weight, Obstacle::AxisLength, describe_axis_length(tensor.shape()[axis]));
-    } else if (zero_point != tensors_->end() && !is_all_zeros(zero_point->second)) {
+    } else if (zero_point != checkpoint_->tensors.end() && !is_all_zeros(zero_point->second)) {
       block(weight, Obstacle::ZeroPoint, "its zero point is not 0, so a stored 0 is not zero");
     } else {
       if (element_format_of(tensor.dtype())) {
@@ -110,6 +110,11 @@ class Classifier {
     } else if (names_.embedding.matches(module)) {
       weight.label.role = Role::Embedding;
       block(weight, Obstacle::EmbeddingTable, "it is named like an embedding");
+    } else if (spans_vocabulary(*checkpoint_, module, weight.tensor.shape())) {
+      weight.label.role = Role::Embedding;
+      block(weight, Obstacle::EmbeddingTable, "it has a row for each token");
+    } else if (is_router(module)) {
+      block(weight, Obstacle::OtherUse, "it chooses among the experts");
     } else if (names_.norm.matches(module)) {
       weight.label.role = Role::Gain;
       block(weight, Obstacle::NotAMatrix, "it is named like a norm");
@@ -117,7 +122,14 @@ class Classifier {
     weight.is_spared = could_be_pruned && weight.obstacle != Obstacle::None;
   }
 
-  const TensorMap* tensors_;
+  bool is_router(const std::string& module) const {
+    const std::string_view last = last_component(module);
+    const std::string parent = module.substr(0, module.size() - last.size());
+    return (last == "gate" || last == "router") &&
+           has_prefix(checkpoint_->tensors, parent + "experts.");
+  }
+
+  const Checkpoint* checkpoint_;
   bool transposed_;
   KnownNames names_;
 };

@@ -42,17 +42,17 @@ class Scratch {
   Bytes bytes_;
 };
 
-/// Has `fill(bytes)` make the `size` bytes at `offset` of some run, and keeps those that lie in
+/// Has `fill(bytes)` make the `size` bytes from `start` of some run, and keeps those that lie in
 /// `to`, a window on that run at `to_offset`. They are made in place if they all do.
 template <typename Fill>
-void fill_overlap(uint64_t offset, size_t size, Bytes to, uint64_t to_offset, const Fill& fill) {
-  if (offset >= to_offset && offset + size <= to_offset + to.size()) {
-    fill(to.subspan(offset - to_offset, size));
+void fill_overlap(uint64_t start, size_t size, Bytes to, uint64_t to_offset, const Fill& fill) {
+  if (start >= to_offset && start + size <= to_offset + to.size()) {
+    fill(to.subspan(start - to_offset, size));
     return;
   }
   const Scratch whole(size);
   fill(whole.bytes());
-  copy_overlap(whole.bytes(), offset, to, to_offset);
+  copy_overlap(whole.bytes(), start, to, to_offset);
 }
 
 }  // namespace graftwork

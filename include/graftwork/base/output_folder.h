@@ -2,7 +2,7 @@
 
 #include <filesystem>
 #include <set>
-#include <string>
+#include <vector>
 
 #include "graftwork/base/file.h"
 
@@ -24,11 +24,12 @@ class OutputFolder {
   const std::filesystem::path& staging() const { return staging_; }
 
   /// Puts the folder in place. The files of an earlier one are carried over, except those that the
-  /// new one has too and those in `superseded`, which are relative to the folder.
-  void commit(const std::set<std::filesystem::path>& superseded);
+  /// new one has too and those in `superseded`, and are returned. Paths are relative to the folder.
+  std::vector<std::filesystem::path> commit(const std::set<std::filesystem::path>& superseded);
 
  private:
-  void carry_over(const std::set<std::filesystem::path>& superseded) const;
+  std::vector<std::filesystem::path> carry_over(
+      const std::set<std::filesystem::path>& superseded) const;
   void sync_contents() const;
   void swap_into_place() const;
 

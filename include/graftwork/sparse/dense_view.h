@@ -27,7 +27,8 @@ struct DenseView {
 
   std::vector<CompressedTensor> compressed;
   std::string declared_format;  ///< The one that the stored config names, if any.
-  uint64_t stored_bytes = 0;    ///< Of all tensors.
+  std::vector<std::string> declared_targets;
+  uint64_t stored_bytes = 0;  ///< Of all tensors.
   std::vector<std::string> warnings;
 };
 
@@ -42,7 +43,7 @@ inline DenseView open_dense(const std::filesystem::path& path) {
 /// The lazy dense tensors for a map of tensors, some of which may be parts of compressed ones.
 TensorMap decompress_tensors(const TensorMap& stored);
 
-/// Reads every mask and checks its count, and that the config declares the format in use.
+/// Reads every mask and checks its count, and that the config and the tensors agree.
 void check_checkpoint(const DenseView& view, const Execution& execution = {});
 
 uint64_t total_bytes(const TensorMap& tensors);

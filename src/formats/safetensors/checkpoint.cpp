@@ -9,6 +9,7 @@
 #include "graftwork/base/text.h"
 #include "graftwork/formats/detect.h"
 #include "graftwork/formats/inner_path.h"
+#include "graftwork/formats/safetensors/names.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -87,7 +88,7 @@ void add_indexed_shards(Checkpoint& checkpoint, const std::string& index_name) {
     listed[shard].push_back(tensor);
   }
 
-  const std::string single = index_name.substr(0, index_name.rfind(".index.json"));
+  const std::string single = index_name.substr(0, index_name.rfind(kIndexSuffix));
   if (!listed.contains(single) && fs::exists(folder / single)) {
     throw Error(
         ErrorCode::InvalidInput,
@@ -125,7 +126,8 @@ void load_folder(Checkpoint& checkpoint) {
   const fs::path& folder = checkpoint.path;
   const std::vector<std::string> indices = names_ending(folder, kIndexEnding);
   const std::vector<std::string> files = names_ending(folder, kShardEnding);
-  if (indices.size() == 1) {
+  const bool has_usual_file = files.size() == 1 && files.front() == kUsualFileName;
+  if (indices.size() == 1 && (!has_usual_file || indices.front().starts_with(kUsualFileName))) {
     reading(folder / indices.front(), [&] { add_indexed_shards(checkpoint, indices.front()); });
   } else if (files.empty()) {
     throw Error(ErrorCode::NotFound, "is a folder with no .safetensors file in it");
@@ -176,7 +178,10 @@ std::vector<fs::path> other_files(const Checkpoint& checkpoint) {
       if (relative == ".git" || relative == ".cache") {
         entry.disable_recursion_pending();
       } else if ((entry->is_symlink() || !entry->is_directory()) && !own.contains(relative)) {
-        resolve_inner_path(relative.string(), checkpoint.path);
+        if (is_folder(resolve_inner_path(relative.string(), checkpoint.path))) {
+          throw Error(ErrorCode::Unsupported, "is a link to a folder, which cannot be copied",
+                      entry->path());
+        }
         others.push_back(relative);
       }
     }
@@ -185,24 +190,33 @@ std::vector<fs::path> other_files(const Checkpoint& checkpoint) {
   return others;
 }
 
-std::set<fs::path> checkpoint_files_in(const fs::path& folder) {
+bool spans_vocabulary(const Checkpoint& checkpoint, const std::string& module, const Shape& shape) {
+  return checkpoint.config && shape.size() == 2 &&
+         checkpoint.config->find("vocab_size") == std::to_string(shape[0]) &&
+         std::ranges::none_of(components_of(module), is_number);
+}
+
+std::string unsharded_name(const Checkpoint& checkpoint) {
+  if (!checkpoint.index) {
+    return checkpoint.shards.front().name;
+  }
+  return checkpoint.index->name.substr(0, checkpoint.index->name.rfind(kIndexSuffix));
+}
+
+std::set<fs::path> checkpoint_files_in(const fs::path& folder, const std::string& unsharded_name) {
+  const std::string index_name = unsharded_name + std::string(kIndexSuffix);
   std::set<fs::path> files;
-  const fs::path single = fmt::format("{}{}", kUsualStem, kShardEnding);
-  std::error_code ignored;
-  if (fs::exists(folder / single, ignored)) {
-    files.insert(single);
+  for (const std::string& name : {unsharded_name, index_name}) {
+    if (std::error_code ignored; fs::exists(folder / name, ignored)) {
+      files.insert(name);
+    }
   }
-  const std::vector<std::string> indices = names_ending(folder, kIndexEnding);
-  if (indices.size() != 1) {
-    return files;
-  }
-  files.insert(indices.front());
   try {
-    for (const auto& [tensor, shard] : parse_weight_map(read_text_file(folder / indices.front()))) {
+    for (const auto& [tensor, shard] : parse_weight_map(read_text_file(folder / index_name))) {
       files.insert(shard);
     }
   } catch (const Error&) {
-    return files;  // Shards that a damaged index cannot name are not ours to drop.
+    return files;  // Shards that no readable index names are not ours to drop.
   }
   return files;
 }

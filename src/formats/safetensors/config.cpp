@@ -98,6 +98,15 @@ void ModelConfig::set(std::string_view key, std::string_view value) {
                       nlohmann::json(key).dump(), indented));
 }
 
+void ModelConfig::edit_object(std::string_view key, void (*edit)(ModelConfig&)) {
+  const auto member = std::ranges::find(members_, key, &Member::key);
+  if (member != members_.end() && text_[member->value_begin] == '{') {
+    ModelConfig inner(text_.substr(member->value_begin, member->end - member->value_begin));
+    edit(inner);
+    replace(member->value_begin, member->end, inner.text());
+  }
+}
+
 void ModelConfig::erase(std::string_view key) {
   const auto member = std::ranges::find(members_, key, &Member::key);
   if (member == members_.end()) {

@@ -83,7 +83,7 @@ DType dtype_in(const json& entry) {
   if (name == entry.end() || !name->is_string()) {
     throw invalid("has no dtype");
   }
-  const auto found = std::ranges::find(kDTypes, name->get<std::string>(), &NamedDType::name);
+  const auto* const found = std::ranges::find(kDTypes, name->get<std::string>(), &NamedDType::name);
   if (found == kDTypes.end()) {
     throw invalid(fmt::format("has the unknown dtype {}", name->dump()));
   }
@@ -184,7 +184,7 @@ std::vector<const TensorMap::value_type*> in_file_order(const TensorMap& tensors
 }
 
 std::string header_entry(const std::string& name, const Tensor& tensor, uint64_t offset) {
-  const auto dtype = std::ranges::find(kDTypes, tensor.dtype(), &NamedDType::dtype);
+  const auto* const dtype = std::ranges::find(kDTypes, tensor.dtype(), &NamedDType::dtype);
   if (dtype == kDTypes.end() || name == kMetadataKey) {
     throw Error(ErrorCode::Unsupported, "safetensors does not allow its name or its dtype");
   }

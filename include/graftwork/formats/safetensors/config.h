@@ -24,6 +24,9 @@ class ModelConfig {
 
   void erase(std::string_view key);
 
+  /// Hands a top-level member to `edit` if it is an object.
+  void edit_object(std::string_view key, void (*edit)(ModelConfig&));
+
  private:
   /// Offsets into the text.
   struct Member {
