@@ -7,6 +7,9 @@ dependencies:
   - ccache
   - libonnx >=1.22,<1.23
   - libprotobuf
+  - onnxruntime-cpp >=1.24,<2 *cpu
+  - libzip >=1.10
+  - yaml-cpp >=0.8
   - libhwy >=1.4,<2
   - cli11 >=2.5,<3
   - nlohmann_json >=3.11,<4

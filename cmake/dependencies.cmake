@@ -3,6 +3,9 @@ find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(re2 CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(libzip CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
@@ -12,6 +15,12 @@ cmake_path(SET onnx_library_dir NORMALIZE "${ONNX_DIR}/../..")
 if(EXISTS "${onnx_library_dir}/libstdc++.so")
   link_directories("${onnx_library_dir}")
 endif()
+
+# ONNX Runtime is loaded when it is first needed, so the build takes only its header.
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h REQUIRED
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+add_library(onnxruntime::header INTERFACE IMPORTED)
+target_include_directories(onnxruntime::header INTERFACE ${ONNXRUNTIME_INCLUDE_DIR})
 
 # xxHash ships no CMake package, and is used as a header alone.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

@@ -16,8 +16,8 @@ ROWS = [
     ["tensor"],
     ["graph"],
     ["formats"],
-    ["sparse"],
-    ["inspect", "weights"],
+    ["runtime", "sparse"],
+    ["inspect", "surgery", "weights"],
     ["cli"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}

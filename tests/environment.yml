@@ -12,6 +12,8 @@ dependencies:
       - onnxruntime==1.24.*
       - polygraphy==0.49.26
       - onnx-graphsurgeon==0.6.1
+      - onnxslim>=0.1.70
+      - onnxsim>=0.4
       - transformers==4.57.*
       - timm>=1,<2
       - compressed-tensors==0.14.0.1

@@ -25,6 +25,10 @@ unsigned default_thread_count() {
 
 }  // namespace
 
+unsigned thread_count(const Execution& execution) {
+  return execution.threads != 0 ? execution.threads : default_thread_count();
+}
+
 void parallel_for(uint64_t count, const Execution& execution,
                   const std::function<void(uint64_t)>& task) {
   std::atomic<uint64_t> next = 0;
@@ -42,7 +46,7 @@ void parallel_for(uint64_t count, const Execution& execution,
     }
   };
 
-  const unsigned wanted = execution.threads != 0 ? execution.threads : default_thread_count();
+  const unsigned wanted = count > 1 ? thread_count(execution) : 1;
   std::vector<std::jthread> helpers;
   while (helpers.size() + 1 < std::min<uint64_t>(wanted, count)) {
     try {

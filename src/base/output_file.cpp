@@ -95,6 +95,11 @@ OutputFile::~OutputFile() {
   }
 }
 
+fs::path OutputFile::staged_path() const {
+  return hidden_name_.empty() ? fs::path(fmt::format("/proc/self/fd/{}", descriptor_.get()))
+                              : hidden_name_;
+}
+
 void OutputFile::reserve(uint64_t size) {
   if (size == 0 || ::fallocate(descriptor_.get(), 0, 0, static_cast<off_t>(size)) == 0) {
     return;
@@ -130,7 +135,7 @@ void OutputFile::commit_as(const fs::path& name) {
   }
   if (hidden_name_.empty()) {
     const fs::path hidden = unique_name(folder_of(target_), kHiddenPrefix);
-    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_.get());
+    const fs::path self = staged_path();
     if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, hidden.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       throw Error::from_errno(errno, "put the output in place", target_);
     }
@@ -144,6 +149,12 @@ void OutputFile::commit_as(const fs::path& name) {
   rename_or_throw(hidden_name_, name);
   hidden_name_.clear();
   descriptor_ = Descriptor();
+}
+
+void write_file(const fs::path& path, std::string_view content) {
+  OutputFile file(path);
+  file.write(0, bytes_of(content));
+  file.commit();
 }
 
 void commit_pair(OutputFile& main, OutputFile& companion, const MainFileWriter& write_interim) {

@@ -52,6 +52,14 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string lower_case(std::string_view text) {
+  std::string result;
+  for (const char character : text) {
+    result += static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
+  }
+  return result;
+}
+
 std::string single_line(std::string_view text) {
   std::string result;
   bool after_space = false;

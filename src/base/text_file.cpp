@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 
 #include "graftwork/base/error.h"
@@ -85,8 +86,31 @@ std::string_view trim(std::string_view line) {
 
 }  // namespace
 
-std::string read_text_file(const std::filesystem::path& path) {
-  std::string text = read_to_end(path);
+std::string to_utf8(std::u32string_view letters) {
+  std::string text;
+  for (const char32_t letter : letters) {
+    append_utf8(letter, text);
+  }
+  return text;
+}
+
+std::u32string to_utf32(std::string_view text) {
+  std::u32string letters;
+  while (!text.empty()) {
+    const auto lead = static_cast<unsigned char>(text.front());
+    size_t length = std::countl_one(lead);
+    length = length < 2 || length > std::min<size_t>(text.size(), 4) ? 1 : length;
+    char32_t code = length == 1 ? lead : lead & (0x7FU >> length);
+    for (const char next : text.substr(1, length - 1)) {
+      code = code << 6 | (static_cast<unsigned char>(next) & 0x3FU);
+    }
+    letters += code;
+    text.remove_prefix(length);
+  }
+  return letters;
+}
+
+std::string decode_text(std::string text) {
   const bool big_endian = text.starts_with("\xFE\xFF");
   if (big_endian || text.starts_with("\xFF\xFE")) {
     text = utf16_to_utf8(text, big_endian);
@@ -95,9 +119,17 @@ std::string read_text_file(const std::filesystem::path& path) {
     text.erase(0, kUtf8Mark.size());
   }
   if (text.find('\0') != std::string::npos) {
-    throw Error(ErrorCode::InvalidInput, "is not a text file; save it as UTF-8", path);
+    throw Error(ErrorCode::InvalidInput, "is not a text file; save it as UTF-8");
   }
   return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  try {
+    return decode_text(read_to_end(path));
+  } catch (const Error& error) {
+    throw error.located(path);
+  }
 }
 
 std::vector<std::string> read_name_list(const std::filesystem::path& path) {

@@ -37,12 +37,17 @@ class CheckpointCommand : public Command {
         {"MODEL", "", "A safetensors file or a Hugging Face folder", &input_, /*required=*/true},
         {"-o,--output", "PATH", "The file or folder to write; it may be the input", &output_,
          /*required=*/true},
+        {"--verify", "",
+         "Read the output back, and write nothing unless its values are the input's", &verify_},
         console_->threads_argument()};
   }
 
   void run() final {
-    run_checkpoint_job(input_, output_, *console_,
-                       [this](auto&... parts) { return plan(parts...); });
+    run_checkpoint_job(input_, output_, *console_, [this](const DenseView& input, Report& report) {
+      CheckpointPlan planned = plan(input, report);
+      planned.verify = verify_;
+      return planned;
+    });
   }
 
  protected:
@@ -54,6 +59,7 @@ class CheckpointCommand : public Command {
   Console* console_;
   std::string input_;
   std::string output_;
+  bool verify_ = false;
 };
 
 class CompressCommand final : public CheckpointCommand {
@@ -104,10 +110,8 @@ class CompressCommand final : public CheckpointCommand {
       document["left_dense"].push_back({{"name", name}, {"reason", reason}});
       rows.push_back({name, reason});
     }
-    if (!rows.empty()) {
-      report.text.line(fmt::format("Left {} dense:", count_of(rows.size(), "weight")));
-      report.text.table(rows, console().row_limit());
-    }
+    report.text.section(fmt::format("Left {} dense:", count_of(rows.size(), "weight")), rows,
+                        console().row_limit());
     report.warnings = result.warnings;
     return std::move(planned.plan);
   }

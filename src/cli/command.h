@@ -65,5 +65,13 @@ std::unique_ptr<Command> make_strip_command(Console& console);
 std::unique_ptr<Command> make_reconstruct_command(Console& console);
 std::unique_ptr<Command> make_compress_command(Console& console);
 std::unique_ptr<Command> make_decompress_command(Console& console);
+std::unique_ptr<Command> make_fold_command(Console& console);
+std::unique_ptr<Command> make_sanitize_command(Console& console);
+std::unique_ptr<Command> make_cast_command(Console& console);
+std::unique_ptr<Command> make_extract_command(Console& console);
+std::unique_ptr<Command> make_insert_command(Console& console);
+std::unique_ptr<Command> make_run_command(Console& console);
+std::unique_ptr<Command> make_compare_command(Console& console);
+std::unique_ptr<Command> make_diff_command(Console& console);
 
 }  // namespace graftwork::cli

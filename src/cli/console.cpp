@@ -41,6 +41,8 @@ std::string_view name_of(ErrorCode code) {
       return "invalid_input";
     case ErrorCode::LimitExceeded:
       return "limit_exceeded";
+    case ErrorCode::CheckFailed:
+      return "check_failed";
     case ErrorCode::Unsupported:
       break;
   }
@@ -75,6 +77,13 @@ void Text::table(std::vector<Row> rows, size_t limit) {
   table(rows);
   if (hidden != 0) {
     line(fmt::format("  and {} more; --verbose lists them", hidden));
+  }
+}
+
+void Text::section(std::string_view title, const std::vector<Row>& rows, size_t limit) {
+  if (!rows.empty()) {
+    line(title);
+    table(rows, limit);
   }
 }
 
@@ -127,6 +136,11 @@ void Console::report(Json document, const Text& text, const std::vector<std::str
   for (const std::string& warning : json_ ? std::vector<std::string>() : warnings) {
     write_to(stderr, "warning: " + printable(warning) + "\n");
   }
+}
+
+void Console::fail(std::string_view cause) {
+  has_failed_ = true;
+  write_to(stderr, fmt::format("error: {}\n", printable(cause)));
 }
 
 void Console::report_error(const Error& error) {

@@ -29,6 +29,9 @@ class Text {
   /// The first `limit` rows, and a line that counts the others.
   void table(std::vector<Row> rows, size_t limit);
 
+  /// A title and a table, or nothing if there are no rows.
+  void section(std::string_view title, const std::vector<Row>& rows, size_t limit);
+
   const std::string& str() const { return text_; }
 
  private:
@@ -55,6 +58,10 @@ class Console {
 
   void report_error(const Error& error);
 
+  /// After a report: says why what it tells of is a failure, which the exit status then shows.
+  void fail(std::string_view cause);
+  bool has_failed() const { return has_failed_; }
+
  private:
   void draw_progress(const Progress& progress);
   void erase_progress();
@@ -62,6 +69,7 @@ class Console {
   bool json_ = false;
   bool quiet_ = false;
   bool verbose_ = false;
+  bool has_failed_ = false;
   uint64_t threads_ = 0;
   bool progress_is_drawn_ = false;
   std::chrono::steady_clock::time_point next_draw_;

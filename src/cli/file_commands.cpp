@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "cli/model_io.h"
+#include "cli/running.h"
 #include "graftwork/formats/onnx/check.h"
 
 namespace graftwork::cli {
@@ -26,9 +26,9 @@ class CheckCommand final : public ReadingCommand {
   }
 };
 
-class ConvertCommand final : public WritingCommand {
+class ConvertCommand final : public VerifiedCommand {
  public:
-  using WritingCommand::WritingCommand;
+  using VerifiedCommand::VerifiedCommand;
 
   Description describe() const override {
     return {"convert", "Save a model again, inline or with external data",

@@ -18,7 +18,9 @@ CommandList make_commands(Console& console) {
   for (const auto make :
        {make_inspect_command, make_check_command, make_convert_command, make_sparsity_command,
         make_prune_command, make_strip_command, make_reconstruct_command, make_compress_command,
-        make_decompress_command}) {
+        make_decompress_command, make_fold_command, make_sanitize_command, make_cast_command,
+        make_extract_command, make_insert_command, make_run_command, make_compare_command,
+        make_diff_command}) {
     commands.push_back(make(console));
   }
   return commands;
@@ -31,7 +33,7 @@ int run(std::vector<std::string> words) {
     if (Command* const command = parse_command_line(std::move(words), commands, console)) {
       command->run();
     }
-    return 0;
+    return console.has_failed() ? kFailed : 0;
   } catch (const Error& error) {
     console.report_error(error);
     return error.code() == ErrorCode::InvalidArgument ? kWrongUsage : kFailed;

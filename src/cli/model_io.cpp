@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <future>
 #include <nlohmann/json.hpp>
 
@@ -31,6 +32,10 @@ void run_checkpoint_job(const std::string& input, const std::string& output, Con
   Report report = {.document = {{"input", input}}};
   const CheckpointPlan plan = planner(view, report);
   const CheckpointOutput saved = run_plan(view, plan, output, console.execution());
+  if (plan.verify) {
+    report.document["verified"] = true;
+    report.text.line("Verified that each tensor reads back the same");
+  }
   report.document["output"] = {{"path", saved.path.string()}, {"bytes", saved.file_bytes}};
   report.text.line(fmt::format("Wrote {} ({})", output, format_bytes(saved.file_bytes)));
   console.report(std::move(report.document), report.text,
@@ -102,11 +107,12 @@ SaveOptions WritingCommand::save_options() const {
 }
 
 void WritingCommand::run() {
-  const SaveOptions options = save_options();
+  SaveOptions options = save_options();
   [[maybe_unused]] const std::future<void> operators = std::async(load_standard_operators);
   Model model = load();
   Report report = {.document = {{"input", input()}}};
   auto& [document, text, warnings] = report;
+  options.before_commit = make_check(model, report);
   change(model, report);
   const SaveReport saved = save_onnx(model, output_, options);
 
@@ -127,6 +133,16 @@ Json to_json(const TensorLabel& tensor) {
           {"shape", tensor.shape},
           {"bytes", tensor.bytes},
           {"role", name_of(tensor.role)}};
+}
+
+Json to_json(const Difference& difference) {
+  // JSON has no infinity.
+  const auto number = [](double value) { return std::isfinite(value) ? Json(value) : Json("inf"); };
+  return {{"compared", difference.compared},
+          {"differing", difference.differing},
+          {"max_abs_error", number(difference.max_absolute)},
+          {"max_rel_error", number(difference.max_relative)},
+          {"mean_abs_error", number(difference.mean_absolute)}};
 }
 
 Text::Row to_row(const TensorLabel& tensor) {

@@ -11,6 +11,7 @@
 #include "graftwork/formats/onnx/load.h"
 #include "graftwork/formats/onnx/save.h"
 #include "graftwork/sparse/job.h"
+#include "graftwork/tensor/measure.h"
 #include "graftwork/weights/analysis.h"
 
 namespace graftwork::cli {
@@ -59,9 +60,14 @@ class WritingCommand : public ReadingCommand {
   void run() override;
 
  protected:
+  using Check = std::function<void(const Model&)>;
+
   void run_on_checkpoint(const Planner& planner) const;
 
  private:
+  /// What the written model must pass before it is put in place, if anything.
+  virtual Check make_check(const Model& /*original*/, Report& /*output*/) { return {}; }
+
   /// Edits the model and fills in its part of the report.
   virtual void change(Model& model, Report& output) = 0;
   SaveOptions save_options() const;
@@ -73,6 +79,7 @@ class WritingCommand : public ReadingCommand {
 };
 
 Json to_json(const TensorLabel& tensor);
+Json to_json(const Difference& difference);
 
 /// The name, and the type with the shape.
 Text::Row to_row(const TensorLabel& tensor);

@@ -14,7 +14,7 @@ namespace graftwork::cli {
 namespace {
 
 // Flags that Polygraphy's versions of our commands have and ours do not.
-constexpr std::array<std::string_view, 14> kRefusedFlags = {
+constexpr std::array kRefusedFlags = {
     "--verbosity",
     "--log-format",
     "--log-file",
@@ -29,15 +29,53 @@ constexpr std::array<std::string_view, 14> kRefusedFlags = {
     "--display-as",
     "--onnx-outputs",
     "--onnx-exclude-outputs",
+    "--num-passes",
+    "--num-const-fold-passes",
+    "--partitioning",
+    "--no-per-pass-shape-inference",
+    "--no-shape-inference",
+    "--set-unbounded-dds-upper-bound",
+    "--data-loader-script",
+    "--data-loader-func-name",
+    "--int-min",
+    "--int-max",
+    "--float-min",
+    "--float-max",
+    "--check-error-stat",
+    "--compare",
+    "--compare-func",
+    "--fail-fast",
+    "--postprocess",
+    "--trt",
+    "--tf",
+    "--pluginref",
 };
+
+// CLI11 would take a word such as "[0,1]" for a list of values. It sees them behind this mark.
+constexpr char kLiteralMark = '\x01';
+
+std::string unmarked(const std::string& word) {
+  return word.starts_with(kLiteralMark) ? word.substr(1) : word;
+}
+
+void mark_bracketed_values(std::vector<std::string>& words) {
+  for (std::string& word : words) {
+    const size_t value = word.starts_with("--") ? word.find('=') + 1 : 0;
+    if (word[value] == '[') {
+      word.insert(value, 1, kLiteralMark);
+    }
+  }
+}
 
 Error usage_error(std::string cause) { return {ErrorCode::InvalidArgument, std::move(cause)}; }
 
-void refuse_unimplemented_flags(const std::vector<std::string>& words) {
+void refuse_unimplemented_flags(const std::vector<std::string>& words, const CLI::App& command) {
   for (const std::string& word : words) {
     const std::string flag = word.substr(0, word.find('='));
-    if (std::ranges::find(kRefusedFlags, flag) != kRefusedFlags.end()) {
-      throw usage_error(fmt::format("{} is a Polygraphy flag that Graftwork does not have", flag));
+    if (std::ranges::find(kRefusedFlags, flag) != kRefusedFlags.end() &&
+        command.get_option_no_throw(flag) == nullptr) {
+      throw usage_error(
+          fmt::format("{} is a Polygraphy flag that this command does not have", flag));
     }
   }
 }
@@ -103,7 +141,7 @@ struct OptionAdder {
 void add_arguments(CLI::App& app, const std::vector<Argument>& arguments) {
   for (const Argument& argument : arguments) {
     CLI::Option* const option = std::visit(OptionAdder{&app, &argument}, argument.target);
-    option->required(argument.required)->type_name(argument.value_name);
+    option->required(argument.required)->type_name(argument.value_name)->transform(unmarked);
     if (!argument.choices.empty()) {
       option->check(CLI::IsMember(argument.choices));
     }
@@ -118,7 +156,7 @@ Command* parse_command_line(std::vector<std::string> words, const CommandList& c
     console.use_json();  // So that a usage error is JSON too.
   }
   translate_spelling(words, commands);
-  refuse_unimplemented_flags(words);
+  mark_bracketed_values(words);
   const std::string asked = words.empty() || words.front().starts_with('-') ? "" : words[0] + " ";
 
   CLI::App app("Turns a trained model into the one that gets deployed.", "graftwork");
@@ -131,8 +169,12 @@ Command* parse_command_line(std::vector<std::string> words, const CommandList& c
     CLI::App& subcommand = *app.add_subcommand(description.name, description.summary);
     subcommand.footer("Example: " + description.example);
     subcommand.callback([&chosen, &command] { chosen = command.get(); });
-    add_arguments(subcommand, command->arguments());
-    add_arguments(subcommand, console.arguments());
+    // Each flag costs start-up time, so only the command that is named gets its own.
+    if (!words.empty() && words.front() == description.name) {
+      add_arguments(subcommand, command->arguments());
+      add_arguments(subcommand, console.arguments());
+      refuse_unimplemented_flags(words, subcommand);
+    }
   }
   app.get_formatter()->enable_footer_formatting(false);
 

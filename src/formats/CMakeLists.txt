@@ -1,2 +1,3 @@
 graftwork_add_layer(formats BELOW graph USES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
-                                             nlohmann_json::nlohmann_json)
+                                             nlohmann_json::nlohmann_json libzip::zip re2::re2
+                                             absl::strings)

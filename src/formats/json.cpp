@@ -58,13 +58,17 @@ class StructureCheck final : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
-void validate_json_object(std::string_view text) {
+void validate_json(std::string_view text) {
   // The parser would take a NUL for the end of the text.
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
     throw Error(ErrorCode::InvalidInput, fmt::format("its JSON is invalid at byte {}", nul + 1));
   }
   StructureCheck check;
   nlohmann::json::sax_parse(text, &check);
+}
+
+void validate_json_object(std::string_view text) {
+  validate_json(text);
   if (text[text.find_first_not_of(" \t\r\n")] != '{') {
     throw Error(ErrorCode::InvalidInput, "its JSON is not an object");
   }

@@ -5,7 +5,10 @@
 
 namespace graftwork {
 
-/// Throws unless `text` is one JSON object, with no key given twice and no absurd nesting.
+/// Throws unless `text` is JSON with no key given twice and no absurd nesting.
+void validate_json(std::string_view text);
+
+/// As `validate_json`, and it must be an object.
 void validate_json_object(std::string_view text);
 
 /// Validates and parses. Keys come out sorted, which keeps large objects quick.

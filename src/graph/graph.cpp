@@ -68,6 +68,22 @@ Value& Graph::add_sparse_initializer(SparseConstantPtr constant) {
   return value;
 }
 
+void Graph::set_initializer(Value& value, Constant constant) {
+  require_undefined(value);
+  value.initializer_ = std::make_unique<Constant>(std::move(constant));
+}
+
+void Graph::set_initializer(Value& value, SparseConstantPtr constant) {
+  require_undefined(value);
+  value.sparse_initializer_ = std::move(constant);
+}
+
+void Graph::clear_inputs() {
+  for (Value* const input : std::exchange(inputs_, {})) {
+    input->is_input_ = false;
+  }
+}
+
 void Graph::mark_input(Value& value) {
   if (value.graph_ != this || value.is_input_ || value.producer_ != nullptr) {
     require_undefined(value);
@@ -128,6 +144,11 @@ std::vector<Value*> Graph::values() const {
 void Graph::add_output(Value& value, ValueType type) {
   results_.set_input(output_types_.size(), &value);
   output_types_.push_back(std::move(type));
+}
+
+void Graph::clear_outputs() {
+  results_.disconnect();
+  output_types_.clear();
 }
 
 void Graph::link(Node& node, Node* before) {
@@ -224,8 +245,7 @@ std::vector<Graph*> Graph::subgraphs() const {
 }
 
 void Graph::erase_contents() {
-  results_.disconnect();
-  output_types_.clear();
+  clear_outputs();
   for (Node& node : nodes()) {
     erase(node);
   }

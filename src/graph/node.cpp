@@ -100,6 +100,14 @@ void Node::set_attribute(Attribute attribute) {
   *old = std::move(attribute);
 }
 
+void Node::remove_attribute(std::string_view name) {
+  const auto old = std::ranges::find(attributes_, name, &Attribute::name);
+  if (old != attributes_.end()) {
+    set_attribute({.name = old->name});
+    attributes_.erase(old);
+  }
+}
+
 void Node::disconnect() {
   for (size_t slot = 0; slot < inputs_.size(); ++slot) {
     set_input(slot, nullptr);

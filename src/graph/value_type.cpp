@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace graftwork {
 
 ValueType ValueType::tensor(DType dtype, const Shape& shape) {
@@ -11,6 +13,26 @@ ValueType ValueType::tensor(DType dtype, const Shape& shape) {
     dimensions.push_back({.size = size});
   }
   return {.dtype = dtype, .shape = std::move(dimensions)};
+}
+
+std::optional<Shape> ValueType::fixed_shape() const {
+  if (!shape) {
+    return std::nullopt;
+  }
+  Shape sizes;
+  for (const Dimension& dimension : *shape) {
+    if (!dimension.is_fixed()) {
+      return std::nullopt;
+    }
+    sizes.push_back(dimension.size.value_or(0));
+  }
+  return sizes;
+}
+
+bool ValueType::admits(const Shape& sizes) const {
+  return !shape || std::ranges::equal(*shape, sizes, [](const Dimension& dimension, int64_t size) {
+    return !dimension.is_fixed() || dimension.size == size;
+  });
 }
 
 std::string format_type(const ValueType& type) {

@@ -6,9 +6,11 @@
 #include <functional>
 #include <map>
 #include <queue>
+#include <ranges>
 #include <unordered_map>
 
 #include "graftwork/base/error.h"
+#include "graftwork/base/limits.h"
 
 namespace graftwork {
 namespace {
@@ -94,28 +96,46 @@ void verify_inputs(const Node& node) {
   }
 }
 
-void verify_functions(const Model& model) {
-  const auto fault = [&](size_t index, const char* cause) {
-    const std::string name = format_operator(model.functions[index].id);
-    return Error(ErrorCode::InvalidInput, cause, {}, describe("function", name));
-  };
+std::map<Operator, size_t> function_indices(const Model& model) {
   std::map<Operator, size_t> indices;
-  for (const Function& function : model.functions) {
-    if (!indices.emplace(function.id, indices.size()).second) {
-      throw fault(indices.size(), "is defined more than once");
-    }
+  for (size_t index = 0; index < model.functions.size(); ++index) {
+    indices.emplace(model.functions[index].id, index);
   }
-  Successors callees(model.functions.size());
+  return indices;
+}
+
+/// What each function calls, once for each call. The main graph comes after the functions.
+Successors find_callees(const Model& model, std::vector<uint64_t>* node_counts = nullptr) {
+  const std::map<Operator, size_t> indices = function_indices(model);
+  Successors callees(model.functions.size() + 1);
   for (size_t caller = 0; caller < callees.size(); ++caller) {
-    for (const Graph* const graph : graphs_within(*model.functions[caller].body)) {
+    Graph& body = caller < model.functions.size() ? *model.functions[caller].body : *model.graph;
+    for (const Graph* const graph : graphs_within(body)) {
       for (const Node& node : graph->nodes()) {
         if (const auto callee = indices.find(node.op); callee != indices.end()) {
           callees[caller].push_back(callee->second);
         }
       }
+      if (node_counts != nullptr) {
+        node_counts->at(caller) += graph->node_count();
+      }
     }
   }
-  const std::optional<size_t> recursive = sort_items(callees).on_a_cycle;
+  return callees;
+}
+
+void verify_functions(const Model& model) {
+  const auto fault = [&](size_t index, const char* cause) {
+    const std::string name = format_operator(model.functions[index].id);
+    return Error(ErrorCode::InvalidInput, cause, {}, describe("function", name));
+  };
+  const std::map<Operator, size_t> indices = function_indices(model);
+  for (size_t index = 0; index < model.functions.size(); ++index) {
+    if (indices.at(model.functions[index].id) != index) {
+      throw fault(index, "is defined more than once");
+    }
+  }
+  const std::optional<size_t> recursive = sort_items(find_callees(model)).on_a_cycle;
   if (recursive && model.dialect == Dialect::Onnx) {
     throw fault(*recursive, "calls itself, directly or through other functions");
   }
@@ -159,6 +179,24 @@ std::vector<Node*> topological_order(const Graph& graph) {
     sorted.push_back(nodes[index]);
   }
   return sorted;
+}
+
+bool calls_are_bounded(const Model& model) {
+  std::vector<uint64_t> sizes(model.functions.size() + 1);
+  const Successors callees = find_callees(model, &sizes);
+  const Ordering ordering = sort_items(callees);
+  sizes.back() = 0;  // Only what the calls add counts.
+  std::vector<int> depths(sizes.size());
+  for (const size_t caller : std::views::reverse(ordering.order)) {
+    for (const size_t callee : callees[caller]) {
+      sizes[caller] += sizes[callee];
+      depths[caller] = std::max(depths[caller], depths[callee] + 1);
+    }
+    if (sizes[caller] > limits::kInlinedSize || depths[caller] > limits::kCallDepth) {
+      return false;
+    }
+  }
+  return !ordering.on_a_cycle;
 }
 
 void verify(const Model& model) {

@@ -8,6 +8,7 @@
 
 #include "graftwork/base/text.h"
 #include "graftwork/formats/safetensors/names.h"
+#include "graftwork/tensor/measure.h"
 #include "graftwork/tensor/two_four.h"
 
 namespace graftwork {
@@ -34,11 +35,33 @@ void add_transformed(const std::string& name, Tensor tensor, const TensorAction&
   }
 }
 
-void write_file(const ByteSource& bytes, const fs::path& path, const Execution& execution) {
+void write_source(const ByteSource& bytes, const fs::path& path, const Execution& execution) {
   OutputFile file(path);
   ProgressMeter meter(execution, "copying", bytes.size());
   copy_to_file(bytes, file, execution, meter);
   file.commit();
+}
+
+/// Throws unless the checkpoint at `written` decodes to the dense tensors that the plan keeps.
+void verify_written(const DenseView& input, const CheckpointPlan& plan, const fs::path& written,
+                    const Execution& execution) {
+  const TensorMap output = open_dense(written).checkpoint.tensors;
+  for (auto [name, tensor] : input.checkpoint.tensors) {
+    const auto action = plan.actions.find(name);
+    if (action != plan.actions.end() && action->second.skip) {
+      continue;
+    }
+    if (action != plan.actions.end() && action->second.prune_stride != 0) {
+      tensor = prune_two_four(tensor, action->second.prune_stride);
+    }
+    const auto found = output.find(name);
+    if (found == output.end() || found->second.dtype() != tensor.dtype() ||
+        found->second.shape() != tensor.shape() ||
+        compare_tensors(tensor, found->second, {}, execution).differing != 0) {
+      throw Error(ErrorCode::CheckFailed, "does not read back the same, so nothing was written",
+                  input.checkpoint.path, describe("tensor", name));
+    }
+  }
 }
 
 ShardResult write_shard_as(const DenseView& input, const CheckpointPlan& plan, size_t index,
@@ -63,6 +86,9 @@ ShardResult write_shard_as(const DenseView& input, const CheckpointPlan& plan, s
   ProgressMeter meter(execution, activity, bytes->size());
   OutputFile file(path);
   copy_to_file(*bytes, file, execution, meter);
+  if (plan.verify && !checkpoint.is_folder) {
+    verify_written(input, plan, file.staged_path(), execution);
+  }
   shard.file->verify_unchanged();
   file.commit();
   result.file_bytes = bytes->size();
@@ -81,7 +107,7 @@ void copy_other_files(const Checkpoint& input, const fs::path& folder, const Exe
   const std::vector<fs::path> files = other_files(input);
   for (const fs::path& file : files) {
     const auto source = std::make_shared<InputFile>(input.path / file);
-    write_file(*file_source(source), folder / file, execution);
+    write_source(*file_source(source), folder / file, execution);
     source->verify_unchanged();
     std::error_code ignored;  // Not every file system has permissions.
     fs::permissions(folder / file, fs::status(source->path()).permissions() & fs::perms::owner_exec,
@@ -179,12 +205,15 @@ CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan&
   if (checkpoint.index) {
     const std::string text =
         rebuild_index(checkpoint.index->text, shard_of_tensor, report.tensor_bytes);
-    write_file(*memory_source(text), output.staging() / checkpoint.index->name, execution);
+    write_file(output.staging() / checkpoint.index->name, text);
   }
   if (plan.config) {
-    write_file(*memory_source(*plan.config), output.staging() / kConfigName, execution);
+    write_file(output.staging() / kConfigName, *plan.config);
   }
   copy_other_files(checkpoint, output.staging(), execution, report);
+  if (plan.verify) {
+    verify_written(input, plan, output.staging(), execution);
+  }
 
   std::vector<fs::path> kept =
       output.commit(checkpoint_files_in(output.target(), unsharded_name(checkpoint)));

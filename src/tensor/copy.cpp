@@ -10,17 +10,54 @@ namespace {
 // output, whatever tensors they cut through, which lets the kernel use large pages for the file.
 constexpr uint64_t kChunkBytes = uint64_t{512} << 10;
 
+// Scattered ranges go in large chunks, which all threads' buffers share this many bytes for.
+constexpr uint64_t kLargeChunksBytes = uint64_t{32} << 20;
+constexpr uint64_t kLargestChunk = uint64_t{16} << 20;
+
+/// A range of the file that is copied in chunks of one size, counted from `origin`.
+struct Stretch {
+  ByteRange range;
+  uint64_t origin = 0;
+  uint64_t chunk_bytes = 0;
+};
+
+std::vector<Stretch> plan_stretches(const ByteSource& source, const Execution& execution) {
+  const uint64_t large_chunk =
+      std::clamp(kLargeChunksBytes / thread_count(execution), 4 * kChunkBytes, kLargestChunk);
+  std::vector<Stretch> stretches;
+  uint64_t done = 0;
+  const auto add_plain_until = [&](uint64_t end) {
+    if (done < end) {
+      stretches.push_back({{done, end}, done / kChunkBytes * kChunkBytes, kChunkBytes});
+    }
+  };
+  for (const ByteRange& range : source.scattered_ranges()) {
+    add_plain_until(range.begin);
+    stretches.push_back({range, range.begin, large_chunk});
+    done = range.end;
+  }
+  add_plain_until(source.size());
+  return stretches;
+}
+
 }  // namespace
 
 void copy_to_file(const ByteSource& source, OutputFile& file, const Execution& execution,
                   ProgressMeter& meter) {
   file.reserve(source.size());
-  parallel_for(divide_up(source.size(), kChunkBytes), execution, [&](uint64_t chunk) {
-    const uint64_t offset = chunk * kChunkBytes;
-    const Scratch buffer(std::min(kChunkBytes, source.size() - offset));
-    source.read(offset, buffer.bytes());
-    file.write(offset, buffer.bytes());
-    meter.advance(buffer.bytes().size());
+  const std::vector<Stretch> stretches = plan_stretches(source, execution);
+  std::vector<uint64_t> chunk_counts;
+  for (const Stretch& stretch : stretches) {
+    chunk_counts.push_back(divide_up(stretch.range.end - stretch.origin, stretch.chunk_bytes));
+  }
+  parallel_for_each_part(chunk_counts, execution, [&](size_t index, uint64_t chunk) {
+    const auto& [range, origin, chunk_bytes] = stretches[index];
+    const uint64_t begin = std::max(range.begin, origin + chunk * chunk_bytes);
+    const uint64_t end = std::min(range.end, origin + (chunk + 1) * chunk_bytes);
+    const Scratch buffer(end - begin);
+    source.read(begin, buffer.bytes());
+    file.write(begin, buffer.bytes());
+    meter.advance(end - begin);
   });
 }
 

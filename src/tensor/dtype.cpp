@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "graftwork/base/error.h"
+#include "graftwork/base/text.h"
 
 namespace graftwork {
 namespace {
@@ -97,23 +98,35 @@ double decode_small_float(const Traits& type, uint64_t code) {
 }
 
 /// Positive codes rise with their values, and the finite ones come first.
-uint64_t encode_small_float(DType dtype, double value) {
-  const bool has_sign = dtype != DType::Float8E8M0;
-  const uint64_t top = low_bits(bits_of(dtype) - (has_sign ? 1 : 0));
-  const double wanted = std::min(std::abs(value), std::numeric_limits<double>::max());
-  uint64_t below = 0;
-  for (uint64_t step = (top + 1) / 2; step != 0; step /= 2) {
-    if (decode_element(dtype, below + step) <= wanted) {
-      below += step;
-    }
+uint64_t round_to_small_float(const Traits& type, double value, bool clamps) {
+  const uint64_t top = low_bits(type.bits - 1);
+  const uint64_t sign = std::signbit(value) ? top + 1 : 0;
+  uint64_t largest = top;
+  if (type.specials == Specials::Ieee || type.specials == Specials::TopIsNan) {
+    largest -= type.specials == Specials::Ieee ? uint64_t{1} << type.mantissa_bits : 1;
   }
-  uint64_t code = below;
-  if (below < top) {
-    const double midpoint = (decode_element(dtype, below) + decode_element(dtype, below + 1)) / 2;
-    const bool round_up = wanted > midpoint || (wanted == midpoint && below % 2 == 1);
-    code += round_up ? 1 : 0;
+  const uint64_t nan = type.specials == Specials::NegativeZeroIsNan ? top + 1 : sign | top;
+  if (std::isnan(value)) {
+    return nan;
   }
-  return has_sign && value < 0 && code != 0 ? code + top + 1 : code;
+  const double magnitude = std::min(std::abs(value), std::numeric_limits<double>::max());
+  const int exponent = std::max(std::ilogb(magnitude), 1 - type.bias);
+  const double steps = std::nearbyint(std::ldexp(magnitude, type.mantissa_bits - exponent));
+  const uint64_t code = (static_cast<uint64_t>(exponent + type.bias - 1) << type.mantissa_bits) +
+                        static_cast<uint64_t>(steps);
+  if (code <= largest) {
+    return code == 0 && type.specials == Specials::NegativeZeroIsNan ? 0 : sign | code;
+  }
+  if (clamps || type.specials == Specials::None) {
+    return sign | largest;
+  }
+  return type.specials == Specials::Ieee ? sign | (largest + 1) : nan;
+}
+
+uint64_t encode_power_of_two(double value) {
+  const double magnitude = std::clamp(std::abs(value), 0x1p-127, 0x1p127);
+  const int exponent = std::ilogb(magnitude);
+  return static_cast<uint64_t>(std::nearbyint(exponent + 126 + std::ldexp(magnitude, -exponent)));
 }
 
 uint64_t encode_integer(DType dtype, double value) {
@@ -136,6 +149,19 @@ unsigned bits_of(DType dtype) { return traits_of(dtype).bits; }
 std::string name_of(DType dtype) {
   const std::string_view name = traits_of(dtype).name;
   return name.empty() ? "dtype_" + std::to_string(static_cast<int32_t>(dtype)) : std::string(name);
+}
+
+DType parse_dtype(std::string_view name) {
+  const std::string wanted = lower_case(name);
+  if (wanted == "float" || wanted == "double") {
+    return wanted == "float" ? DType::Float32 : DType::Float64;
+  }
+  const auto* const found = std::ranges::find(kTraits, wanted, &Traits::name);
+  if (found == kTraits.end() || found->kind == Unknown) {
+    throw Error(ErrorCode::InvalidArgument,
+                "'" + std::string(name) + "' is not a type such as float32 or int64");
+  }
+  return static_cast<DType>(found - kTraits.begin());
 }
 
 bool is_integer(DType dtype) { return kind_of(dtype) == Signed || kind_of(dtype) == Unsigned; }
@@ -169,12 +195,25 @@ uint64_t encode_element(DType dtype, double value) {
   if (std::isnan(value)) {
     value = 0;
   }
-  if (dtype == DType::Float32 || dtype == DType::Float64) {
-    const double finite = std::clamp(value, -largest_value(dtype), largest_value(dtype));
-    return dtype == DType::Float64 ? std::bit_cast<uint64_t>(finite)
-                                   : std::bit_cast<uint32_t>(static_cast<float>(finite));
+  if (kind_of(dtype) != Float) {
+    return encode_integer(dtype, value);
   }
-  return kind_of(dtype) == Float ? encode_small_float(dtype, value) : encode_integer(dtype, value);
+  if (dtype == DType::Float8E8M0) {
+    return encode_power_of_two(value);
+  }
+  const uint64_t code = round_to_float(dtype, value, Overflow::Saturate);
+  return bits_of(dtype) < 32 && decode_element(dtype, code) == 0 ? 0 : code;
+}
+
+uint64_t round_to_float(DType dtype, double value, Overflow overflow) {
+  const bool clamps =
+      overflow == Overflow::Saturate || (overflow == Overflow::ClampFinite && std::isfinite(value));
+  if (dtype != DType::Float32 && dtype != DType::Float64) {
+    return round_to_small_float(traits_of(dtype), value, clamps);
+  }
+  value = clamps ? std::clamp(value, -largest_value(dtype), largest_value(dtype)) : value;
+  return dtype == DType::Float64 ? std::bit_cast<uint64_t>(value)
+                                 : std::bit_cast<uint32_t>(static_cast<float>(value));
 }
 
 double largest_value(DType dtype) {
@@ -187,7 +226,7 @@ double largest_value(DType dtype) {
   }
   switch (type.kind) {
     case Float:
-      return decode_element(dtype, encode_small_float(dtype, std::numeric_limits<double>::max()));
+      return decode_element(dtype, encode_element(dtype, std::numeric_limits<double>::max()));
     case Signed:
     case Unsigned: {
       // Rounded down, since a double cannot hold the largest 64-bit integers.

@@ -11,6 +11,7 @@
 
 #include "graftwork/base/checked.h"
 #include "graftwork/kernels/random.h"
+#include "tensor/converter.h"
 
 namespace graftwork {
 namespace {
@@ -113,6 +114,26 @@ class PaletteSource final : public PagedSource {
   std::array<uint64_t, kPaletteSize> palette_{};
 };
 
+class IntegerSource final : public PagedSource {
+ public:
+  IntegerSource(uint64_t size, uint64_t key, uint64_t low, uint64_t span)
+      : PagedSource(size, key), low_(low), span_(span) {}
+
+ private:
+  void fill_page(uint64_t page_key, Bytes page) const override {
+    kernels::fill_random_bits(page_key, page);
+    for (size_t at = 0; at < page.size(); at += sizeof(uint64_t)) {
+      uint64_t value = 0;
+      std::memcpy(&value, &page[at], sizeof(value));
+      value = low_ + (span_ == UINT64_MAX ? value : value % (span_ + 1));
+      std::memcpy(&page[at], &value, sizeof(value));
+    }
+  }
+
+  uint64_t low_;
+  uint64_t span_;
+};
+
 /// Nothing if the kernel lacks the type, or could overflow it or its own 32-bit levels.
 std::optional<kernels::FloatFormat> kernel_format(DType dtype, Uniform distribution) {
   const double offset = std::abs(distribution.center);
@@ -120,16 +141,7 @@ std::optional<kernels::FloatFormat> kernel_format(DType dtype, Uniform distribut
       offset + distribution.radius > largest_value(dtype)) {
     return std::nullopt;
   }
-  switch (dtype) {
-    case DType::Float32:
-      return kernels::FloatFormat::Float32;
-    case DType::Float16:
-      return kernels::FloatFormat::Float16;
-    case DType::BFloat16:
-      return kernels::FloatFormat::BFloat16;
-    default:
-      return std::nullopt;
-  }
+  return float_format(dtype);
 }
 
 SourcePtr random_source(DType dtype, uint64_t size, uint64_t key, Uniform distribution) {
@@ -151,6 +163,14 @@ SourcePtr clear_padding(const SourcePtr& source, unsigned used_bits) {
 }
 
 }  // namespace
+
+Tensor random_integers(const Shape& shape, int64_t low, int64_t high, uint64_t seed,
+                       std::string_view name) {
+  const uint64_t key = XXH3_64bits_withSeed(name.data(), name.size(), seed);
+  const uint64_t span = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  return {DType::Int64, shape,
+          std::make_shared<IntegerSource>(dense_byte_size(DType::Int64, shape), key, low, span)};
+}
 
 Tensor random_tensor(DType dtype, const Shape& shape, Uniform distribution, uint64_t seed,
                      std::string_view name) {

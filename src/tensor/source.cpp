@@ -78,6 +78,16 @@ class JoinedSource final : public ByteSource {
   JoinedSource(uint64_t size, std::vector<Part> parts)
       : ByteSource(size), parts_(std::move(parts)) {}
 
+  std::vector<ByteRange> scattered_ranges() const override {
+    std::vector<ByteRange> ranges;
+    for (const Part& part : parts_) {
+      for (const ByteRange& range : part.source->scattered_ranges()) {
+        ranges.push_back({part.start + range.begin, part.start + range.end});
+      }
+    }
+    return ranges;
+  }
+
  private:
   void read_range(uint64_t offset, Bytes out) const override {
     auto part = std::ranges::upper_bound(parts_, offset, {}, &Part::start) - 1;

@@ -91,6 +91,12 @@ Tensor Tensor::from_numbers(DType dtype, Shape shape, std::span<const double> nu
   return {dtype, std::move(shape), memory_source(std::move(bytes))};
 }
 
+Tensor Tensor::from_integers(std::span<const int64_t> integers) {
+  std::string bytes(integers.size_bytes(), '\0');
+  copy_overlap(std::as_bytes(integers), 0, writable_bytes_of(bytes), 0);
+  return {DType::Int64, {std::ssize(integers)}, memory_source(std::move(bytes))};
+}
+
 Tensor Tensor::from_strings(Shape shape, std::span<const std::string> strings) {
   check_count(shape, strings.size());
   std::string bytes;

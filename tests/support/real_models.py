@@ -45,9 +45,9 @@ def export_once(name: str, build: Callable[[], tuple[Any, Any]], **options: Any)
         module, example = build()
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
-            torch.onnx.export(
-                module.eval(), (example,), str(partial), dynamo=False, opset_version=17, **options
-            )
+            examples = example if isinstance(example, tuple) else (example,)
+            settings = {"dynamo": False, "opset_version": 17, **options}
+            torch.onnx.export(module.eval(), examples, str(partial), **settings)
         partial.rename(path)
     return path
 
@@ -88,4 +88,54 @@ def bert(dtype: str) -> Path:
         build,
         input_names=["input_ids"],
         dynamic_axes={"input_ids": {0: "batch", 1: "length"}},
+    )
+
+
+def gpt2_with_cache() -> Path:
+    """DistilGPT2, taking and giving the keys and values of its six layers."""
+    parts = [f"{layer}.{kind}" for layer in range(6) for kind in ("key", "value")]
+
+    def build() -> tuple[Any, Any]:
+        import torch
+        from transformers import AutoModelForCausalLM, DynamicCache
+
+        folder = download_folder("distilbert/distilgpt2", "config.json", "model.safetensors")
+
+        class Decoder(torch.nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                self.net = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+
+            def forward(self, tokens: Any, mask: Any, positions: Any, *past: Any) -> Any:
+                cache = DynamicCache(zip(past[::2], past[1::2], strict=True))
+                # The exporter cannot trace how transformers makes a causal mask.
+                places = torch.arange(mask.shape[1])
+                seen = (places <= places[past[0].shape[2] :, None]) & mask[:, None, None].bool()
+                bias = (1 - seen.float()) * torch.finfo(torch.float32).min
+                result = self.net(
+                    tokens, attention_mask=bias, position_ids=positions, past_key_values=cache
+                )
+                return result.logits, *(part for layer in cache for part in layer)
+
+        tokens = torch.ones(2, 3, dtype=torch.int64)
+        past = [torch.zeros(2, 12, 4, 64) for _ in parts]
+        return Decoder(), (tokens, torch.ones(2, 7, dtype=torch.int64), tokens.cumsum(1), *past)
+
+    inputs = {
+        "input_ids": {0: "batch", 1: "length"},
+        "attention_mask": {0: "batch", 1: "past_length + length"},
+        "position_ids": {0: "batch", 1: "length"},
+        **{f"past.{part}": {0: "batch", 2: "past_length"} for part in parts},
+    }
+    outputs = {
+        "logits": {0: "batch", 1: "length"},
+        **{f"present.{part}": {0: "batch", 2: "past_length + length"} for part in parts},
+    }
+    return export_once(
+        "distilgpt2-cache",
+        build,
+        input_names=list(inputs),
+        output_names=list(outputs),
+        dynamic_axes={**inputs, **outputs},
+        do_constant_folding=False,
     )

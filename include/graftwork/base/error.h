@@ -14,6 +14,7 @@ enum class ErrorCode {
   InvalidInput,     ///< A file or a model breaks the rules of its format.
   LimitExceeded,    ///< The input passes one of the bounds in limits.h.
   Unsupported,      ///< The input is valid, but the operation does not apply to it.
+  CheckFailed,      ///< A result is not what it must be.
 };
 
 /// The one exception type that Graftwork throws. `what()` is a single printable line:

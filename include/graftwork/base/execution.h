@@ -23,6 +23,8 @@ struct Execution {
   std::function<void(const Progress&)> on_progress;
 };
 
+unsigned thread_count(const Execution& execution);
+
 /// Calls `task(0)` to `task(count - 1)`, starting them in that order, on the calling thread and
 /// its helpers. The first exception stops tasks from starting and is rethrown.
 void parallel_for(uint64_t count, const Execution& execution,

@@ -31,6 +31,9 @@ class OutputFile {
   /// Safe to call from several threads.
   void write(uint64_t offset, ConstBytes bytes) const;
 
+  /// A path from which this process can read what has been written, until the commit.
+  std::filesystem::path staged_path() const;
+
   /// Waits until the bytes are on disk.
   void sync() const;
 
@@ -45,6 +48,9 @@ class OutputFile {
   std::filesystem::path hidden_name_;
   Descriptor descriptor_;
 };
+
+/// A small file, whole or not at all.
+void write_file(const std::filesystem::path& path, std::string_view content);
 
 /// Writes the main file's content so that it refers to its companion by the given file name.
 using MainFileWriter = std::function<void(OutputFile&, const std::string& companion_name)>;

@@ -24,7 +24,18 @@ std::string count_of(uint64_t count, std::string_view noun);
 /// Reads a byte count such as "1024", "16K" or "1.5G". The suffixes are binary.
 uint64_t parse_bytes(std::string_view text);
 
-/// The whole of a text file or pipe as UTF-8. A byte-order mark is dropped; UTF-16 is converted.
+/// ASCII letters only.
+std::string lower_case(std::string_view text);
+
+std::string to_utf8(std::u32string_view letters);
+
+/// A byte that starts no character counts as one.
+std::u32string to_utf32(std::string_view text);
+
+/// A text file's bytes as UTF-8. A byte-order mark is dropped; UTF-16 is converted.
+std::string decode_text(std::string text);
+
+/// The whole of a text file or pipe, decoded.
 std::string read_text_file(const std::filesystem::path& path);
 
 /// The non-blank lines of a text file, less the spaces around them. Any line ending will do.

@@ -65,8 +65,15 @@ class Graph {
   Value& add_initializer(std::string name, Constant constant);
   Value& add_sparse_initializer(SparseConstantPtr constant);
 
+  /// Makes an undefined value an initializer.
+  void set_initializer(Value& value, Constant constant);
+  void set_initializer(Value& value, SparseConstantPtr constant);
+
   /// Makes an undefined value or an initializer the next input.
   void mark_input(Value& value);
+
+  /// No value is an input afterwards. Those without an initializer are left undefined.
+  void clear_inputs();
 
   void rename(Value& value, std::string name);
 
@@ -89,7 +96,9 @@ class Graph {
 
   /// Part of the graph's contract, so it stays when the output's value is replaced.
   const ValueType& output_type(size_t index) const { return output_types_.at(index); }
+  ValueType& output_type(size_t index) { return output_types_.at(index); }
   void add_output(Value& value, ValueType type);
+  void clear_outputs();
 
   /// A node outside the order whose inputs are the graph's outputs, so that they count as uses.
   const Node& results() const { return results_; }

@@ -107,6 +107,11 @@ class Node {
   /// Null past the end, too.
   Value* input(size_t slot) const { return slot < inputs_.size() ? inputs_[slot] : nullptr; }
 
+  Value* output(size_t slot) const { return slot < outputs_.size() ? outputs_[slot] : nullptr; }
+
+  /// Whether the operator is ONNX's own of that type.
+  bool is(std::string_view type) const { return op.type == type && is_default_domain(op.domain); }
+
   /// O(1). The list grows to reach `slot`.
   void set_input(size_t slot, Value* value);
 
@@ -122,6 +127,17 @@ class Node {
   std::span<const Attribute> attributes() const { return attributes_; }
   std::span<Attribute> attributes() { return attributes_; }
   const Attribute* attribute(std::string_view name) const;
+
+  /// The attribute's value, or `usual` if the node has no such attribute of that type.
+  template <typename T>
+  T attribute_or(std::string_view name, T usual) const {
+    const Attribute* const found = attribute(name);
+    const T* const value = found != nullptr ? found->get<T>() : nullptr;
+    return value != nullptr ? *value : usual;
+  }
+
+  /// Erases its subgraphs too.
+  void remove_attribute(std::string_view name);
 
   /// Appends without looking for another of the same name, as a file reader must.
   void add_attribute(Attribute attribute);

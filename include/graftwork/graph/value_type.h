@@ -15,6 +15,9 @@ struct Dimension {
   std::optional<int64_t> size;
   std::string symbol;
   Unmodelled unmodelled;
+
+  /// Some exporters write -1 for a size that is not fixed.
+  bool is_fixed() const { return size.value_or(-1) >= 0; }
 };
 
 /// What a model declares about a value.
@@ -28,6 +31,12 @@ struct ValueType {
   Unmodelled unmodelled;
 
   static ValueType tensor(DType dtype, const Shape& shape);
+
+  /// The shape, if every dimension has a size.
+  std::optional<Shape> fixed_shape() const;
+
+  /// Whether a tensor of that shape has this rank and these fixed sizes.
+  bool admits(const Shape& sizes) const;
 
   bool is_known() const { return dtype != DType::Undefined || shape || !other.empty(); }
 };

@@ -25,6 +25,7 @@ struct TensorAction {
 struct CheckpointPlan {
   std::map<std::string, TensorAction> actions;  ///< By the dense tensor's name.
   std::optional<std::string> config;            ///< The text of the new config.json.
+  bool verify = false;  ///< Read the output back and compare it before it is put in place.
 };
 
 /// A plan that copies every dense tensor, and the config without its sparsity.

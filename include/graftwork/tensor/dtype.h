@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace graftwork {
 
@@ -50,14 +51,26 @@ unsigned bits_of(DType dtype);
 /// NumPy's name for the type, such as "float16".
 std::string name_of(DType dtype);
 
+/// The type with that name, or with ONNX's, such as "float" or "DOUBLE". Throws if there is none.
+DType parse_dtype(std::string_view name);
+
 bool is_integer(DType dtype);
 
 /// The value of an element whose bits are `code`. For floats, integers and bool.
 double decode_element(DType dtype, uint64_t code);
 
-/// The bits of the finite element nearest to `value`. For floats, integers and bool. Floats under
-/// 32 bits are found by search, so this is for tables and tests, not for bulk conversion.
+/// The bits of the finite element nearest to `value`. For floats, integers and bool.
 uint64_t encode_element(DType dtype, double value);
+
+/// What becomes of a value that is too large for a float type.
+enum class Overflow : uint8_t {
+  ToInfinity,   ///< Or NaN, in a type that has no infinity.
+  ClampFinite,  ///< The largest value, unless it was infinite.
+  Saturate,     ///< The largest value, even if it was infinite.
+};
+
+/// The bits of `value` in a float type with a sign, rounded to the nearest with ties to even.
+uint64_t round_to_float(DType dtype, double value, Overflow overflow);
 
 /// The largest finite value of a float, integer or bool type.
 double largest_value(DType dtype);

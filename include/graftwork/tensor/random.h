@@ -18,4 +18,8 @@ struct Uniform {
 Tensor random_tensor(DType dtype, const Shape& shape, Uniform distribution, uint64_t seed,
                      std::string_view name);
 
+/// As `random_tensor`, for int64 values from `low` to `high`, each as likely as any other.
+Tensor random_integers(const Shape& shape, int64_t low, int64_t high, uint64_t seed,
+                       std::string_view name);
+
 }  // namespace graftwork

@@ -14,6 +14,11 @@
 
 namespace graftwork {
 
+struct ByteRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+};
+
 /// An immutable run of bytes that is read or computed on demand, in any ranges, from any thread.
 /// A read needs memory bounded by the size of its range, never by the size of the source.
 class ByteSource {
@@ -33,6 +38,10 @@ class ByteSource {
 
   /// False when the bytes exist elsewhere but cannot be had, so that every read throws.
   virtual bool is_readable() const { return true; }
+
+  /// The ranges, in order, whose bytes come from all over another source, as a transposed
+  /// matrix's do. A few large reads of them cost far less than many small ones.
+  virtual std::vector<ByteRange> scattered_ranges() const { return {}; }
 
  private:
   /// The range is not empty and has been checked.

@@ -35,6 +35,7 @@ class Tensor {
 
   /// Small tensors from values in memory. Numbers are rounded to `dtype`.
   static Tensor from_numbers(DType dtype, Shape shape, std::span<const double> numbers);
+  static Tensor from_integers(std::span<const int64_t> integers);  ///< An int64 vector.
   static Tensor from_strings(Shape shape, std::span<const std::string> strings);
 
   DType dtype() const { return dtype_; }

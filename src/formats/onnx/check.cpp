@@ -13,26 +13,6 @@
 namespace graftwork {
 namespace {
 
-constexpr uint64_t kSmallTensorBytes = 1024;
-constexpr uint64_t kSmallIntegerListBytes = uint64_t{1} << 20;
-
-/// Shape inference reads the values of shapes, axes and scales, and of nothing large.
-bool inference_may_read(const Tensor& tensor) {
-  const bool integer_list = tensor.shape().size() <= 1 &&
-                            (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
-  return tensor.byte_size() <= (integer_list ? kSmallIntegerListBytes : kSmallTensorBytes);
-}
-
-void embed_data(const Tensor& tensor, onnx::TensorProto& proto) {
-  if (tensor.dtype() != DType::String) {
-    proto.set_raw_data(tensor.source()->read_string(0, tensor.byte_size()));
-    return;
-  }
-  for (std::string& text : tensor.leading_strings(tensor.element_count())) {
-    proto.add_string_data(std::move(text));
-  }
-}
-
 void run_checker(const Model& model) {
   // The checker walks a sparse tensor's indices, so those it must have, whatever their size.
   std::vector<const Constant*> sparse_indices;
@@ -43,15 +23,10 @@ void run_checker(const Model& model) {
 
   const auto export_tensor = [&](const Constant& constant, const std::string& name,
                                  onnx::TensorProto& proto) {
-    onnx_io::export_tensor_header(constant, name, proto);
-    const Tensor& tensor = constant.tensor;
-    const bool needed =
-        inference_may_read(tensor) || std::ranges::binary_search(sparse_indices, &constant);
-    if (tensor.is_readable() && needed) {
-      embed_data(tensor, proto);
+    if (constant.tensor.is_readable() && std::ranges::binary_search(sparse_indices, &constant)) {
+      onnx_io::export_whole(constant, name, proto);
     } else {
-      // To libonnx, a location that starts with '#' is data held elsewhere in memory.
-      onnx_io::set_external_range("#elsewhere", 0, tensor.byte_size(), proto);
+      onnx_io::export_for_inference(constant, name, proto);
     }
   };
   const onnx::ModelProto proto =

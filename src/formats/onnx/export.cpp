@@ -10,6 +10,9 @@ namespace {
 
 using onnx::AttributeProto;
 
+constexpr uint64_t kSmallTensorBytes = 1024;
+constexpr uint64_t kSmallIntegerListBytes = uint64_t{1} << 20;
+
 template <typename Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
 
@@ -73,8 +76,16 @@ class ModelExporter {
     }
   }
 
+  void put_lone_node(const Node& node, onnx::NodeProto& proto) {
+    skips_graphs_ = true;
+    put(&node, proto);
+  }
+
  private:
   void put(const Graph* graph, onnx::GraphProto& proto) const {
+    if (skips_graphs_) {
+      return;
+    }
     parse_into(proto, graph->unmodelled);
     GRAFTWORK_PUT_STRING(proto, name, graph->name);
     put_nodes(*graph, *proto.mutable_node());
@@ -232,6 +243,7 @@ class ModelExporter {
 
   NodeOrder order_;
   const TensorExporter* export_tensor_;
+  bool skips_graphs_ = false;
 };
 
 }  // namespace
@@ -255,6 +267,42 @@ void export_tensor_header(const Constant& constant, const std::string& name,
   GRAFTWORK_PUT_STRING(proto, name, name);
   GRAFTWORK_PUT_STRING(proto, doc_string, constant.doc);
   put_properties(constant.metadata, *proto.mutable_metadata_props());
+}
+
+void export_whole(const Constant& constant, const std::string& name, onnx::TensorProto& proto) {
+  export_tensor_header(constant, name, proto);
+  const Tensor& tensor = constant.tensor;
+  if (tensor.dtype() != DType::String) {
+    proto.set_raw_data(tensor.source()->read_string(0, tensor.byte_size()));
+    return;
+  }
+  for (std::string& text : tensor.leading_strings(tensor.element_count())) {
+    proto.add_string_data(std::move(text));
+  }
+}
+
+bool inference_may_read(const Tensor& tensor) {
+  const bool integer_list = tensor.shape().size() <= 1 &&
+                            (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
+  return tensor.byte_size() <= (integer_list ? kSmallIntegerListBytes : kSmallTensorBytes);
+}
+
+void export_for_inference(const Constant& constant, const std::string& name,
+                          onnx::TensorProto& proto) {
+  if (constant.tensor.is_readable() && inference_may_read(constant.tensor)) {
+    export_whole(constant, name, proto);
+    return;
+  }
+  export_tensor_header(constant, name, proto);
+  // To libonnx, a location that starts with '#' is data held elsewhere in memory.
+  set_external_range("#elsewhere", 0, constant.tensor.byte_size(), proto);
+}
+
+onnx::NodeProto export_lone_node(const Node& node) {
+  const TensorExporter export_tensor = export_for_inference;
+  onnx::NodeProto proto;
+  ModelExporter(NodeOrder::AsIs, export_tensor).put_lone_node(node, proto);
+  return proto;
 }
 
 void set_external_range(const std::string& location, uint64_t offset, uint64_t length,

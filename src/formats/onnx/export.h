@@ -22,6 +22,19 @@ onnx::ModelProto export_model(const Model& model, NodeOrder order,
 void export_tensor_header(const Constant& constant, const std::string& name,
                           onnx::TensorProto& proto);
 
+/// The whole message, data included.
+void export_whole(const Constant& constant, const std::string& name, onnx::TensorProto& proto);
+
+/// Shape inference reads the values of shapes, axes and scales, and of nothing large.
+bool inference_may_read(const Tensor& tensor);
+
+/// With the data only if inference may read it.
+void export_for_inference(const Constant& constant, const std::string& name,
+                          onnx::TensorProto& proto);
+
+/// A node for inference, with its subgraphs left empty.
+onnx::NodeProto export_lone_node(const Node& node);
+
 /// Says that the tensor's data is in another file.
 void set_external_range(const std::string& location, uint64_t offset, uint64_t length,
                         onnx::TensorProto& proto);

@@ -22,6 +22,7 @@ struct ExternalRange {
 class ExternalData {
  public:
   /// The files are added to `origin`, whose model file must be set. It must outlive this object.
+  /// If it has a data file already, every location means that one.
   ExternalData(Origin& origin, LoadOptions options);
 
   /// Tensors that share a range get the same source, so they can share it when saved.
@@ -34,6 +35,7 @@ class ExternalData {
 
   Origin* origin_;
   LoadOptions options_;
+  SourcePtr only_file_;
   std::map<std::string, SourcePtr> files_;
   std::map<ExternalRange, SourcePtr> ranges_;
 };

@@ -112,7 +112,7 @@ FilePlan::FilePlan(const Model& model, const SaveOptions& options,
     return entry.constant->placement == Placement::External;
   });
   Rule rule = options.layout == DataLayout::External ? Rule::BySize : Rule::AllInline;
-  if (options.layout == DataLayout::Auto && came_external) {
+  if (options.layout == DataLayout::Auto && (came_external || !model.origin.data_paths.empty())) {
     rule = Rule::AsLoaded;
   }
   lay_out(rule, options.external_threshold, data_location);

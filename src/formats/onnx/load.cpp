@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "formats/onnx/staged.h"
 #include "formats/onnx/tensor_import.h"
 #include "formats/onnx/value_info.h"
 #include "graftwork/formats/detect.h"
@@ -257,9 +258,8 @@ class ModelImporter {
   TensorImporter* tensors_;
 };
 
-Model load(const std::filesystem::path& path, const LoadOptions& options) {
-  Model model;
-  model.origin.model_file = std::make_shared<InputFile>(path);
+Model load(Origin files, const LoadOptions& options) {
+  Model model = {.origin = std::move(files)};
   if (detect_format(*model.origin.model_file) != FileFormat::Onnx) {
     throw Error(ErrorCode::Unsupported, "is a safetensors checkpoint, not an ONNX model");
   }
@@ -277,11 +277,22 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
 }
 
 }  // namespace
+
+Model load_staged(const OutputFile& model, const OutputFile* data) {
+  Origin files = {.model_file = std::make_shared<InputFile>(model.staged_path())};
+  if (data != nullptr) {
+    files.data_files.push_back(std::make_shared<InputFile>(data->staged_path()));
+  }
+  Model staged = load(std::move(files), {});
+  staged.origin = {};  // Those paths would mean nothing in a message.
+  return staged;
+}
+
 }  // namespace onnx_io
 
 Model load_onnx(const std::filesystem::path& path, const LoadOptions& options) {
   try {
-    return onnx_io::load(path, options);
+    return onnx_io::load({.model_file = std::make_shared<InputFile>(path)}, options);
   } catch (const Error& error) {
     throw error.located(path);
   }

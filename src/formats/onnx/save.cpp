@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/onnx/file_plan.h"
+#include "formats/onnx/staged.h"
 #include "graftwork/base/output_file.h"
 #include "graftwork/base/text.h"
 #include "graftwork/formats/inner_path.h"
@@ -95,15 +96,21 @@ SaveReport save_onnx(const Model& model, const fs::path& path, const SaveOptions
   ProgressMeter meter(execution, "writing", report.model_bytes + report.data_bytes);
   OutputFile model_output(path);
   copy_to_file(*plan.model_file(), model_output, execution, meter);
-  if (!plan.data_file()) {
+  const auto check = [&](const OutputFile* data_output) {
+    if (options.before_commit) {
+      options.before_commit(onnx_io::load_staged(model_output, data_output));
+    }
     verify_unchanged(model.origin);
+  };
+  if (!plan.data_file()) {
+    check(nullptr);
     model_output.commit();
     return report;
   }
 
   OutputFile data_output(report.data_path);
   copy_to_file(*plan.data_file(), data_output, execution, meter);
-  verify_unchanged(model.origin);
+  check(&data_output);
   commit_pair(model_output, data_output, [&](OutputFile& interim, const std::string& data_name) {
     const Execution quiet = {.threads = execution.threads};
     ProgressMeter no_meter(quiet, {}, 0);

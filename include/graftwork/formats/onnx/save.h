@@ -24,6 +24,10 @@ struct SaveOptions {
 
   uint64_t external_threshold = 1024;
   Execution execution;
+
+  /// Gets the model as it reads back from the written files, before they are put in place. If it
+  /// throws, they never are.
+  std::function<void(const Model&)> before_commit;
 };
 
 struct SaveReport {

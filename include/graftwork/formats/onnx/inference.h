@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/graph/edit.h"
+
+namespace graftwork {
+
+/// What holds for a value in every run.
+struct Fact {
+  /// Each dimension has a size or a symbol, and those with one symbol are equal. The symbols are
+  /// not the model's, which no runtime enforces; `declarable` turns them back.
+  ValueType type;
+
+  std::optional<Tensor> constant;
+
+  /// For a short list of integers that is not constant, such as a shape: each as a number, as the
+  /// symbol of a dimension, or as neither.
+  std::optional<std::vector<Dimension>> elements;
+};
+
+/// An inferred type as a model may declare it.
+ValueType declarable(ValueType type);
+
+struct InferenceFailure {
+  const Node* node = nullptr;
+  std::string cause;
+};
+
+/// Infers types and shapes node by node with libonnx, in time linear in the graph. It starts from
+/// the inputs alone, since declared inner shapes are often stale, and takes a declaration only for
+/// the output of an operator that it does not know. A node that fails does not stop the others.
+///
+/// The model must be sorted and outlive this object. Functions' bodies get no facts.
+class Inference {
+ public:
+  explicit Inference(const Model& model);
+  virtual ~Inference() = default;
+  Inference(const Inference&) = delete;
+  Inference& operator=(const Inference&) = delete;
+
+  void run();
+
+  /// Empty for a value that was added since.
+  const Fact& fact(const Value* value) const;
+
+  /// Of the main graph's nodes. A branch that is never taken may fail without harm.
+  const std::vector<InferenceFailure>& failures() const { return failures_; }
+
+ protected:
+  /// Called in order, for each node that is well formed, once its outputs have their types.
+  virtual void refine(const Node& /*node*/) {}
+
+  Fact& fact_to_refine(const Value& value) { return facts_[&value]; }
+  void set_constant(const Value& value, const Tensor& tensor);
+  Dimension new_symbol(const std::string& name = {});
+  const Model& model() const { return *model_; }
+
+ private:
+  class NodeContext;
+
+  void infer_graph(const Graph& graph, std::span<const ValueType> input_types);
+  void infer_node(const Node& node);
+  std::vector<ValueType> infer_call(const Node& call, const Function& function);
+  std::vector<ValueType> infer_operator(const Node& node, const Schema& schema,
+                                        bool& is_well_formed);
+  void set_type(const Value& value, ValueType type, bool keep_symbols);
+
+  const Model* model_;
+  std::span<const Opset> opsets_;  ///< Of the function being inferred, if any.
+  FunctionTable functions_;
+  int call_depth_ = 0;
+  std::unordered_map<const Value*, Fact> facts_;
+  std::vector<InferenceFailure> failures_;
+  uint64_t symbol_count_ = 0;
+};
+
+}  // namespace graftwork

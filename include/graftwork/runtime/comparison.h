@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graftwork/formats/arrays/samples.h"
+#include "graftwork/tensor/measure.h"
+
+namespace graftwork {
+
+/// Each map is by tensor, with the one under "" for the others.
+struct Tolerances {
+  std::map<std::string, double> absolute;
+  std::map<std::string, double> relative;
+
+  /// If both maps are empty and this is not 0, a float may be off by this share of its own size or
+  /// of its tensor's typical size. Otherwise a bound that is not given is 1e-5.
+  double share = 0;
+};
+
+/// One tensor over all the runs so far.
+struct TensorComparison {
+  std::string name;
+  DType dtype = DType::Undefined;
+  Shape shape;
+  Difference difference;
+  std::string fault;  ///< Why the values were not compared, such as another shape.
+
+  bool matches() const { return fault.empty() && difference.differing == 0; }
+
+  /// "3 of 10 values differ, by up to 0.5".
+  std::string describe_mismatch() const;
+};
+
+/// Compares what two models gave, run after run.
+class Comparison {
+ public:
+  explicit Comparison(Tolerances tolerances) : tolerances_(std::move(tolerances)) {}
+
+  /// Tensors pair up by name. One that `actual` lacks is a mismatch, and one more is passed over.
+  void add(const Sample& expected, const Sample& actual);
+
+  const std::vector<TensorComparison>& tensors() const { return tensors_; }
+  bool matches() const;
+
+  /// Whether the expected values were NaN or infinite throughout, so that a match proves nothing.
+  bool is_vacuous() const { return finite_ == 0 && not_finite_ != 0; }
+
+  std::vector<std::string> warnings() const;
+
+ private:
+  Tolerance tolerance_for(const std::string& name, const Tensor& expected, double typical) const;
+  void add_pair(const std::string& name, const Tensor& expected, const Tensor* actual);
+
+  Tolerances tolerances_;
+  std::vector<TensorComparison> tensors_;
+  std::map<std::string, size_t> positions_;
+  uint64_t finite_ = 0;
+  uint64_t not_finite_ = 0;
+  std::string first_with_nan_;
+};
+
+}  // namespace graftwork

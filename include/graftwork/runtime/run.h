@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graftwork/runtime/comparison.h"
+#include "graftwork/runtime/inputs.h"
+#include "graftwork/runtime/runner.h"
+
+namespace graftwork {
+
+struct RunOptions {
+  RunnerOptions runner;
+  InputOptions inputs;
+  uint64_t warm_up = 0;  ///< Runs before the timed ones.
+
+  /// Outputs to compare with, one sample for each run.
+  std::vector<Sample> expected;
+  Tolerances tolerances;
+
+  /// Where to save them, if anywhere: .npz or .json.
+  std::filesystem::path inputs_path;
+  std::filesystem::path outputs_path;
+};
+
+struct TensorSummary {
+  std::string name;
+  DType dtype = DType::Undefined;
+  Shape shape;
+  Statistics values;  ///< The counts and extremes are over all runs, the rest of the first.
+};
+
+struct RunReport {
+  RuntimeInfo runtime;
+  std::vector<TensorSummary> inputs;
+  std::vector<TensorSummary> outputs;
+  std::vector<double> seconds;  ///< Of each run.
+  std::optional<Comparison> comparison;
+  std::vector<std::string> warnings;
+
+  double median_seconds() const;
+};
+
+RunReport run_model(const Model& model, const RunOptions& options = {});
+
+}  // namespace graftwork

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graftwork/formats/arrays/samples.h"
+#include "graftwork/formats/onnx/message.h"
+
+namespace graftwork {
+
+struct RuntimeOptions {
+  /// ONNX Runtime's shared library, or its folder. By default the one that the variable
+  /// GRAFTWORK_ONNXRUNTIME_LIB names, else the one that the system's loader finds.
+  std::filesystem::path library;
+
+  /// In order of preference, such as "cuda" or "CUDAExecutionProvider". The CPU takes what is left.
+  std::vector<std::string> providers;
+
+  unsigned threads = 0;  ///< 0 leaves it to the runtime.
+};
+
+struct RuntimeInfo {
+  std::string version;
+  std::vector<std::string> providers;  ///< The full names of those asked for.
+
+  bool is_cpu_only() const;
+};
+
+/// Loads the library, which stays loaded. Throws `NotFound` if it or a provider is missing.
+RuntimeInfo load_runtime(const RuntimeOptions& options);
+
+struct RunResult {
+  /// A sequence comes as "name/0", "name/1" and so on; a map as its keys and its values.
+  Sample outputs;
+  double seconds = 0;
+};
+
+/// A model loaded into ONNX Runtime, which holds all of its weights in memory.
+class Session {
+ public:
+  /// Throws `Unsupported` if the runtime has no kernel for a node.
+  Session(const OnnxMessage& model, const RuntimeOptions& options, bool optimize);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  RunResult run(const Sample& inputs) const;
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace graftwork

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graftwork/base/execution.h"
+#include "graftwork/graph/model.h"
+
+namespace graftwork {
+
+struct CastOptions {
+  DType dtype = DType::Float16;  ///< Or bfloat16.
+
+  /// More nodes to keep in float32: patterns for an operator, a node's name or its first output's.
+  std::vector<std::string> keep_float32;
+
+  /// Whether the operators that overflow or lose too much in half precision stay in float32.
+  bool keep_sensitive = true;
+
+  /// Whether the model's float32 inputs and outputs take the new type too.
+  bool convert_interface = false;
+
+  Execution execution;
+};
+
+struct CastReport {
+  struct Kept {
+    std::string op;
+    std::string reason;
+    uint64_t nodes = 0;
+  };
+
+  /// A constant with finite values that became the largest of the type, or a scalar that became
+  /// the smallest rather than zero.
+  struct Clamped {
+    std::string name;
+    uint64_t values = 0;
+    double extreme = 0;  ///< The one furthest out of range.
+  };
+
+  uint64_t converted_nodes = 0;
+  uint64_t converted_constants = 0;
+  uint64_t added_casts = 0;
+  uint64_t inlined_calls = 0;
+  std::vector<Kept> kept;
+  std::vector<Clamped> clamped;
+  std::vector<std::string> warnings;
+};
+
+/// Makes a float32 model compute in half precision, in subgraphs too. The weights are read once to
+/// find those that must be clamped, and converted lazily. Tensors keep their names.
+CastReport cast_model(Model& model, const CastOptions& options = {});
+
+}  // namespace graftwork

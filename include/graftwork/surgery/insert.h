@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graftwork/graph/model.h"
+
+namespace graftwork {
+
+struct InsertOptions {
+  Operator op;
+  std::string name;
+
+  /// Tensors of the main graph. An empty name is an optional input left out.
+  std::vector<std::string> inputs;
+
+  /// The node takes these over from their producers. One that is also an input keeps its producer,
+  /// and its users get the node's result.
+  std::vector<std::string> outputs;
+
+  /// For a standard operator, whole numbers become floats and single values lists as it requires.
+  std::vector<Attribute> attributes;
+};
+
+struct InsertReport {
+  std::string node;
+  std::vector<std::string> outputs;  ///< The names that the node's results have.
+  uint64_t removed_nodes = 0;
+};
+
+/// Adds one node, and removes those that are no longer needed. Throws if the node breaks its
+/// schema, closes a cycle or gives its users a type that they cannot take; the model may then be
+/// half changed.
+InsertReport insert_node(Model& model, const InsertOptions& options);
+
+}  // namespace graftwork

@@ -1,0 +1,196 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "cli/running.h"
+#include "graftwork/runtime/compare.h"
+#include "graftwork/runtime/run.h"
+
+namespace graftwork::cli {
+namespace {
+
+std::vector<Argument> output_arguments(Words& outputs, Words& excluded) {
+  return {{"--outputs,--onnx-outputs", "NAME", "The tensors to take as outputs, or `mark all`",
+           &outputs},
+          {"--exclude-outputs,--onnx-exclude-outputs", "NAME", "Outputs to leave out", &excluded}};
+}
+
+Json report_tensors(const char* title, const std::vector<TensorSummary>& tensors, size_t row_limit,
+                    Text& text) {
+  Json list = Json::array();
+  std::vector<Text::Row> rows;
+  for (const auto& [name, dtype, shape, values] : tensors) {
+    const bool has_numbers = values.finite != 0;
+    list.push_back({{"name", name},
+                    {"dtype", name_of(dtype)},
+                    {"shape", shape},
+                    {"min", has_numbers ? Json(values.min) : Json()},
+                    {"max", has_numbers ? Json(values.max) : Json()},
+                    {"mean", has_numbers ? Json(values.mean) : Json()},
+                    {"nans", values.nans},
+                    {"infinities", values.infinities}});
+    rows.push_back({name, format_tensor_type(dtype, shape),
+                    has_numbers ? fmt::format("{:.6g} to {:.6g}", values.min, values.max) : ""});
+    if (values.nans + values.infinities != 0) {
+      rows.back().push_back(fmt::format("{} NaN, {} infinite", values.nans, values.infinities));
+    }
+  }
+  text.section(title, rows, row_limit);
+  return list;
+}
+
+class RunCommand final : public ReadingCommand {
+ public:
+  using ReadingCommand::ReadingCommand;
+
+  Description describe() const override {
+    return {"run", "Run a model on ONNX Runtime, with random or given inputs",
+            "graftwork run model.onnx --iterations 10 --validate --save-outputs outputs.npz"};
+  }
+
+  std::vector<Argument> arguments() override {
+    const std::vector<Argument> own = {
+        {"--warm-up", "N", "Runs before the timed ones (default: 0)", &options_.warm_up},
+        {"--validate", "", "Fail if an output holds NaN or infinity", &validate_},
+        {"--save-inputs,--save-input-data", "FILE", "As .npz, or as Polygraphy's .json",
+         &inputs_path_},
+        {"--save-outputs,--save-results", "FILE", "As .npz, or as Polygraphy's .json",
+         &outputs_path_},
+        {"--load-outputs,--load-results", "FILE",
+         "Fail unless the outputs match these, by default within 1e-5", &expected_files_},
+        {"--onnxrt", "", "Accepted for Polygraphy's sake; ONNX Runtime is the default", &onnxrt_},
+        console().threads_argument()};
+    RunnerOptions& runner = options_.runner;
+    return concatenated(
+        concatenated(ReadingCommand::arguments(), flags_.arguments()),
+        concatenated(output_arguments(runner.outputs, runner.exclude_outputs), own));
+  }
+
+  void run() override {
+    options_.runner.runtime = flags_.runtime(console());
+    options_.inputs = flags_.inputs();
+    options_.tolerances = flags_.tolerances();
+    options_.expected = load_sample_files(expected_files_);
+    options_.inputs_path = inputs_path_;
+    options_.outputs_path = outputs_path_;
+    const RunReport result = run_model(load(), options_);
+
+    Text text;
+    const size_t limit = console().row_limit();
+    Json document = {{"input", input()},
+                     {"onnxruntime", result.runtime.version},
+                     {"providers", result.runtime.providers}};
+    document["inputs"] = report_tensors("Inputs:", result.inputs, limit, text);
+    document["outputs"] = report_tensors("Outputs:", result.outputs, limit, text);
+    const auto [fastest, slowest] = std::ranges::minmax(result.seconds);
+    document["iterations"] = result.seconds.size();
+    document["latency_ms"] = {
+        {"median", 1e3 * result.median_seconds()}, {"min", 1e3 * fastest}, {"max", 1e3 * slowest}};
+    text.line(fmt::format(
+        "Latency: {:.3f} ms, the median of {} ({:.3f} to {:.3f}) on ONNX Runtime {}, {}",
+        1e3 * result.median_seconds(), count_of(result.seconds.size(), "run"), 1e3 * fastest,
+        1e3 * slowest, result.runtime.version, result.runtime.providers.front()));
+    if (result.comparison) {
+      text.line("Against the saved outputs:");
+      document["matches"] = result.comparison->matches();
+      document["tensors"] = report_comparison(*result.comparison, limit, text);
+    }
+    console().report(std::move(document), text, result.warnings);
+    judge(result);
+  }
+
+ private:
+  void judge(const RunReport& result) const {
+    for (const auto& [name, dtype, shape, values] : result.outputs) {
+      if (validate_ && values.nans + values.infinities != 0) {
+        console().fail(fmt::format("{}: output '{}' holds {} NaN and {} infinite values", input(),
+                                   name, values.nans, values.infinities));
+        return;
+      }
+    }
+    if (result.comparison && !result.comparison->matches()) {
+      console().fail(describe_failure(*result.comparison));
+    }
+  }
+
+  RunFlags flags_;
+  RunOptions options_;
+  std::string inputs_path_;
+  std::string outputs_path_;
+  Words expected_files_;
+  bool validate_ = false;
+  bool onnxrt_ = false;
+};
+
+class CompareCommand final : public Command {
+ public:
+  explicit CompareCommand(Console& console) : console_(&console) {}
+
+  Description describe() const override {
+    return {"compare", "Run two models on the same inputs, and fail unless they agree within 1e-5",
+            "graftwork compare model.onnx folded.onnx --layerwise --atol 1e-4"};
+  }
+
+  std::vector<Argument> arguments() override {
+    const std::vector<Argument> own = {
+        {"MODEL", "", "The model that gives the expected results", &first_, /*required=*/true},
+        {"OTHER", "", "The model to test", &second_, /*required=*/true},
+        {"--layerwise", "", "Compare inner tensors too, and name the first that differ",
+         &options_.layerwise},
+        console_->threads_argument()};
+    return concatenated(concatenated(own, flags_.arguments()),
+                        output_arguments(options_.outputs, options_.exclude_outputs));
+  }
+
+  void run() override {
+    options_.runtime = flags_.runtime(*console_);
+    options_.inputs = flags_.inputs();
+    options_.tolerances = flags_.tolerances();
+    const Model expected = load_onnx(first_);
+    const CompareReport result = compare_models(expected, load_onnx(second_), options_);
+    const Comparison& comparison = result.comparison;
+
+    Text text;
+    Json document = {{"inputs", Json::array({first_, second_})},
+                     {"runs", result.runs},
+                     {"matches", comparison.matches()}};
+    document["tensors"] = report_comparison(comparison, console_->row_limit(), text);
+    document["first_divergences"] = Json::array();
+    std::vector<Text::Row> rows;
+    for (const auto& [tensor, node, mismatch] : result.divergences) {
+      document["first_divergences"].push_back(
+          {{"name", tensor}, {"node", node}, {"mismatch", mismatch}});
+      rows.push_back({tensor, "from " + node, mismatch});
+    }
+    text.section("The models first diverge at:", rows, console_->row_limit());
+    if (comparison.matches()) {
+      text.line(fmt::format("The models agree on {} in {}",
+                            count_of(comparison.tensors().size(), "tensor"),
+                            count_of(result.runs, "run")));
+    }
+    console_->report(std::move(document), text, result.warnings);
+    if (!comparison.matches()) {
+      console_->fail(describe_failure(comparison));
+    }
+  }
+
+ private:
+  Console* console_;
+  std::string first_;
+  std::string second_;
+  RunFlags flags_;
+  CompareOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run_command(Console& console) {
+  return std::make_unique<RunCommand>(console);
+}
+
+std::unique_ptr<Command> make_compare_command(Console& console) {
+  return std::make_unique<CompareCommand>(console);
+}
+
+}  // namespace graftwork::cli

@@ -1,0 +1,150 @@
+#include "cli/running.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "graftwork/graph/copy.h"
+#include "graftwork/runtime/verify_results.h"
+
+namespace graftwork::cli {
+namespace {
+
+constexpr uint64_t kMostIterations = 1'000'000;
+
+}  // namespace
+
+std::vector<Argument> RunFlags::arguments() {
+  return {
+      {"--onnxruntime-lib", "FILE",
+       "The ONNX Runtime to load (default: $GRAFTWORK_ONNXRUNTIME_LIB, or the one built with)",
+       &library_},
+      {"--providers,--execution-providers", "NAME", "Such as cuda or tensorrt (default: cpu)",
+       &providers_},
+      {"--input-shapes,--model-input-shapes,--model-inputs", "NAME:[SIZE,...]",
+       "The shapes of random inputs", &shapes_},
+      {"--val-range", "[NAME:][LOW,HIGH]", "The range of random inputs (default: [0,1])", &ranges_},
+      {"--seed", "N", "The seed of random inputs (default: 1)", &seed_},
+      {"--iterations,--iters", "N", "How many sets of inputs to run (default: 1)", &iterations_},
+      {"--load-inputs,--load-input-data", "FILE", "Inputs from .npz files or Polygraphy's JSON",
+       &input_files_},
+      {"--atol,--abs-tol", "[NAME:]BOUND", "The absolute error to allow", &absolute_},
+      {"--rtol,--rel-tol", "[NAME:]BOUND", "The relative error to allow", &relative_}};
+}
+
+RuntimeOptions RunFlags::runtime(Console& console) const {
+  return {.library = library_, .providers = providers_, .threads = console.execution().threads};
+}
+
+InputOptions RunFlags::inputs() const {
+  if (iterations_ > kMostIterations) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("--iterations takes at most {}", kMostIterations));
+  }
+  return {.shapes = parse_fixed_shapes(shapes_),
+          .ranges = parse_ranges(ranges_),
+          .seed = seed_,
+          .iterations = iterations_,
+          .supplied = load_sample_files(input_files_)};
+}
+
+Tolerances RunFlags::tolerances() const {
+  return {.absolute = parse_tolerances(absolute_), .relative = parse_tolerances(relative_)};
+}
+
+std::vector<Sample> load_sample_files(const Words& paths) {
+  std::vector<Sample> samples;
+  for (const std::string& path : paths) {
+    samples = concatenated(std::move(samples), load_samples(path));
+  }
+  return samples;
+}
+
+Json report_comparison(const Comparison& comparison, size_t row_limit, Text& text) {
+  Json list = Json::array();
+  std::vector<Text::Row> mismatches = {
+      {"tensor", "type", "max abs", "max rel", "mean abs", "result"}};
+  std::vector<Text::Row> matches;
+  for (const TensorComparison& tensor : comparison.tensors()) {
+    const Difference& difference = tensor.difference;
+    Json entry = {{"name", tensor.name},
+                  {"dtype", name_of(tensor.dtype)},
+                  {"shape", tensor.shape},
+                  {"matches", tensor.matches()}};
+    entry.update(to_json(difference));
+    entry["fault"] = tensor.fault.empty() ? Json() : Json(tensor.fault);
+    list.push_back(std::move(entry));
+    const auto number = [&](double value) {
+      return tensor.fault.empty() ? fmt::format("{:.3g}", value) : "-";
+    };
+    const std::string count =
+        fmt::format("{} of {} differ", difference.differing, difference.compared);
+    const std::string mismatch = tensor.fault.empty() ? count : tensor.fault;
+    (tensor.matches() ? matches : mismatches)
+        .push_back({tensor.name, format_tensor_type(tensor.dtype, tensor.shape),
+                    number(difference.max_absolute), number(difference.max_relative),
+                    number(difference.mean_absolute), tensor.matches() ? "ok" : mismatch});
+  }
+  text.table(concatenated(std::move(mismatches), matches),
+             row_limit + (row_limit < SIZE_MAX ? 1 : 0));
+  return list;
+}
+
+std::string describe_failure(const Comparison& comparison) {
+  const auto differs = [](const TensorComparison& tensor) { return !tensor.matches(); };
+  const std::vector<TensorComparison>& tensors = comparison.tensors();
+  const auto first = std::ranges::find_if(tensors, differs);
+  if (first == tensors.end()) {
+    return "the expected values are all NaN or infinite, so nothing was compared";
+  }
+  return fmt::format("mismatch in {} of {}, first in '{}': {}",
+                     std::ranges::count_if(tensors, differs), count_of(tensors.size(), "tensor"),
+                     first->name, first->describe_mismatch());
+}
+
+std::vector<Argument> VerifiedCommand::arguments() {
+  const std::vector<Argument> own = {
+      {"--verify", "", "Run the input and the output, and write nothing unless they agree",
+       &verify_}};
+  return concatenated(concatenated(WritingCommand::arguments(), own), flags_.arguments());
+}
+
+Argument VerifiedCommand::fallback_argument() {
+  return {"--force-fallback-shape-inference", "",
+          "Take the types and sizes of new inputs and outputs from a run", &always_run_};
+}
+
+TypeSearch VerifiedCommand::type_search() const {
+  return {
+      .runtime = flags_.runtime(console()), .inputs = flags_.inputs(), .always_run = always_run_};
+}
+
+WritingCommand::Check VerifiedCommand::make_check(const Model& original, Report& report) {
+  const VerifyOptions options = {flags_.runtime(console()), flags_.inputs(), flags_.tolerances()};
+  if (!verify_) {
+    if (!options.tolerances.absolute.empty() || !options.tolerances.relative.empty()) {
+      throw Error(ErrorCode::InvalidArgument, "--atol and --rtol need --verify");
+    }
+    return {};
+  }
+  load_runtime(options.runtime);  // If it is missing, say so before the long work.
+  return [&report, options, verbose = console().is_verbose(),
+          before = std::make_shared<Model>(copy_model(original))](const Model& written) {
+    const VerifyReport verified = verify_results(*before, written, options);
+    double largest = 0;
+    for (const TensorComparison& tensor : verified.comparison.tensors()) {
+      largest = std::max(largest, tensor.difference.max_absolute);
+    }
+    report.text.line(fmt::format("Verified {} in {}; the largest error is {:.3g}",
+                                 count_of(verified.comparison.tensors().size(), "output"),
+                                 count_of(verified.runs, "run"), largest));
+    Text unseen;
+    report.document["verified"] = {{"runs", verified.runs},
+                                   {"tensors", report_comparison(verified.comparison, SIZE_MAX,
+                                                                 verbose ? report.text : unseen)}};
+    report.warnings = concatenated(std::move(report.warnings), verified.warnings);
+  };
+}
+
+}  // namespace graftwork::cli

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/model_io.h"
+#include "cli/notation.h"
+#include "graftwork/runtime/comparison.h"
+#include "graftwork/surgery/type_search.h"
+
+// What the commands that run a model share.
+namespace graftwork::cli {
+
+/// The flags for the runtime, the inputs and the tolerances.
+class RunFlags {
+ public:
+  std::vector<Argument> arguments();
+
+  RuntimeOptions runtime(Console& console) const;
+  InputOptions inputs() const;
+  Tolerances tolerances() const;
+
+ private:
+  std::string library_;
+  Words providers_;
+  Words shapes_;
+  Words ranges_;
+  Words input_files_;
+  Words absolute_;
+  Words relative_;
+  uint64_t seed_ = 1;
+  uint64_t iterations_ = 0;
+};
+
+/// The samples of each file in turn.
+std::vector<Sample> load_sample_files(const Words& paths);
+
+/// Adds the table of errors to the text, mismatches first, and returns it for the JSON document.
+Json report_comparison(const Comparison& comparison, size_t row_limit, Text& text);
+
+/// "2 of 3 tensors differ", for a comparison that does not match.
+std::string describe_failure(const Comparison& comparison);
+
+/// A command that should keep a model's results, and so has --verify.
+class VerifiedCommand : public WritingCommand {
+ public:
+  using WritingCommand::WritingCommand;
+
+  std::vector<Argument> arguments() override;
+
+ protected:
+  Argument fallback_argument();
+  TypeSearch type_search() const;
+
+ private:
+  Check make_check(const Model& original, Report& report) override;
+
+  RunFlags flags_;
+  bool verify_ = false;
+  bool always_run_ = false;
+};
+
+}  // namespace graftwork::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "graftwork/tensor/tensor.h"
+
+namespace graftwork {
+
+/// The array in a .npy file, in either byte order and either layout. Refuses pickled objects.
+Tensor read_npy(std::string file);
+
+std::string write_npy(Tensor tensor);
+
+}  // namespace graftwork

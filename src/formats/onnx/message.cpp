@@ -1,0 +1,47 @@
+#include "graftwork/formats/onnx/message.h"
+
+#include <fmt/format.h>
+
+#include <climits>
+
+#include "formats/onnx/export.h"
+#include "graftwork/base/text.h"
+#include "graftwork/graph/verify.h"
+
+namespace graftwork {
+
+OnnxMessage to_message(const Model& model) {
+  verify(model);
+  if (const uint64_t stripped = count_stripped(model); stripped != 0) {
+    throw Error(ErrorCode::InvalidInput,
+                fmt::format("is stripped of {}, so it cannot run; run `graftwork reconstruct`",
+                            count_of(stripped, "weight")),
+                model.origin.path());
+  }
+  OnnxMessage message;
+  const auto export_tensor = [&](const Constant& constant, const std::string& name,
+                                 onnx::TensorProto& proto) {
+    const Tensor& tensor = constant.tensor;
+    const Value* const value = model.graph->find_value(name);
+    if (value == nullptr || value->initializer() != &constant || bits_of(tensor.dtype()) == 0 ||
+        onnx_io::inference_may_read(tensor)) {
+      onnx_io::export_whole(constant, name, proto);
+      return;
+    }
+    const std::string location = fmt::format("tensor-{}", message.data_files.size());
+    onnx_io::export_tensor_header(constant, name, proto);
+    onnx_io::set_external_range(location, 0, tensor.byte_size(), proto);
+    message.data_files.push_back({location, tensor.source()});
+  };
+  const onnx::ModelProto proto =
+      onnx_io::export_model(model, onnx_io::NodeOrder::Topological, export_tensor);
+  if (proto.ByteSizeLong() > INT_MAX) {
+    throw Error(ErrorCode::LimitExceeded,
+                "has over 2 GiB in Constant nodes, functions and subgraphs, and cannot be run",
+                model.origin.path());
+  }
+  message.bytes = proto.SerializeAsString();
+  return message;
+}
+
+}  // namespace graftwork

@@ -1,0 +1,207 @@
+#include "graftwork/graph/edit.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include "graftwork/graph/copy.h"
+#include "graftwork/graph/verify.h"
+
+namespace graftwork {
+namespace {
+
+bool is_unused(const Value* value) { return value == nullptr || value->uses().empty(); }
+
+/// Runtimes refuse two nodes of one name.
+std::string free_node_name(const std::string& wanted, const Graph& graph) {
+  std::string name = wanted;
+  for (size_t number = graph.node_count(); graph.find_node(name) != nullptr; ++number) {
+    name = fmt::format("{}_{}", wanted, number);
+  }
+  return name;
+}
+
+void replace_with_body(Node& node, const Graph& body, GraphCopier& copier, NameSupply& names) {
+  Graph& graph = node.graph();
+  copier.copy_body(body, graph, &node);
+  std::vector<Node*> links;
+  for (size_t slot = 0; slot < std::min(node.outputs().size(), body.outputs().size()); ++slot) {
+    if (Value* const output = node.outputs()[slot]) {
+      node.set_output(slot, nullptr);
+      links.push_back(&graph.add_node({.type = "Identity"}, {}, &node));
+      links.back()->set_input(0, copier.copy_of(body.outputs()[slot]));
+      links.back()->set_output(0, output);
+    }
+  }
+  graph.erase(node);
+  for (Node* const link : links) {
+    bypass_node(*link, names);
+  }
+}
+
+}  // namespace
+
+void sort_nodes(Model& model) {
+  verify(model);
+  for (Graph* const graph : all_graphs(model)) {
+    graph->reorder(topological_order(*graph));
+  }
+}
+
+std::vector<Graph*> subgraphs_of(const Node& node) {
+  std::vector<Graph*> graphs;
+  for (const Attribute& attribute : node.attributes()) {
+    std::ranges::copy(attribute.all<Graph*>(), std::back_inserter(graphs));
+  }
+  return graphs;
+}
+
+std::vector<Value*> values_read_by(const Node& node) {
+  std::vector<Value*> values;
+  std::unordered_set<const Value*> seen = {nullptr};
+  const auto add_unless_inside = [&](const Graph* inside, std::span<Value* const> read) {
+    for (Value* const value : read) {
+      if (value != nullptr && &value->graph() != inside && seen.insert(value).second) {
+        values.push_back(value);
+      }
+    }
+  };
+  add_unless_inside(nullptr, node.inputs());
+  for (const Graph* const graph : subgraphs_of(node)) {
+    for (const Node& inner : graph->nodes()) {
+      add_unless_inside(graph, values_read_by(inner));
+    }
+    add_unless_inside(graph, graph->outputs());
+  }
+  return values;
+}
+
+bool is_graph_output(const Value& value) {
+  return std::ranges::any_of(
+      value.uses(), [](const Use& use) { return use.node == &use.node->graph().results(); });
+}
+
+const ValueType& declared_type(const Value& value) {
+  for (const Use& use : value.uses()) {
+    const Graph& graph = use.node->graph();
+    if (use.node == &graph.results() && graph.output_type(use.slot).is_known()) {
+      return graph.output_type(use.slot);
+    }
+  }
+  return value.type;
+}
+
+bool is_visible_to_users_of(const Value& replacement, const Value& value) {
+  return std::ranges::all_of(value.uses(), [&](const Use& use) {
+    return use.node->graph().resolve(replacement.name()) == &replacement;
+  });
+}
+
+size_t remove_dead_nodes(Graph& graph, const std::function<bool(const Node&)>& has_effects) {
+  std::vector<Node*> nodes;
+  for (Node& node : graph.nodes()) {
+    nodes.push_back(&node);
+  }
+  size_t erased = 0;
+  for (Node* const node : std::views::reverse(nodes)) {
+    if (std::ranges::all_of(node->outputs(), is_unused) && !(has_effects && has_effects(*node))) {
+      graph.erase(*node);
+      ++erased;
+      continue;
+    }
+    for (Graph* const subgraph : subgraphs_of(*node)) {
+      erased += remove_dead_nodes(*subgraph, has_effects);
+    }
+  }
+  for (Value* const value : graph.values()) {
+    if (is_unused(value) && !value->is_input() && value->producer() == nullptr) {
+      graph.erase(*value);
+    }
+  }
+  return erased;
+}
+
+FunctionTable function_table(const Model& model) {
+  FunctionTable table;
+  for (const Function& function : model.functions) {
+    table.emplace(function.id, &function);
+  }
+  return table;
+}
+
+FunctionTable functions_called_by(Graph& graph, const FunctionTable& functions) {
+  FunctionTable called;
+  std::vector<Graph*> pending = functions.empty() ? std::vector<Graph*>() : graphs_within(graph);
+  while (!pending.empty()) {
+    const Graph* const next = pending.back();
+    pending.pop_back();
+    for (const Node& node : next->nodes()) {
+      const auto callee = functions.find(node.op);
+      if (callee != functions.end() && called.insert(*callee).second) {
+        std::ranges::copy(graphs_within(*callee->second->body), std::back_inserter(pending));
+      }
+    }
+  }
+  return called;
+}
+
+bool bypass_node(Node& node, const NameSupply& names, size_t slot) {
+  Graph& graph = node.graph();
+  Value* const source = node.input(slot);
+  Value* const result = node.output(0);
+  if (source == nullptr || result == nullptr || source->sparse_initializer() != nullptr) {
+    return false;
+  }
+  const bool is_output = is_graph_output(*result);
+  // An output keeps its name, which the source must be free to take.
+  const bool can_take_name = is_output && &source->graph() == &graph && !source->is_input() &&
+                             !is_graph_output(*source) &&
+                             (graph.parent() != nullptr || names.is_unique(result->name()));
+  if (!is_visible_to_users_of(*source, *result) || (is_output && !can_take_name)) {
+    return false;
+  }
+  const std::string name = result->name();
+  result->replace_uses_with(*source);
+  graph.erase(node);
+  if (is_output && graph.parent() == nullptr) {
+    graph.rename(*source, name);
+  }
+  return true;
+}
+
+void inline_subgraph(Node& node, const Graph& body, NameSupply& names) {
+  GraphCopier copier;
+  copier.value_name = [&](const std::string& name) {
+    return names.is_unique(name) ? name : names.fresh(name);
+  };
+  copier.node_name = free_node_name;
+  replace_with_body(node, body, copier, names);
+}
+
+void inline_function(Node& call, const Function& function, NameSupply& names) {
+  const std::string prefix = (call.name().empty() ? function.id.type : call.name()) + "/";
+  GraphCopier copier = GraphCopier::for_call(call, function);
+  copier.value_name = [&](const std::string& name) { return names.fresh(prefix + name); };
+  copier.node_name = [&](const std::string& name, const Graph& graph) {
+    return name.empty() ? name : free_node_name(prefix + name, graph);
+  };
+  replace_with_body(call, *function.body, copier, names);
+}
+
+void forget_inner_shapes(Graph& graph) {
+  for (Graph* const each : graphs_within(graph)) {
+    each->loose_declarations.clear();
+    for (Value* const value : each->values()) {
+      if (each != &graph || !value->is_input()) {
+        value->type.shape.reset();
+      }
+    }
+    for (size_t index = 0; each != &graph && index < each->outputs().size(); ++index) {
+      each->output_type(index).shape.reset();
+    }
+  }
+}
+
+}  // namespace graftwork

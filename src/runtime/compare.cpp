@@ -1,0 +1,126 @@
+#include "graftwork/runtime/compare.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "graftwork/graph/edit.h"
+#include "graftwork/graph/verify.h"
+#include "graftwork/runtime/runner.h"
+
+namespace graftwork {
+namespace {
+
+bool has_output(const Model& model, const std::string& name) {
+  const Value* const value = model.graph->find_value(name);
+  return value != nullptr && is_graph_output(*value);
+}
+
+/// The names to ask each model for, pair by pair. The second list may stop short.
+struct Pairing {
+  std::vector<std::string> expected;
+  std::vector<std::string> actual;
+  bool by_position = false;
+};
+
+Pairing pair_tensors(const Model& expected, const Model& actual, const CompareOptions& options) {
+  const bool takes_all = options.layerwise || marks_all(options.outputs);
+  const std::vector<std::string> asked =
+      takes_all && options.outputs.empty() ? std::vector<std::string>{"mark all"} : options.outputs;
+  Pairing pairing;
+  std::vector<std::string> missing;
+  for (const Value* const value : select_outputs(expected, asked, options.exclude_outputs)) {
+    const std::string& name = value->name();
+    if (actual.graph->find_value(name) != nullptr) {
+      pairing.expected.push_back(name);
+      pairing.actual.push_back(name);
+    } else if (!marks_all(asked) || is_graph_output(*value)) {
+      missing.push_back(name);
+    }
+  }
+  // Two exporters seldom agree on names.
+  const std::span<Value* const> outputs = actual.graph->outputs();
+  pairing.by_position = options.outputs.empty() && missing.size() == outputs.size() &&
+                        std::ranges::none_of(outputs, [&](const Value* output) {
+                          return has_output(expected, output->name());
+                        });
+  for (size_t index = 0; index < missing.size(); ++index) {
+    pairing.expected.push_back(missing[index]);
+    if (pairing.by_position) {
+      pairing.actual.push_back(outputs[index]->name());
+    }
+  }
+  return pairing;
+}
+
+std::vector<Sample> run_all(const Model& model, const std::vector<std::string>& outputs,
+                            const std::vector<Sample>& inputs, const RuntimeOptions& runtime) {
+  const Runner runner(model, {.runtime = runtime, .outputs = outputs, .literally = true});
+  std::vector<Sample> results;
+  for (const Sample& sample : inputs) {
+    results.push_back(runner.run(sample).outputs);
+  }
+  return results;
+}
+
+std::vector<Divergence> find_divergences(const Model& model, const Comparison& comparison) {
+  std::map<std::string_view, const TensorComparison*> mismatches;
+  for (const TensorComparison& tensor : comparison.tensors()) {
+    if (!tensor.matches()) {
+      mismatches.emplace(tensor.name, &tensor);
+    }
+  }
+  std::vector<Divergence> divergences;
+  std::unordered_set<const Value*> after_a_mismatch;
+  for (const Node* const node : topological_order(*model.graph)) {
+    const bool follows = std::ranges::any_of(values_read_by(*node), [&](const Value* value) {
+      return after_a_mismatch.contains(value);
+    });
+    for (const Value* const output : node->outputs()) {
+      const auto found = output != nullptr ? mismatches.find(output->name()) : mismatches.end();
+      if (found != mismatches.end() && !follows) {
+        divergences.push_back(
+            {output->name(), describe(*node), found->second->describe_mismatch()});
+      }
+      if (follows || found != mismatches.end()) {
+        after_a_mismatch.insert(output);
+      }
+    }
+  }
+  return divergences;
+}
+
+}  // namespace
+
+CompareReport compare_models(const Model& expected, const Model& actual,
+                             const CompareOptions& options) {
+  const Pairing pairing = pair_tensors(expected, actual, options);
+  const Inputs inputs = make_inputs(expected, options.inputs);
+  const auto wanted = run_all(expected, pairing.expected, inputs.samples, options.runtime);
+  std::vector<Sample> got = run_all(actual, pairing.actual, inputs.samples, options.runtime);
+
+  CompareReport report = {.comparison = Comparison(options.tolerances),
+                          .runs = wanted.size(),
+                          .warnings = inputs.warnings};
+  std::map<std::string, std::string> expected_name;
+  for (size_t index = 0; pairing.by_position && index < pairing.actual.size(); ++index) {
+    expected_name.emplace(pairing.actual[index], pairing.expected[index]);
+  }
+  for (size_t run = 0; run < wanted.size(); ++run) {
+    for (NamedTensor& output : got[run]) {
+      output.name = expected_name.emplace(output.name, output.name).first->second;
+    }
+    report.comparison.add(wanted[run], got[run]);
+  }
+  if (pairing.by_position) {
+    report.warnings.emplace_back("the models' outputs have other names, so they pair up in order");
+  }
+  std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
+  if (options.layerwise) {
+    report.divergences = find_divergences(actual, report.comparison);
+  }
+  return report;
+}
+
+}  // namespace graftwork

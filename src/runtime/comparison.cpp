@@ -1,0 +1,119 @@
+#include "graftwork/runtime/comparison.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graftwork/tensor/cast.h"
+
+namespace graftwork {
+namespace {
+
+constexpr double kUsualTolerance = 1e-5;
+
+double bound_for(const std::map<std::string, double>& bounds, const std::string& name) {
+  const auto own = bounds.find(name);
+  const auto found = own != bounds.end() ? own : bounds.find("");
+  return found != bounds.end() ? found->second : kUsualTolerance;
+}
+
+std::string find_fault(const Tensor& expected, const Tensor* actual) {
+  if (actual == nullptr) {
+    return "is missing";
+  }
+  if (actual->shape() != expected.shape()) {
+    return fmt::format("has shape {}, not {}", format_shape(actual->shape()),
+                       format_shape(expected.shape()));
+  }
+  const bool are_numbers =
+      can_cast(expected.dtype(), DType::Float64) && can_cast(actual->dtype(), DType::Float64);
+  if (!are_numbers && actual->dtype() != expected.dtype()) {
+    return fmt::format("is {}, not {}", name_of(actual->dtype()), name_of(expected.dtype()));
+  }
+  return {};
+}
+
+void accumulate(const Difference& run, Difference& total) {
+  const auto weight = [&](const Difference& part) {
+    return static_cast<double>(part.compared) / static_cast<double>(run.compared + total.compared);
+  };
+  if (run.compared != 0) {
+    total.mean_absolute = run.mean_absolute * weight(run) + total.mean_absolute * weight(total);
+  }
+  total.compared += run.compared;
+  total.differing += run.differing;
+  total.max_absolute = std::max(total.max_absolute, run.max_absolute);
+  total.max_relative = std::max(total.max_relative, run.max_relative);
+}
+
+}  // namespace
+
+std::string TensorComparison::describe_mismatch() const {
+  return !fault.empty()
+             ? fault
+             : fmt::format("{} of {} values differ, by up to {:.3g}", difference.differing,
+                           difference.compared, difference.max_absolute);
+}
+
+Tolerance Comparison::tolerance_for(const std::string& name, const Tensor& expected,
+                                    double typical) const {
+  if (tolerances_.share == 0 || !tolerances_.absolute.empty() || !tolerances_.relative.empty()) {
+    return {bound_for(tolerances_.absolute, name), bound_for(tolerances_.relative, name)};
+  }
+  const bool is_exact = is_integer(expected.dtype()) || expected.dtype() == DType::Bool;
+  return is_exact ? Tolerance() : Tolerance{tolerances_.share * typical, tolerances_.share};
+}
+
+void Comparison::add_pair(const std::string& name, const Tensor& expected, const Tensor* actual) {
+  const auto [position, is_new] = positions_.emplace(name, tensors_.size());
+  if (is_new) {
+    tensors_.push_back({.name = name, .dtype = expected.dtype(), .shape = expected.shape()});
+  }
+  TensorComparison& entry = tensors_[position->second];
+  if (const std::string fault = find_fault(expected, actual); !fault.empty()) {
+    entry.fault = fault;
+    return;
+  }
+  const Statistics values = summarize_tensor(expected);
+  finite_ += values.finite;
+  not_finite_ += values.nans + values.infinities;
+  if (values.nans != 0 && first_with_nan_.empty()) {
+    first_with_nan_ = name;
+  }
+  const Tolerance tolerance = tolerance_for(name, expected, values.typical_magnitude);
+  accumulate(compare_tensors(expected, *actual, tolerance), entry.difference);
+}
+
+void Comparison::add(const Sample& expected, const Sample& actual) {
+  std::map<std::string_view, const Tensor*> by_name;
+  for (const auto& [name, tensor] : actual) {
+    by_name.emplace(name, &tensor);
+  }
+  for (const auto& [name, tensor] : expected) {
+    add_pair(name, tensor, by_name[name]);
+  }
+}
+
+bool Comparison::matches() const {
+  return !is_vacuous() && std::ranges::all_of(tensors_, &TensorComparison::matches);
+}
+
+std::vector<std::string> Comparison::warnings() const {
+  std::vector<std::string> warnings;
+  if (!first_with_nan_.empty()) {
+    warnings.push_back(
+        fmt::format("the expected '{}' holds NaN, which matches only NaN; other "
+                    "inputs or --val-range may avoid it",
+                    first_with_nan_));
+  }
+  for (const auto* const bounds : {&tolerances_.absolute, &tolerances_.relative}) {
+    for (const auto& [name, bound] : *bounds) {
+      if (!name.empty() && !positions_.contains(name)) {
+        warnings.push_back(fmt::format("'{}' has a tolerance but was not compared", name));
+      }
+    }
+  }
+  return warnings;
+}
+
+}  // namespace graftwork

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <memory>
+
+#include "graftwork/runtime/session.h"
+
+namespace graftwork::ort {
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+/// One loaded build of ONNX Runtime. It is never unloaded: its threads may outlive any caller.
+struct Library {
+  const OrtApi* api = nullptr;
+  OrtEnv* environment = nullptr;
+  OrtAllocator* allocator = nullptr;
+  std::string version;
+
+  /// Thread-safe, and quick after the first time.
+  static const Library& load(const RuntimeOptions& options);
+
+  /// Throws the error that a call returned, if it did.
+  void check(OrtStatus* status) const;
+
+  void add_providers(OrtSessionOptions* session, const RuntimeOptions& options) const;
+};
+
+}  // namespace graftwork::ort

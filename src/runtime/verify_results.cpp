@@ -1,0 +1,180 @@
+#include "graftwork/runtime/verify_results.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "graftwork/formats/onnx/inference.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/graph/edit.h"
+#include "graftwork/runtime/runner.h"
+#include "graftwork/tensor/cast.h"
+
+namespace graftwork {
+namespace {
+
+constexpr size_t kSizesWanted = 2;
+constexpr std::array<FreeSizes, 5> kSizesToTry = {{
+    {.batch = 2, .past = 3, .spatial = 64, .other = 7},
+    {.batch = 2, .past = 3, .spatial = 96, .other = 1},
+    {.batch = 1, .past = 3, .spatial = 224, .other = 7},
+    {.batch = 1, .past = 1, .spatial = 1, .other = 1},
+    {.batch = 1, .past = 0, .spatial = 256, .other = 512},
+}};
+
+double usual_share(const Model& changed) {
+  Model sorted = copy_model(changed);
+  sort_nodes(sorted);
+  Inference types(sorted);
+  types.run();
+  double share = 1e-4;
+  for (const Graph* const graph : graphs_within(*sorted.graph)) {
+    for (const Value* const value : graph->values()) {
+      const DType dtype = types.fact(value).type.dtype;
+      share = std::max(share, dtype == DType::Float16 ? 0.05 : 0);
+      share = std::max(share, dtype == DType::BFloat16 ? 0.3 : 0);
+    }
+  }
+  return share;
+}
+
+/// The original, taking the changed model's inputs where it can.
+Model adapt_inputs(const Model& original, const Model& changed) {
+  Model reference = copy_model(original);
+  bool is_reshaped = false;
+  for (const Value* const input : changed.graph->inputs()) {
+    Value& own = require_value(reference, input->name());
+    if (own.is_input() &&
+        format_type({.shape = own.type.shape}) != format_type({.shape = input->type.shape})) {
+      own.type.shape = input->type.shape;
+      is_reshaped = true;
+    }
+  }
+  if (is_reshaped) {
+    forget_inner_shapes(*reference.graph);
+  }
+  return reference;
+}
+
+/// What the original says: the inputs for the changed model, and the outputs that it must give.
+struct Expectation {
+  Sample inputs;
+  Sample outputs;
+};
+
+class Reference {
+ public:
+  Reference(const Model& original, const Model& changed, const VerifyOptions& options)
+      : model_(adapt_inputs(original, changed)), changed_(&changed), options_(&options) {
+    std::vector<std::string> wanted;
+    for (const Value* const output : changed.graph->outputs()) {
+      wanted.push_back(output->name());
+    }
+    for (const Value* const input : changed.graph->inputs()) {
+      if (!require_value(model_, input->name()).is_input()) {
+        wanted.push_back(input->name());
+      }
+    }
+    runner_ = std::make_unique<Runner>(
+        model_, RunnerOptions{.runtime = options.runtime, .outputs = wanted, .literally = true});
+  }
+
+  std::vector<Expectation> run(std::vector<std::string>& warnings) const {
+    std::vector<Expectation> expectations;
+    std::set<std::vector<Shape>> tried;
+    std::string failure;
+    size_t successes = 0;
+    for (size_t index = 0; index < kSizesToTry.size() && successes < kSizesWanted; ++index) {
+      InputOptions options = options_->inputs;
+      options.free_sizes = kSizesToTry[index];
+      const Inputs inputs = make_inputs(model_, options);
+      std::vector<Shape> shapes;
+      for (const NamedTensor& input : inputs.samples.front()) {
+        shapes.push_back(input.tensor.shape());
+      }
+      warnings = inputs.warnings;
+      try {
+        if (tried.insert(shapes).second && fits_the_cut(inputs.samples, expectations)) {
+          ++successes;
+        }
+      } catch (const Error& error) {
+        failure = error.cause();
+      }
+    }
+    if (expectations.empty()) {
+      throw Error(ErrorCode::CheckFailed,
+                  fmt::format("cannot be verified on these inputs; give --input-shapes or "
+                              "--load-inputs. {}",
+                              failure.empty() ? "None gave the new inputs their shapes" : failure),
+                  model_.origin.path());
+    }
+    return expectations;
+  }
+
+ private:
+  /// Runs the samples and keeps the results, unless a tensor does not fit the input that it became.
+  bool fits_the_cut(const std::vector<Sample>& samples, std::vector<Expectation>& kept) const {
+    std::vector<Expectation> results;
+    for (const Sample& sample : samples) {
+      Expectation& result = results.emplace_back(Expectation{.inputs = sample});
+      for (const NamedTensor& output : runner_->run(sample).outputs) {
+        const Value* const value = changed_->graph->find_value(output.name);
+        const bool is_input = value != nullptr && value->is_input();
+        if (is_input && !value->type.admits(output.tensor.shape())) {
+          return false;
+        }
+        if (is_input) {
+          result.inputs.push_back(output);
+        }
+        if (!is_input || is_graph_output(*value)) {
+          result.outputs.push_back(output);
+        }
+      }
+    }
+    std::ranges::move(results, std::back_inserter(kept));
+    return true;
+  }
+
+  Model model_;
+  const Model* changed_;
+  const VerifyOptions* options_;
+  std::unique_ptr<Runner> runner_;
+};
+
+}  // namespace
+
+VerifyReport verify_results(const Model& original, const Model& changed,
+                            const VerifyOptions& options) {
+  const auto failure = [&](const std::string& cause, const std::string& subject = {}) {
+    return Error(ErrorCode::CheckFailed, cause + "; nothing was written", original.origin.path(),
+                 subject);
+  };
+  Tolerances tolerances = options.tolerances;
+  tolerances.share = tolerances.share != 0 ? tolerances.share : usual_share(changed);
+  VerifyReport report = {.comparison = Comparison(tolerances)};
+  const std::vector<Expectation> runs = Reference(original, changed, options).run(report.warnings);
+  report.runs = runs.size();
+  try {
+    const Runner runner(changed, {.runtime = options.runtime, .literally = true});
+    for (const auto& [inputs, outputs] : runs) {
+      report.comparison.add(outputs, runner.run(inputs).outputs);
+    }
+  } catch (const Error& error) {
+    throw failure("the result does not run. " + error.cause());
+  }
+  for (const TensorComparison& tensor : report.comparison.tensors()) {
+    if (!tensor.matches()) {
+      throw failure(tensor.describe_mismatch() + " in the result (--atol and --rtol allow more)",
+                    describe("output", tensor.name));
+    }
+  }
+  if (report.comparison.is_vacuous()) {
+    throw failure("gives only NaN or infinity, which proves nothing; give --load-inputs");
+  }
+  std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
+  return report;
+}
+
+}  // namespace graftwork

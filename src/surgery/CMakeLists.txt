@@ -1,0 +1,1 @@
+graftwork_add_layer(surgery BELOW runtime USES xxhash::header)

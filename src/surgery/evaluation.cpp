@@ -1,0 +1,145 @@
+#include "surgery/evaluation.h"
+
+#include <algorithm>
+
+#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/graph/edit.h"
+#include "graftwork/tensor/cast.h"
+#include "surgery/lazy_operators.h"
+#include "surgery/node_runner.h"
+#include "surgery/shape_arithmetic.h"
+
+namespace graftwork::surgery {
+namespace {
+
+// A smaller result is computed at once, which costs less than reading it through its sources.
+constexpr uint64_t kSmallestLazyResult = 1024;
+
+// A read recurses through the lazy steps behind it, so a longer chain is cut by storing a result.
+constexpr int kLongestLazyChain = 8;
+
+bool is_number(const Dimension& element) { return element.size.has_value(); }
+
+Tensor tensor_of(const std::vector<Dimension>& elements, const Shape& shape) {
+  std::vector<int64_t> numbers;
+  for (const Dimension& element : elements) {
+    numbers.push_back(element.size.value_or(0));
+  }
+  return reshape_tensor(Tensor::from_integers(numbers), shape);
+}
+
+}  // namespace
+
+Evaluation::Evaluation(const Model& model, const EvaluationOptions& options)
+    : Inference(model),
+      reads_shapes_(options.reads_shapes),
+      runner_(options.runtime ? std::make_unique<NodeRunner>(model, *options.runtime) : nullptr) {
+  run();
+}
+
+Evaluation::~Evaluation() = default;
+
+const Graph* Evaluation::taken_branch(const Node& node) const {
+  const std::optional<Tensor>& condition = fact(node.input(0)).constant;
+  if (!node.is("If") || !condition || condition->dtype() != DType::Bool ||
+      condition->element_count() != 1) {
+    return nullptr;
+  }
+  const bool holds = condition->leading_numbers(1).front() != 0;
+  const Graph* const branch =
+      node.attribute_or<Graph*>(holds ? "then_branch" : "else_branch", nullptr);
+  const bool fits = branch != nullptr && branch->inputs().empty() &&
+                    branch->outputs().size() == node.outputs().size();
+  return fits ? branch : nullptr;
+}
+
+std::string Evaluation::obstacle(const Node& node) const {
+  const auto found = obstacles_.find(&node);
+  return found == obstacles_.end() ? "" : found->second;
+}
+
+std::string Evaluation::runtime_failure() const { return runner_ ? runner_->load_failure() : ""; }
+
+void Evaluation::refine(const Node& node) {
+  if (const Graph* const branch = taken_branch(node)) {
+    for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
+      if (node.output(slot) != nullptr) {
+        fact_to_refine(*node.output(slot)) = Fact(fact(branch->outputs()[slot]));
+      }
+    }
+    return;
+  }
+  const bool is_standard = is_default_domain(node.op.domain) && node.output(0) != nullptr &&
+                           Schema::find(node, model().opsets);
+  if (is_standard && node.is("Reshape")) {
+    work_out_free_size(node, *this, fact_to_refine(*node.output(0)).type);
+  }
+  if (is_standard && (evaluate_lazily(node) || evaluate_shape_arithmetic(node))) {
+    return;
+  }
+  const auto is_constant = [&](const Value* value) {
+    return value == nullptr || fact(value).constant.has_value();
+  };
+  if (runner_ && std::ranges::all_of(node.inputs(), is_constant) &&
+      std::ranges::all_of(values_read_by(node), is_constant)) {
+    evaluate_on_runtime(node);
+  }
+}
+
+bool Evaluation::evaluate_lazily(const Node& node) {
+  const std::vector<Tensor> results = apply_lazily(node, *this);
+  if (results.empty()) {
+    return false;
+  }
+  const std::optional<Tensor>& input = fact(node.input(0)).constant;
+  const bool adds_a_step = !input || input->source() != results.front().source();
+  const int depth = lazy_depths_[node.input(0)] + (adds_a_step ? 1 : 0);
+  const bool is_too_deep = depth > kLongestLazyChain;
+  if (is_too_deep && results.front().byte_size() > kLargestEvaluation) {
+    return false;
+  }
+  for (size_t slot = 0; slot < results.size(); ++slot) {
+    if (const Value* const output = node.output(slot)) {
+      const bool is_stored =
+          is_too_deep || (adds_a_step && results[slot].byte_size() < kSmallestLazyResult);
+      set_constant(*output, is_stored ? store_.keep(results[slot]) : results[slot]);
+      lazy_depths_[output] = is_stored ? 0 : depth;
+    }
+  }
+  return true;
+}
+
+bool Evaluation::evaluate_shape_arithmetic(const Node& node) {
+  if (!reads_shapes_ && !fact(node.input(0)).constant && (node.is("Shape") || node.is("Size"))) {
+    return false;
+  }
+  Fact& result = fact_to_refine(*node.output(0));
+  const std::optional<Shape> shape = result.type.fixed_shape();
+  if (!shape || !is_list_of_integers(result.type)) {
+    return false;
+  }
+  std::optional<std::vector<Dimension>> elements =
+      compute_elements(node, *this, [&] { return new_symbol(); });
+  if (!elements || elements->size() != count_elements(*shape)) {
+    return false;
+  }
+  if (!std::ranges::all_of(*elements, is_number)) {
+    result.elements = std::move(elements);
+    return false;
+  }
+  const Tensor tensor = cast_tensor(tensor_of(*elements, *shape), result.type.dtype);
+  set_constant(*node.output(0), store_.keep(tensor));
+  return true;
+}
+
+void Evaluation::evaluate_on_runtime(const Node& node) {
+  const NodeRunner::Outcome outcome = runner_->run(node, *this);
+  if (!outcome.obstacle.empty()) {
+    obstacles_[&node] = outcome.obstacle;
+  }
+  for (const auto& [output, tensor] : outcome.results) {
+    set_constant(*output, store_.keep(tensor));
+  }
+}
+
+}  // namespace graftwork::surgery

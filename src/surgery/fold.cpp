@@ -1,0 +1,185 @@
+#include "graftwork/surgery/fold.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graftwork/base/text.h"
+#include "graftwork/formats/onnx/check.h"
+#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/graph/edit.h"
+#include "surgery/duplicates.h"
+#include "surgery/fuse_affine.h"
+#include "surgery/interface.h"
+#include "surgery/materialize.h"
+#include "surgery/simplify.h"
+
+namespace graftwork {
+namespace {
+
+using namespace surgery;
+
+void override_input_shapes(Model& model, const FoldOptions& options) {
+  TypeGuard guard(model);
+  for (const auto& [name, shape] : options.input_shapes) {
+    Value& input = require_value(model, name);
+    if (!input.is_input() || input.initializer() != nullptr || !input.type.other.empty()) {
+      throw Error(ErrorCode::InvalidInput, "is not an input whose shape can be set", {},
+                  describe("tensor", name));
+    }
+    input.type.shape = shape;
+  }
+  guard.refresh();
+}
+
+void replace_outputs(Model& model, const FoldOptions& options, FoldReport& report) {
+  const std::vector<Value*> outputs =
+      select_outputs(model, options.outputs, options.exclude_outputs);
+  const std::vector<ValueType> types = find_types(model, outputs, options.types, report.warnings);
+  model.graph->clear_outputs();
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    require_declarable(*outputs[index], types[index]);
+    model.graph->add_output(*outputs[index], types[index]);
+  }
+}
+
+class Folder {
+ public:
+  Folder(Model& model, const FoldOptions& options, FoldReport& report)
+      : model_(&model),
+        options_(&options),
+        report_(&report),
+        names_(model),
+        functions_(function_table(model)) {}
+
+  void run() {
+    const FoldOptions& options = *options_;
+    remove_dead();
+    if (options.constants || options.affine || options.duplicates) {
+      report_->constants += hoist_constants(*model_);
+    }
+    remove_identities_if_asked();
+    if (options.constants) {
+      fold_constants();
+    }
+    remove_dead();
+    if (options.affine) {
+      report_->affine = fuse_affine_nodes(*model_, names_, options.execution);
+      remove_dead();
+    }
+    if (options.duplicates) {
+      report_->duplicates = merge_duplicate_constants(*model_);
+    }
+    list_what_is_left();
+  }
+
+ private:
+  bool may_have_effects(const Node& node) const {
+    return names_a_plugin(node) ||
+           (!is_standard_operator(node.op) && !functions_.contains(node.op));
+  }
+
+  void remove_dead() {
+    if (options_->dead_nodes || options_->constants) {
+      report_->dead_nodes += remove_dead_nodes(
+          *model_->graph, [this](const Node& node) { return may_have_effects(node); });
+    }
+  }
+
+  /// Folding an Identity of a weight would store the weight twice.
+  void remove_identities_if_asked() {
+    if (options_->identities || options_->constants) {
+      report_->identities += remove_identities(*model_, names_, !options_->identities);
+    }
+  }
+
+  void fold_constants() {
+    const EvaluationOptions how = {.reads_shapes = options_->shapes,
+                                   .runtime = options_->types.runtime};
+    auto facts = std::make_unique<Evaluation>(*model_, how);
+    while (const size_t count = inline_taken_branches(*model_, *facts, names_)) {
+      report_->branches += count;
+      facts.reset();
+      remove_dead();
+      remove_identities_if_asked();
+      facts = std::make_unique<Evaluation>(*model_, how);
+    }
+    report_->shapes = simplify_shape_arithmetic(*model_, *facts, names_);
+    if (options_->identities) {
+      report_->identities += remove_idle_nodes(*model_, *facts, names_);
+    }
+    remove_dead();
+    const auto chosen = choose_nodes_to_fold(*model_, *facts, options_->size_limit);
+    report_->constants += materialize(*model_->graph, *facts, chosen);
+    note_obstacles(*facts);
+  }
+
+  void note_obstacles(const Evaluation& facts) {
+    for (const Graph* const graph : graphs_within(*model_->graph)) {
+      for (const Node& node : graph->nodes()) {
+        std::string reason = facts.obstacle(node);
+        if (is_evaluated(node, facts)) {
+          reason = options_->size_limit ? "has a result over --fold-size-threshold"
+                                        : "would make the model larger; see --fold-size-threshold";
+        }
+        if (!reason.empty() && !is_quantization(node.op)) {
+          reasons_.emplace(&node, std::move(reason));
+        }
+      }
+    }
+    if (const std::string failure = facts.runtime_failure(); !failure.empty()) {
+      report_->warnings.push_back("some constants were not folded: " + failure);
+    }
+  }
+
+  void list_what_is_left() {
+    const auto is_unused = [](const Value* value) {
+      return value == nullptr || value->uses().empty();
+    };
+    for (const Graph* const graph : graphs_within(*model_->graph)) {
+      for (const Node& node : graph->nodes()) {
+        if (may_have_effects(node) && std::ranges::all_of(node.outputs(), is_unused)) {
+          report_->left.push_back({describe(node), "is unused, but may have side effects"});
+        } else if (const auto found = reasons_.find(&node); found != reasons_.end()) {
+          report_->left.push_back({describe(node), found->second});
+        }
+      }
+    }
+  }
+
+  Model* model_;
+  const FoldOptions* options_;
+  FoldReport* report_;
+  NameSupply names_;
+  FunctionTable functions_;
+  std::unordered_map<const Node*, std::string> reasons_;
+};
+
+}  // namespace
+
+FoldReport fold(Model& model, const FoldOptions& options) {
+  if (!options.types.runtime.library.empty()) {
+    load_runtime(options.types.runtime);  // One that was named must not be done without.
+  }
+  try {
+    prepare_for_surgery(model);
+    FoldReport report = {.nodes_before = count_nodes(model)};
+    FunctionSweeper functions(model);
+    if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
+      replace_outputs(model, options, report);
+      report.dead_nodes =
+          options.dead_nodes || options.constants ? remove_dead_nodes(*model.graph) : 0;
+    }
+    if (!options.input_shapes.empty()) {
+      override_input_shapes(model, options);
+    }
+    Folder(model, options, report).run();
+    functions.sweep();
+    report.nodes_after = count_nodes(model);
+    return report;
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
+}  // namespace graftwork

@@ -1,0 +1,245 @@
+#include "surgery/fuse_affine.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/graph/edit.h"
+#include "graftwork/tensor/cast.h"
+#include "graftwork/tensor/measure.h"
+#include "surgery/materialize.h"
+
+namespace graftwork::surgery {
+namespace {
+
+using Numbers = std::vector<double>;
+
+// Before it, Add and Mul broadcast by attributes and BatchNormalization may be in training mode.
+constexpr int64_t kFirstOpset = 7;
+
+constexpr int64_t kMostChannels = int64_t{1} << 22;
+
+/// y = x * scale + shift, with one of each for a channel.
+struct Affine {
+  Numbers scale;
+  Numbers shift;
+
+  bool scales() const {
+    return std::ranges::any_of(scale, [](double factor) { return factor != 1; });
+  }
+};
+
+bool is_wide_float(DType dtype) {
+  return kind_of(dtype) == DTypeKind::Float && bits_of(dtype) >= 16;
+}
+
+/// A Conv, ConvTranspose or Gemm with constant operands, and the nodes folded into it so far.
+class Layer {
+ public:
+  Layer(Node& node, const Model& model, Tensor weight)
+      : node_(&node), model_(&model), weight_(std::move(weight)) {
+    const Shape& shape = weight_.shape();
+    groups_ = node.attribute_or<int64_t>("group", 1);
+    if (!is_wide_float(weight_.dtype()) || shape.size() < 2 || weight_.element_count() == 0 ||
+        groups_ < 1 || shape[0] % groups_ != 0) {
+      return;
+    }
+    is_by_rows_ = node.is("Conv") || node.attribute_or<int64_t>("transB", 0) != 0;
+    channels_ = is_by_rows_ ? shape[0] : shape[1] * groups_;
+    if (channels_ > kMostChannels) {
+      return;
+    }
+    const size_t bias_rank = node.is("Gemm") ? 2 : 1;
+    std::optional<Numbers> bias = node.input(2) == nullptr
+                                      ? Numbers(channels_)
+                                      : per_channel(node.input(2), bias_rank, bias_rank - 1);
+    if (bias) {
+      for (double& value : *bias) {
+        value *= node.attribute_or("beta", 1.0F);
+      }
+      total_ = {Numbers(channels_, 1), std::move(*bias)};
+    }
+  }
+
+  size_t absorb_followers(NameSupply& names, const Execution& execution) {
+    std::vector<Node*> followers;
+    const Value* result = node_->output(0);
+    while (!total_.scale.empty() && result != nullptr && result->uses().size() == 1) {
+      const Use use = result->uses().front();
+      const std::optional<Affine> next = followed_by(use);
+      if (!next || !is_safe(*next, execution)) {
+        break;
+      }
+      total_ = *next;
+      followers.push_back(use.node);
+      result = use.node->output(0);
+    }
+    if (!followers.empty()) {
+      rewrite(followers, names);
+    }
+    return followers.size();
+  }
+
+ private:
+  /// A constant that, broadcast to `rank`, varies along `axis` at most.
+  std::optional<Numbers> per_channel(const Value* value, size_t rank, size_t axis) const {
+    const std::optional<Tensor> tensor =
+        value != nullptr ? fixed_tensor(*value, *model_) : std::nullopt;
+    if (!tensor || !tensor->is_readable() || !is_wide_float(tensor->dtype()) ||
+        tensor->shape().size() > rank) {
+      return std::nullopt;
+    }
+    if (tensor->element_count() == 1) {
+      return Numbers(channels_, tensor->leading_numbers(1).front());
+    }
+    Shape shape = tensor->shape();
+    shape.insert(shape.begin(), rank - shape.size(), 1);
+    if (shape[axis] != channels_ || std::cmp_not_equal(tensor->element_count(), channels_)) {
+      return std::nullopt;
+    }
+    return tensor->leading_numbers(channels_);
+  }
+
+  std::optional<Affine> normalization(const Node& node) const {
+    const auto scale = per_channel(node.input(1), 1, 0);
+    const auto shift = per_channel(node.input(2), 1, 0);
+    const auto mean = per_channel(node.input(3), 1, 0);
+    const auto variance = per_channel(node.input(4), 1, 0);
+    if (!scale || !shift || !mean || !variance ||
+        node.attribute_or<int64_t>("training_mode", 0) != 0 ||
+        node.attribute_or<int64_t>("spatial", 1) != 1) {
+      return std::nullopt;
+    }
+    Affine step;
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      const double deviation =
+          std::sqrt((*variance)[channel] + node.attribute_or("epsilon", 1e-5F));
+      step.scale.push_back((*scale)[channel] / deviation);
+      step.shift.push_back((*shift)[channel] - (*mean)[channel] * step.scale.back());
+    }
+    return step;
+  }
+
+  std::optional<Affine> step_of(const Use& use) const {
+    const Node& node = *use.node;
+    if (&node.graph() != &node_->graph() || node.outputs().size() != 1 ||
+        node.output(0) == nullptr || names_a_plugin(node)) {
+      return std::nullopt;
+    }
+    if (node.is("BatchNormalization") && use.slot == 0) {
+      return normalization(node);
+    }
+    const std::optional<Numbers> operand =
+        node.is("Mul") || node.is("Add")
+            ? per_channel(node.input(use.slot == 0 ? 1 : 0), weight_.shape().size(), 1)
+            : std::nullopt;
+    if (!operand) {
+      return std::nullopt;
+    }
+    return node.is("Mul") ? Affine{*operand, Numbers(channels_)}
+                          : Affine{Numbers(channels_, 1), *operand};
+  }
+
+  std::optional<Affine> followed_by(const Use& use) const {
+    std::optional<Affine> step = step_of(use);
+    for (int64_t channel = 0; step && channel < channels_; ++channel) {
+      step->shift[channel] += total_.shift[channel] * step->scale[channel];
+      step->scale[channel] *= total_.scale[channel];
+    }
+    return step;
+  }
+
+  /// Whether nothing overflows, and no shared weight has to be stored twice.
+  bool is_safe(const Affine& affine, const Execution& execution) const {
+    const double largest = largest_value(weight_.dtype());
+    const auto fits = [&](double value) { return std::abs(value) <= largest; };
+    if (!std::ranges::all_of(affine.scale, fits) || !std::ranges::all_of(affine.shift, fits)) {
+      return false;
+    }
+    if (!affine.scales() || affine.scale == total_.scale) {
+      return true;
+    }
+    if (node_->input(1)->uses().size() > 1 && weight_.byte_size() > kNegligibleBytes) {
+      return false;
+    }
+    const auto [lowest, highest] = std::ranges::minmax(affine.scale);
+    const auto limit = static_cast<float>(largest / std::max({-lowest, highest, 1.0}));
+    return weight_.dtype() != DType::Float16 || count_beyond(weight_, limit, execution) == 0;
+  }
+
+  Tensor scaled_weight() const {
+    const Shape& shape = weight_.shape();
+    const uint64_t row_length = weight_.element_count() / shape[0];
+    if (is_by_rows_) {
+      return scale_tensor(weight_, total_.scale, row_length);
+    }
+    if (groups_ == 1) {
+      return scale_tensor(weight_, total_.scale, row_length / shape[1]);
+    }
+    // Each row of a ConvTranspose feeds the channels of its own group.
+    Numbers factors;
+    for (int64_t row = 0; row < shape[0]; ++row) {
+      const auto first = total_.scale.begin() + row / (shape[0] / groups_) * shape[1];
+      factors.insert(factors.end(), first, first + shape[1]);
+    }
+    return scale_tensor(weight_, std::move(factors), row_length / shape[1]);
+  }
+
+  void rewrite(const std::vector<Node*>& followers, NameSupply& names) {
+    Graph& graph = node_->graph();
+    const std::string stem = node_->input(1)->name();
+    const auto set_operand = [&](size_t slot, const std::string& name, Tensor tensor) {
+      node_->set_input(slot,
+                       &graph.add_initializer(names.fresh(name), {.tensor = std::move(tensor)}));
+    };
+    Value& weight = *node_->input(1);
+    if (total_.scales() && weight.uses().size() == 1 && weight.initializer() != nullptr) {
+      weight.initializer()->tensor = scaled_weight();
+    } else if (total_.scales()) {
+      set_operand(1, stem + "_scaled", scaled_weight());
+    }
+    const bool shifts = std::ranges::any_of(total_.shift, [](double value) { return value != 0; });
+    if (shifts || node_->input(2) != nullptr) {
+      set_operand(2, stem + "_bias",
+                  Tensor::from_numbers(weight_.dtype(), {channels_}, total_.shift));
+      node_->remove_attribute("beta");
+    }
+    Value* const result = followers.back()->output(0);
+    followers.back()->set_output(0, nullptr);
+    node_->set_output(0, result);
+    for (auto follower = followers.rbegin(); follower != followers.rend(); ++follower) {
+      graph.erase(**follower);
+    }
+  }
+
+  Node* node_;
+  const Model* model_;
+  Tensor weight_;
+  int64_t groups_ = 1;
+  int64_t channels_ = 0;
+  bool is_by_rows_ = true;  ///< Whether the weight's first axis is that of the output channels.
+  Affine total_;            ///< Empty if nothing can be folded in.
+};
+
+}  // namespace
+
+size_t fuse_affine_nodes(Model& model, NameSupply& names, const Execution& execution) {
+  if (find_opset_version(model.opsets, "").value_or(0) < kFirstOpset) {
+    return 0;
+  }
+  size_t count = 0;
+  for (const Graph* const graph : graphs_within(*model.graph)) {
+    for (Node& node : graph->nodes()) {
+      const bool is_layer = (node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm")) &&
+                            !names_a_plugin(node) && node.input(1) != nullptr;
+      const std::optional<Tensor> weight =
+          is_layer ? fixed_tensor(*node.input(1), model) : std::nullopt;
+      if (weight && weight->is_readable()) {
+        count += Layer(node, model, *weight).absorb_followers(names, execution);
+      }
+    }
+  }
+  return count;
+}
+
+}  // namespace graftwork::surgery

@@ -1,0 +1,130 @@
+#include "graftwork/surgery/insert.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/graph/edit.h"
+#include "surgery/evaluation.h"
+#include "surgery/interface.h"
+
+namespace graftwork {
+namespace {
+
+using namespace surgery;
+
+// Scripts written for Polygraphy look for this name.
+constexpr const char* kSplicedSuffix = "_polygraphy_surgeon_insert_output";
+
+AttributeValue in_kind(const Attribute& attribute, const AttributeValue& kind) {
+  std::vector<float> floats(attribute.all<float>().begin(), attribute.all<float>().end());
+  for (const int64_t integer : attribute.all<int64_t>()) {
+    floats.push_back(static_cast<float>(integer));
+  }
+  if (std::holds_alternative<float>(kind) && attribute.get<int64_t>() != nullptr) {
+    return floats.front();
+  }
+  if (std::holds_alternative<std::vector<float>>(kind) && !floats.empty()) {
+    return floats;
+  }
+  const auto* const integer = attribute.get<int64_t>();
+  if (std::holds_alternative<std::vector<int64_t>>(kind) && integer != nullptr) {
+    return std::vector{*integer};
+  }
+  const auto* const text = attribute.get<std::string>();
+  if (std::holds_alternative<std::vector<std::string>>(kind) && text != nullptr) {
+    return std::vector{*text};
+  }
+  return attribute.value;
+}
+
+Node& add_bare_node(Model& model, const InsertOptions& options) {
+  if (options.op.type.empty() || options.outputs.empty()) {
+    throw Error(ErrorCode::InvalidArgument, "a node needs an operator and an output");
+  }
+  if (!find_opset_version(model.opsets, options.op.domain)) {
+    model.opsets.push_back({.domain = options.op.domain, .version = 1});
+  }
+  Node& node = model.graph->add_node(options.op, options.name);
+  const std::optional<Schema> schema = Schema::find(options.op, model.opsets);
+  for (Attribute attribute : options.attributes) {
+    if (const auto kind = schema ? schema->attribute_kind(attribute.name) : std::nullopt) {
+      attribute.value = in_kind(attribute, *kind);
+    }
+    node.set_attribute(std::move(attribute));
+  }
+  return node;
+}
+
+/// Gives the users of `old` a new value, and returns it.
+Value& take_over(Value& old, bool is_spliced, NameSupply& names) {
+  Graph& graph = old.graph();
+  const std::string name = old.name();
+  const bool takes_name = !is_spliced || is_graph_output(old);
+  if (takes_name && old.is_input()) {
+    throw Error(ErrorCode::InvalidInput, "is an input of the model, so no node can produce it", {},
+                describe("tensor", name));
+  }
+  const std::string other_name = names.fresh(name + (is_spliced ? kSplicedSuffix : "_replaced"));
+  if (takes_name) {
+    graph.rename(old, other_name);
+  }
+  Value& result = graph.add_value(takes_name ? name : other_name);
+  result.type = old.type;
+  old.replace_uses_with(result);
+  return result;
+}
+
+void connect(Model& model, const InsertOptions& options, Node& node) {
+  std::vector<Value*> inputs;
+  for (const std::string& name : options.inputs) {
+    inputs.push_back(name.empty() ? nullptr : &require_value(model, name));
+  }
+  NameSupply names(model);
+  for (const std::string& name : options.outputs) {
+    if (std::ranges::count(options.outputs, name) != 1) {
+      throw Error(ErrorCode::InvalidArgument, "is named twice", {}, describe("tensor", name));
+    }
+    Value& old = require_value(model, name);
+    node.set_output(node.outputs().size(),
+                    &take_over(old, std::ranges::count(inputs, &old) != 0, names));
+  }
+  for (Value* const input : inputs) {
+    node.set_input(node.inputs().size(), input);
+  }
+}
+
+}  // namespace
+
+InsertReport insert_node(Model& model, const InsertOptions& options) {
+  try {
+    prepare_for_surgery(model);
+    separate_initializers_from_inputs(model);
+    TypeGuard guard(model);
+    FunctionSweeper functions(model);
+    const Node* const namesake = model.graph->find_node(options.name);
+    Node& node = add_bare_node(model, options);
+    connect(model, options, node);
+    sort_nodes(model);
+    InsertReport report = {.node = describe(node)};
+    report.removed_nodes =
+        remove_dead_nodes(*model.graph, [&](const Node& each) { return &each == &node; });
+    if (namesake != nullptr && !namesake->is_erased()) {
+      throw Error(ErrorCode::InvalidInput, "has that name already", {}, describe(*namesake));
+    }
+    // Nothing can be said of an unknown operator's results, so their declarations stand.
+    if (Schema::find(node, model.opsets) || function_table(model).contains(node.op)) {
+      guard.refresh();
+    }
+    functions.sweep();
+    for (const Value* const output : node.outputs()) {
+      report.outputs.push_back(output->name());
+    }
+    return report;
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
+}  // namespace graftwork

@@ -1,0 +1,187 @@
+#include "surgery/interface.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graftwork/graph/edit.h"
+#include "graftwork/runtime/runner.h"
+#include "surgery/evaluation.h"
+
+namespace graftwork::surgery {
+namespace {
+
+bool has_kind(const ValueType& type) {
+  return type.dtype != DType::Undefined || !type.other.empty();
+}
+
+bool is_complete(const ValueType& type) {
+  return !type.other.empty() || (has_kind(type) && type.shape);
+}
+
+/// `declared`, with what inference knows put over it. Its doc string and metadata stay.
+ValueType merged(ValueType declared, const ValueType& inferred_type) {
+  const ValueType inferred = declarable(inferred_type);
+  if (!inferred.other.empty()) {
+    return declared.other == inferred.other ? declared : inferred;
+  }
+  declared.dtype = has_kind(inferred) ? inferred.dtype : declared.dtype;
+  if (!inferred.shape) {
+    return declared;
+  }
+  if (!declared.shape || declared.shape->size() != inferred.shape->size()) {
+    declared.shape = inferred.shape;
+  }
+  for (size_t axis = 0; axis < inferred.shape->size(); ++axis) {
+    const Dimension& found = (*inferred.shape)[axis];
+    Dimension& own = (*declared.shape)[axis];
+    if (found.is_fixed() || (!own.is_fixed() && own.symbol.empty())) {
+      own.size = found.size;
+      own.symbol = found.symbol;
+    }
+  }
+  return declared;
+}
+
+void complete_by_running(const Model& model, std::span<Value* const> values,
+                         const TypeSearch& search, std::vector<ValueType>& types) {
+  std::map<std::string, ValueType*> wanted;
+  RunnerOptions options = {.runtime = search.runtime, .literally = true};
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (search.always_run || !is_complete(types[index])) {
+      wanted.emplace(values[index]->name(), &types[index]);
+      options.outputs.push_back(values[index]->name());
+    }
+  }
+  if (wanted.empty()) {
+    return;
+  }
+  const Sample inputs = make_inputs(model, search.inputs).samples.front();
+  for (const auto& [name, tensor] : Runner(model, options).run(inputs).outputs) {
+    if (ValueType* const type = wanted[name]) {
+      type->dtype = tensor.dtype();
+      type->shape = search.always_run ? ValueType::tensor(tensor.dtype(), tensor.shape()).shape
+                                      : std::vector<Dimension>(tensor.shape().size());
+    }
+  }
+}
+
+}  // namespace
+
+void prepare_for_surgery(Model& model) {
+  if (!model.training.empty()) {
+    throw Error(ErrorCode::Unsupported,
+                "has training information, which would no longer fit it; export it for inference",
+                model.origin.path());
+  }
+  sort_nodes(model);
+}
+
+void require_declarable(const Value& value, const ValueType& type) {
+  if (!has_kind(type)) {
+    throw Error(ErrorCode::InvalidInput,
+                "has a type that neither inference nor a run could find; `graftwork extract` takes "
+                "it as NAME:SHAPE:DTYPE",
+                {}, describe("tensor", value.name()));
+  }
+}
+
+std::vector<ValueType> find_types(const Model& model, std::span<Value* const> values,
+                                  const TypeSearch& search, std::vector<std::string>& warnings) {
+  const Evaluation facts(model);
+  std::vector<ValueType> types;
+  for (const Value* const value : values) {
+    types.push_back(merged(declared_type(*value), facts.fact(value).type));
+  }
+  std::string failure;
+  try {
+    complete_by_running(model, values, search, types);
+  } catch (const Error& error) {
+    if (search.always_run) {
+      throw;
+    }
+    failure = "; running the model did not tell: " + error.cause();
+  }
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (!is_complete(types[index])) {
+      warnings.push_back(fmt::format("'{}' has no known {}{}", values[index]->name(),
+                                     has_kind(types[index]) ? "rank" : "type", failure));
+      break;
+    }
+  }
+  return types;
+}
+
+TypeGuard::TypeGuard(Model& model) : model_(&model) {
+  const Evaluation facts(model);
+  for (const InferenceFailure& failure : facts.failures()) {
+    failed_before_.insert(failure.node);
+  }
+}
+
+void TypeGuard::require_no_new_failure(const Inference& facts) const {
+  for (const auto& [node, cause] : facts.failures()) {
+    if (!failed_before_.contains(node)) {
+      throw Error(ErrorCode::InvalidInput, "would be invalid after this change: " + cause,
+                  model_->origin.path(), describe(*node));
+    }
+  }
+}
+
+void TypeGuard::check() {
+  sort_nodes(*model_);
+  require_no_new_failure(Evaluation(*model_));
+}
+
+void TypeGuard::refresh() {
+  Graph& main = *model_->graph;
+  sort_nodes(*model_);
+  forget_inner_shapes(main);
+  for (size_t index = 0; index < main.outputs().size(); ++index) {
+    auto& shape = main.output_type(index).shape;
+    for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      (*shape)[axis].size.reset();
+    }
+  }
+  const Evaluation facts(*model_);
+  require_no_new_failure(facts);
+  for (Graph* const graph : graphs_within(main)) {
+    for (Value* const value : graph->values()) {
+      if (value->type.is_known() && !value->is_input()) {
+        value->type = merged(value->type, facts.fact(value).type);
+      }
+    }
+    for (size_t index = 0; index < graph->outputs().size(); ++index) {
+      ValueType& type = graph->output_type(index);
+      type = merged(type, facts.fact(graph->outputs()[index]).type);
+    }
+  }
+}
+
+FunctionSweeper::FunctionSweeper(Model& model) : model_(&model) {
+  for (const auto& [id, function] : functions_called_by(*model.graph, function_table(model))) {
+    called_before_.insert(id);
+  }
+}
+
+void FunctionSweeper::sweep() {
+  const FunctionTable all = function_table(*model_);
+  FunctionTable needed = functions_called_by(*model_->graph, all);
+  for (const auto& [id, function] : all) {
+    if (!called_before_.contains(id)) {
+      needed.emplace(id, function);
+      needed.merge(functions_called_by(*function->body, all));
+    }
+  }
+  std::erase_if(model_->functions, [&](const Function& each) { return !needed.contains(each.id); });
+}
+
+size_t count_nodes(const Model& model) {
+  size_t count = 0;
+  for (const Graph* const graph : graphs_within(*model.graph)) {
+    count += graph->node_count();
+  }
+  return count;
+}
+
+}  // namespace graftwork::surgery

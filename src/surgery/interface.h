@@ -1,0 +1,56 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "graftwork/formats/onnx/inference.h"
+#include "graftwork/surgery/type_search.h"
+
+// What the edits of a model's inputs and outputs share.
+namespace graftwork::surgery {
+
+/// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
+void prepare_for_surgery(Model& model);
+
+/// Throws if an input or output of that type would have no dtype.
+void require_declarable(const Value& value, const ValueType& type);
+
+/// A type to declare for each of these values of the main graph, as far as it can be found.
+std::vector<ValueType> find_types(const Model& model, std::span<Value* const> values,
+                                  const TypeSearch& search, std::vector<std::string>& warnings);
+
+/// Notes what a model is like before an edit that may change the types in it.
+class TypeGuard {
+ public:
+  explicit TypeGuard(Model& model);
+
+  /// Sorts the model, and throws if the edit has made a node invalid.
+  void check();
+
+  /// As `check`, and brings the declared types up to date.
+  void refresh();
+
+ private:
+  void require_no_new_failure(const Inference& facts) const;
+  Model* model_;
+  std::unordered_set<const Node*> failed_before_;
+};
+
+/// Notes the functions in use, to drop those that an edit leaves without a caller.
+class FunctionSweeper {
+ public:
+  explicit FunctionSweeper(Model& model);
+
+  void sweep();
+
+ private:
+  Model* model_;
+  std::set<Operator> called_before_;
+};
+
+size_t count_nodes(const Model& model);
+
+}  // namespace graftwork::surgery

@@ -1,0 +1,196 @@
+#include "surgery/node_runner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "graftwork/base/text.h"
+#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/graph/verify.h"
+#include "surgery/runtime_quirks.h"
+
+namespace graftwork::surgery {
+namespace {
+
+constexpr size_t kMostSessions = 64;
+constexpr double kMostIterations = 100'000;
+
+// When a result's size cannot be told in advance, it may be this many times that of the operands.
+constexpr uint64_t kUnknownGrowth = 32;
+
+std::optional<double> scalar_of(const Value* value, const Inference& facts) {
+  const std::optional<Tensor>& tensor = facts.fact(value).constant;
+  if (!tensor || tensor->element_count() != 1 ||
+      !(is_integer(tensor->dtype()) || tensor->dtype() == DType::Bool)) {
+    return std::nullopt;
+  }
+  return tensor->leading_numbers(1).front();
+}
+
+bool is_too_large(const Node& node, const Inference& facts) {
+  double operands = 0;
+  for (const Value* const value : values_read_by(node)) {
+    operands += static_cast<double>(facts.fact(value).constant.value_or(Tensor()).byte_size());
+  }
+  double total = operands;
+  for (const Value* const output : node.outputs()) {
+    const ValueType& type = facts.fact(output).type;
+    const std::optional<Shape> shape = type.fixed_shape();
+    double bytes = std::max(bits_of(type.dtype), 8U) / 8.0;
+    for (const int64_t size : shape.value_or(Shape())) {
+      bytes *= static_cast<double>(size);
+    }
+    total += shape || output == nullptr ? bytes : operands * kUnknownGrowth;
+  }
+  return total > kLargestEvaluation;
+}
+
+}  // namespace
+
+NodeRunner::NodeRunner(const Model& model, const RuntimeOptions& options)
+    : model_(&model),
+      options_{.library = options.library, .threads = 1},  // Sums must not depend on the cores.
+      functions_(function_table(model)),
+      calls_are_bounded_(calls_are_bounded(model)) {}
+
+std::string NodeRunner::reason_to_leave(const Graph& graph, const Inference& facts) {
+  for (const Node& node : graph.nodes()) {
+    if (std::string reason = reason_to_leave(node, facts, true); !reason.empty()) {
+      return reason;
+    }
+  }
+  return {};
+}
+
+std::string NodeRunner::reason_to_leave(const Node& node, const Inference& facts, bool is_nested) {
+  if (is_random_generator(node) ||
+      (node.is("Dropout") && node.input(2) != nullptr && scalar_of(node.input(2), facts) != 0)) {
+    return "is random";
+  }
+  if (is_quantization(node.op)) {
+    return "tells the runtime how to quantize";
+  }
+  if (const auto callee = functions_.find(node.op);
+      callee != functions_.end() && calls_are_bounded_ && !names_a_plugin(node)) {
+    if (!function_reasons_.contains(node.op)) {
+      function_reasons_[node.op] = reason_to_leave(*callee->second->body, facts);
+    }
+    return function_reasons_.at(node.op);
+  }
+  if (!Schema::find(node, model_->opsets)) {
+    return "is not a standard operator";
+  }
+  if (node.is("Loop") &&
+      (is_nested || scalar_of(node.input(0), facts).value_or(INFINITY) > kMostIterations)) {
+    return "may loop for too long";
+  }
+  for (const Graph* const subgraph : subgraphs_of(node)) {
+    if (std::string reason = reason_to_leave(*subgraph, facts); !reason.empty()) {
+      return reason;
+    }
+  }
+  return runtime_may_stray(node, facts) ? "is one that runtimes compute differently" : "";
+}
+
+Model NodeRunner::isolate(const Node& node, const Inference& facts, Sample& inputs) const {
+  Model isolated = {.format_version = model_->format_version, .opsets = model_->opsets};
+  Graph& graph = *isolated.graph;
+  graph.name = "node";
+  // Plain names make the same operation on other tensors the same model, whose session is kept.
+  size_t count = 0;
+  GraphCopier copier;
+  copier.value_name = [&](const std::string& /*name*/) { return std::to_string(count++); };
+  copier.node_name = [](const std::string& /*name*/, const Graph& /*graph*/) { return ""; };
+  for (const Value* const value : values_read_by(node)) {
+    const Fact& fact = facts.fact(value);
+    inputs.push_back({copier.value_name({}), fact.constant.value_or(Tensor())});
+    copier.bind(*value, &graph.add_input(inputs.back().name, fact.type));
+  }
+  Node& copy = copier.copy_node(node, graph);
+  copy.unmodelled.clear();
+  for (Value* const output : copy.outputs()) {
+    if (output != nullptr) {
+      output->type = {};
+      output->declaration_order.reset();
+      graph.add_output(*output, {});
+    }
+  }
+  for (const auto& [id, function] : functions_called_by(graph, functions_)) {
+    isolated.functions.push_back(GraphCopier().copy_function(*function));
+  }
+  return isolated;
+}
+
+const NodeRunner::Loaded& NodeRunner::load(const Model& isolated) {
+  const OnnxMessage message = to_message(isolated);
+  if (const auto found = sessions_.find(message.bytes); found != sessions_.end()) {
+    return found->second;
+  }
+  if (sessions_.size() == kMostSessions) {
+    sessions_.clear();
+  }
+  Loaded& loaded = sessions_[message.bytes];
+  try {
+    loaded.session = std::make_unique<Session>(message, options_, /*optimize=*/false);
+  } catch (const Error& error) {
+    loaded.failure = error.cause();
+  }
+  return loaded;
+}
+
+NodeRunner::Outcome NodeRunner::run(const Node& node, const Inference& facts) {
+  if (std::string reason = reason_to_leave(node, facts, false); !reason.empty()) {
+    return {.obstacle = std::move(reason)};
+  }
+  if (std::ranges::any_of(node.outputs(), [&](const Value* output) {
+        return !facts.fact(output).type.other.empty();
+      })) {
+    return {.obstacle = "gives something other than a tensor"};
+  }
+  if (is_too_large(node, facts)) {
+    return {.obstacle = "needs over " + format_bytes(kLargestEvaluation) + " to compute"};
+  }
+  try {
+    if (!is_loaded_) {
+      is_loaded_ = false;
+      load_runtime(options_);
+      is_loaded_ = true;
+    }
+  } catch (const Error& error) {
+    load_failure_ = error.cause();
+  }
+  if (is_loaded_ != true) {
+    return {.obstacle = "needs ONNX Runtime"};
+  }
+  try {
+    Sample inputs;
+    const Model isolated = isolate(node, facts, inputs);
+    const Loaded& loaded = load(isolated);
+    if (!loaded.session) {
+      return {.obstacle = loaded.failure};
+    }
+    const Sample outputs = loaded.session->run(inputs).outputs;
+    Outcome outcome;
+    for (const Value* const output : node.outputs()) {
+      if (output == nullptr) {
+        continue;
+      }
+      const Value* const own = isolated.graph->outputs()[outcome.results.size()];
+      const Tensor* const tensor = find_tensor(outputs, own->name());
+      if (tensor == nullptr || !facts.fact(output).type.admits(tensor->shape())) {
+        return {.obstacle = "has another shape on ONNX Runtime than ONNX gives it"};
+      }
+      outcome.results.emplace_back(output, *tensor);
+    }
+    return outcome;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Io) {
+      throw;
+    }
+    return {.obstacle = error.cause()};
+  }
+}
+
+}  // namespace graftwork::surgery

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graftwork/formats/onnx/inference.h"
+
+namespace graftwork::surgery {
+
+/// Whether ONNX Runtime is known to give such a node another result than the standard does, or to
+/// crash on it. Folding it would force one reading on every runtime.
+bool runtime_may_stray(const Node& node, const Inference& facts);
+
+}  // namespace graftwork::surgery

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "graftwork/formats/onnx/inference.h"
+
+// Arithmetic on short lists whose elements are numbers, symbols of dimensions, or unknown. A symbol
+// is never negative.
+namespace graftwork::surgery {
+
+using Elements = std::vector<Dimension>;
+
+/// Whether it is a scalar or a short vector, of int64, int32 or bool.
+bool is_list_of_integers(const ValueType& type);
+
+/// Nothing if the value is no such list.
+std::optional<Elements> elements_of(const Fact& fact);
+
+/// The elements of the node's output; nothing if the operator is not followed.
+std::optional<Elements> compute_elements(const Node& node, const Inference& facts,
+                                         const std::function<Dimension()>& new_symbol);
+
+/// Whether the two are equal in every run.
+bool are_equal(const Dimension& left, const Dimension& right);
+bool are_equal(const std::optional<Elements>& left, const std::optional<Elements>& right);
+
+/// Finds the size that -1 stands for in a Reshape, where the other symbols cancel.
+void work_out_free_size(const Node& reshape, const Inference& facts, ValueType& result);
+
+}  // namespace graftwork::surgery

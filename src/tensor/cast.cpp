@@ -1,0 +1,169 @@
+#include "graftwork/tensor/cast.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "graftwork/base/checked.h"
+#include "tensor/converter.h"
+
+namespace graftwork {
+namespace {
+
+// This many elements of any type fill whole bytes.
+constexpr uint64_t kGroup = 4;
+
+constexpr uint64_t kLargestInputBits = uint64_t{16 * 8} << 20;
+
+/// A tensor each of whose elements is made from the same element of another.
+class ElementwiseSource : public ByteSource {
+ public:
+  ElementwiseSource(Tensor input, DType dtype)
+      : ByteSource(dense_byte_size(dtype, input.shape())),
+        input_(std::move(input)),
+        bits_(bits_of(dtype)) {}
+
+  std::vector<ByteRange> scattered_ranges() const override {
+    if (input_.source()->scattered_ranges().empty()) {
+      return {};
+    }
+    return {{0, size()}};
+  }
+
+ private:
+  virtual void compute(uint64_t first, size_t count, ConstBytes from, Bytes to) const = 0;
+
+  void read_range(uint64_t offset, Bytes out) const override {
+    const uint64_t input_bits = bits_of(input_.dtype());
+    const uint64_t end = std::min(round_up(divide_up((offset + out.size()) * 8, bits_), kGroup),
+                                  input_.element_count());
+    for (uint64_t first = offset * 8 / bits_ / kGroup * kGroup; first < end;) {
+      const uint64_t count = std::min(end - first, kLargestInputBits / input_bits);
+      const Scratch input(divide_up(count * input_bits, 8));
+      input_.source()->read(first * input_bits / 8, input.bytes());
+      compute_overlap(first, count, input.bytes(), offset, out);
+      first += count;
+    }
+  }
+
+  /// The groups at the two ends go apart, since the range may cut through them.
+  void compute_overlap(uint64_t first, uint64_t count, ConstBytes input, uint64_t offset,
+                       Bytes out) const {
+    const uint64_t last_group = (count - 1) / kGroup * kGroup;
+    uint64_t begin = 0;
+    for (const uint64_t end : {std::min(kGroup, last_group), last_group, count}) {
+      const ConstBytes from = input.subspan(begin * bits_of(input_.dtype()) / 8);
+      fill_overlap((first + begin) * bits_ / 8, divide_up((end - begin) * bits_, 8), out, offset,
+                   [&](Bytes to) { compute(first + begin, end - begin, from, to); });
+      begin = end;
+    }
+  }
+
+  Tensor input_;
+  uint64_t bits_;
+};
+
+class CastSource final : public ElementwiseSource {
+ public:
+  CastSource(const Tensor& input, DType dtype, Overflow overflow)
+      : ElementwiseSource(input, dtype), converter_(input.dtype(), dtype, overflow) {}
+
+ private:
+  void compute(uint64_t /*first*/, size_t count, ConstBytes from, Bytes to) const override {
+    converter_.convert(count, from, to);
+  }
+
+  Converter converter_;
+};
+
+class ScaledSource final : public ElementwiseSource {
+ public:
+  ScaledSource(const Tensor& input, std::vector<double> factors, uint64_t run_length)
+      : ElementwiseSource(input, input.dtype()),
+        format_(float_format(input.dtype())),
+        factors_(std::move(factors)),
+        run_length_(run_length) {
+    for (const double factor : factors_) {
+      single_factors_.push_back(static_cast<float>(factor));
+    }
+  }
+
+ private:
+  void multiply(uint64_t first, std::span<float> values) const {
+    while (!values.empty()) {
+      const size_t index = first / run_length_ % factors_.size();
+      const bool one_each = run_length_ == 1 && factors_.size() > 1;
+      const uint64_t left = one_each ? factors_.size() - index : run_length_ - first % run_length_;
+      const size_t count = std::min<uint64_t>(left, values.size());
+      kernels::multiply_floats(values.first(count),
+                               std::span(single_factors_).subspan(index, one_each ? count : 1));
+      first += count;
+      values = values.subspan(count);
+    }
+  }
+
+  void compute_doubles(uint64_t first, size_t count, ConstBytes from, Bytes to) const {
+    for (size_t index = 0; index < count; ++index) {
+      double value = 0;
+      std::memcpy(&value, &from[index * sizeof(value)], sizeof(value));
+      value *= factors_[(first + index) / run_length_ % factors_.size()];
+      std::memcpy(&to[index * sizeof(value)], &value, sizeof(value));
+    }
+  }
+
+  void compute(uint64_t first, size_t count, ConstBytes from, Bytes to) const override {
+    if (!format_) {
+      compute_doubles(first, count, from, to);
+      return;
+    }
+    const size_t width = format_ == kernels::FloatFormat::Float32 ? 4 : 2;
+    std::array<float, kFloatBlock> buffer;
+    for (size_t done = 0; done < count; done += kFloatBlock) {
+      const std::span block(buffer.data(), std::min(kFloatBlock, count - done));
+      kernels::widen_floats(*format_, from.subspan(done * width), block);
+      multiply(first + done, block);
+      kernels::narrow_floats(block, *format_, to.subspan(done * width));
+    }
+  }
+
+  std::optional<kernels::FloatFormat> format_;
+  std::vector<double> factors_;
+  std::vector<float> single_factors_;
+  uint64_t run_length_;
+};
+
+bool is_real(DType dtype) {
+  return kind_of(dtype) == DTypeKind::Float || is_integer(dtype) || dtype == DType::Bool;
+}
+
+}  // namespace
+
+bool can_cast(DType from, DType to) {
+  return is_real(from) && is_real(to) && to != DType::Float8E8M0;
+}
+
+Tensor cast_tensor(const Tensor& tensor, DType dtype, Overflow overflow) {
+  if (dtype == tensor.dtype()) {
+    return tensor;
+  }
+  if (!can_cast(tensor.dtype(), dtype)) {
+    throw Error(ErrorCode::Unsupported,
+                fmt::format("{} cannot be cast to {}", name_of(tensor.dtype()), name_of(dtype)));
+  }
+  if (tensor.is_absent()) {
+    return {dtype, tensor.shape(), nullptr};
+  }
+  return {dtype, tensor.shape(), std::make_shared<CastSource>(tensor, dtype, overflow)};
+}
+
+Tensor scale_tensor(const Tensor& tensor, std::vector<double> factors, uint64_t run_length) {
+  const bool is_wide_float = float_format(tensor.dtype()) || tensor.dtype() == DType::Float64;
+  if (!is_wide_float || factors.empty() || run_length == 0) {
+    throw Error(ErrorCode::InvalidArgument, "scaling needs floats of 16 bits or more, and factors");
+  }
+  return tensor.with_source(std::make_shared<ScaledSource>(tensor, std::move(factors), run_length));
+}
+
+}  // namespace graftwork

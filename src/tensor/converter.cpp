@@ -1,0 +1,121 @@
+#include "tensor/converter.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace graftwork {
+namespace {
+
+uint64_t load_code(ConstBytes bytes, size_t index, unsigned bits) {
+  if (bits <= 8) {
+    const auto byte = std::to_integer<uint64_t>(bytes[index * bits / 8]);
+    return byte >> (index * bits % 8) & ((1U << bits) - 1);
+  }
+  uint64_t code = 0;
+  std::memcpy(&code, &bytes[index * bits / 8], bits / 8);
+  return code;
+}
+
+/// Elements must be stored in order: the first of a byte clears the others.
+void store_code(uint64_t code, Bytes bytes, size_t index, unsigned bits) {
+  std::byte& first = bytes[index * bits / 8];
+  if (bits > 8) {
+    std::memcpy(&first, &code, bits / 8);
+    return;
+  }
+  const size_t shift = index * bits % 8;
+  const auto placed = static_cast<std::byte>((code & ((1U << bits) - 1)) << shift);
+  first = shift == 0 ? placed : first | placed;
+}
+
+/// ONNX leaves values that do not fit undefined.
+uint64_t to_whole_number(double value, DType dtype) {
+  const double whole = bits_of(dtype) < 8 ? std::nearbyint(value) : std::trunc(value);
+  if (dtype == DType::UInt64 && whole >= 0 && whole < 0x1p64) {
+    return static_cast<uint64_t>(whole);
+  }
+  const bool fits = std::abs(whole) < 0x1p63;
+  return static_cast<uint64_t>(fits ? static_cast<int64_t>(whole) : INT64_MIN);
+}
+
+}  // namespace
+
+std::optional<kernels::FloatFormat> float_format(DType dtype) {
+  switch (dtype) {
+    case DType::Float32:
+      return kernels::FloatFormat::Float32;
+    case DType::Float16:
+      return kernels::FloatFormat::Float16;
+    case DType::BFloat16:
+      return kernels::FloatFormat::BFloat16;
+    default:
+      return std::nullopt;
+  }
+}
+
+Converter::Converter(DType from, DType to, Overflow overflow)
+    : from_(from), to_(to), overflow_(overflow) {
+  for (uint64_t code = 0; bits_of(from) <= 8 && code < 1U << bits_of(from); ++code) {
+    table_.push_back(convert_one(code));
+  }
+}
+
+uint64_t Converter::convert_one(uint64_t code) const {
+  const double value = decode_element(from_, code);
+  if (to_ == DType::Bool) {
+    return value != 0 ? 1 : 0;
+  }
+  if (!is_integer(to_)) {
+    return round_to_float(to_, value, overflow_);
+  }
+  // A double cannot hold every 64-bit integer.
+  return is_integer(from_) && bits_of(from_) == 64 ? code : to_whole_number(value, to_);
+}
+
+void Converter::convert_floats(size_t count, ConstBytes from, Bytes to) const {
+  const size_t from_width = bits_of(from_) / 8;
+  const size_t to_width = bits_of(to_) / 8;
+  const auto from_format = float_format(from_).value_or(kernels::FloatFormat::Float32);
+  const auto to_format = float_format(to_);
+  const auto limit = static_cast<float>(to_format ? largest_value(to_) : 0);
+  std::array<float, kFloatBlock> buffer;
+  for (size_t done = 0; done < count; done += kFloatBlock) {
+    const std::span block(buffer.data(), std::min(kFloatBlock, count - done));
+    const Bytes out = to.subspan(done * to_width, block.size() * to_width);
+    kernels::widen_floats(from_format, from.subspan(done * from_width), block);
+    if (!to_format) {
+      for (size_t index = 0; index < block.size(); ++index) {
+        const double wide = block[index];
+        std::memcpy(&out[index * sizeof(wide)], &wide, sizeof(wide));
+      }
+      continue;
+    }
+    if (overflow_ == Overflow::ClampFinite) {
+      kernels::clamp_floats(block, limit);
+    }
+    kernels::narrow_floats(block, *to_format, out);
+  }
+}
+
+void Converter::convert(size_t count, ConstBytes from, Bytes to) const {
+  if (from_ == to_) {
+    copy_overlap(from, 0, to, 0);
+    return;
+  }
+  if (float_format(from_) && (float_format(to_) || to_ == DType::Float64) &&
+      overflow_ != Overflow::Saturate) {
+    convert_floats(count, from, to);
+    return;
+  }
+  const unsigned from_bits = bits_of(from_);
+  const unsigned to_bits = bits_of(to_);
+  for (size_t index = 0; index < count; ++index) {
+    const uint64_t code = load_code(from, index, from_bits);
+    store_code(table_.empty() ? convert_one(code) : table_[code], to, index, to_bits);
+  }
+}
+
+}  // namespace graftwork
