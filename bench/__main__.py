@@ -4,7 +4,7 @@ import argparse
 import shutil
 from collections.abc import Callable
 
-from bench import checkpoints, kernels, onnx_weights
+from bench import checkpoints, folding, kernels, onnx_weights
 from bench.timing import Settings
 from tests.support.programs import BUILD
 
@@ -13,6 +13,8 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "external": onnx_weights.run_external,
     "inline": onnx_weights.run_inline,
     "checkpoints": checkpoints.run,
+    "fold-peers": folding.run_peers,
+    "fold-scale": folding.run_scale,
 }
 
 

@@ -17,6 +17,7 @@ using namespace graftwork;
 // About 288 MiB, and a whole number of blocks for each stride below.
 constexpr size_t kBufferBytes = size_t{9} * 4096 * 16 * 512;
 
+constexpr size_t kPieceBytes = size_t{512} << 10;
 constexpr size_t kTileElements = 65536;
 
 // Gives each group of four exactly two set bits, if it had at most two.
@@ -88,6 +89,13 @@ int main(int argc, char** argv) {
   kernels::fill_random_bits(1, in.bytes());
 
   add("memcpy", [&] { std::memcpy(out.bytes().data(), in.bytes().data(), kBufferBytes); });
+  // At this size libc writes past the cache, which a kernel must not do: the writer reads its
+  // output next. In pieces, memcpy stores as the kernels do.
+  add("memcpy, in 512 KiB pieces", [&] {
+    for (size_t at = 0; at < kBufferBytes; at += kPieceBytes) {
+      copy_overlap(in.bytes().subspan(at, kPieceBytes), at, out.bytes(), 0);
+    }
+  });
   for (const size_t bytes : {2, 4}) {
     for (const size_t stride : {1, 9, 4096}) {
       add(fmt::format("prune, {}-bit, stride {}", 8 * bytes, stride), [&, bytes, stride] {

@@ -20,7 +20,8 @@ def run(settings: Settings) -> None:
     medians = [entry for entry in results["benchmarks"] if entry.get("aggregate_name") == "median"]
     medians.sort(key=lambda entry: entry["family_index"])
     speeds = {entry["run_name"].split("/")[0]: entry["bytes_per_second"] for entry in medians}
-    rows = [["Kernel", "GB/s", "x memcpy"]]
+    rows = [["Kernel", "GB/s", "x memcpy", "x memcpy in pieces"]]
+    limits = speeds["memcpy"], speeds["memcpy, in 512 KiB pieces"]
     for name, speed in speeds.items():
-        rows.append([name, f"{speed / 1e9:.1f}", f"{speed / speeds['memcpy']:.2f}"])
+        rows.append([name, f"{speed / 1e9:.1f}", *(f"{speed / limit:.2f}" for limit in limits)])
     print_table("Kernels in memory, one thread (higher is better)", rows)

@@ -76,3 +76,16 @@ def print_table(title: str, rows: list[list[str]]) -> None:
     for row in [rows[0], rule, *rows[1:]]:
         cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_ratios(
+    title: str, heading: str, commands: dict[str, Command], settings: Settings
+) -> None:
+    """Times the commands, each against the first."""
+    results = run_in_turns(commands, settings)
+    base = next(iter(results.values())).seconds
+    rows = [["", "Seconds", heading, "Peak MiB"]]
+    for name, result in results.items():
+        times = [f"{result.seconds:.3f}", f"{result.seconds / base:.2f}"]
+        rows.append([name, *times, f"{result.peak_mib:.0f}"])
+    print_table(title, rows)

@@ -16,6 +16,14 @@ from tests.support.models import build, int64, linear, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run
 
 COMMANDS = [
+    "fold",
+    "sanitize",
+    "cast",
+    "extract",
+    "insert",
+    "run",
+    "compare",
+    "diff",
     "inspect",
     "check",
     "convert",
@@ -127,6 +135,7 @@ def test_each_command_has_help_whose_example_runs_quietly(command):
     else:
         save_file({"fc1.weight": normal(8, 8)}, example[1])
     Path("keep.txt").touch()
+    save(linear(normal(8, 8)), "folded.onnx")
     result = run(*example, "--quiet")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 

@@ -1,11 +1,13 @@
 """The main job on trained models, with ONNX Runtime running each result."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
 
 from tests.support import models, real_models
-from tests.support.programs import graftwork
+from tests.support.programs import graftwork, run
 
 TOKENS = np.array([[101, 7592, 2088, 2003, 1037, 3231, 102]])
 SENTENCE = {
@@ -67,3 +69,44 @@ def test_prune_strip_reconstruct(case):
             assert output.shape == like.shape
             assert np.isfinite(output).all()
             assert output.astype(np.float64).std() > 1e-3
+
+
+GRAPHS = {
+    "minilm": lambda: real_models.minilm("model"),
+    "resnet50": lambda: real_models.resnet50("float32", fold_batch_norm=False),
+    "gpt2 with a cache": real_models.gpt2_with_cache,
+}
+
+
+@pytest.mark.parametrize("case", GRAPHS)
+def test_fold_and_cast_verify(case):
+    path = GRAPHS[case]()
+    report = graftwork("fold", path, "-o", "folded.onnx", "--verify")
+    assert report["nodes_after"] < 0.75 * report["nodes_before"]
+    assert report["output"]["bytes"] <= path.stat().st_size
+    for dtype in ("bf16", "fp16"):
+        report = graftwork("cast", "folded.onnx", "-o", f"{dtype}.onnx", "--to", dtype, "--verify")
+        assert report["output"]["bytes"] < 0.51 * path.stat().st_size
+        onnx.checker.check_model(f"{dtype}.onnx", full_check=True)
+
+    graftwork("run", path, "--save-inputs", "inputs.npz", "--validate")
+    inputs = dict(np.load("inputs.npz"))
+    expected = models.run_model(path, **inputs)[0]
+    for result, share in [("folded.onnx", 1e-4), ("fp16.onnx", 0.05)]:
+        actual = models.run_model(result, **inputs)[0]
+        np.testing.assert_allclose(actual, expected, atol=share * np.abs(expected).max())
+
+
+def test_layerwise_finds_a_planted_fault():
+    path = real_models.minilm("model")
+    model = onnx.load(path)
+    (bias,) = (each for each in model.graph.initializer if "layer.3.intermediate" in each.name)
+    values = onnx.numpy_helper.to_array(bias).copy()
+    values[100] += 0.01
+    bias.raw_data = values.tobytes()
+    (user,) = (node for node in model.graph.node if bias.name in node.input)
+    graftwork("fold", models.save(model), "-o", "faulty.onnx")
+
+    result = run("compare", path, "faulty.onnx", "--layerwise", "--json")
+    assert result.returncode == 1
+    assert [each["name"] for each in json.loads(result.stdout)["first_divergences"]] == user.output

@@ -8,6 +8,7 @@ import pytest
 from onnx import helper
 
 from tests.support import models
+from tests.support.large_models import write_foldable_chain
 from tests.support.programs import GRAFTWORK, graftwork, measure, refusal
 
 MEMORY_BOUND_MIB = 100
@@ -64,3 +65,45 @@ def test_a_chain_of_100000_nodes(op):
     model.graph.node.extend(helper.make_node(op, [f"v{n}"], [f"v{n + 1}"]) for n in range(100000))
     report = graftwork("prune", models.save(model), "-o", "o.onnx")
     assert report["pruned"][0]["axis"] == 0
+
+
+def test_a_large_weight_is_folded_cast_and_compared_in_little_memory():
+    rows, columns = 12000, 10000
+    graftwork(
+        "reconstruct",
+        stripped_linear("s.onnx", rows, columns),
+        "-o",
+        "w.onnx",
+        "--save-external-data",
+    )
+    model = models.build(
+        f"""g (float[1, {columns}] x) => (float[1, {rows}] y) {{
+              t = Transpose(w)  c = Cast <to = 1> (t)  g = Gemm(x, c)  y = Mul(g, two) }}""",
+        two=np.float32(2),
+    )
+    model.graph.initializer.extend(onnx.load("w.onnx", load_external_data=False).graph.initializer)
+    commands = [
+        ["fold", models.save(model), "-o", "f.onnx", "--fold-size-threshold", "1G"],
+        ["cast", "f.onnx", "-o", "c.onnx", "--to", "fp16"],
+        ["diff", "f.onnx", "c.onnx"],
+    ]
+    for command in commands:
+        result = measure([GRAFTWORK, *command])
+        assert (result.status, result.peak_mib < MEMORY_BOUND_MIB) == (0, True), result
+    stored = np.memmap("w.onnx.data", np.float16, "r", shape=(rows, columns))
+    folded = np.memmap("c.onnx.data", np.float16, "r", shape=(columns, rows))
+    np.testing.assert_array_equal(folded[::97], 2 * stored[:, ::97].T)
+
+
+def test_folding_100000_nodes():
+    report = graftwork("fold", write_foldable_chain(Path("m.onnx"), 100000), "-o", "o.onnx")
+    assert report["nodes_after"] == 25000
+
+
+def test_a_long_chain_of_lazy_steps_overflows_no_stack():
+    model = models.from_nodes("y = MatMul(x, v30001)", v0=models.normal(20, 20))
+    model.graph.node.extend(
+        helper.make_node("Transpose", [f"v{n}"], [f"v{n + 1}"]) for n in range(30001)
+    )
+    graftwork("fold", models.save(model), "-o", "o.onnx")
+    np.testing.assert_array_equal(models.load_arrays("o.onnx")["v30001"], models.normal(20, 20).T)

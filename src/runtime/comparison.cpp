@@ -10,6 +10,7 @@ namespace graftwork {
 namespace {
 
 constexpr double kUsualTolerance = 1e-5;
+constexpr double kOutlierFactor = 10;
 
 double bound_for(const std::map<std::string, double>& bounds, const std::string& name) {
   const auto own = bounds.find(name);
@@ -57,11 +58,13 @@ std::string TensorComparison::describe_mismatch() const {
 
 Tolerance Comparison::tolerance_for(const std::string& name, const Tensor& expected,
                                     double typical) const {
-  if (tolerances_.share == 0 || !tolerances_.absolute.empty() || !tolerances_.relative.empty()) {
+  if (!tolerances_.goes_by_share()) {
     return {bound_for(tolerances_.absolute, name), bound_for(tolerances_.relative, name)};
   }
   const bool is_exact = is_integer(expected.dtype()) || expected.dtype() == DType::Bool;
-  return is_exact ? Tolerance() : Tolerance{tolerances_.share * typical, tolerances_.share};
+  return is_exact ? Tolerance()
+                  : Tolerance{kOutlierFactor * tolerances_.share * typical,
+                              kOutlierFactor * tolerances_.share};
 }
 
 void Comparison::add_pair(const std::string& name, const Tensor& expected, const Tensor* actual) {
@@ -81,7 +84,16 @@ void Comparison::add_pair(const std::string& name, const Tensor& expected, const
     first_with_nan_ = name;
   }
   const Tolerance tolerance = tolerance_for(name, expected, values.typical_magnitude);
-  accumulate(compare_tensors(expected, *actual, tolerance), entry.difference);
+  const Difference difference = compare_tensors(expected, *actual, tolerance);
+  accumulate(difference, entry.difference);
+  // A mask's huge values round by more than the others are large, and would swamp the mean.
+  const double largest = std::max(values.max, -values.min);
+  const bool has_mask = largest > values.typical_magnitude * static_cast<double>(values.finite);
+  if (tolerances_.goes_by_share() && difference.differing == 0 && !has_mask &&
+      difference.mean_absolute > tolerances_.share * values.typical_magnitude) {
+    entry.fault = fmt::format("is off by {:.3g} on average, where a typical value is {:.3g}",
+                              difference.mean_absolute, values.typical_magnitude);
+  }
 }
 
 void Comparison::add(const Sample& expected, const Sample& actual) {

@@ -33,8 +33,8 @@ double usual_share(const Model& changed) {
   for (const Graph* const graph : graphs_within(*sorted.graph)) {
     for (const Value* const value : graph->values()) {
       const DType dtype = types.fact(value).type.dtype;
-      share = std::max(share, dtype == DType::Float16 ? 0.05 : 0);
-      share = std::max(share, dtype == DType::BFloat16 ? 0.3 : 0);
+      share = std::max(share, dtype == DType::Float16 ? 0.02 : 0);
+      share = std::max(share, dtype == DType::BFloat16 ? 0.1 : 0);
     }
   }
   return share;

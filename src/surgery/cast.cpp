@@ -20,10 +20,8 @@ namespace {
 
 using namespace surgery;
 
-void require_support(const Model& model, DType dtype) {
-  if (dtype != DType::Float16 && dtype != DType::BFloat16) {
-    throw Error(ErrorCode::InvalidArgument, "a model can be cast to float16 or bfloat16");
-  }
+/// The first opset in which Cast takes the type.
+void require_opset(const Model& model, DType dtype) {
   const int64_t needed = dtype == DType::Float16 ? 6 : 13;
   if (find_opset_version(model.opsets, "").value_or(0) < needed) {
     throw Error(ErrorCode::Unsupported,
@@ -93,12 +91,13 @@ CastReport cast_prepared(Model& model, const CastOptions& options) {
   auto types = std::make_unique<Evaluation>(model);
   PrecisionPlan plan = plan_precision(model, *types, options);
   if (plan.is_held_by_opset && options.dtype == DType::BFloat16 &&
-      raise_opset_for_bfloat16(model, names)) {
+      raise_opset_for_bfloat16(model, *types, names)) {
     report.warnings.push_back(fmt::format(
         "the opset is now {}, the first to define these operators for bfloat16", kBFloat16Opset));
     types = std::make_unique<Evaluation>(model);
     plan = plan_precision(model, *types, options);
   }
+  require_opset(model, options.dtype);
   report_plan(plan, report);
   apply_precision(model, *types, plan, options, names, report);
   guard.check();
@@ -113,8 +112,10 @@ CastReport cast_prepared(Model& model, const CastOptions& options) {
 }  // namespace
 
 CastReport cast_model(Model& model, const CastOptions& options) {
+  if (options.dtype != DType::Float16 && options.dtype != DType::BFloat16) {
+    throw Error(ErrorCode::InvalidArgument, "a model can be cast to float16 or bfloat16");
+  }
   try {
-    require_support(model, options.dtype);
     prepare_for_surgery(model);
     return cast_prepared(model, options);
   } catch (const Error& error) {

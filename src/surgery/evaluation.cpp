@@ -72,7 +72,7 @@ void Evaluation::refine(const Node& node) {
   const bool is_standard = is_default_domain(node.op.domain) && node.output(0) != nullptr &&
                            Schema::find(node, model().opsets);
   if (is_standard && node.is("Reshape")) {
-    work_out_free_size(node, *this, fact_to_refine(*node.output(0)).type);
+    refine_reshape(node, *this, [&] { return new_symbol(); }, fact_to_refine(*node.output(0)).type);
   }
   if (is_standard && (evaluate_lazily(node) || evaluate_shape_arithmetic(node))) {
     return;

@@ -138,6 +138,33 @@ std::optional<Elements> compute_from_lists(const Node& node, const std::vector<E
   return std::nullopt;
 }
 
+/// The product of `sizes` over that of `others`, if it is a number or one symbol.
+std::optional<Dimension> quotient(Elements sizes, const Elements& others) {
+  int64_t divisor = 1;
+  for (const Dimension& other : others) {
+    const auto same =
+        std::ranges::find_if(sizes, [&](const Dimension& size) { return are_equal(size, other); });
+    if (same != sizes.end() && other.size != 0) {
+      sizes.erase(same);
+    } else if (!other.size || __builtin_mul_overflow(divisor, *other.size, &divisor)) {
+      return std::nullopt;
+    }
+  }
+  int64_t product = 1;
+  Elements symbols;
+  for (const Dimension& size : sizes) {
+    if (!size.size) {
+      symbols.push_back(size);
+    } else if (__builtin_mul_overflow(product, *size.size, &product)) {
+      return std::nullopt;
+    }
+  }
+  if (symbols.empty() && divisor != 0 && product % divisor == 0) {
+    return number(product / divisor);
+  }
+  return symbols.size() == 1 && product == divisor ? std::optional(symbols.front()) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_list_of_integers(const ValueType& type) {
@@ -208,43 +235,32 @@ bool are_equal(const std::optional<Elements>& left, const std::optional<Elements
   return left && right && std::ranges::equal(*left, *right, equal);
 }
 
-void work_out_free_size(const Node& reshape, const Inference& facts, ValueType& result) {
+void refine_reshape(const Node& reshape, const Inference& facts,
+                    const std::function<Dimension()>& new_symbol, ValueType& result) {
   const std::optional<Elements> target = elements_of(facts.fact(reshape.input(1)));
-  std::optional<Elements> rest = facts.fact(reshape.input(0)).type.shape;
-  if (!target || !rest || !result.shape || result.shape->size() != target->size()) {
+  const std::optional<Elements>& sizes = facts.fact(reshape.input(0)).type.shape;
+  if (!target || result.fixed_shape()) {
     return;
   }
-  Dimension* free = nullptr;
-  int64_t divisor = 1;
-  for (size_t axis = 0; axis < target->size(); ++axis) {
-    Dimension& dimension = (*result.shape)[axis];
-    const auto same = std::ranges::find_if(
-        *rest, [&](const Dimension& other) { return are_equal(dimension, other); });
-    if ((*target)[axis].size == -1) {
-      free = &dimension;
-    } else if (same != rest->end()) {
-      rest->erase(same);
-    } else if (!dimension.size || __builtin_mul_overflow(divisor, *dimension.size, &divisor)) {
-      return;
+  const bool zero_copies = reshape.attribute_or<int64_t>("allowzero", 0) == 0;
+  Elements shape;
+  for (const Dimension& element : *target) {
+    if (zero_copies && element.size == 0) {
+      shape.push_back(sizes && shape.size() < sizes->size() ? (*sizes)[shape.size()]
+                                                            : new_symbol());
+    } else {
+      shape.push_back(is_not_negative(element) ? element : new_symbol());
     }
   }
-  int64_t product = 1;
-  Elements symbols;
-  for (const Dimension& dimension : *rest) {
-    if (!dimension.size) {
-      symbols.push_back(dimension);
-    } else if (__builtin_mul_overflow(product, *dimension.size, &product)) {
-      return;
+  const auto free = std::ranges::find(*target, std::optional<int64_t>(-1), &Dimension::size);
+  if (sizes && free != target->end()) {
+    Elements others = shape;
+    others.erase(others.begin() + (free - target->begin()));
+    if (const std::optional<Dimension> size = quotient(*sizes, others)) {
+      shape[free - target->begin()] = *size;
     }
   }
-  if (free == nullptr || divisor == 0 || product % divisor != 0) {
-    return;
-  }
-  if (symbols.empty()) {
-    *free = number(product / divisor);
-  } else if (symbols.size() == 1 && product == divisor) {
-    *free = symbols.front();
-  }
+  result.shape = std::move(shape);
 }
 
 }  // namespace graftwork::surgery

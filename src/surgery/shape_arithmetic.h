@@ -26,7 +26,9 @@ std::optional<Elements> compute_elements(const Node& node, const Inference& fact
 bool are_equal(const Dimension& left, const Dimension& right);
 bool are_equal(const std::optional<Elements>& left, const std::optional<Elements>& right);
 
-/// Finds the size that -1 stands for in a Reshape, where the other symbols cancel.
-void work_out_free_size(const Node& reshape, const Inference& facts, ValueType& result);
+/// Fills in the shape of a Reshape's result. libonnx follows no symbols in early opsets, and does
+/// not cancel them to find what -1 stands for.
+void refine_reshape(const Node& reshape, const Inference& facts,
+                    const std::function<Dimension()>& new_symbol, ValueType& result);
 
 }  // namespace graftwork::surgery

@@ -21,7 +21,8 @@ def random_pool() -> NDArray[np.float64]:
 class DecoderWriter:
     """The matrices of a Llama-shaped decoder in float16, wired up without attention."""
 
-    def __init__(self, data_path: Path, transposed: bool) -> None:
+    def __init__(self, data_path: Path, transposed: bool, by_node: bool) -> None:
+        self.by_node = by_node
         self.data_path = data_path
         self.transposed = transposed
         self.nodes: list[onnx.NodeProto] = []
@@ -50,6 +51,9 @@ class DecoderWriter:
     def linear(self, name: str, source: str, inputs: int, outputs: int) -> str:
         if not self.transposed:
             return self.node("MatMul", source, self.weight(name, [inputs, outputs]))
+        if self.by_node:
+            weight = self.node("Transpose", self.weight(name, [outputs, inputs]))
+            return self.node("MatMul", source, weight)
         output = self.node("Gemm", source, self.weight(name, [outputs, inputs]))
         self.nodes[-1].attribute.append(helper.make_attribute("transB", 1))
         return output
@@ -68,10 +72,19 @@ class DecoderWriter:
 
 
 def write_decoder(
-    path: Path, layers: int, vocabulary: int, *, transposed: bool, width: int = 2048
+    path: Path,
+    layers: int,
+    vocabulary: int,
+    *,
+    transposed: bool,
+    by_node: bool = False,
+    width: int = 2048,
 ) -> Path:
-    """With `transposed`, matrices are stored [out, in] and summed over axis 1; else over axis 0."""
-    writer = DecoderWriter(path.with_name(path.name + ".data"), transposed)
+    """With `transposed`, matrices are stored [out, in] and summed over axis 1; else over axis 0.
+
+    A Gemm then transposes them, or with `by_node` a Transpose, which can be folded.
+    """
+    writer = DecoderWriter(path.with_name(path.name + ".data"), transposed, by_node)
     value = writer.node("Gather", writer.weight("embedding", [vocabulary, width]), "tokens")
     for index in range(layers):
         value = writer.layer(f"layers.{index}", value, width)
@@ -83,6 +96,32 @@ def write_decoder(
         [helper.make_tensor_value_info(value, TensorProto.FLOAT16, ["length", vocabulary])],
         writer.weights,
     )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def write_foldable_chain(path: Path, nodes: int) -> Path:
+    """Two interleaved chains, of data and of constants, with some of all that fold removes."""
+    graph = onnx.GraphProto(name="chain")
+    for step in range(nodes // 8):
+        data, constant, following = f"x{step}", f"c{step}", step + 1
+        graph.node.extend(
+            helper.make_node(op, inputs, [output])
+            for op, inputs, output in [
+                ("Cos", [constant], f"k{step}"),
+                ("Transpose", [f"k{step}"], f"c{following}"),
+                ("Identity", [data], f"i{step}"),
+                ("Shape", [data], f"s{step}"),
+                ("Reshape", [f"i{step}", f"s{step}"], f"r{step}"),
+                ("Neg", [data], f"dead{step}"),
+                ("Add", [f"r{step}", constant], f"a{step}"),
+                ("Tanh", [f"a{step}"], f"x{following}"),
+            ]
+        )
+    graph.initializer.append(helper.make_tensor("c0", TensorProto.FLOAT, [2, 2], [1, 2, 3, 4]))
+    for ports, name in [(graph.input, "x0"), (graph.output, f"x{nodes // 8}")]:
+        ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", 2, 2]))
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     path.write_bytes(model.SerializeToString())
     return path

@@ -14,9 +14,12 @@ struct Tolerances {
   std::map<std::string, double> absolute;
   std::map<std::string, double> relative;
 
-  /// If both maps are empty and this is not 0, a float may be off by this share of its own size or
-  /// of its tensor's typical size. Otherwise a bound that is not given is 1e-5.
+  /// If both maps are empty and this is not 0, floats may be off by this share of their tensor's
+  /// typical size on average, and each by ten times that share of it or of its own size.
+  /// Otherwise a bound that is not given is 1e-5.
   double share = 0;
+
+  bool goes_by_share() const { return share != 0 && absolute.empty() && relative.empty(); }
 };
 
 /// One tensor over all the runs so far.
@@ -25,7 +28,7 @@ struct TensorComparison {
   DType dtype = DType::Undefined;
   Shape shape;
   Difference difference;
-  std::string fault;  ///< Why the values were not compared, such as another shape.
+  std::string fault;  ///< A mismatch of the whole tensor, such as another shape.
 
   bool matches() const { return fault.empty() && difference.differing == 0; }
 

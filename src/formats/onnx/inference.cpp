@@ -154,8 +154,8 @@ std::vector<ValueType> Inference::infer_operator(const Node& node, const Schema&
       op.Verify(context.proto());
       is_well_formed = true;
       op.GetTypeAndShapeInferenceFunction()(context);
-      op.CheckInputOutputType(context);
       has_shapes = true;
+      op.CheckInputOutputType(context);
     }
   } catch (const Error&) {
     throw;

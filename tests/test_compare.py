@@ -1,0 +1,144 @@
+"""compare, --verify and diff."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from safetensors.numpy import save_file
+
+from tests.support import models
+from tests.support.models import build, normal, save
+from tests.support.programs import graftwork, refusal, run
+
+
+def branches(path, offset=0.0, output="y", last="Add(c, d)"):
+    text = f"""g (float[n, 4] x) => (float[n, 4] {output}) {{
+                 a = MatMul(x, w)  [shift] b = Add(a, k)  c = Neg(b)  d = Abs(x)  {output} = {last} }}"""
+    return save(build(text, w=normal(4, 4), k=np.float32(100 + offset)), path)
+
+
+def mismatch(*arguments):
+    result = run("compare", *arguments, "--json")
+    assert result.returncode == 1, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_either_tolerance_lets_a_value_pass():
+    pair = branches("a.onnx"), branches("b.onnx", 0.5)
+    (entry,) = mismatch(*pair)["tensors"]
+    assert (entry["differing"], entry["compared"]) == (4, 4)
+    assert entry["max_abs_error"] == pytest.approx(0.5, 1e-3)
+    for flags in ("--atol 0.6", "--rtol 0.01", "--atol 0 y:0.6"):
+        assert graftwork("compare", *pair, *flags.split())["matches"]
+    mismatch(*pair, "--atol", "0.4", "--rtol", "0.001")
+
+
+def test_layerwise_names_where_the_models_part():
+    report = mismatch(branches("a.onnx"), branches("b.onnx", 0.5), "--layerwise")
+    assert [entry["name"] for entry in report["tensors"] if entry["matches"]] == ["a", "d"]
+    assert [(entry["name"], entry["node"]) for entry in report["first_divergences"]] == [
+        ("b", "Add node 'shift'")
+    ]
+
+
+def test_outputs_with_other_names_pair_up_in_order():
+    report = graftwork("compare", branches("a.onnx"), branches("b.onnx", output="z"))
+    assert "pair up in order" in report["warnings"][0]
+    mismatch("a.onnx", branches("b.onnx", 1, output="z"))
+
+
+@pytest.mark.parametrize(
+    ("last", "fault"),
+    [("Concat <axis = 0> (c, d)", "has shape [2, 4], not [1, 4]"), ("Sqrt(c)", None)],
+)
+def test_other_shapes_and_nan_are_mismatches(last, fault):
+    pair = branches("a.onnx"), branches("b.onnx", last=last)
+    assert mismatch(*pair, "--atol", "1e30")["tensors"][0]["fault"] == fault
+
+
+def test_two_models_of_nan_prove_nothing():
+    path = branches("a.onnx", last="Sqrt(c)")
+    assert "nothing was compared" in refusal("compare", path, path, "--quiet")
+    assert "proves nothing" in refusal("fold", path, "-o", "o.onnx", "--verify")
+
+
+@pytest.mark.parametrize("layout", ["--inline", "--external-data-size-threshold=1"])
+def test_a_failed_verification_leaves_every_file_as_it_was(layout):
+    path = branches("a.onnx")
+    assert graftwork("convert", path, "-o", "o.onnx", layout, "--verify")["verified"]["runs"] == 2
+    before = models.files_in()
+    flags = ["--to", "fp16", "--verify", "--atol", "0", "--rtol", "0", layout]
+    assert "nothing was written" in refusal("cast", path, "-o", "o.onnx", *flags)
+    assert models.files_in() == before
+
+
+def test_verify_asks_for_inputs_when_it_cannot_guess_them():
+    text = "g (float[n] x) => (float[3, 5] y) { y = Reshape(x, shape) }"
+    path = save(build(text, shape=models.int64(3, 5)))
+    assert "--input-shapes" in refusal("fold", path, "-o", "o.onnx", "--verify")
+    graftwork("fold", path, "-o", "o.onnx", "--verify", "--input-shapes", "x:[15]")
+
+
+def changes(*pair):
+    return {
+        (entry["kind"], entry["part"], entry["name"]): entry
+        for entry in graftwork("diff", *pair)["changes"]
+    }
+
+
+def test_diff_ignores_where_the_bytes_are_kept():
+    graftwork("convert", branches("a.onnx"), "-o", "b.onnx", "--external-data-size-threshold", 1)
+    report = graftwork("diff", "a.onnx", "b.onnx", "--exit-code")
+    assert (report["identical"], report["same_nodes"], report["same_tensors"]) == (True, 5, 2)
+
+
+def test_diff_lists_structure_and_weights():
+    model = onnx.load(branches("b.onnx", 0.25, last="Concat <axis = 1> (c, x)"))
+    del model.graph.node[3]
+    model.opset_import[0].version = 20
+    onnx.helper.set_model_props(model, {"note": "new"})
+    found = changes(branches("a.onnx"), save(model, "b.onnx"))
+    assert set(found) == {
+        ("changed", "opset", "ai.onnx"),
+        ("added", "metadata", "note"),
+        ("removed", "node", "d"),
+        ("changed", "node", "y"),
+        ("changed", "tensor", "k"),
+    }
+    assert found["changed", "tensor", "k"]["max_abs_error"] == 0.25
+    assert "Add -> Concat" in found["changed", "node", "y"]["detail"]
+    assert "differ" in refusal("diff", "a.onnx", "b.onnx", "--exit-code")
+
+
+def test_diff_looks_inside_subgraphs_and_functions():
+    text = """g (float[2] x, bool c) => (float[2] y) {{
+                y = If(c) <then_branch = t () => (float[2] o) {{ o = Elu <alpha = {0}> (x) }},
+                           else_branch = e () => (float[2] o) {{ o = local.F(x) }}> }}
+              <domain: "local", opset_import: ["": 21]> F (a) => (b) {{ b = Constant <value_float = {0}> () }}"""
+    found = changes(
+        save(build(text.format(1.0)), "a.onnx"), save(build(text.format(2.0)), "b.onnx")
+    )
+    assert set(found) == {
+        ("changed", "node", "y.then_branch/o"),
+        ("changed", "tensor", "local::F/b"),
+    }
+
+
+def test_diff_and_verify_see_through_compression():
+    Path("dense").mkdir()
+    Path("dense/config.json").write_text('{"model_type": "llama"}')
+    save_file(
+        {"layers.0.up.weight": normal(64, 64), "layers.0.up.bias": normal(64)},
+        "dense/model.safetensors",
+    )
+    graftwork("prune", "dense", "-o", "pruned")
+    assert graftwork("compress", "pruned", "-o", "small", "--verify")["verified"]
+    assert graftwork("decompress", "small/model.safetensors", "-o", "f.safetensors", "--verify")[
+        "verified"
+    ]
+    assert changes("dense", "small")["changed", "tensor", "layers.0.up.weight"]["differing"] == 2048
+    (entry,) = changes("pruned", "small").values()
+    assert (entry["differing"], entry["detail"]) == (0, "stored as dense -> sparse-24-bitmask")
+    assert "checkpoint" in refusal("diff", "dense", branches("a.onnx"))
