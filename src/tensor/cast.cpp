@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numeric>
 
 #include "graftwork/base/checked.h"
 #include "tensor/converter.h"
@@ -23,13 +24,19 @@ class ElementwiseSource : public ByteSource {
   ElementwiseSource(Tensor input, DType dtype)
       : ByteSource(dense_byte_size(dtype, input.shape())),
         input_(std::move(input)),
-        bits_(bits_of(dtype)) {}
+        bits_(bits_of(dtype)),
+        largest_piece_(kLargestInputBits / bits_of(input_.dtype())) {
+    if (const auto ranges = input_.source()->scattered_ranges(); !ranges.empty()) {
+      row_length_ = std::lcm(ranges.front().row_bytes * 8 / bits_of(input_.dtype()), kGroup);
+      largest_piece_ -= row_length_ != 0 && row_length_ < largest_piece_ ? largest_piece_ % row_length_ : 0;
+    }
+  }
 
-  std::vector<ByteRange> scattered_ranges() const override {
-    if (input_.source()->scattered_ranges().empty()) {
+  std::vector<ScatteredRange> scattered_ranges() const override {
+    if (row_length_ == 0) {
       return {};
     }
-    return {{0, size()}};
+    return {{0, size(), row_length_ * bits_ / 8}};
   }
 
  private:
@@ -40,7 +47,7 @@ class ElementwiseSource : public ByteSource {
     const uint64_t end = std::min(round_up(divide_up((offset + out.size()) * 8, bits_), kGroup),
                                   input_.element_count());
     for (uint64_t first = offset * 8 / bits_ / kGroup * kGroup; first < end;) {
-      const uint64_t count = std::min(end - first, kLargestInputBits / input_bits);
+      const uint64_t count = std::min(end - first, largest_piece_);
       const Scratch input(divide_up(count * input_bits, 8));
       input_.source()->read(first * input_bits / 8, input.bytes());
       compute_overlap(first, count, input.bytes(), offset, out);
@@ -63,6 +70,8 @@ class ElementwiseSource : public ByteSource {
 
   Tensor input_;
   uint64_t bits_;
+  uint64_t largest_piece_;   ///< In elements.
+  uint64_t row_length_ = 0;  ///< In elements, if the input is scattered.
 };
 
 class CastSource final : public ElementwiseSource {

@@ -11,12 +11,12 @@ namespace {
 constexpr uint64_t kChunkBytes = uint64_t{512} << 10;
 
 // Scattered ranges go in large chunks, which all threads' buffers share this many bytes for.
-constexpr uint64_t kLargeChunksBytes = uint64_t{32} << 20;
-constexpr uint64_t kLargestChunk = uint64_t{16} << 20;
+constexpr uint64_t kLargeChunksBytes = uint64_t{48} << 20;
+constexpr uint64_t kLargestChunk = uint64_t{24} << 20;
 
 /// A range of the file that is copied in chunks of one size, counted from `origin`.
 struct Stretch {
-  ByteRange range;
+  ScatteredRange range;
   uint64_t origin = 0;
   uint64_t chunk_bytes = 0;
 };
@@ -31,9 +31,9 @@ std::vector<Stretch> plan_stretches(const ByteSource& source, const Execution& e
       stretches.push_back({{done, end}, done / kChunkBytes * kChunkBytes, kChunkBytes});
     }
   };
-  for (const ByteRange& range : source.scattered_ranges()) {
+  for (const ScatteredRange& range : source.scattered_ranges()) {
     add_plain_until(range.begin);
-    stretches.push_back({range, range.begin, large_chunk});
+    stretches.push_back({range, range.begin, range.read_size(large_chunk)});
     done = range.end;
   }
   add_plain_until(source.size());

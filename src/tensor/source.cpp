@@ -78,11 +78,11 @@ class JoinedSource final : public ByteSource {
   JoinedSource(uint64_t size, std::vector<Part> parts)
       : ByteSource(size), parts_(std::move(parts)) {}
 
-  std::vector<ByteRange> scattered_ranges() const override {
-    std::vector<ByteRange> ranges;
+  std::vector<ScatteredRange> scattered_ranges() const override {
+    std::vector<ScatteredRange> ranges;
     for (const Part& part : parts_) {
-      for (const ByteRange& range : part.source->scattered_ranges()) {
-        ranges.push_back({part.start + range.begin, part.start + range.end});
+      for (const ScatteredRange& range : part.source->scattered_ranges()) {
+        ranges.push_back({part.start + range.begin, part.start + range.end, range.row_bytes});
       }
     }
     return ranges;
@@ -104,6 +104,12 @@ class JoinedSource final : public ByteSource {
 };
 
 }  // namespace
+
+uint64_t ScatteredRange::read_size(uint64_t limit) const {
+  const uint64_t unit = row_bytes <= limit ? row_bytes : 1;
+  const uint64_t units = std::max<uint64_t>(divide_up(end - begin, unit), 1);
+  return divide_up(units, divide_up(units, limit / unit)) * unit;
+}
 
 void ByteSource::read(uint64_t offset, Bytes out) const {
   check_range(offset, out.size(), size_);

@@ -55,13 +55,13 @@ class ViewSource final : public ByteSource {
   ViewSource(uint64_t size, SourcePtr whole, size_t width, GatherBox view)
       : ByteSource(size), whole_(std::move(whole)), width_(width), view_(std::move(view)) {}
 
-  std::vector<ByteRange> scattered_ranges() const override {
+  std::vector<ScatteredRange> scattered_ranges() const override {
     const bool is_in_order = std::ranges::is_sorted(
         view_.axes, std::greater<>(), [](const GatherAxis& axis) { return std::abs(axis.from); });
     if (is_in_order && whole_->scattered_ranges().empty()) {
       return {};
     }
-    return {{0, size()}};
+    return {{0, size(), view_.axes.front().to * width_}};
   }
 
  private:

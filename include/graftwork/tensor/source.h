@@ -14,9 +14,15 @@
 
 namespace graftwork {
 
-struct ByteRange {
+/// Bytes that come from all over another source, as a transposed matrix's do. They cost far less
+/// in a few large reads of whole rows than in many small ones.
+struct ScatteredRange {
   uint64_t begin = 0;
   uint64_t end = 0;
+  uint64_t row_bytes = 1;
+
+  /// The size of equal reads that cover the range, each at most `limit`, in rows if they fit.
+  uint64_t read_size(uint64_t limit) const;
 };
 
 /// An immutable run of bytes that is read or computed on demand, in any ranges, from any thread.
@@ -39,9 +45,8 @@ class ByteSource {
   /// False when the bytes exist elsewhere but cannot be had, so that every read throws.
   virtual bool is_readable() const { return true; }
 
-  /// The ranges, in order, whose bytes come from all over another source, as a transposed
-  /// matrix's do. A few large reads of them cost far less than many small ones.
-  virtual std::vector<ByteRange> scattered_ranges() const { return {}; }
+  /// In order.
+  virtual std::vector<ScatteredRange> scattered_ranges() const { return {}; }
 
  private:
   /// The range is not empty and has been checked.
