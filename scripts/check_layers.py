@@ -17,7 +17,7 @@ ROWS = [
     ["graph"],
     ["formats"],
     ["runtime", "sparse"],
-    ["inspect", "surgery", "weights"],
+    ["inspect", "plugin", "surgery", "weights"],
     ["cli"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}

@@ -26,7 +26,7 @@ struct Argument {
 };
 
 struct Description {
-  std::string name;
+  std::string name;  ///< One word, or a group's and its own: "plugin list".
   std::string summary;
   std::string example;
   std::vector<std::string> polygraphy_spelling;  ///< Such as {"surgeon", "prune"}.
@@ -73,5 +73,8 @@ std::unique_ptr<Command> make_insert_command(Console& console);
 std::unique_ptr<Command> make_run_command(Console& console);
 std::unique_ptr<Command> make_compare_command(Console& console);
 std::unique_ptr<Command> make_diff_command(Console& console);
+std::unique_ptr<Command> make_plugin_list_command(Console& console);
+std::unique_ptr<Command> make_plugin_match_command(Console& console);
+std::unique_ptr<Command> make_plugin_replace_command(Console& console);
 
 }  // namespace graftwork::cli

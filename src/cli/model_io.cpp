@@ -71,10 +71,13 @@ Model ReadingCommand::load() const {
 }
 
 std::vector<Argument> WritingCommand::arguments() {
+  const bool needs_output = usual_output() == nullptr;
+  const std::string usual =
+      needs_output ? "" : fmt::format(" (default: {} beside it)", usual_output());
   return concatenated(
       ReadingCommand::arguments(),
-      {{"-o,--output", "FILE", "Where to save the result; it may be the input", &output_,
-        /*required=*/true},
+      {{"-o,--output", "FILE", "Where to save the result; it may be the input" + usual, &output_,
+        needs_output},
        {"--save-external-data,--external-data-path", "[PATH]",
         "Save tensors in a data file, relative to the output (default: OUTPUT.data)", &data_path_},
        {"--external-data-size-threshold", "SIZE",
@@ -107,6 +110,9 @@ SaveOptions WritingCommand::save_options() const {
 }
 
 void WritingCommand::run() {
+  if (output_.empty() && usual_output() != nullptr) {
+    output_ = std::filesystem::path(input()).parent_path() / usual_output();
+  }
   SaveOptions options = save_options();
   [[maybe_unused]] const std::future<void> operators = std::async(load_standard_operators);
   Model model = load();

@@ -65,6 +65,9 @@ class WritingCommand : public ReadingCommand {
   void run_on_checkpoint(const Planner& planner) const;
 
  private:
+  /// The name beside the input that the output has by default; null if it must be given.
+  virtual const char* usual_output() const { return nullptr; }
+
   /// What the written model must pass before it is put in place, if anything.
   virtual Check make_check(const Model& /*original*/, Report& /*output*/) { return {}; }
 

@@ -181,15 +181,19 @@ std::map<std::string, ValueRange> parse_ranges(const Words& words) {
   return ranges;
 }
 
+double parse_tolerance(const std::string& word) {
+  const double tolerance = to_number<double>(word).value_or(-1);
+  if (tolerance < 0 || std::isnan(tolerance)) {
+    throw expected("a tolerance such as 1e-3", word);
+  }
+  return tolerance;
+}
+
 std::map<std::string, double> parse_tolerances(const Words& words) {
   std::map<std::string, double> tolerances;
   for (const std::string& word : words) {
     const auto [name, text] = split_name(word);
-    const double tolerance = to_number<double>(text).value_or(-1);
-    if (tolerance < 0 || std::isnan(tolerance)) {
-      throw expected("a tolerance such as 1e-3 or NAME:1e-3", word);
-    }
-    add_once(tolerances, name, tolerance);
+    add_once(tolerances, name, parse_tolerance(text));
   }
   return tolerances;
 }

@@ -21,6 +21,9 @@ std::map<std::string, Shape> parse_fixed_shapes(const Words& words);
 /// "[0,1]" under the name "", or "x:[0,1]".
 std::map<std::string, ValueRange> parse_ranges(const Words& words);
 
+/// A number from 0 up.
+double parse_tolerance(const std::string& word);
+
 /// "1e-3" under the name "", or "y:1e-3".
 std::map<std::string, double> parse_tolerances(const Words& words);
 

@@ -80,6 +80,30 @@ void refuse_unimplemented_flags(const std::vector<std::string>& words, const CLI
   }
 }
 
+std::string group_of(const Description& command) {
+  return command.name.substr(0, command.name.find(' '));
+}
+
+bool is_named_by(const Description& command, const std::vector<std::string>& words) {
+  return (!words.empty() && command.name == words[0]) ||
+         (words.size() > 1 && command.name == words[0] + " " + words[1]);
+}
+
+CLI::App& add_command(CLI::App& app, const Description& command) {
+  const std::string group = group_of(command);
+  if (group == command.name) {
+    return *app.add_subcommand(command.name, command.summary);
+  }
+  const std::string name = command.name.substr(group.size() + 1);
+  CLI::App* parent = app.get_subcommand_no_throw(group);
+  if (parent == nullptr) {
+    parent = app.add_subcommand(group, "A group of commands: " + name)->require_subcommand(1, 1);
+  } else {
+    parent->description(parent->get_description() + ", " + name);
+  }
+  return *parent->add_subcommand(name, command.summary);
+}
+
 /// Replaces a leading "surgeon prune" and the like with our own name for the command.
 void translate_spelling(std::vector<std::string>& words, const CommandList& commands) {
   bool is_known = words.empty() || words.front().starts_with('-');
@@ -92,7 +116,7 @@ void translate_spelling(std::vector<std::string>& words, const CommandList& comm
       words.front() = description.name;
       return;
     }
-    is_known = is_known || words.front() == description.name;
+    is_known = is_known || words.front() == group_of(description);
   }
   if (!is_known) {
     const bool has_subtool = words.front() == "surgeon" && words.size() > 1;
@@ -157,7 +181,7 @@ Command* parse_command_line(std::vector<std::string> words, const CommandList& c
   }
   translate_spelling(words, commands);
   mark_bracketed_values(words);
-  const std::string asked = words.empty() || words.front().starts_with('-') ? "" : words[0] + " ";
+  std::string asked = words.empty() || words.front().starts_with('-') ? "" : words[0] + " ";
 
   CLI::App app("Turns a trained model into the one that gets deployed.", "graftwork");
   app.set_version_flag("--version", "graftwork " GRAFTWORK_VERSION);
@@ -166,11 +190,12 @@ Command* parse_command_line(std::vector<std::string> words, const CommandList& c
   Command* chosen = nullptr;
   for (const auto& command : commands) {
     const Description description = command->describe();
-    CLI::App& subcommand = *app.add_subcommand(description.name, description.summary);
+    CLI::App& subcommand = add_command(app, description);
     subcommand.footer("Example: " + description.example);
     subcommand.callback([&chosen, &command] { chosen = command.get(); });
     // Each flag costs start-up time, so only the command that is named gets its own.
-    if (!words.empty() && words.front() == description.name) {
+    if (is_named_by(description, words)) {
+      asked = description.name + " ";
       add_arguments(subcommand, command->arguments());
       add_arguments(subcommand, console.arguments());
       refuse_unimplemented_flags(words, subcommand);

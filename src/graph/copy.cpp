@@ -110,7 +110,10 @@ void GraphCopier::copy_graph(const Graph& graph, Graph& into) {
 }
 
 Function GraphCopier::copy_function(const Function& function) {
-  Function copy = {.id = function.id, .opsets = function.opsets, .unmodelled = function.unmodelled};
+  Function copy = {.id = function.id,
+                   .parameters = function.parameters,
+                   .opsets = function.opsets,
+                   .unmodelled = function.unmodelled};
   copy_graph(*function.body, *copy.body);
   for (const Attribute& attribute : function.defaults) {
     copy.defaults.push_back(copy_attribute(attribute, *copy.body));

@@ -1,7 +1,5 @@
 #include "graftwork/graph/edit.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <ranges>
 #include <unordered_set>
@@ -13,15 +11,6 @@ namespace graftwork {
 namespace {
 
 bool is_unused(const Value* value) { return value == nullptr || value->uses().empty(); }
-
-/// Runtimes refuse two nodes of one name.
-std::string free_node_name(const std::string& wanted, const Graph& graph) {
-  std::string name = wanted;
-  for (size_t number = graph.node_count(); graph.find_node(name) != nullptr; ++number) {
-    name = fmt::format("{}_{}", wanted, number);
-  }
-  return name;
-}
 
 void replace_with_body(Node& node, const Graph& body, GraphCopier& copier, NameSupply& names) {
   Graph& graph = node.graph();
@@ -48,6 +37,13 @@ void sort_nodes(Model& model) {
   for (Graph* const graph : all_graphs(model)) {
     graph->reorder(topological_order(*graph));
   }
+}
+
+Node* enclosing_node(Node* node, const Graph& graph) {
+  while (node != nullptr && &node->graph() != &graph) {
+    node = node->graph().owner();
+  }
+  return node;
 }
 
 std::vector<Graph*> subgraphs_of(const Node& node) {

@@ -1,5 +1,7 @@
 #include "graftwork/graph/model.h"
 
+#include <algorithm>
+
 namespace graftwork {
 namespace {
 
@@ -26,6 +28,15 @@ std::optional<int64_t> find_opset_version(std::span<const Opset> opsets, std::st
     }
   }
   return std::nullopt;
+}
+
+void require_not_an_input(const std::filesystem::path& path, const Origin& origin) {
+  const auto is_replaced = [&](const std::filesystem::path& file) { return replaces(path, file); };
+  if ((origin.model_file && is_replaced(origin.path())) ||
+      std::ranges::any_of(origin.data_paths, is_replaced)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "writing it would destroy the model; choose another name", path);
+  }
 }
 
 std::vector<Graph*> graphs_within(Graph& root) {

@@ -53,6 +53,15 @@ bool NameSupply::is_unique(const std::string& name) const {
   return found == entries_.end() || found->second.holders <= 1;
 }
 
+std::string free_node_name(const std::string& wanted, const Graph& graph) {
+  std::string name = wanted;
+  // Steps that double find a gap soon, however many names were made this way before.
+  for (size_t step = 1; graph.find_node(name) != nullptr; step *= 2) {
+    name = fmt::format("{}_{}", wanted, graph.node_count() + step);
+  }
+  return name;
+}
+
 std::string suggest_names(std::string_view name, const std::vector<std::string>& candidates) {
   name = name.substr(0, kComparedLength);
   std::vector<std::pair<size_t, std::string_view>> near;

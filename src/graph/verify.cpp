@@ -11,6 +11,7 @@
 
 #include "graftwork/base/error.h"
 #include "graftwork/base/limits.h"
+#include "graftwork/graph/edit.h"
 
 namespace graftwork {
 namespace {
@@ -69,14 +70,6 @@ Ordering sort_items(const Successors& successors) {
     result.on_a_cycle = find_item_on_a_cycle(successors, waiting_for);
   }
   return result;
-}
-
-/// The node of `graph` that is `node` or holds it in a subgraph; null if there is none.
-const Node* enclosing_node(const Node* node, const Graph& graph) {
-  while (node != nullptr && &node->graph() != &graph) {
-    node = node->graph().owner();
-  }
-  return node;
 }
 
 void verify_inputs(const Node& node) {
@@ -154,7 +147,7 @@ std::vector<Node*> topological_order(const Graph& graph) {
 
   Successors successors(nodes.size());
   for (size_t index = 0; index < nodes.size(); ++index) {
-    const auto comes_later = [&](const Node* user) {
+    const auto comes_later = [&](Node* user) {
       if (const auto found = positions.find(enclosing_node(user, graph));
           found != positions.end()) {
         successors[index].push_back(found->second);

@@ -41,12 +41,12 @@ void check_paths(const Model& model, const RunOptions& options) {
       continue;
     }
     require_sample_format(path);
-    if (replaces(path, model.origin.path()) ||
-        (!options.inputs_path.empty() && !options.outputs_path.empty() &&
-         directory_entry_of(options.inputs_path) == directory_entry_of(options.outputs_path))) {
-      throw Error(ErrorCode::InvalidArgument,
-                  "the model, the inputs and the outputs each need a file of their own", path);
-    }
+    require_not_an_input(path, model.origin);
+  }
+  if (!options.inputs_path.empty() && !options.outputs_path.empty() &&
+      directory_entry_of(options.inputs_path) == directory_entry_of(options.outputs_path)) {
+    throw Error(ErrorCode::InvalidArgument, "cannot hold both the inputs and the outputs",
+                options.inputs_path);
   }
 }
 

@@ -17,28 +17,6 @@ using namespace surgery;
 // Scripts written for Polygraphy look for this name.
 constexpr const char* kSplicedSuffix = "_polygraphy_surgeon_insert_output";
 
-AttributeValue in_kind(const Attribute& attribute, const AttributeValue& kind) {
-  std::vector<float> floats(attribute.all<float>().begin(), attribute.all<float>().end());
-  for (const int64_t integer : attribute.all<int64_t>()) {
-    floats.push_back(static_cast<float>(integer));
-  }
-  if (std::holds_alternative<float>(kind) && attribute.get<int64_t>() != nullptr) {
-    return floats.front();
-  }
-  if (std::holds_alternative<std::vector<float>>(kind) && !floats.empty()) {
-    return floats;
-  }
-  const auto* const integer = attribute.get<int64_t>();
-  if (std::holds_alternative<std::vector<int64_t>>(kind) && integer != nullptr) {
-    return std::vector{*integer};
-  }
-  const auto* const text = attribute.get<std::string>();
-  if (std::holds_alternative<std::vector<std::string>>(kind) && text != nullptr) {
-    return std::vector{*text};
-  }
-  return attribute.value;
-}
-
 Node& add_bare_node(Model& model, const InsertOptions& options) {
   if (options.op.type.empty() || options.outputs.empty()) {
     throw Error(ErrorCode::InvalidArgument, "a node needs an operator and an output");

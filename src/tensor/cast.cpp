@@ -28,7 +28,8 @@ class ElementwiseSource : public ByteSource {
         largest_piece_(kLargestInputBits / bits_of(input_.dtype())) {
     if (const auto ranges = input_.source()->scattered_ranges(); !ranges.empty()) {
       row_length_ = std::lcm(ranges.front().row_bytes * 8 / bits_of(input_.dtype()), kGroup);
-      largest_piece_ -= row_length_ != 0 && row_length_ < largest_piece_ ? largest_piece_ % row_length_ : 0;
+      largest_piece_ -=
+          row_length_ != 0 && row_length_ < largest_piece_ ? largest_piece_ % row_length_ : 0;
     }
   }
 

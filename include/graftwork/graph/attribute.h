@@ -73,4 +73,8 @@ struct Attribute {
   }
 };
 
+/// The attribute's value as the same kind as `example`, if whole numbers as floats or one value as
+/// a list make it so. Otherwise as it is.
+AttributeValue in_kind(const Attribute& attribute, const AttributeValue& example);
+
 }  // namespace graftwork

@@ -14,6 +14,9 @@ namespace graftwork {
 /// Verifies the model and puts the nodes of each graph in an order in which they can run.
 void sort_nodes(Model& model);
 
+/// The node of `graph` that is `node` or holds it in a subgraph; null if there is none.
+Node* enclosing_node(Node* node, const Graph& graph);
+
 /// The graphs that the node's attributes hold.
 std::vector<Graph*> subgraphs_of(const Node& node);
 

@@ -29,6 +29,7 @@ std::optional<int64_t> find_opset_version(std::span<const Opset> opsets, std::st
 struct Function {
   Operator id;
   std::unique_ptr<Graph> body = std::make_unique<Graph>();
+  std::vector<std::string> parameters;  ///< The attributes that have no default.
   std::vector<Attribute> defaults;
   std::vector<Opset> opsets;
   Unmodelled unmodelled;
@@ -52,6 +53,9 @@ struct Origin {
 
   std::filesystem::path path() const { return model_file ? model_file->path() : ""; }
 };
+
+/// Throws if a file written to `path` would take the place of one of these.
+void require_not_an_input(const std::filesystem::path& path, const Origin& origin);
 
 struct Model {
   Dialect dialect = Dialect::Onnx;

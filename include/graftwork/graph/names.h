@@ -31,6 +31,9 @@ class NameSupply {
   std::unordered_map<std::string, Entry> entries_;
 };
 
+/// `wanted`, or that with a number after it: runtimes refuse two nodes of one name.
+std::string free_node_name(const std::string& wanted, const Graph& graph);
+
 /// "; did you mean 'a' or 'b'?" with the candidates most like `name`; empty if none is near.
 std::string suggest_names(std::string_view name, const std::vector<std::string>& candidates);
 

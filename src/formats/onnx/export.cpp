@@ -76,6 +76,10 @@ class ModelExporter {
     }
   }
 
+  void put_function(const Function& function, onnx::FunctionProto& proto) const {
+    put(function, proto);
+  }
+
   void put_lone_node(const Node& node, onnx::NodeProto& proto) {
     skips_graphs_ = true;
     put(&node, proto);
@@ -116,6 +120,7 @@ class ModelExporter {
     put_names(function.body->outputs(), *proto.mutable_output());
     put_nodes(*function.body, *proto.mutable_node());
     put_declarations(*function.body, *proto.mutable_value_info());
+    proto.mutable_attribute()->Assign(function.parameters.begin(), function.parameters.end());
     put_each(function.defaults, *proto.mutable_attribute_proto());
   }
 
@@ -296,6 +301,13 @@ void export_for_inference(const Constant& constant, const std::string& name,
   export_tensor_header(constant, name, proto);
   // To libonnx, a location that starts with '#' is data held elsewhere in memory.
   set_external_range("#elsewhere", 0, constant.tensor.byte_size(), proto);
+}
+
+onnx::FunctionProto export_function(const Function& function) {
+  const TensorExporter export_tensor = export_whole;
+  onnx::FunctionProto proto;
+  ModelExporter(NodeOrder::AsIs, export_tensor).put_function(function, proto);
+  return proto;
 }
 
 onnx::NodeProto export_lone_node(const Node& node) {

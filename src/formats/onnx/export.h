@@ -32,6 +32,8 @@ bool inference_may_read(const Tensor& tensor);
 void export_for_inference(const Constant& constant, const std::string& name,
                           onnx::TensorProto& proto);
 
+onnx::FunctionProto export_function(const Function& function);
+
 /// A node for inference, with its subgraphs left empty.
 onnx::NodeProto export_lone_node(const Node& node);
 

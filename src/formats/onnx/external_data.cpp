@@ -21,10 +21,8 @@ bool file_exists(const fs::path& path) {
 
 }  // namespace
 
-ExternalData::ExternalData(Origin& origin, LoadOptions options)
-    : origin_(&origin),
-      options_(std::move(options)),
-      only_file_(origin.data_files.empty() ? nullptr : file_source(origin.data_files.front())) {}
+ExternalData::ExternalData(Origin& origin, LoadOptions options, DataResolver resolver)
+    : origin_(&origin), options_(std::move(options)), resolver_(std::move(resolver)) {}
 
 fs::path ExternalData::folder() const {
   return options_.external_data_dir.empty() ? folder_of(origin_->path())
@@ -75,7 +73,7 @@ SourcePtr ExternalData::open(const ExternalRange& range) {
   if (source) {
     return source;
   }
-  const SourcePtr& file = only_file_ ? only_file_ : open_file(range.location);
+  const SourcePtr file = resolver_ ? resolver_(range.location) : open_file(range.location);
   const uint64_t length =
       range.length.value_or(file->size() - std::min(range.offset, file->size()));
   if (!range_fits(range.offset, length, file->size())) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -18,12 +19,15 @@ struct ExternalRange {
   auto operator<=>(const ExternalRange&) const = default;
 };
 
+/// The bytes that a location stands for.
+using DataResolver = std::function<SourcePtr(const std::string&)>;
+
 /// Opens a model's data files, each once.
 class ExternalData {
  public:
   /// The files are added to `origin`, whose model file must be set. It must outlive this object.
-  /// If it has a data file already, every location means that one.
-  ExternalData(Origin& origin, LoadOptions options);
+  /// With a `resolver`, no file is opened.
+  ExternalData(Origin& origin, LoadOptions options, DataResolver resolver);
 
   /// Tensors that share a range get the same source, so they can share it when saved.
   SourcePtr open(const ExternalRange& range);
@@ -35,7 +39,7 @@ class ExternalData {
 
   Origin* origin_;
   LoadOptions options_;
-  SourcePtr only_file_;
+  DataResolver resolver_;
   std::map<std::string, SourcePtr> files_;
   std::map<ExternalRange, SourcePtr> ranges_;
 };

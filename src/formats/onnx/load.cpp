@@ -3,7 +3,7 @@
 #include <functional>
 #include <utility>
 
-#include "formats/onnx/staged.h"
+#include "formats/onnx/load_bytes.h"
 #include "formats/onnx/tensor_import.h"
 #include "formats/onnx/value_info.h"
 #include "graftwork/formats/detect.h"
@@ -237,6 +237,7 @@ class ModelImporter {
     function.defaults = take_list(*proto.mutable_attribute_proto(), [&](auto& attribute) {
       return import_attribute(attribute, body);
     });
+    function.parameters = take_list(*proto.mutable_attribute());
     function.unmodelled = proto.SerializeAsString();
     return function;
   }
@@ -258,19 +259,18 @@ class ModelImporter {
   TensorImporter* tensors_;
 };
 
-Model load(Origin files, const LoadOptions& options) {
+Model load(const SourcePtr& bytes, Origin files, const LoadOptions& options,
+           const DataResolver& resolver) {
   Model model = {.origin = std::move(files)};
-  if (detect_format(*model.origin.model_file) != FileFormat::Onnx) {
-    throw Error(ErrorCode::Unsupported, "is a safetensors checkpoint, not an ONNX model");
-  }
-  Skeleton skeleton = cut_skeleton(*file_source(model.origin.model_file));
+  Skeleton skeleton = cut_skeleton(*bytes);
   onnx::ModelProto proto;
   parse_into(proto, std::exchange(skeleton.bytes, {}));
   if (!proto.has_graph() || proto.ir_version() <= 0) {
     throw Error(ErrorCode::InvalidInput,
                 "is cut off or not an ONNX model: it has no graph or no IR version");
   }
-  TensorImporter tensors(std::move(skeleton.tensors), model.origin, options);
+  TensorImporter tensors(std::move(skeleton.tensors), bytes, model.origin.path(),
+                         ExternalData(model.origin, options, resolver));
   ModelImporter(tensors).import_model(proto, model);
   tensors.require_all_imported();
   return model;
@@ -278,21 +278,19 @@ Model load(Origin files, const LoadOptions& options) {
 
 }  // namespace
 
-Model load_staged(const OutputFile& model, const OutputFile* data) {
-  Origin files = {.model_file = std::make_shared<InputFile>(model.staged_path())};
-  if (data != nullptr) {
-    files.data_files.push_back(std::make_shared<InputFile>(data->staged_path()));
-  }
-  Model staged = load(std::move(files), {});
-  staged.origin = {};  // Those paths would mean nothing in a message.
-  return staged;
+Model load_bytes(const SourcePtr& bytes, const DataResolver& resolver) {
+  return load(bytes, {}, {}, resolver);
 }
 
 }  // namespace onnx_io
 
 Model load_onnx(const std::filesystem::path& path, const LoadOptions& options) {
   try {
-    return onnx_io::load({.model_file = std::make_shared<InputFile>(path)}, options);
+    const auto file = std::make_shared<InputFile>(path);
+    if (detect_format(*file) != FileFormat::Onnx) {
+      throw Error(ErrorCode::Unsupported, "is a safetensors checkpoint, not an ONNX model");
+    }
+    return onnx_io::load(file_source(file), {.model_file = file}, options, {});
   } catch (const Error& error) {
     throw error.located(path);
   }

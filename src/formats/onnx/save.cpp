@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "formats/onnx/file_plan.h"
-#include "formats/onnx/staged.h"
+#include "formats/onnx/load_bytes.h"
 #include "graftwork/base/output_file.h"
 #include "graftwork/base/text.h"
 #include "graftwork/formats/inner_path.h"
@@ -67,6 +67,16 @@ void verify_unchanged(const Origin& origin) {
   }
 }
 
+/// Reads back files that are written but have no names yet. `data` may be null.
+Model load_staged(const OutputFile& model, const OutputFile* data) {
+  const auto open = [](const OutputFile& file) {
+    return file_source(std::make_shared<InputFile>(file.staged_path()));
+  };
+  const SourcePtr data_bytes = data != nullptr ? open(*data) : memory_source("");
+  return onnx_io::load_bytes(
+      open(model), [&](const std::string& /*location*/) { return SourcePtr(data_bytes); });
+}
+
 onnx_io::FilePlan plan_files(const Model& model, const SaveOptions& options,
                              const fs::path& data_location) {
   try {
@@ -98,7 +108,7 @@ SaveReport save_onnx(const Model& model, const fs::path& path, const SaveOptions
   copy_to_file(*plan.model_file(), model_output, execution, meter);
   const auto check = [&](const OutputFile* data_output) {
     if (options.before_commit) {
-      options.before_commit(onnx_io::load_staged(model_output, data_output));
+      options.before_commit(load_staged(model_output, data_output));
     }
     verify_unchanged(model.origin);
   };

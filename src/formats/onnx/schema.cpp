@@ -118,7 +118,10 @@ std::optional<Constant> constant_of(const Node& node) {
   if (!node.is("Constant") || node.attributes().size() != 1) {
     return std::nullopt;
   }
-  const Attribute& attribute = node.attributes().front();
+  return constant_of(node.attributes().front());
+}
+
+std::optional<Constant> constant_of(const Attribute& attribute) {
   if (const auto* const constant = attribute.get<Constant>()) {
     return *constant;
   }

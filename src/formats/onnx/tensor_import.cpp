@@ -29,12 +29,12 @@ uint64_t parse_count(const Property& entry) {
 
 }  // namespace
 
-TensorImporter::TensorImporter(std::vector<CutTensor> tensors, Origin& origin,
-                               const LoadOptions& options)
+TensorImporter::TensorImporter(std::vector<CutTensor> tensors, SourcePtr file,
+                               std::filesystem::path path, ExternalData external)
     : tensors_(std::move(tensors)),
-      path_(origin.path()),
-      file_(file_source(origin.model_file)),
-      external_(origin, options) {}
+      path_(std::move(path)),
+      file_(std::move(file)),
+      external_(std::move(external)) {}
 
 Constant TensorImporter::import(const onnx::TensorProto& stand_in) {
   if (stand_in.dims_size() != 1) {

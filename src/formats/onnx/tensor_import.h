@@ -12,8 +12,9 @@ namespace graftwork::onnx_io {
 /// Turns the stand-ins of a skeleton into lazy constants.
 class TensorImporter {
  public:
-  /// `origin` must outlive the importer, and gains the data files that it opens.
-  TensorImporter(std::vector<CutTensor> tensors, Origin& origin, const LoadOptions& options);
+  /// `path` names `file` in errors.
+  TensorImporter(std::vector<CutTensor> tensors, SourcePtr file, std::filesystem::path path,
+                 ExternalData external);
 
   Constant import(const onnx::TensorProto& stand_in);
   SparseConstantPtr import(onnx::SparseTensorProto& sparse);

@@ -23,4 +23,19 @@ struct OnnxMessage {
 /// Reads every tensor but the large initializers. Throws if the model is broken or stripped.
 OnnxMessage to_message(const Model& model);
 
+/// For a tool that edits the graph: every large tensor is a data file, and stripped ones stay so.
+OnnxMessage to_skeleton_message(const Model& model);
+
+/// The tensors in data files stay lazy.
+Model from_message(const OnnxMessage& message);
+
+/// A FunctionProto. Equal functions give equal bytes.
+std::string to_bytes(const Function& function);
+
+/// Functions in ONNX's text syntax, one after another. Throws on a fault, giving its line.
+std::vector<Function> parse_onnx_functions(const std::string& text);
+
+/// A model in ONNX's text syntax.
+Model parse_onnx_model(const std::string& text);
+
 }  // namespace graftwork

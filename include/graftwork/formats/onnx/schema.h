@@ -46,6 +46,9 @@ class Schema {
 /// TensorRT takes such a node for a plugin even if ONNX has an operator of that name.
 bool names_a_plugin(const Node& node);
 
+/// What a Constant node with that attribute gives: a scalar for one value, a vector for a list.
+std::optional<Constant> constant_of(const Attribute& attribute);
+
 /// The value of a Constant node; nothing for another node, a sparse value or a reference.
 std::optional<Constant> constant_of(const Node& node);
 

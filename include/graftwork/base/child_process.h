@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graftwork/base/file.h"
+
+namespace graftwork {
+
+/// A helper program that exchanges messages with this one on its descriptor 3. A message is a
+/// 64-bit length and that many bytes. What the helper prints goes to standard error.
+class ChildProcess {
+ public:
+  /// The program is looked for on the PATH. `variables`, as "NAME=value", override the inherited.
+  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables);
+
+  /// Kills the helper if it has not been waited for.
+  ~ChildProcess();
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+
+  /// If the helper has gone, the next `receive` tells.
+  void send(ConstBytes message) const;
+
+  /// Nothing once the helper has gone.
+  std::optional<std::string> receive() const;
+
+  /// Waits for the end, and says how it came: "exited with status 1".
+  std::string wait();
+
+ private:
+  Descriptor channel_;
+  int id_ = 0;
+};
+
+}  // namespace graftwork

@@ -1,0 +1,305 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+#include <set>
+
+#include "graftwork/base/text.h"
+#include "graftwork/formats/onnx/inference.h"
+#include "graftwork/formats/onnx/message.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/graph/edit.h"
+#include "plugin/replacer.h"
+
+namespace graftwork {
+namespace plugin {
+namespace {
+
+constexpr int64_t kFirstVersionWithFunctions = 8;
+constexpr int64_t kFirstVersionWithOverloads = 10;
+constexpr uint64_t kSmallestWeightBytes = 1024;
+
+void check_body(const Replacement& replacement, const Model& model) {
+  const Function* const body = replacement.body.get();
+  const auto fault = [&](const std::string& cause) {
+    return Error(ErrorCode::InvalidArgument, cause, {}, describe(replacement));
+  };
+  if (body == nullptr) {
+    if (replacement.is_inlined) {
+      throw fault("has no body to inline");
+    }
+    return;
+  }
+  if (body->body->inputs().size() != replacement.inputs.size() ||
+      body->body->outputs().size() != replacement.outputs.size()) {
+    throw fault("its body has other inputs or outputs");
+  }
+  for (const Graph* const graph : graphs_within(*body->body)) {
+    for (const Node& node : graph->nodes()) {
+      if (find_opset_version(model.opsets, node.op.domain) &&
+          Schema::find(node, body->opsets) != Schema::find(node, model.opsets)) {
+        throw fault(fmt::format("{} means something else in the model's opset", describe(node)));
+      }
+    }
+  }
+}
+
+class Replacer {
+ public:
+  Replacer(Model& model, RegionIndex& regions, ReplaceReport& report)
+      : model_(&model), regions_(&regions), report_(&report) {
+    for (const Function& function : model.functions) {
+      taken_.insert(function.id);
+      Function plain = GraphCopier().copy_function(function);
+      plain.id.overload.clear();
+      if (plain.body->node_count() != 0 &&
+          std::ranges::count(plain.parameters, "plugin_version") != 0) {
+        overloads_.emplace(to_bytes(plain), function.id.overload);
+      }
+    }
+  }
+
+  /// Returns why not, if earlier replacements have made it unsound.
+  std::string apply(const Replacement& replacement) {
+    const Region region = regions_->find(replacement.inputs, replacement.outputs);
+    if (!region.fault.empty()) {
+      return "after the others, " + region.fault;
+    }
+    Graph& graph = region.nodes.back()->graph();
+    const std::string name =
+        fmt::format("{}_{}", replacement.op.type, counts_[replacement.op.type]++);
+    Node& node = graph.add_node(replacement.op, free_node_name(name, graph), region.nodes.back());
+    regions_->place(node, replacement.inputs, replacement.outputs);
+    for (Value* const input : replacement.inputs) {
+      node.set_input(node.inputs().size(), input);
+    }
+    for (Value* const output : replacement.outputs) {
+      Node& producer = *output->producer();
+      producer.set_output(
+          std::ranges::find(producer.outputs(), output) - producer.outputs().begin(), nullptr);
+      node.set_output(node.outputs().size(), output);
+    }
+    for (const Attribute& attribute : replacement.attributes) {
+      node.set_attribute(attribute);
+    }
+    for (Node* const old : std::views::reverse(region.nodes)) {
+      erase(*old);
+    }
+    if (replacement.is_inlined) {
+      calls_to_inline_.emplace_back(&node, replacement.body.get());
+    } else {
+      make_plugin(node, replacement.body.get());
+    }
+    ++report_->replaced;
+    return {};
+  }
+
+  void finish() {
+    sweep_constants();
+    NameSupply names(*model_);
+    for (const auto& [call, body] : calls_to_inline_) {
+      for (const Opset& opset : body->opsets) {
+        if (!find_opset_version(model_->opsets, opset.domain)) {
+          model_->opsets.push_back(opset);
+        }
+      }
+      inline_function(*call, *body, names);
+    }
+    sort_nodes(*model_);
+  }
+
+ private:
+  void erase(Node& node) {
+    std::ranges::copy(values_read_by(node), std::back_inserter(released_));
+    node.graph().erase(node);
+    ++report_->removed_nodes;
+  }
+
+  /// It waits until the end, as a later replacement may take one of these as an input.
+  void sweep_constants() {
+    const auto is_unused = [](const Value* value) {
+      return value == nullptr || value->uses().empty();
+    };
+    std::vector<std::string> weights;
+    while (!released_.empty()) {
+      Value* const value = released_.back();
+      released_.pop_back();
+      Node* const producer = value->producer();
+      if (!value->is_defined() || !is_unused(value) || value->is_input()) {
+        continue;
+      }
+      if (producer == nullptr) {
+        if (value->initializer() != nullptr &&
+            value->initializer()->tensor.byte_size() >= kSmallestWeightBytes &&
+            !carried_.contains(value->initializer()->tensor.is_absent()
+                                   ? nullptr
+                                   : value->initializer()->tensor.source().get())) {
+          weights.push_back(value->name());
+        }
+        value->graph().erase(*value);
+      } else if (regions_->computes_from_constants(producer) &&
+                 std::ranges::all_of(producer->outputs(), is_unused)) {
+        erase(*producer);
+      }
+    }
+    if (!weights.empty()) {
+      report_->warnings.push_back(
+          fmt::format("dropped {} that no replacement takes as an input, such as '{}'",
+                      count_of(weights.size(), "weight"), weights.back()));
+    }
+  }
+
+  void make_plugin(Node& node, const Function* body) {
+    add_plugin_attributes(node);
+    import_domain(*model_, node.op.domain);
+    for (const Attribute& attribute : node.attributes()) {
+      if (const auto* const constant = attribute.get<Constant>();
+          constant != nullptr && !constant->tensor.is_absent()) {
+        carried_.insert(constant->tensor.source().get());
+      }
+    }
+    if (body != nullptr) {
+      node.op.overload = add_function(node, *body);
+    }
+  }
+
+  /// Instances with equal bodies share a function, and each other body is an overload of it.
+  std::string add_function(const Node& node, const Function& body) {
+    Function function = GraphCopier().copy_function(body);
+    function.id = {node.op.type, node.op.domain};
+    for (const Attribute& attribute : node.attributes()) {
+      if (std::ranges::count(function.parameters, attribute.name) == 0 &&
+          std::ranges::count(function.defaults, attribute.name, &Attribute::name) == 0) {
+        function.parameters.push_back(attribute.name);
+      }
+    }
+    const auto [entry, is_new] = overloads_.try_emplace(to_bytes(function));
+    if (!is_new) {
+      return entry->second;
+    }
+    for (size_t number = taken_.size(); !taken_.insert(function.id).second; ++number) {
+      function.id.overload = std::to_string(number);
+    }
+    entry->second = function.id.overload;
+    model_->format_version =
+        std::max(model_->format_version,
+                 entry->second.empty() ? kFirstVersionWithFunctions : kFirstVersionWithOverloads);
+    model_->functions.push_back(std::move(function));
+    return entry->second;
+  }
+
+  Model* model_;
+  RegionIndex* regions_;
+  ReplaceReport* report_;
+  std::map<std::string, size_t> counts_;
+  std::set<Operator> taken_;
+  std::map<std::string, std::string> overloads_;  ///< By a function's bytes without its overload.
+  std::vector<Value*> released_;
+  std::set<const ByteSource*> carried_;  ///< The weights that have become attributes.
+  std::vector<std::pair<Node*, const Function*>> calls_to_inline_;
+};
+
+/// Nothing can infer the types after a plugin that has no body, so they are written down.
+void declare_output_types(const Model& model, const std::vector<Replacement>& replacements) {
+  std::optional<Inference> types;
+  for (const Replacement& replacement : replacements) {
+    for (Value* const output : replacement.outputs) {
+      if (replacement.body || declared_type(*output).is_known()) {
+        continue;
+      }
+      if (!types) {
+        types.emplace(model).run();
+      }
+      if (const ValueType& type = types->fact(output).type; type.dtype != DType::Undefined) {
+        output->type = declarable(type);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string describe(const Replacement& replacement) {
+  const std::string output = replacement.outputs.empty() ? "" : replacement.outputs.front()->name();
+  return fmt::format("the {} instance that makes '{}'", replacement.op.type, output);
+}
+
+void add_plugin_attributes(Node& node) {
+  for (const auto& [name, usual] :
+       {std::pair("plugin_version", "1"), std::pair("plugin_namespace", "")}) {
+    const Attribute* const given = node.attribute(name);
+    if (given == nullptr || given->get<int64_t>() != nullptr) {
+      node.set_attribute(
+          {.name = name,
+           .value = given == nullptr ? usual : std::to_string(*given->get<int64_t>())});
+    }
+  }
+}
+
+void import_domain(Model& model, const std::string& domain) {
+  if (!find_opset_version(model.opsets, domain)) {
+    model.opsets.push_back({.domain = domain, .version = 1});
+  }
+}
+
+std::vector<std::string> settle_overlaps(const RegionIndex& regions,
+                                         const std::vector<Replacement>& replacements) {
+  std::vector<std::vector<Node*>> nodes;
+  for (const Replacement& replacement : replacements) {
+    Region region = regions.find(replacement.inputs, replacement.outputs);
+    if (!region.fault.empty()) {
+      throw Error(ErrorCode::InvalidInput, "cannot be replaced: " + region.fault, {},
+                  describe(replacement));
+    }
+    nodes.push_back(std::move(region.nodes));
+  }
+  std::vector<size_t> order(replacements.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(),
+                           [&](size_t index) { return nodes[index].size(); });
+  std::vector<std::string> reasons(replacements.size());
+  std::unordered_map<const Node*, size_t> winners;
+  for (const size_t index : order) {
+    const auto taken = std::ranges::find_if(
+        nodes[index], [&](const Node* node) { return winners.contains(node); });
+    if (taken != nodes[index].end()) {
+      reasons[index] = "it overlaps " + describe(replacements[winners.at(*taken)]);
+      continue;
+    }
+    for (const Node* const node : nodes[index]) {
+      winners.emplace(node, index);
+    }
+  }
+  return reasons;
+}
+
+}  // namespace plugin
+
+ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& replacements) {
+  sort_nodes(model);
+  plugin::RegionIndex regions(model);
+  std::vector<std::string> reasons = plugin::settle_overlaps(regions, replacements);
+  for (const Replacement& replacement : replacements) {
+    plugin::check_body(replacement, model);
+  }
+  ReplaceReport report;
+  if (replacements.empty()) {
+    return report;
+  }
+  separate_initializers_from_inputs(model);
+  plugin::declare_output_types(model, replacements);
+  plugin::Replacer replacer(model, regions, report);
+  for (size_t index = 0; index < replacements.size(); ++index) {
+    if (reasons[index].empty()) {
+      reasons[index] = replacer.apply(replacements[index]);
+    }
+    if (!reasons[index].empty()) {
+      report.skipped.push_back({index, reasons[index]});
+    }
+  }
+  replacer.finish();
+  return report;
+}
+
+}  // namespace graftwork
