@@ -4,7 +4,7 @@ import argparse
 import shutil
 from collections.abc import Callable
 
-from bench import checkpoints, folding, kernels, onnx_weights
+from bench import checkpoints, folding, kernels, onnx_weights, plugins
 from bench.timing import Settings
 from tests.support.programs import BUILD
 
@@ -15,6 +15,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "checkpoints": checkpoints.run,
     "fold-peers": folding.run_peers,
     "fold-scale": folding.run_scale,
+    "plugins": plugins.run,
 }
 
 

@@ -56,7 +56,7 @@ def run_in_turns(commands: dict[str, Command], settings: Settings) -> dict[str, 
     }
 
 
-def describe_peer(command: Command, settings: Settings, copy_seconds: float) -> str:
+def describe_peer(command: Command, settings: Settings, copy_seconds: float | None = None) -> str:
     """Peers take too long to repeat, so each runs once."""
     if settings.peer_seconds == 0:
         return "not run"
@@ -66,7 +66,8 @@ def describe_peer(command: Command, settings: Settings, copy_seconds: float) -> 
         return f"unfinished at {settings.peer_seconds} s, {memory}"
     if result.status != 0:
         return f"failed after {result.seconds:.0f} s, {memory}"
-    return f"{result.seconds:.1f} s, {result.seconds / copy_seconds:,.0f} x cp, {memory}"
+    ratio = f"{result.seconds / copy_seconds:,.0f} x cp, " if copy_seconds else ""
+    return f"{result.seconds:.1f} s, {ratio}{memory}"
 
 
 def print_table(title: str, rows: list[list[str]]) -> None:

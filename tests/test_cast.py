@@ -155,3 +155,29 @@ def test_a_stripped_model_can_be_cast_and_then_reconstructed():
     graftwork("reconstruct", "m.onnx", "-o", "m.onnx")
     assert models.load_arrays("m.onnx")["w"].dtype == np.float16
     graftwork("run", "m.onnx", "--validate")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "fill"),
+    [
+        ("n = ReduceL2(x)  c = Clip(n, eps)  s = Shape(x)  e = Expand(c, s)  y = Div(x, e)", 0),
+        ("a = Add(x, epsilons)  y = Div(x, a)", 0),
+        (
+            "n = Size(x)  f = Cast <to = 1> (n)  t = ReduceSum(x)  m = Div(t, f)  y = Add(x, m)",
+            0.25,
+        ),
+        ("n = Size(x)  f = Cast <to = 1> (n)  r = Sqrt(f)  y = Mul(x, r)", 0.25),
+        ("m = Add(x, lowest)  y = Softmax(m)", -30),
+    ],
+)
+def test_epsilons_areas_and_masks_survive_real_float16(nodes, fill):
+    model = build(
+        f"g (float[n, 256] x) => (float[n, 256] y) {{ {nodes} }}",
+        eps=np.float32(1e-12),
+        epsilons=np.full(256, 1e-12, np.float32),
+        lowest=np.finfo(np.float32).min,
+    )
+    _, result = edit("cast", model, *HALF)
+    x = np.full((256, 256), fill, np.float32)
+    (actual,) = ReferenceEvaluator(result).run(None, {"x": x})
+    np.testing.assert_allclose(actual, models.run_model("model.onnx", x=x)[0], 0.01)

@@ -28,7 +28,7 @@ def mismatch(*arguments):
 def test_either_tolerance_lets_a_value_pass():
     pair = branches("a.onnx"), branches("b.onnx", 0.5)
     (entry,) = mismatch(*pair)["tensors"]
-    assert (entry["differing"], entry["compared"]) == (4, 4)
+    assert (entry["differing"], entry["compared"]) == (8, 8)
     assert entry["max_abs_error"] == pytest.approx(0.5, 1e-3)
     for flags in ("--atol 0.6", "--rtol 0.01", "--atol 0 y:0.6"):
         assert graftwork("compare", *pair, *flags.split())["matches"]
@@ -51,7 +51,7 @@ def test_outputs_with_other_names_pair_up_in_order():
 
 @pytest.mark.parametrize(
     ("last", "fault"),
-    [("Concat <axis = 0> (c, d)", "has shape [2, 4], not [1, 4]"), ("Sqrt(c)", None)],
+    [("Concat <axis = 0> (c, d)", "has shape [4, 4], not [2, 4]"), ("Sqrt(c)", None)],
 )
 def test_other_shapes_and_nan_are_mismatches(last, fault):
     pair = branches("a.onnx"), branches("b.onnx", last=last)
@@ -98,11 +98,13 @@ def test_diff_lists_structure_and_weights():
     model = onnx.load(branches("b.onnx", 0.25, last="Concat <axis = 1> (c, x)"))
     del model.graph.node[3]
     model.opset_import[0].version = 20
+    model.model_version = 3
     onnx.helper.set_model_props(model, {"note": "new"})
     found = changes(branches("a.onnx"), save(model, "b.onnx"))
     assert set(found) == {
         ("changed", "opset", "ai.onnx"),
         ("added", "metadata", "note"),
+        ("changed", "model", "model version"),
         ("removed", "node", "d"),
         ("changed", "node", "y"),
         ("changed", "tensor", "k"),
@@ -142,3 +144,24 @@ def test_diff_and_verify_see_through_compression():
     (entry,) = changes("pruned", "small").values()
     assert (entry["differing"], entry["detail"]) == (0, "stored as dense -> sparse-24-bitmask")
     assert "checkpoint" in refusal("diff", "dense", branches("a.onnx"))
+
+
+def test_free_sizes_are_not_one_and_follow_the_stricter_model():
+    text = "g (float[{}] x) => (float[?, ?] y) {{ y = {}(x) }}"
+    free = save(build(text.format("b, s", "Softmax")), "a.onnx")
+    mismatch(free, save(build(text.format("b, s", "Hardmax")), "b.onnx"))
+    fixed = save(build(text.format("5, s", "Softmax")), "b.onnx")
+    assert graftwork("compare", free, fixed)["tensors"][0]["shape"] == [5, 7]
+
+
+def test_empty_outputs_prove_nothing():
+    path = save(build("g (float[4] x) => (int64[1, ?] y) { z = Sub(x, x)  y = NonZero(z) }"))
+    assert "nothing was compared" in refusal("compare", path, path, "--quiet")
+    np.savez("none.npz")
+    assert "nothing was compared" in refusal("run", path, "--load-outputs", "none.npz", "--quiet")
+
+
+def test_diff_sees_the_sign_of_a_zero():
+    text = "g (float x) => (float y) { y = Div(x, z) }"
+    pair = [save(build(text, z=np.float32(zero)), f"{zero}.onnx") for zero in (0.0, -0.0)]
+    assert "signs of zeros" in changes(*pair)["changed", "tensor", "z"]["detail"]

@@ -92,6 +92,9 @@ def test_a_type_that_inference_cannot_find_comes_from_a_run():
     assert shape_of(edit("extract", model, "--inputs", "a", *flags)[1].graph.input[0]) == [3, 4]
     model.graph.node[0].domain = "trt"
     assert "NAME:SHAPE:DTYPE" in refusal("extract", save(model), "-o", "o.onnx", "--inputs", "a")
+    assert "has a rank" in refusal(
+        "extract", "model.onnx", "-o", "o.onnx", "--inputs", "a:auto:float32"
+    )
     edit("extract", model, "--inputs", "a:[n,4]:float32")
 
 
@@ -145,8 +148,31 @@ def test_a_plugin_gets_its_domain_and_attributes():
         ("--op Cast --inputs a --outputs a --attrs to=7", "Tanh node"),
         ("--op Relu --inputs a --outputs x", "is an input"),
         ("--op Relu --inputs c --outputs a", "'c'"),
+        ("--op relu --inputs a --outputs a", "is spelled Relu"),
+        ("--op Swish --inputs a --outputs a", "not in the model's opset"),
     ],
 )
 def test_a_bad_insertion_writes_nothing(flags, named):
     assert named in refusal("insert", save(build(CHAIN)), "-o", "o.onnx", *flags.split())
     assert not Path("o.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        "local.Sum(a, x)",
+        """If(c) <then_branch = t () => (float[2] o) { o = Add(x, a) },
+                  else_branch = e () => (float[2] o) { o = Abs(x) }>""",
+    ],
+)
+def test_a_type_that_breaks_a_subgraph_or_a_function_is_refused(user):
+    model = build(
+        f"""g (float[2] x, bool c) => (float[2] y) {{ a = Neg(x)  y = {user} }}
+            <domain: "local", opset_import: ["": 21]> Sum (p, q) => (r) {{ r = Add(q, p) }}"""
+    )
+    for words in (
+        "insert --op Cast --inputs a --outputs a --attrs to=10",
+        "extract --inputs a:[3]:auto x c",
+    ):
+        command, *flags = words.split()
+        assert "would be invalid" in refusal(command, save(model), "-o", "o.onnx", *flags)

@@ -395,6 +395,8 @@ def test_a_shape_that_the_graph_cannot_take_is_refused():
     assert "not an input" in refusal(
         "fold", path, "-o", "o.onnx", "--override-input-shapes", "w:[5]"
     )
+    path = save(simple("y = Reshape(x, s)", s=int64(2, 4)))
+    assert "Reshape" in refusal("fold", path, "-o", "o.onnx", "--override-input-shapes", "x:[8,4]")
     assert not Path("o.onnx").exists()
 
 
@@ -425,3 +427,28 @@ def test_sanitize_does_only_what_it_is_asked(flags, gone):
     assert "--num-passes is a Polygraphy flag" in refusal(
         "surgeon", "sanitize", "model.onnx", "-o", "o.onnx", "--num-passes", "2", status=2
     )
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Resize(x, , scales)",
+        "MaxPool <kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1> (x)",
+        'MaxPool <kernel_shape = [2, 2], dilations = [2, 2], auto_pad = "SAME_UPPER"> (x)',
+        'ConvTranspose <strides = [2, 2], output_padding = [1, 1], auto_pad = "SAME_UPPER"> (x, w)',
+        'Einsum <equation = "abij,abij->abij"> (x, wide)',
+        "Slice(x, last, end, last, last)",
+    ],
+)
+def test_a_size_that_onnx_and_the_runtime_disagree_on_is_not_folded(node):
+    model = build(
+        f"g (float[1, 1, 5, 10] x) => (int64[4] y) {{ r = {node}  y = Shape(r) }}",
+        opsets='"": 17',
+        scales=np.array([1, 1, 1, 0.7], np.float32),
+        w=normal(1, 1, 3, 3),
+        wide=normal(4, 1, 5, 10),
+        last=int64(-1),
+        end=int64(2**63 - 1),
+    )
+    edit("fold", model)
+    assert_same_results(x=normal(1, 1, 5, 10))

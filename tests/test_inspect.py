@@ -16,6 +16,9 @@ from tests.support.models import build, int64, linear, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run
 
 COMMANDS = [
+    "plugin list",
+    "plugin match",
+    "plugin replace",
     "fold",
     "sanitize",
     "cast",
@@ -129,11 +132,15 @@ def test_a_stripped_model_is_described_and_fails_the_check():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_whose_example_runs_quietly(command):
-    example = run(command, "--help").stdout.split("Example: graftwork ")[1].replace("'", "").split()
-    if example[1].endswith(".onnx"):
-        save(linear(normal(8, 8)), example[1])
+    help_text = run(*command.split(), "--help").stdout
+    example = help_text.split("Example: graftwork ")[1].replace("'", "").split()
+    path = example[len(command.split())]
+    if path.endswith(".onnx"):
+        save(linear(normal(8, 8)), path)
     else:
-        save_file({"fc1.weight": normal(8, 8)}, example[1])
+        save_file({"fc1.weight": normal(8, 8)}, path)
+    Path("plugins").mkdir()
+    Path("config.yaml").touch()
     Path("keep.txt").touch()
     save(linear(normal(8, 8)), "folded.onnx")
     result = run(*example, "--quiet")

@@ -8,7 +8,8 @@ import pytest
 from onnx import helper
 
 from tests.support import models
-from tests.support.large_models import write_foldable_chain
+from tests.support.large_models import write_foldable_chain, write_silu_chain
+from tests.support.plugins import EXAMPLES
 from tests.support.programs import GRAFTWORK, graftwork, measure, refusal
 
 MEMORY_BOUND_MIB = 100
@@ -98,6 +99,12 @@ def test_a_large_weight_is_folded_cast_and_compared_in_little_memory():
 def test_folding_100000_nodes():
     report = graftwork("fold", write_foldable_chain(Path("m.onnx"), 100000), "-o", "o.onnx")
     assert report["nodes_after"] == 25000
+
+
+def test_replacing_in_100000_nodes():
+    words = [write_silu_chain(Path("m.onnx"), 100000), "--plugin-dir", EXAMPLES]
+    graftwork("plugin", "match", *words)
+    assert graftwork("plugin", "replace", *words)["replaced"] == {"silu": 25000}
 
 
 def test_a_long_chain_of_lazy_steps_overflows_no_stack():

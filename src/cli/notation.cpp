@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
@@ -14,14 +13,6 @@ namespace {
 
 Error expected(std::string_view form, std::string_view word) {
   return {ErrorCode::InvalidArgument, fmt::format("expected {}, not '{}'", form, word)};
-}
-
-template <typename Number>
-std::optional<Number> to_number(std::string_view text) {
-  Number number{};
-  const auto [rest, status] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool is_whole = status == std::errc() && rest == text.data() + text.size();
-  return is_whole ? std::optional(number) : std::nullopt;
 }
 
 bool is_quoted(std::string_view text) {

@@ -5,7 +5,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "cli/console.h"
 #include "graftwork/base/text.h"
@@ -136,11 +135,11 @@ struct OptionAdder {
   /// CLI11's own conversion would read "010" as octal.
   CLI::Option* operator()(uint64_t* number) const {
     const auto store = [number, names = argument->names](const std::string& text) {
-      const char* const end = text.data() + text.size();
-      const auto [rest, status] = std::from_chars(text.data(), end, *number);
-      if (status != std::errc() || rest != end) {
+      const std::optional<uint64_t> parsed = to_number<uint64_t>(text);
+      if (!parsed) {
         throw usage_error(fmt::format("{} takes a whole number from 0 up, not '{}'", names, text));
       }
+      *number = *parsed;
     };
     return app->add_option_function<std::string>(argument->names, store, argument->help);
   }

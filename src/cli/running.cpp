@@ -38,14 +38,14 @@ RuntimeOptions RunFlags::runtime(Console& console) const {
 }
 
 InputOptions RunFlags::inputs() const {
-  if (iterations_ > kMostIterations) {
+  if (iterations_ != kNotGiven && (iterations_ == 0 || iterations_ > kMostIterations)) {
     throw Error(ErrorCode::InvalidArgument,
-                fmt::format("--iterations takes at most {}", kMostIterations));
+                fmt::format("--iterations takes 1 to {}", kMostIterations));
   }
   return {.shapes = parse_fixed_shapes(shapes_),
           .ranges = parse_ranges(ranges_),
           .seed = seed_,
-          .iterations = iterations_,
+          .iterations = iterations_ == kNotGiven ? 0 : iterations_,
           .supplied = load_sample_files(input_files_)};
 }
 
@@ -96,7 +96,7 @@ std::string describe_failure(const Comparison& comparison) {
   const std::vector<TensorComparison>& tensors = comparison.tensors();
   const auto first = std::ranges::find_if(tensors, differs);
   if (first == tensors.end()) {
-    return "the expected values are all NaN or infinite, so nothing was compared";
+    return "the expected outputs are all NaN, infinite or empty, so nothing was compared";
   }
   return fmt::format("mismatch in {} of {}, first in '{}': {}",
                      std::ranges::count_if(tensors, differs), count_of(tensors.size(), "tensor"),

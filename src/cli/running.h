@@ -21,6 +21,8 @@ class RunFlags {
   Tolerances tolerances() const;
 
  private:
+  static constexpr uint64_t kNotGiven = UINT64_MAX;
+
   std::string library_;
   Words providers_;
   Words shapes_;
@@ -29,7 +31,7 @@ class RunFlags {
   Words absolute_;
   Words relative_;
   uint64_t seed_ = 1;
-  uint64_t iterations_ = 0;
+  uint64_t iterations_ = kNotGiven;
 };
 
 /// The samples of each file in turn.

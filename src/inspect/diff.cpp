@@ -54,6 +54,8 @@ std::optional<Change> compare_items(const InventoryItem& before, const Inventory
     if (values->differing != 0) {
       details.push_back(fmt::format("{} of {} values differ, by up to {:.3g}", values->differing,
                                     values->compared, values->max_absolute));
+    } else if (values->has_other_bits && before.tensor->dtype() == after.tensor->dtype()) {
+      details.emplace_back("only the signs of zeros or the bits of NaNs differ");
     }
   }
   if (details.empty()) {

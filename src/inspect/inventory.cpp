@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "graftwork/formats/onnx/notes.h"
 #include "graftwork/formats/onnx/schema.h"
 
 namespace graftwork {
@@ -46,6 +47,9 @@ class ModelLister {
     }
     for (const Property& property : model.metadata) {
       items_.push_back(plain_item("metadata", property.key, property.value));
+    }
+    for (const auto& [name, value] : notes_of(model)) {
+      items_.push_back(plain_item("model", name, value));
     }
     add_graph(*model.graph, "");
     for (const Function& function : model.functions) {
@@ -88,6 +92,9 @@ class ModelLister {
   }
 
   void add_graph(const Graph& graph, const std::string& scope) {
+    for (const auto& [name, value] : notes_of(graph)) {
+      items_.push_back(plain_item("metadata", scope + "graph " + name, value));
+    }
     add_ports("input", graph.inputs(), scope,
               [&](size_t index) -> const ValueType& { return graph.inputs()[index]->type; });
     add_ports("output", graph.outputs(), scope,
@@ -96,7 +103,10 @@ class ModelLister {
       add_node(node, scope);
     }
     for (const Value* const value : graph.values()) {
-      if (value->initializer() != nullptr) {
+      if (value->producer() != nullptr && value->type.is_known()) {
+        items_.push_back(
+            plain_item("declaration", scope + value->name(), format_type(value->type)));
+      } else if (value->initializer() != nullptr) {
         items_.push_back(tensor_item(scope + value->name(), value->initializer()->tensor));
       } else if (value->sparse_initializer() != nullptr) {
         add_sparse(scope + value->name(), *value->sparse_initializer());
@@ -119,6 +129,8 @@ class ModelLister {
                           {{"operator", format_operator(node.op) + node.op.overload},
                            {"inputs", names_of(node.inputs())},
                            {"outputs", names_of(node.outputs())}}};
+    item.traits.merge(notes_of(node));
+    item.traits["name"] = node.name();
     const std::optional<Constant> constant = constant_of(node);
     if (constant && node.output(0) != nullptr) {
       items_.push_back(tensor_item(scope + node.output(0)->name(), constant->tensor));

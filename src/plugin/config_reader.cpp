@@ -82,6 +82,12 @@ Scalar read_numpy_scalar(const YAML::Node& node) {
                      : Scalar(size == 8 ? static_cast<int64_t>(code) : static_cast<int64_t>(value));
 }
 
+/// yaml-cpp cannot parse a tagged block in a list, which is how those bytes are written.
+std::string with_quoted_bytes(std::string text) {
+  RE2::GlobalReplace(&text, R"(- !!binary \|\r?\n +([\w+/=]+))", "- !!binary \"\\1\"\n");
+  return text;
+}
+
 bool is_numpy_scalar(const YAML::Node& node) { return node.Tag().ends_with("multiarray.scalar"); }
 
 Scalar read_scalar(const YAML::Node& node) {
@@ -171,7 +177,7 @@ Attribute ConfigAttribute::to_attribute() const {
 PluginConfig parse_plugin_config(const std::string& text) {
   PluginConfig config;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
+    for (const YAML::Node& document : YAML::LoadAll(with_quoted_bytes(text))) {
       if (document.IsNull()) {
         continue;
       }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "graftwork/base/output_file.h"
+#include "graftwork/base/text.h"
 #include "graftwork/plugin/config.h"
 
 namespace graftwork {
@@ -83,11 +84,15 @@ std::optional<ConfigAttribute> ConfigAttribute::from(const Attribute& attribute)
                                        attribute.get<std::vector<std::string>>() != nullptr};
   for (const float number : attribute.all<float>()) {
     // The fewest digits that give the same float back: 0.1, not 0.10000000149.
-    const double shortest = std::stod(fmt::format("{}", number));
+    const double shortest = to_number<double>(fmt::format("{}", number)).value_or(number);
     result.values.emplace_back(static_cast<float>(shortest) == number ? shortest : number);
   }
-  std::ranges::copy(attribute.all<int64_t>(), std::back_inserter(result.values));
-  std::ranges::copy(attribute.all<std::string>(), std::back_inserter(result.values));
+  for (const int64_t integer : attribute.all<int64_t>()) {
+    result.values.emplace_back(integer);
+  }
+  for (const std::string& text : attribute.all<std::string>()) {
+    result.values.emplace_back(text);
+  }
   return result.is_list || !result.values.empty() ? std::optional(result) : std::nullopt;
 }
 

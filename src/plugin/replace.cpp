@@ -17,7 +17,6 @@ namespace plugin {
 namespace {
 
 constexpr int64_t kFirstVersionWithFunctions = 8;
-constexpr int64_t kFirstVersionWithOverloads = 10;
 constexpr uint64_t kSmallestWeightBytes = 1024;
 
 void check_body(const Replacement& replacement, const Model& model) {
@@ -51,11 +50,8 @@ class Replacer {
       : model_(&model), regions_(&regions), report_(&report) {
     for (const Function& function : model.functions) {
       taken_.insert(function.id);
-      Function plain = GraphCopier().copy_function(function);
-      plain.id.overload.clear();
-      if (plain.body->node_count() != 0 &&
-          std::ranges::count(plain.parameters, "plugin_version") != 0) {
-        overloads_.emplace(to_bytes(plain), function.id.overload);
+      if (std::ranges::count(function.parameters, "plugin_version") != 0) {
+        domains_.emplace(to_bytes(function), function.id.domain);
       }
     }
   }
@@ -152,7 +148,6 @@ class Replacer {
 
   void make_plugin(Node& node, const Function* body) {
     add_plugin_attributes(node);
-    import_domain(*model_, node.op.domain);
     for (const Attribute& attribute : node.attributes()) {
       if (const auto* const constant = attribute.get<Constant>();
           constant != nullptr && !constant->tensor.is_absent()) {
@@ -160,11 +155,29 @@ class Replacer {
       }
     }
     if (body != nullptr) {
-      node.op.overload = add_function(node, *body);
+      node.op.domain = add_function(node, *body);
+    } else {
+      const auto [entry, is_new] = domains_.try_emplace(format_operator(node.op));
+      if (is_new) {
+        entry->second = domain_without_function(node.op);
+        taken_.insert({node.op.type, entry->second});
+      }
+      node.op.domain = entry->second;
     }
+    import_domain(*model_, node.op.domain);
   }
 
-  /// Instances with equal bodies share a function, and each other body is an overload of it.
+  /// A node must not call a function that was made for another body, or for none of ours.
+  std::string domain_without_function(Operator op) const {
+    const std::string stem = op.domain;
+    for (size_t number = taken_.size() + 1; taken_.contains(op); ++number) {
+      op.domain = fmt::format("{}.v{}", stem, number);
+    }
+    return op.domain;
+  }
+
+  /// Instances with equal bodies share a function. Another body gets another domain, which TensorRT
+  /// ignores. An overload would not do: ONNX Runtime runs the first for all.
   std::string add_function(const Node& node, const Function& body) {
     Function function = GraphCopier().copy_function(body);
     function.id = {node.op.type, node.op.domain};
@@ -174,17 +187,13 @@ class Replacer {
         function.parameters.push_back(attribute.name);
       }
     }
-    const auto [entry, is_new] = overloads_.try_emplace(to_bytes(function));
+    const auto [entry, is_new] = domains_.try_emplace(to_bytes(function));
     if (!is_new) {
       return entry->second;
     }
-    for (size_t number = taken_.size(); !taken_.insert(function.id).second; ++number) {
-      function.id.overload = std::to_string(number);
-    }
-    entry->second = function.id.overload;
-    model_->format_version =
-        std::max(model_->format_version,
-                 entry->second.empty() ? kFirstVersionWithFunctions : kFirstVersionWithOverloads);
+    entry->second = function.id.domain = domain_without_function(function.id);
+    taken_.insert(function.id);
+    model_->format_version = std::max(model_->format_version, kFirstVersionWithFunctions);
     model_->functions.push_back(std::move(function));
     return entry->second;
   }
@@ -194,7 +203,8 @@ class Replacer {
   ReplaceReport* report_;
   std::map<std::string, size_t> counts_;
   std::set<Operator> taken_;
-  std::map<std::string, std::string> overloads_;  ///< By a function's bytes without its overload.
+  std::map<std::string, std::string>
+      domains_;  ///< By a function's bytes, or by a bodiless operator.
   std::vector<Value*> released_;
   std::set<const ByteSource*> carried_;  ///< The weights that have become attributes.
   std::vector<std::pair<Node*, const Function*>> calls_to_inline_;

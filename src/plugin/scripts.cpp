@@ -108,7 +108,7 @@ class Host {
 
 ConfigAttribute::Scalar from_json(const Json& value) {
   if (value.is_object()) {
-    return std::strtod(value.at("float").get<std::string>().c_str(), nullptr);
+    return to_number<double>(value.at("float").get<std::string>()).value_or(0);
   }
   if (value.is_string()) {
     return value.get<std::string>();

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
 #include "graftwork/runtime/runner.h"
+#include "runtime/trial_sizes.h"
 
 namespace graftwork {
 namespace {
@@ -54,9 +56,26 @@ Pairing pair_tensors(const Model& expected, const Model& actual, const CompareOp
   return pairing;
 }
 
-std::vector<Sample> run_all(const Model& model, const std::vector<std::string>& outputs,
-                            const std::vector<Sample>& inputs, const RuntimeOptions& runtime) {
-  const Runner runner(model, {.runtime = runtime, .outputs = outputs, .literally = true});
+/// The first model, with the sizes fixed that only the second one fixes.
+Model with_common_inputs(const Model& expected, const Model& actual) {
+  Model common = copy_model(expected);
+  for (Value* const input : common.graph->inputs()) {
+    const Value* const other = actual.graph->find_value(input->name());
+    auto& shape = input->type.shape;
+    if (other == nullptr || !shape || !other->type.shape ||
+        other->type.shape->size() != shape->size()) {
+      continue;
+    }
+    for (size_t axis = 0; axis < shape->size(); ++axis) {
+      if (!(*shape)[axis].is_fixed() && (*other->type.shape)[axis].is_fixed()) {
+        (*shape)[axis] = (*other->type.shape)[axis];
+      }
+    }
+  }
+  return common;
+}
+
+std::vector<Sample> run_all(const Runner& runner, const std::vector<Sample>& inputs) {
   std::vector<Sample> results;
   for (const Sample& sample : inputs) {
     results.push_back(runner.run(sample).outputs);
@@ -96,13 +115,22 @@ std::vector<Divergence> find_divergences(const Model& model, const Comparison& c
 CompareReport compare_models(const Model& expected, const Model& actual,
                              const CompareOptions& options) {
   const Pairing pairing = pair_tensors(expected, actual, options);
-  const Inputs inputs = make_inputs(expected, options.inputs);
-  const auto wanted = run_all(expected, pairing.expected, inputs.samples, options.runtime);
-  std::vector<Sample> got = run_all(actual, pairing.actual, inputs.samples, options.runtime);
-
-  CompareReport report = {.comparison = Comparison(options.tolerances),
-                          .runs = wanted.size(),
-                          .warnings = inputs.warnings};
+  const auto open = [&](const Model& model, const std::vector<std::string>& outputs) {
+    return Runner(model, {.runtime = options.runtime, .outputs = outputs, .literally = true});
+  };
+  CompareReport report = {.comparison = Comparison(options.tolerances)};
+  std::vector<Sample> inputs;
+  std::vector<Sample> wanted;
+  {
+    const Runner runner = open(expected, pairing.expected);
+    report.warnings = run_at_trial_sizes(with_common_inputs(expected, actual), options.inputs, 1,
+                                         [&](const auto& samples) {
+                                           wanted = run_all(runner, samples);
+                                           inputs = samples;
+                                         });
+  }
+  std::vector<Sample> got = run_all(open(actual, pairing.actual), inputs);
+  report.runs = inputs.size();
   std::map<std::string, std::string> expected_name;
   for (size_t index = 0; pairing.by_position && index < pairing.actual.size(); ++index) {
     expected_name.emplace(pairing.actual[index], pairing.expected[index]);

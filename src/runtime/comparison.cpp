@@ -58,7 +58,7 @@ std::string TensorComparison::describe_mismatch() const {
 
 Tolerance Comparison::tolerance_for(const std::string& name, const Tensor& expected,
                                     double typical) const {
-  if (!tolerances_.goes_by_share()) {
+  if (!tolerances_.goes_by_share(name)) {
     return {bound_for(tolerances_.absolute, name), bound_for(tolerances_.relative, name)};
   }
   const bool is_exact = is_integer(expected.dtype()) || expected.dtype() == DType::Bool;
@@ -78,8 +78,11 @@ void Comparison::add_pair(const std::string& name, const Tensor& expected, const
     return;
   }
   const Statistics values = summarize_tensor(expected);
-  finite_ += values.finite;
-  not_finite_ += values.nans + values.infinities;
+  telling_values_ += expected.dtype() == DType::String ? expected.element_count() : values.finite;
+  if (actual->dtype() != expected.dtype() && first_retyped_.empty()) {
+    first_retyped_ = fmt::format("'{}' is {} where {} was expected", name, name_of(actual->dtype()),
+                                 name_of(expected.dtype()));
+  }
   if (values.nans != 0 && first_with_nan_.empty()) {
     first_with_nan_ = name;
   }
@@ -89,7 +92,7 @@ void Comparison::add_pair(const std::string& name, const Tensor& expected, const
   // A mask's huge values round by more than the others are large, and would swamp the mean.
   const double largest = std::max(values.max, -values.min);
   const bool has_mask = largest > values.typical_magnitude * static_cast<double>(values.finite);
-  if (tolerances_.goes_by_share() && difference.differing == 0 && !has_mask &&
+  if (tolerances_.goes_by_share(name) && difference.differing == 0 && !has_mask &&
       difference.mean_absolute > tolerances_.share * values.typical_magnitude) {
     entry.fault = fmt::format("is off by {:.3g} on average, where a typical value is {:.3g}",
                               difference.mean_absolute, values.typical_magnitude);
@@ -112,6 +115,16 @@ bool Comparison::matches() const {
 
 std::vector<std::string> Comparison::warnings() const {
   std::vector<std::string> warnings;
+  if (!first_retyped_.empty()) {
+    warnings.push_back(first_retyped_);
+  }
+  const auto empty = std::ranges::find_if(tensors_, [](const TensorComparison& tensor) {
+    return tensor.fault.empty() && tensor.difference.compared == 0;
+  });
+  if (empty != tensors_.end()) {
+    warnings.push_back(
+        fmt::format("'{}' is empty on these inputs, so only its shape was compared", empty->name));
+  }
   if (!first_with_nan_.empty()) {
     warnings.push_back(
         fmt::format("the expected '{}' holds NaN, which matches only NaN; other "

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "graftwork/base/checked.h"
 #include "graftwork/base/text.h"
@@ -58,10 +57,8 @@ int64_t ShapeChooser::size_of(const std::string& symbol, size_t axis, size_t ran
         checked_add(size_of(single_line(symbol.substr(0, plus)), axis, rank),
                     size_of(single_line(symbol.substr(plus + 1)), axis, rank)));
   }
-  uint32_t number = 0;
-  const char* const end = symbol.data() + symbol.size();
-  if (std::from_chars(symbol.data(), end, number).ptr == end) {
-    return number;
+  if (const std::optional<uint32_t> number = to_number<uint32_t>(symbol)) {
+    return *number;
   }
   const auto settle = [&](int64_t size) { return sizes_.emplace(symbol, size).first->second; };
   if (is_derived({.symbol = symbol})) {

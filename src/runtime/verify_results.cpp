@@ -3,26 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <set>
 
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
-#include "graftwork/tensor/cast.h"
+#include "runtime/trial_sizes.h"
 
 namespace graftwork {
 namespace {
 
 constexpr size_t kSizesWanted = 2;
-constexpr std::array<FreeSizes, 5> kSizesToTry = {{
-    {.batch = 2, .past = 3, .spatial = 64, .other = 7},
-    {.batch = 2, .past = 3, .spatial = 96, .other = 1},
-    {.batch = 1, .past = 3, .spatial = 224, .other = 7},
-    {.batch = 1, .past = 1, .spatial = 1, .other = 1},
-    {.batch = 1, .past = 0, .spatial = 256, .other = 512},
-}};
 
 double usual_share(const Model& changed) {
   Model sorted = copy_model(changed);
@@ -83,39 +74,14 @@ class Reference {
 
   std::vector<Expectation> run(std::vector<std::string>& warnings) const {
     std::vector<Expectation> expectations;
-    std::set<std::vector<Shape>> tried;
-    std::string failure;
-    size_t successes = 0;
-    for (size_t index = 0; index < kSizesToTry.size() && successes < kSizesWanted; ++index) {
-      InputOptions options = options_->inputs;
-      options.free_sizes = kSizesToTry[index];
-      const Inputs inputs = make_inputs(model_, options);
-      std::vector<Shape> shapes;
-      for (const NamedTensor& input : inputs.samples.front()) {
-        shapes.push_back(input.tensor.shape());
-      }
-      warnings = inputs.warnings;
-      try {
-        if (tried.insert(shapes).second && fits_the_cut(inputs.samples, expectations)) {
-          ++successes;
-        }
-      } catch (const Error& error) {
-        failure = error.cause();
-      }
-    }
-    if (expectations.empty()) {
-      throw Error(ErrorCode::CheckFailed,
-                  fmt::format("cannot be verified on these inputs; give --input-shapes or "
-                              "--load-inputs. {}",
-                              failure.empty() ? "None gave the new inputs their shapes" : failure),
-                  model_.origin.path());
-    }
+    warnings = run_at_trial_sizes(model_, options_->inputs, kSizesWanted,
+                                  [&](const auto& samples) { add_runs(samples, expectations); });
     return expectations;
   }
 
  private:
-  /// Runs the samples and keeps the results, unless a tensor does not fit the input that it became.
-  bool fits_the_cut(const std::vector<Sample>& samples, std::vector<Expectation>& kept) const {
+  /// Adds all or, by throwing, none.
+  void add_runs(const std::vector<Sample>& samples, std::vector<Expectation>& kept) const {
     std::vector<Expectation> results;
     for (const Sample& sample : samples) {
       Expectation& result = results.emplace_back(Expectation{.inputs = sample});
@@ -123,7 +89,8 @@ class Reference {
         const Value* const value = changed_->graph->find_value(output.name);
         const bool is_input = value != nullptr && value->is_input();
         if (is_input && !value->type.admits(output.tensor.shape())) {
-          return false;
+          throw Error(ErrorCode::InvalidInput, fmt::format("'{}' then has shape {}", output.name,
+                                                           format_shape(output.tensor.shape())));
         }
         if (is_input) {
           result.inputs.push_back(output);
@@ -134,7 +101,6 @@ class Reference {
       }
     }
     std::ranges::move(results, std::back_inserter(kept));
-    return true;
   }
 
   Model model_;
@@ -171,7 +137,8 @@ VerifyReport verify_results(const Model& original, const Model& changed,
     }
   }
   if (report.comparison.is_vacuous()) {
-    throw failure("gives only NaN or infinity, which proves nothing; give --load-inputs");
+    throw failure(
+        "gives only NaN, infinity or empty tensors, which proves nothing; give --load-inputs");
   }
   std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
   return report;

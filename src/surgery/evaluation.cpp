@@ -1,12 +1,14 @@
 #include "surgery/evaluation.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/tensor/cast.h"
 #include "surgery/lazy_operators.h"
 #include "surgery/node_runner.h"
+#include "surgery/runtime_quirks.h"
 #include "surgery/shape_arithmetic.h"
 
 namespace graftwork::surgery {
@@ -71,8 +73,8 @@ void Evaluation::refine(const Node& node) {
   }
   const bool is_standard = is_default_domain(node.op.domain) && node.output(0) != nullptr &&
                            Schema::find(node, model().opsets);
-  if (is_standard && node.is("Reshape")) {
-    refine_reshape(node, *this, [&] { return new_symbol(); }, fact_to_refine(*node.output(0)).type);
+  if (is_standard) {
+    refine_shapes(node);
   }
   if (is_standard && (evaluate_lazily(node) || evaluate_shape_arithmetic(node))) {
     return;
@@ -83,6 +85,33 @@ void Evaluation::refine(const Node& node) {
   if (runner_ && std::ranges::all_of(node.inputs(), is_constant) &&
       std::ranges::all_of(values_read_by(node), is_constant)) {
     evaluate_on_runtime(node);
+  }
+}
+
+void Evaluation::refine_shapes(const Node& node) {
+  for (const Value* const output : node.outputs()) {
+    if (output == nullptr) {
+      continue;
+    }
+    auto& shape = fact_to_refine(*output).type.shape;
+    for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      if (size_is_disputed(node, axis, (*shape)[axis], *this)) {
+        (*shape)[axis] = new_symbol();
+      }
+    }
+  }
+  if (!node.is("Reshape")) {
+    return;
+  }
+  ValueType& result = fact_to_refine(*node.output(0)).type;
+  refine_reshape(node, *this, [&] { return new_symbol(); }, result);
+  const auto count = [](const Shape& shape) {
+    return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>());
+  };
+  const std::optional<Shape> from = fact(node.input(0)).type.fixed_shape();
+  const std::optional<Shape> to = result.fixed_shape();
+  if (from && to && count(*from) != count(*to)) {
+    add_failure(node, format_shape(*from) + " cannot be reshaped to " + format_shape(*to));
   }
 }
 

@@ -41,6 +41,7 @@ class Evaluation final : public Inference {
 
  private:
   void refine(const Node& node) override;
+  void refine_shapes(const Node& node);
   bool evaluate_lazily(const Node& node);
   bool evaluate_shape_arithmetic(const Node& node);
   void evaluate_on_runtime(const Node& node);

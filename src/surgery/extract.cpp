@@ -89,8 +89,8 @@ class Extraction {
   void run(ExtractReport& report) {
     std::vector<Value*> ports = inputs_;
     ports.insert(ports.end(), outputs_.begin(), outputs_.end());
-    std::vector<std::string> unknown;
-    const std::vector<ValueType> types = find_types(*model_, ports, options_->types, unknown);
+    std::string failure;
+    const std::vector<ValueType> types = find_types(*model_, ports, options_->types, failure);
     TypeGuard guard(*model_);
     graph_->clear_outputs();
     for (size_t index = 0; index < outputs_.size(); ++index) {
@@ -103,7 +103,7 @@ class Extraction {
     for (size_t index = 0; index < options_->outputs.size(); ++index) {
       check_output(options_->outputs[index], graph_->output_type(index));
     }
-    describe_ports(report, unknown);
+    describe_ports(report, failure);
   }
 
  private:
@@ -132,25 +132,19 @@ class Extraction {
     return types_changed;
   }
 
-  void describe_ports(ExtractReport& report, const std::vector<std::string>& unknown) const {
-    bool lacks_a_rank = false;
-    const auto add = [&](const Value& value, const ValueType& type, std::vector<Port>& list) {
-      require_declarable(value, type);
-      lacks_a_rank = lacks_a_rank || (!type.shape && type.other.empty());
-      list.push_back({value.name(), type});
-    };
+  void describe_ports(ExtractReport& report, const std::string& failure) const {
     for (const Value* const input : graph_->inputs()) {
-      add(*input, input->type, report.inputs);
+      require_declarable(*input, input->type, !options_->inputs.empty(), failure);
+      report.inputs.push_back({input->name(), input->type});
       if (input->uses().empty()) {
         report.warnings.push_back(
             fmt::format("no output depends on the input '{}'", input->name()));
       }
     }
     for (size_t index = 0; index < graph_->outputs().size(); ++index) {
-      add(*graph_->outputs()[index], graph_->output_type(index), report.outputs);
-    }
-    if (lacks_a_rank) {
-      report.warnings.insert(report.warnings.end(), unknown.begin(), unknown.end());
+      const Value& output = *graph_->outputs()[index];
+      require_declarable(output, graph_->output_type(index), !options_->outputs.empty(), failure);
+      report.outputs.push_back({output.name(), graph_->output_type(index)});
     }
   }
 

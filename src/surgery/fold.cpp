@@ -32,13 +32,16 @@ void override_input_shapes(Model& model, const FoldOptions& options) {
   guard.refresh();
 }
 
-void replace_outputs(Model& model, const FoldOptions& options, FoldReport& report) {
+void replace_outputs(Model& model, const FoldOptions& options) {
   const std::vector<Value*> outputs =
       select_outputs(model, options.outputs, options.exclude_outputs);
-  const std::vector<ValueType> types = find_types(model, outputs, options.types, report.warnings);
+  std::string failure;
+  const std::vector<ValueType> types = find_types(model, outputs, options.types, failure);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    require_declarable(*outputs[index], types[index], !is_graph_output(*outputs[index]), failure);
+  }
   model.graph->clear_outputs();
   for (size_t index = 0; index < outputs.size(); ++index) {
-    require_declarable(*outputs[index], types[index]);
     model.graph->add_output(*outputs[index], types[index]);
   }
 }
@@ -166,7 +169,7 @@ FoldReport fold(Model& model, const FoldOptions& options) {
     FoldReport report = {.nodes_before = count_nodes(model)};
     FunctionSweeper functions(model);
     if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
-      replace_outputs(model, options, report);
+      replace_outputs(model, options);
       report.dead_nodes =
           options.dead_nodes || options.constants ? remove_dead_nodes(*model.graph) : 0;
     }

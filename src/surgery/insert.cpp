@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
+#include "graftwork/formats/onnx/check.h"
 #include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
 #include "surgery/evaluation.h"
@@ -16,6 +18,21 @@ using namespace surgery;
 
 // Scripts written for Polygraphy look for this name.
 constexpr const char* kSplicedSuffix = "_polygraphy_surgeon_insert_output";
+
+/// Any other unknown operator is taken for a plugin.
+void refuse_misnamed_operator(const Node& node, const std::optional<Schema>& schema) {
+  Operator capitalized = node.op;
+  capitalized.type.front() =
+      static_cast<char>(std::toupper(static_cast<unsigned char>(node.op.type.front())));
+  if ((schema && !schema->is_deprecated()) || names_a_plugin(node) ||
+      !is_standard_operator(capitalized)) {
+    return;
+  }
+  const std::string cause =
+      capitalized == node.op ? "is not in the model's opset" : "is spelled " + capitalized.type;
+  throw Error(ErrorCode::InvalidInput, cause + "; give a plugin of that name a --domain", {},
+              describe("operator", node.op.type));
+}
 
 Node& add_bare_node(Model& model, const InsertOptions& options) {
   if (options.op.type.empty() || options.outputs.empty()) {
@@ -32,6 +49,7 @@ Node& add_bare_node(Model& model, const InsertOptions& options) {
     }
     node.set_attribute(std::move(attribute));
   }
+  refuse_misnamed_operator(node, schema);
   return node;
 }
 
@@ -63,6 +81,10 @@ void connect(Model& model, const InsertOptions& options, Node& node) {
   for (const std::string& name : options.outputs) {
     if (std::ranges::count(options.outputs, name) != 1) {
       throw Error(ErrorCode::InvalidArgument, "is named twice", {}, describe("tensor", name));
+    }
+    if (!node.outputs().empty() && model.graph->find_value(name) == nullptr) {
+      node.set_output(node.outputs().size(), &model.graph->add_value(names.fresh(name)));
+      continue;
     }
     Value& old = require_value(model, name);
     node.set_output(node.outputs().size(),

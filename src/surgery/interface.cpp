@@ -35,12 +35,22 @@ ValueType merged(ValueType declared, const ValueType& inferred_type) {
   for (size_t axis = 0; axis < inferred.shape->size(); ++axis) {
     const Dimension& found = (*inferred.shape)[axis];
     Dimension& own = (*declared.shape)[axis];
-    if (found.is_fixed() || (!own.is_fixed() && own.symbol.empty())) {
+    if (found.is_fixed() || (!own.is_fixed() && !found.symbol.empty())) {
       own.size = found.size;
       own.symbol = found.symbol;
     }
   }
   return declared;
+}
+
+bool is_never_reached(const Node& node, const Evaluation& facts) {
+  for (const Graph* graph = &node.graph(); graph->owner() != nullptr; graph = graph->parent()) {
+    const Graph* const taken = facts.taken_branch(*graph->owner());
+    if (taken != nullptr && taken != graph) {
+      return true;
+    }
+  }
+  return false;
 }
 
 void complete_by_running(const Model& model, std::span<Value* const> values,
@@ -77,37 +87,33 @@ void prepare_for_surgery(Model& model) {
   sort_nodes(model);
 }
 
-void require_declarable(const Value& value, const ValueType& type) {
-  if (!has_kind(type)) {
-    throw Error(ErrorCode::InvalidInput,
-                "has a type that neither inference nor a run could find; `graftwork extract` takes "
-                "it as NAME:SHAPE:DTYPE",
-                {}, describe("tensor", value.name()));
+void require_declarable(const Value& value, const ValueType& type, bool is_new,
+                        const std::string& failure) {
+  if (!has_kind(type) || (is_new && !is_complete(type))) {
+    throw Error(
+        ErrorCode::InvalidInput,
+        fmt::format(
+            "has a {} that neither inference nor a run could find; `graftwork extract` takes "
+            "it as NAME:SHAPE:DTYPE{}{}",
+            has_kind(type) ? "rank" : "type", failure.empty() ? "" : ". ", failure),
+        {}, describe("tensor", value.name()));
   }
 }
 
 std::vector<ValueType> find_types(const Model& model, std::span<Value* const> values,
-                                  const TypeSearch& search, std::vector<std::string>& warnings) {
+                                  const TypeSearch& search, std::string& failure) {
   const Evaluation facts(model);
   std::vector<ValueType> types;
   for (const Value* const value : values) {
     types.push_back(merged(declared_type(*value), facts.fact(value).type));
   }
-  std::string failure;
   try {
     complete_by_running(model, values, search, types);
   } catch (const Error& error) {
     if (search.always_run) {
       throw;
     }
-    failure = "; running the model did not tell: " + error.cause();
-  }
-  for (size_t index = 0; index < values.size(); ++index) {
-    if (!is_complete(types[index])) {
-      warnings.push_back(fmt::format("'{}' has no known {}{}", values[index]->name(),
-                                     has_kind(types[index]) ? "rank" : "type", failure));
-      break;
-    }
+    failure = error.cause();
   }
   return types;
 }
@@ -119,9 +125,9 @@ TypeGuard::TypeGuard(Model& model) : model_(&model) {
   }
 }
 
-void TypeGuard::require_no_new_failure(const Inference& facts) const {
+void TypeGuard::require_no_new_failure(const Evaluation& facts) const {
   for (const auto& [node, cause] : facts.failures()) {
-    if (!failed_before_.contains(node)) {
+    if (!failed_before_.contains(node) && !is_never_reached(*node, facts)) {
       throw Error(ErrorCode::InvalidInput, "would be invalid after this change: " + cause,
                   model_->origin.path(), describe(*node));
     }

@@ -6,8 +6,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "graftwork/formats/onnx/inference.h"
 #include "graftwork/surgery/type_search.h"
+#include "surgery/evaluation.h"
 
 // What the edits of a model's inputs and outputs share.
 namespace graftwork::surgery {
@@ -15,12 +15,14 @@ namespace graftwork::surgery {
 /// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
 void prepare_for_surgery(Model& model);
 
-/// Throws if an input or output of that type would have no dtype.
-void require_declarable(const Value& value, const ValueType& type);
+/// Throws if an input or output of that type would lack a dtype, or a new one a rank.
+void require_declarable(const Value& value, const ValueType& type, bool is_new,
+                        const std::string& failure);
 
 /// A type to declare for each of these values of the main graph, as far as it can be found.
+/// If the model had to be run and that failed, `failure` says why.
 std::vector<ValueType> find_types(const Model& model, std::span<Value* const> values,
-                                  const TypeSearch& search, std::vector<std::string>& warnings);
+                                  const TypeSearch& search, std::string& failure);
 
 /// Notes what a model is like before an edit that may change the types in it.
 class TypeGuard {
@@ -34,7 +36,7 @@ class TypeGuard {
   void refresh();
 
  private:
-  void require_no_new_failure(const Inference& facts) const;
+  void require_no_new_failure(const Evaluation& facts) const;
   Model* model_;
   std::unordered_set<const Node*> failed_before_;
 };

@@ -33,8 +33,9 @@ constexpr std::array kNormalizing = {"Softmax",
                                      "MeanVarianceNormalization"};
 
 // They carry a wide value on, as from a variance to its root.
-constexpr std::array kCarrying = {"Add",        "Sub", "Mul",  "Div", "Neg", "Sqrt",
-                                  "Reciprocal", "Log", "Clip", "Max", "Min"};
+constexpr std::array kCarrying = {"Add",        "Sub",       "Mul",     "Div",     "Neg", "Sqrt",
+                                  "Reciprocal", "Log",       "Clip",    "Max",     "Min", "Expand",
+                                  "Reshape",    "Unsqueeze", "Squeeze", "Identity"};
 
 // Half precision cannot count past 2048, or 256, and a position or a size that is off shows here.
 constexpr std::array kExact = {"Sin", "Cos", "Floor", "Ceil", "Round", "Range", "Mod"};
@@ -55,6 +56,7 @@ class Planner {
   PrecisionPlan plan() && {
     find_exact_nodes();
     for (const Node* const node : nodes_) {
+      note_sizes(*node);
       const bool is_selected =
           !filter_.selects(node->op.type, node->name()) ||
           (node->output(0) != nullptr && !filter_.selects(node->output(0)->name()));
@@ -113,7 +115,8 @@ class Planner {
       }
       for (size_t slot = 0; slot < node->inputs().size(); ++slot) {
         const Value* const input = node->input(slot);
-        const bool is_scale = slot != 0 && (node->is("Resize") || node->is("Upsample"));
+        const bool is_scale =
+            slot != 0 && (node->is("Resize") || node->is("Upsample") || node->is("GridSample"));
         if ((is_scale || exact_.contains(node)) && is_single(input) &&
             counting.contains(input->producer())) {
           exact_.insert(input->producer());
@@ -122,17 +125,48 @@ class Planner {
     }
   }
 
+  /// Follows the integers that come from shapes. The area of a small image is past float16's range.
+  void note_sizes(const Node& node) {
+    const bool reads_a_size =
+        node.is("Shape") || node.is("Size") ||
+        std::ranges::any_of(node.inputs(), [&](const Value* value) { return is_size(value); });
+    const auto is_size_or_fixed = [&](const Value* value) {
+      return value == nullptr || is_size(value) || types_->fact(value).constant;
+    };
+    if (reads_a_size && is_integer(dtype_of(node.output(0))) &&
+        (node.is("Shape") || node.is("Size") ||
+         std::ranges::all_of(node.inputs(), is_size_or_fixed))) {
+      sizes_.insert(&node);
+    }
+  }
+
+  bool is_size(const Value* value) const {
+    return value != nullptr && sizes_.contains(value->producer());
+  }
+  bool is_wide(const Value* value) const {
+    return value != nullptr && wide_.contains(value->producer());
+  }
+
   bool gives_wide_values(const Node& node) const {
-    if (is_one_of(node, kWidening) || (node.is("Mul") && node.input(0) == node.input(1))) {
+    if (is_one_of(node, kWidening) || (node.is("Mul") && node.input(0) == node.input(1)) ||
+        (node.is("Cast") && is_size(node.input(0)))) {
       return true;
     }
-    const auto is_wide = [&](const Value* value) {
-      return value != nullptr && wide_.contains(value->producer());
-    };
-    return is_one_of(node, kCarrying) && std::ranges::any_of(node.inputs(), is_wide) &&
+    return is_one_of(node, kCarrying) &&
+           std::ranges::any_of(node.inputs(), [&](const Value* value) { return is_wide(value); }) &&
            std::ranges::all_of(node.inputs(), [&](const Value* value) {
-             return value == nullptr || is_wide(value) || types_->fact(value).constant;
+             return !is_single(value) || is_wide(value) || types_->fact(value).constant;
            });
+  }
+
+  /// Whether it needs the range of float32 inside, though its result is of ordinary size again.
+  bool needs_range(const Node& node) const {
+    // A mask at the end of the range overflows when a negative score is added to it.
+    const Value* const result = node.output(0);
+    const bool masks_scores = node.is("Add") && result != nullptr && result->uses().size() == 1 &&
+                              result->uses().front().node->op.type.ends_with("Softmax");
+    return masks_scores || is_one_of(node, kNormalizing) ||
+           (node.is("Div") && is_wide(node.input(1)));
   }
 
   std::string reason_to_keep(const Node& node) {
@@ -156,14 +190,14 @@ class Planner {
     if (is_quantization(node.op) || std::ranges::any_of(node.inputs(), is_dequantized)) {
       return "part of a quantized layer";
     }
-    if (exact_.contains(&node)) {
-      return "computes a position or a size";
-    }
     if (options_->keep_sensitive && gives_wide_values(node)) {
       wide_.insert(&node);
     }
-    const bool normalizes = options_->keep_sensitive && is_one_of(node, kNormalizing);
-    return normalizes || wide_.contains(&node) ? "may overflow" : "";
+    if (exact_.contains(&node)) {
+      return "computes a position or a size";
+    }
+    return wide_.contains(&node) || (options_->keep_sensitive && needs_range(node)) ? "may overflow"
+                                                                                    : "";
   }
 
   /// Returns why not, if the node cannot be converted.
@@ -217,6 +251,7 @@ class Planner {
   std::vector<const Node*> nodes_;
   std::unordered_set<const Node*> exact_;
   std::unordered_set<const Node*> wide_;
+  std::unordered_set<const Node*> sizes_;
   PrecisionPlan plan_;
 };
 

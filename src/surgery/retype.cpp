@@ -11,6 +11,8 @@
 namespace graftwork::surgery {
 namespace {
 
+constexpr uint64_t kLargestEpsilon = 4096;  // In elements.
+
 class Retyper {
  public:
   Retyper(Model& model, const PrecisionPlan& plan, const CastOptions& options, NameSupply& names,
@@ -75,12 +77,16 @@ class Retyper {
       return cast_tensor(tensor, half_);
     }
     // An epsilon that became zero would let a division by zero through.
-    const double first = tensor.element_count() == 1 ? tensor.leading_numbers(1).front() : 0;
     const double smallest = decode_element(half_, 1);
-    if (first != 0 && std::abs(first) < smallest) {
-      report_->clamped.push_back({name, 1, first});
-      return Tensor::from_numbers(half_, tensor.shape(),
-                                  std::vector{std::copysign(smallest, first)});
+    const auto vanishes = [&](double value) { return value != 0 && std::abs(value) < smallest; };
+    std::vector<double> numbers =
+        tensor.leading_numbers(tensor.element_count() <= kLargestEpsilon ? SIZE_MAX : 0);
+    if (!numbers.empty() && std::ranges::all_of(numbers, vanishes)) {
+      report_->clamped.push_back({name, numbers.size(), numbers.front()});
+      for (double& number : numbers) {
+        number = std::copysign(smallest, number);
+      }
+      return Tensor::from_numbers(half_, tensor.shape(), numbers);
     }
     const auto limit = static_cast<float>(largest_value(half_));
     const uint64_t count = count_beyond(tensor, limit, options_->execution);

@@ -8,4 +8,9 @@ namespace graftwork::surgery {
 /// crash on it. Folding it would force one reading on every runtime.
 bool runtime_may_stray(const Node& node, const Inference& facts);
 
+/// Whether libonnx is known to infer another size for that axis of the node's results than runtimes
+/// give it. No size may be folded that depends on it.
+bool size_is_disputed(const Node& node, size_t axis, const Dimension& inferred,
+                      const Inference& facts);
+
 }  // namespace graftwork::surgery

@@ -80,6 +80,7 @@ Difference compare_chunks(const Tensor& expected, const Tensor& actual, uint64_t
   if (same_type && same_bytes(0, left.bytes().size())) {
     return sum;
   }
+  sum.has_other_bits = true;
   const bool doubles_round =
       same_type && is_integer(actual.dtype()) && bits_of(actual.dtype()) == 64;
   const std::span<const double> wanted = left.decode<double>();
@@ -138,6 +139,7 @@ Difference compare_tensors(const Tensor& expected, const Tensor& actual, Toleran
   Difference total = {.compared = left.element_count()};
   for (const Difference& part : parts) {
     total.differing += part.differing;
+    total.has_other_bits = total.has_other_bits || part.has_other_bits;
     total.max_absolute = std::max(total.max_absolute, part.max_absolute);
     total.max_relative = std::max(total.max_relative, part.max_relative);
     total.mean_absolute += part.mean_absolute / static_cast<double>(total.compared);

@@ -120,7 +120,27 @@ def write_foldable_chain(path: Path, nodes: int) -> Path:
             ]
         )
     graph.initializer.append(helper.make_tensor("c0", TensorProto.FLOAT, [2, 2], [1, 2, 3, 4]))
-    for ports, name in [(graph.input, "x0"), (graph.output, f"x{nodes // 8}")]:
+    return write_chain(path, graph, f"x{nodes // 8}")
+
+
+def write_silu_chain(path: Path, nodes: int) -> Path:
+    """A SiLU and two other nodes, over and over."""
+    graph = onnx.GraphProto(name="chain")
+    for step in range(nodes // 4):
+        graph.node.extend(
+            helper.make_node(op, inputs, [output], f"{op}_{step}")
+            for op, inputs, output in [
+                ("Sigmoid", [f"x{step}"], f"s{step}"),
+                ("Mul", [f"x{step}", f"s{step}"], f"m{step}"),
+                ("Tanh", [f"m{step}"], f"t{step}"),
+                ("Add", [f"t{step}", "x0"], f"x{step + 1}"),
+            ]
+        )
+    return write_chain(path, graph, f"x{nodes // 4}")
+
+
+def write_chain(path: Path, graph: onnx.GraphProto, output: str) -> Path:
+    for ports, name in [(graph.input, "x0"), (graph.output, output)]:
         ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", 2, 2]))
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
     path.write_bytes(model.SerializeToString())

@@ -72,7 +72,7 @@ def resnet50(dtype: str, *, fold_batch_norm: bool = True) -> Path:
     )
 
 
-def bert(dtype: str) -> Path:
+def bert(dtype: str, attention: str = "eager") -> Path:
     def build() -> tuple[Any, Any]:
         import torch
         from transformers import AutoModel
@@ -80,11 +80,11 @@ def bert(dtype: str) -> Path:
         folder = download_folder(
             "google-bert/bert-base-uncased", "config.json", "model.safetensors"
         )
-        module = AutoModel.from_pretrained(folder, attn_implementation="eager", return_dict=False)
+        module = AutoModel.from_pretrained(folder, attn_implementation=attention, return_dict=False)
         return module.to(getattr(torch, dtype)), torch.ones(1, 8, dtype=torch.int64)
 
     return export_once(
-        f"bert-base-{dtype}",
+        f"bert-base-{dtype}{'' if attention == 'eager' else '-' + attention}",
         build,
         input_names=["input_ids"],
         dynamic_axes={"input_ids": {0: "batch", 1: "length"}},

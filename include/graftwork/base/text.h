@@ -1,7 +1,9 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +22,15 @@ std::string format_bytes(uint64_t bytes);
 
 /// "1 weight", "2 weights".
 std::string count_of(uint64_t count, std::string_view noun);
+
+/// Nothing unless the whole text is a decimal `Number`. It does not depend on the locale.
+template <typename Number>
+std::optional<Number> to_number(std::string_view text) {
+  Number number{};
+  const char* const end = std::to_address(text.end());
+  const auto [rest, status] = std::from_chars(std::to_address(text.begin()), end, number);
+  return status == std::errc() && rest == end ? std::optional(number) : std::nullopt;
+}
 
 /// Reads a byte count such as "1024", "16K" or "1.5G". The suffixes are binary.
 uint64_t parse_bytes(std::string_view text);

@@ -16,7 +16,8 @@ struct Change {
 
   Kind kind = Kind::Changed;
 
-  /// "model", "opset", "metadata", "input", "output", "function", "node", "tensor" or "config".
+  /// "model", "opset", "metadata", "input", "output", "function", "node", "tensor",
+  /// "declaration" (of an inner value's type) or "config".
   std::string part;
   std::string name;  ///< Inside a subgraph or a function, after the names of those.
   std::string detail;

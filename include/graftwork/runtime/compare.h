@@ -36,7 +36,8 @@ struct CompareReport {
   std::vector<std::string> warnings;
 };
 
-/// Runs both models on the same inputs, one model at a time.
+/// Runs both models on the same inputs, one model at a time. Free dimensions get the first of
+/// several sets of sizes at which the first model runs.
 CompareReport compare_models(const Model& expected, const Model& actual,
                              const CompareOptions& options = {});
 

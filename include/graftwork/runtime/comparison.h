@@ -14,12 +14,15 @@ struct Tolerances {
   std::map<std::string, double> absolute;
   std::map<std::string, double> relative;
 
-  /// If both maps are empty and this is not 0, floats may be off by this share of their tensor's
-  /// typical size on average, and each by ten times that share of it or of its own size.
+  /// If this is not 0 and no bound applies to a tensor, floats may be off by this share of their
+  /// tensor's typical size on average, and each by ten times that share of it or of its own size.
   /// Otherwise a bound that is not given is 1e-5.
   double share = 0;
 
-  bool goes_by_share() const { return share != 0 && absolute.empty() && relative.empty(); }
+  bool goes_by_share(const std::string& name) const {
+    return share != 0 && !absolute.contains(name) && !absolute.contains("") &&
+           !relative.contains(name) && !relative.contains("");
+  }
 };
 
 /// One tensor over all the runs so far.
@@ -47,8 +50,8 @@ class Comparison {
   const std::vector<TensorComparison>& tensors() const { return tensors_; }
   bool matches() const;
 
-  /// Whether the expected values were NaN or infinite throughout, so that a match proves nothing.
-  bool is_vacuous() const { return finite_ == 0 && not_finite_ != 0; }
+  /// Whether nothing was expected but NaN, infinity or empty tensors, so a match proves nothing.
+  bool is_vacuous() const { return telling_values_ == 0; }
 
   std::vector<std::string> warnings() const;
 
@@ -59,9 +62,9 @@ class Comparison {
   Tolerances tolerances_;
   std::vector<TensorComparison> tensors_;
   std::map<std::string, size_t> positions_;
-  uint64_t finite_ = 0;
-  uint64_t not_finite_ = 0;
+  uint64_t telling_values_ = 0;
   std::string first_with_nan_;
+  std::string first_retyped_;  ///< In words.
 };
 
 }  // namespace graftwork

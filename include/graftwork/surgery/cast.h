@@ -31,7 +31,7 @@ struct CastReport {
     uint64_t nodes = 0;
   };
 
-  /// A constant with finite values that became the largest of the type, or a scalar that became
+  /// A constant with finite values that became the largest of the type, or an epsilon that became
   /// the smallest rather than zero.
   struct Clamped {
     std::string name;

@@ -16,7 +16,7 @@ struct InsertOptions {
   std::vector<std::string> inputs;
 
   /// The node takes these over from their producers. One that is also an input keeps its producer,
-  /// and its users get the node's result.
+  /// and its users get the node's result. Those after the first may be new.
   std::vector<std::string> outputs;
 
   /// For a standard operator, whole numbers become floats and single values lists as it requires.

@@ -18,6 +18,8 @@ struct Difference {
   uint64_t compared = 0;
   uint64_t differing = 0;  ///< Beyond the tolerance.
 
+  bool has_other_bits = false;  ///< Also for the two zeros, and for NaNs.
+
   /// Infinite if one side has a NaN or an infinity that the other lacks.
   double max_absolute = 0;
   double max_relative = 0;

@@ -62,6 +62,10 @@ const Fact& Inference::fact(const Value* value) const {
   return found == facts_.end() ? nothing : found->second;
 }
 
+void Inference::add_failure(const Node& node, std::string cause) {
+  failures_.push_back({outermost_call_ != nullptr ? outermost_call_ : &node, std::move(cause)});
+}
+
 Dimension Inference::new_symbol(const std::string& name) {
   return {.symbol = fmt::format("{}{}{}", name, kSymbolMark, ++symbol_count_)};
 }
@@ -123,9 +127,10 @@ std::vector<ValueType> Inference::infer_call(const Node& call, const Function& f
   GraphCopier copier = GraphCopier::for_call(call, function);
   copier.copy_body(*function.body, body);
   const std::span<const Opset> outer_opsets = std::exchange(opsets_, function.opsets);
-  ++call_depth_;
+  const Node* const outer_call = outermost_call_;
+  outermost_call_ = outer_call != nullptr ? outer_call : &call;
   infer_graph(body, {});
-  --call_depth_;
+  outermost_call_ = outer_call;
   opsets_ = outer_opsets;
 
   std::vector<ValueType> types;
@@ -160,8 +165,8 @@ std::vector<ValueType> Inference::infer_operator(const Node& node, const Schema&
   } catch (const Error&) {
     throw;
   } catch (const std::exception& error) {
-    if (&node.graph() == model_->graph.get() && context.knows_every_input()) {
-      failures_.push_back({&node, single_line(error.what())});
+    if (context.knows_every_input()) {
+      add_failure(node, single_line(error.what()));
     }
   }
   for (const Graph* const subgraph : subgraphs_of(node)) {
@@ -175,6 +180,13 @@ std::vector<ValueType> Inference::infer_operator(const Node& node, const Schema&
     if (!has_shapes) {
       types.back().shape.reset();
     }
+  }
+  // In early opsets libonnx does not take a Reshape's rank from the length of its shape.
+  const Shape length =
+      node.is("Reshape") ? fact(node.input(1)).type.fixed_shape().value_or(Shape()) : Shape();
+  if (has_shapes && length.size() == 1 && !types.front().shape &&
+      std::cmp_less_equal(length[0], limits::kRank)) {
+    types.front().shape.emplace(length[0]);
   }
   return types;
 }
@@ -211,7 +223,7 @@ void Inference::infer_node(const Node& node) {
     }
     set_type(*output, std::move(type), keep_symbols);
   }
-  if (is_well_formed && call_depth_ == 0) {
+  if (is_well_formed && outermost_call_ == nullptr) {
     refine(node);
   }
 }

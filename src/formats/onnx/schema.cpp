@@ -77,6 +77,8 @@ std::optional<Schema> Schema::find(const Node& node, std::span<const Opset> opse
   return names_a_plugin(node) ? std::nullopt : find(node.op, opsets);
 }
 
+bool Schema::is_deprecated() const { return SchemaAccess::of(*this).Deprecated(); }
+
 std::string_view Schema::type_variable(Side side, size_t slot) const {
   const auto* const port = port_of(*this, side, slot);
   return port != nullptr ? std::string_view(port->GetTypeStr()) : std::string_view();

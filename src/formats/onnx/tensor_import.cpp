@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "formats/onnx/typed_data.h"
+#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/weightless.h"
 
 namespace graftwork::onnx_io {
@@ -16,15 +15,13 @@ Error misplaced_tensor() {
 }
 
 uint64_t parse_count(const Property& entry) {
-  uint64_t count = 0;
-  const char* const end = entry.value.data() + entry.value.size();
-  const auto [rest, status] = std::from_chars(entry.value.data(), end, count);
-  if (status != std::errc() || rest != end) {
+  const std::optional<uint64_t> count = to_number<uint64_t>(entry.value);
+  if (!count) {
     throw Error(
         ErrorCode::InvalidInput,
         fmt::format("its external data {} '{}' is not a byte count", entry.key, entry.value));
   }
-  return count;
+  return *count;
 }
 
 }  // namespace

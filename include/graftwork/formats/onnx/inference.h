@@ -50,7 +50,7 @@ class Inference {
   /// Empty for a value that was added since.
   const Fact& fact(const Value* value) const;
 
-  /// Of the main graph's nodes. A branch that is never taken may fail without harm.
+  /// A failure inside a function is put down to the call.
   const std::vector<InferenceFailure>& failures() const { return failures_; }
 
  protected:
@@ -59,6 +59,7 @@ class Inference {
 
   Fact& fact_to_refine(const Value& value) { return facts_[&value]; }
   void set_constant(const Value& value, const Tensor& tensor);
+  void add_failure(const Node& node, std::string cause);
   Dimension new_symbol(const std::string& name = {});
   const Model& model() const { return *model_; }
 
@@ -75,7 +76,7 @@ class Inference {
   const Model* model_;
   std::span<const Opset> opsets_;  ///< Of the function being inferred, if any.
   FunctionTable functions_;
-  int call_depth_ = 0;
+  const Node* outermost_call_ = nullptr;
   std::unordered_map<const Value*, Fact> facts_;
   std::vector<InferenceFailure> failures_;
   uint64_t symbol_count_ = 0;

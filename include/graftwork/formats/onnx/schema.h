@@ -21,6 +21,8 @@ class Schema {
   /// Nothing for a node that names a plugin, too.
   static std::optional<Schema> find(const Node& node, std::span<const Opset> opsets);
 
+  bool is_deprecated() const;
+
   /// Ports with the same variable have the same type. Empty if the operator has no such port.
   std::string_view type_variable(Side side, size_t slot) const;
 
