@@ -14,17 +14,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-foreach(layer IN ITEMS base kernels tensor graph formats runtime sparse weights inspect surgery plugin cli)
+foreach(layer IN ITEMS base kernels tensor graph formats runtime sparse weights inspect surgery plugin
+                       network draw cli)
   add_subdirectory(src/${layer})
 endforeach()
 
 # What a program links to use the library.
 add_library(graftwork_library INTERFACE)
 target_link_libraries(graftwork_library INTERFACE graftwork_weights graftwork_inspect
-                                                  graftwork_surgery graftwork_plugin)
+                                                  graftwork_network graftwork_draw)
 add_library(graftwork::graftwork ALIAS graftwork_library)
 
-graftwork_add_program(make_demo_model examples/make_demo_model.cpp)
+add_subdirectory(examples)
 
 if(GRAFTWORK_BUILD_TESTS)
   enable_testing()

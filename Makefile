@@ -16,7 +16,7 @@ DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
 .NOTPARALLEL:
 
 build: configure
-	$(BUILD) --target graftwork make_demo_model
+	$(BUILD) --target graftwork make_demo_model gpt2 llama
 
 demo: build
 	$(if $(MODEL),,build/bin/make_demo_model $(DEMO_MODEL))

@@ -9,6 +9,7 @@ dependencies:
   - libprotobuf
   - onnxruntime-cpp >=1.24,<2 *cpu
   - libzip >=1.10
+  - openssl >=3.3
   - yaml-cpp >=0.8
   - libhwy >=1.4,<2
   - cli11 >=2.5,<3

@@ -69,7 +69,7 @@ def run_scale(settings: Settings) -> None:
     folder = settings.folder
     plain = write_decoder(folder / "plain.onnx", 23, 32000, transposed=False)
     turned = write_decoder(folder / "turned.onnx", 23, 32000, transposed=True, by_node=True)
-    commands = {
+    commands: dict[str, Command] = {
         "cp": copy_command(sorted(folder.glob("plain.onnx*")), settings),
         "fold, weights unchanged": fold_command(plain, settings),
         "fold, each matrix transposed": fold_command(turned, settings),

@@ -83,8 +83,11 @@ def run_inline(settings: Settings) -> None:
     write_decoder(tiny, layers=1, vocabulary=8, transposed=False, width=16)
     start_up: Command = [GRAFTWORK, "strip", tiny, "-o", settings.output / "model.onnx"]
 
-    for name, export in {"BERT-base": real_models.bert, "ResNet-50": real_models.resnet50}.items():
-        model = export("float32")
+    models = {
+        "BERT-base": real_models.bert("float32"),
+        "ResNet-50": real_models.resnet50("float32"),
+    }
+    for name, model in models.items():
         jobs = jobs_for(model, settings.folder)
         commands = {"cp": copy_command([model], settings), "start-up": start_up}
         results = run_in_turns({**commands, **our_commands(jobs, settings)}, settings)

@@ -28,3 +28,11 @@ function(graftwork_add_program name)
   # Protobuf's package names dozens of Abseil libraries, each of which costs start-up time.
   target_link_options(${name} PRIVATE LINKER:--as-needed)
 endfunction()
+
+# Lets a layer's sources include a file of its folder as a string: "<name>/<file>.inc".
+function(graftwork_embed name file)
+  file(READ ${file} content)
+  file(CONFIGURE OUTPUT ${file}.inc CONTENT "R\"embedded(@content@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  target_include_directories(graftwork_${name} PRIVATE ${PROJECT_BINARY_DIR}/src)
+endfunction()

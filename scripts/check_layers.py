@@ -17,7 +17,9 @@ ROWS = [
     ["graph"],
     ["formats"],
     ["runtime", "sparse"],
-    ["inspect", "plugin", "surgery", "weights"],
+    ["inspect", "surgery", "weights"],
+    ["plugin"],
+    ["draw", "network"],
     ["cli"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}

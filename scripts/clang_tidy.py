@@ -37,7 +37,8 @@ def setup_digest() -> bytes:
         for prefix in ("build", "lint")
         for path in ROOT.glob(f".deps/{prefix}/conda-meta/*")
     )
-    settings = (ROOT / ".clang-tidy").read_text() + Path(__file__).read_text()
+    files = [ROOT / ".clang-tidy", ROOT / "tests" / "unit" / ".clang-tidy", Path(__file__)]
+    settings = "".join(file.read_text() for file in files)
     return hashlib.sha256((settings + repr(packages)).encode()).digest()
 
 

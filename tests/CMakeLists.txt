@@ -12,3 +12,11 @@ add_library(faults MODULE tools/faults.cpp)
 graftwork_set_options(faults)
 target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# One file that includes every public header, so that two types of one name cannot go unnoticed.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
+     ${PROJECT_SOURCE_DIR}/include/*.h)
+list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n")
+list(JOIN headers "" includes)
+file(CONFIGURE OUTPUT all_headers.cpp CONTENT "${includes}")
+target_sources(unit_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)

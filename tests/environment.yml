@@ -6,7 +6,13 @@ dependencies:
   - pip
   - pytorch >=2.9,<2.11 cpu_generic*
   - torchvision * cpu*
+  - graphviz
+  - firefox
+  - geckodriver
+  - gtk3
+  - alsa-lib
   - pip:
+      - selenium>=4.20
       - pytest>=8
       - onnx==1.22.*
       - onnxruntime==1.24.*

@@ -98,10 +98,12 @@ def test_subgraphs_functions_and_fills_are_converted():
     model = build(
         """g (float[2, 8] x, int64 n) => (float[2, 8] y) {
              s = Shape(x)  zeros = ConstantOfShape(s)  start = Add(x, zeros)
-             y = Loop(n, , start) <body = b (int64 i, bool go, float[2, 8] v) => (bool on, float[2, 8] u)
+             y = Loop(n, , start) <body = b (int64 i, bool go, float[2, 8] v)
+                                          => (bool on, float[2, 8] u)
                { on = Identity(go)  m = MatMul(v, w)  u = local.Leak <slope = 0.5> (m) }> }
            <domain: "local", opset_import: ["": 21]>
-           Leak <slope> (a) => (b) { k = Constant <value_float: float = @slope> ()  b = PRelu(a, k) }""",
+           Leak <slope> (a) => (b) {
+             k = Constant <value_float: float = @slope> ()  b = PRelu(a, k) }""",
         w=normal(8, 8) / 3,
     )
     report, _ = edit("cast", model, *HALF, "--verify")
@@ -116,7 +118,8 @@ def test_unknown_operators_sequences_and_quantization_keep_float32():
     model = build(
         """g (float[8, 8] x) => (float[8, 8] y) <float[8, 8] b> {
              a = Neg(x)  b = com.microsoft.Gelu(a)  list = SequenceConstruct(b, x)
-             c = SequenceAt(list, zero)  d = DequantizeLinear(q, scale)  e = MatMul(c, d)  y = Neg(e) }""",
+             c = SequenceAt(list, zero)  d = DequantizeLinear(q, scale)
+             e = MatMul(c, d)  y = Neg(e) }""",
         zero=np.int64(0),
         q=models.integers(8, 8),
         scale=np.float32(0.1),
@@ -136,7 +139,8 @@ def test_a_weight_that_both_precisions_use_is_stored_once():
 def test_the_opset_is_raised_for_bfloat16(opset):
     model = build(
         """g (float[1, 2, 4, 4] x) => (float[1, 1, 4] y) {
-             c = Conv(x, w)  a, b = Split <axis = 1> (c)  d = Sub(a, b)  s = Squeeze <axes = [1]> (d)
+             c = Conv(x, w)  a, b = Split <axis = 1> (c)  d = Sub(a, b)
+             s = Squeeze <axes = [1]> (d)
              p = Softmax <axis = 2> (s)  y = ReduceMax <axes = [1]> (p) }""",
         opsets=f'"": {opset}',
         w=normal(2, 2, 1, 1),

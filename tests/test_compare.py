@@ -15,7 +15,8 @@ from tests.support.programs import graftwork, refusal, run
 
 def branches(path, offset=0.0, output="y", last="Add(c, d)"):
     text = f"""g (float[n, 4] x) => (float[n, 4] {output}) {{
-                 a = MatMul(x, w)  [shift] b = Add(a, k)  c = Neg(b)  d = Abs(x)  {output} = {last} }}"""
+                 a = MatMul(x, w)  [shift] b = Add(a, k)  c = Neg(b)  d = Abs(x)
+                 {output} = {last} }}"""
     return save(build(text, w=normal(4, 4), k=np.float32(100 + offset)), path)
 
 
@@ -118,7 +119,8 @@ def test_diff_looks_inside_subgraphs_and_functions():
     text = """g (float[2] x, bool c) => (float[2] y) {{
                 y = If(c) <then_branch = t () => (float[2] o) {{ o = Elu <alpha = {0}> (x) }},
                            else_branch = e () => (float[2] o) {{ o = local.F(x) }}> }}
-              <domain: "local", opset_import: ["": 21]> F (a) => (b) {{ b = Constant <value_float = {0}> () }}"""
+              <domain: "local", opset_import: ["": 21]>
+              F (a) => (b) {{ b = Constant <value_float = {0}> () }}"""
     found = changes(
         save(build(text.format(1.0)), "a.onnx"), save(build(text.format(2.0)), "b.onnx")
     )

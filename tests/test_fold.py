@@ -93,7 +93,8 @@ def test_a_constant_if_gives_way_to_its_branch_at_any_depth():
 def test_a_loop_body_is_folded_but_not_by_its_first_iteration():
     model = build(
         """g (float[2] x, int64 n) => (float[?] y) {
-             y = Loop(n, , start) <body = b (int64 i, bool go, float[?] acc) => (bool on, float[?] next) {
+             y = Loop(n, , start) <body = b (int64 i, bool go, float[?] acc)
+                                          => (bool on, float[?] next) {
                on = Identity(go)  k = Neg(w)  m = Mul(x, k)  size = Size(acc)
                f = Cast <to = 1> (size)  p = Add(m, f)  next = Concat <axis = 0> (acc, p) }> }""",
         start=normal(1),
@@ -138,7 +139,8 @@ def test_an_overridable_input_stays_one():
 
 def test_quantization_stays_and_what_comes_before_it_folds():
     model = simple(
-        "t = Transpose(w) q = QuantizeLinear(t, s, z) d = DequantizeLinear(q, s, z) y = MatMul(x, d)",
+        "t = Transpose(w) q = QuantizeLinear(t, s, z) d = DequantizeLinear(q, s, z) y "
+        "= MatMul(x, d)",
         w=normal(4, 4),
         s=np.float32(0.1),
         z=np.int8(0),
@@ -158,7 +160,8 @@ def test_quantization_stays_and_what_comes_before_it_folds():
         ("q = Div(far, zero)  bad = Cast <to = 1> (q)", "differently"),
         ("q = Mod(lowest, minus)  bad = Cast <to = 1> (q)", "differently"),
         (
-            """bad = Loop(, yes, w) <body = b (int64 i, bool go, float[4] v) => (bool on, float[4] u)
+            """bad = Loop(, yes, w) <body = b (int64 i, bool go, float[4] v)
+                                          => (bool on, float[4] u)
                  { on = Identity(go)  u = Neg(v) }>""",
             "too long",
         ),
@@ -378,7 +381,8 @@ def test_external_data_stays_external():
     np.testing.assert_array_equal(models.load_arrays(path)["t"], normal(40, 50).T)
 
 
-DYNAMIC = "g (float[1, n] x) => (float[1, n] y, int64[2] s) <float[1, n] r> { r = Relu(x) s = Shape(r) y = Neg(r) }"
+DYNAMIC = """g (float[1, n] x) => (float[1, n] y, int64[2] s) <float[1, n] r> {
+               r = Relu(x)  s = Shape(r)  y = Neg(r) }"""
 
 
 def test_overridden_shapes_reach_every_declaration():

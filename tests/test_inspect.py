@@ -16,6 +16,7 @@ from tests.support.models import build, int64, linear, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run
 
 COMMANDS = [
+    "draw",
     "plugin list",
     "plugin match",
     "plugin replace",

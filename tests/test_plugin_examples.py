@@ -4,7 +4,7 @@ import onnx
 import pytest
 import torch
 from transformers import LlamaConfig
-from transformers.models.llama.modeling_llama import LlamaMLP, LlamaRMSNorm
+from transformers.models.llama.modeling_llama import LlamaMLP, LlamaRMSNorm, eager_attention_forward
 
 from tests.support import real_models
 from tests.support.plugins import EXAMPLES
@@ -38,6 +38,25 @@ def layers(opset):
     return "f.onnx"
 
 
+class HalfLlama(torch.nn.Module):
+    num_key_value_groups = 1
+
+    def __init__(self):
+        super().__init__()
+        self.norm = LlamaRMSNorm(16)
+
+    def forward(self, x, mask):
+        heads = self.norm(x).view(1, 4, 2, 8).transpose(1, 2)
+        return eager_attention_forward(self, heads, heads, heads, mask, 0.35)[0]
+
+
+def half_llama():
+    examples = torch.ones(1, 4, 16).half(), torch.ones(1, 1, 4, 4).half()
+    path = real_models.export_once("half-llama", lambda: (HalfLlama().half(), examples))
+    graftwork("fold", path, "-o", "f.onnx")
+    return "f.onnx"
+
+
 LAYERS = {"attention": 1, "gelu_tanh": 1, "rms_norm": 1, "silu": 1}
 CASES = {
     "bert": (lambda: real_models.bert("float32"), {"attention": 12, "gelu_erf": 12}),
@@ -51,6 +70,7 @@ CASES = {
         {"attention": 6, "gelu_erf": 6, "layer_norm": 13},
     ),
     "gpt2": (real_models.gpt2_with_cache, {"gelu_tanh": 6}),
+    "llama float16": (half_llama, {"attention": 1, "rms_norm": 1}),
     "layers, opset 17": (lambda: layers(17), LAYERS),
     "layers, opset 18": (lambda: layers(18), LAYERS),
 }

@@ -91,7 +91,8 @@ def test_the_tolerance_can_be_set_and_an_overridable_input_is_no_constant():
 def test_a_name_that_is_used_twice_must_mean_one_thing():
     add_pattern(
         "twice",
-        "T <a> (x) => (y) { p = Elu <alpha: float = @a> (x)  q = Celu <alpha: float = @a> (x)  y = Add(p, q) }",
+        "T <a> (x) => (y) { p = Elu <alpha: float = @a> (x)  q = Celu <alpha: float = "
+        "@a> (x)  y = Add(p, q) }",
     )
     text = "n = Neg(x)  p = Elu <alpha = 2.0> (x)  q = Celu <alpha = {}> ({})  y = Add(q, p)"
     assert [
@@ -153,6 +154,7 @@ def test_list_prints_a_dict_and_plugins_can_be_chosen():
     [
         ("P (x) => (y) {\n y = Neg(x }", "line: 3"),
         ("P (x) => (y) { y = Neg(z) }", "'z'"),
+        ("P <a> (x) => (y) { y = Elu <alpha = @a> (x) }", "needs its type"),
         ("P (x, z) => (y) { y = Neg(x) }", "input 'z'"),
         ("P <a> (x) => (y) { y = Neg(x) }", "nothing captures 'a'"),
         ("P (x) => (y) { y = Elu <alpha: float = @a> (x) }", "@a is not among"),
@@ -167,3 +169,40 @@ def test_list_prints_a_dict_and_plugins_can_be_chosen():
 def test_a_bad_pattern_is_named(text, named):
     add_pattern("bad", text)
     assert named in refusal("plugin", "list", save(graph("y = Neg(x)")), *FOLDER)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "nodes", "why"),
+    [
+        (
+            "<p> (x) => (y) { t = Transpose <perm: ints = @p> (x) y = Transpose <perm: ints = @p> (t) }",
+            "t = Transpose <perm = [0, 1]> (x)  y = Transpose(t)",
+            "its perm is not set",
+        ),
+        ("(x, w) => (y) { y = Conv <kernel_shape = [3]> (x, w) }", "y = Conv(x, cube)", "kernel"),
+        (
+            "(x) => (a, b) { a, b = Split <axis = 1> (x) }",
+            "y, b, c2, d = Split <axis = 1> (x)",
+            "another number of parts",
+        ),
+        (
+            "(x) => (y) { k = Constant <value_float = 1.0> ()  y = Mul(x, k) }",
+            "y = Mul(x, cube)",
+            "adds axes",
+        ),
+        (
+            "<v> (x) => (y) { k = Constant <value_float: float = @v> ()  y = Pow(x, k) }",
+            "y = Pow(x, odd)",
+            "cannot hold",
+        ),
+    ],
+)
+def test_what_only_looks_alike_does_not_match(pattern, nodes, why):
+    add_pattern("p", "P " + pattern)
+    model = graph(
+        f"{nodes.replace('y', 'u')}  y = Neg(u)",
+        cube=np.ones((1, 1, 1), np.float32),
+        odd=np.int64(2**24 + 1),
+    )
+    assert match(model) == []
+    assert all(why in miss["reason"] for miss in misses(model)[:1])

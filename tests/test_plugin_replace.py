@@ -28,7 +28,8 @@ def assert_same_results(**inputs):
 def two_leaky(dtype="float", opset=21):
     return build(
         f"""g ({dtype}[4] x) => ({dtype}[4] y) {{
-              a = LeakyRelu <alpha = 0.25> (x)  b = Mul(a, u)  c = LeakyRelu(b)  y = Mul(v, c) }}""",
+              a = LeakyRelu <alpha = 0.25> (x)  b = Mul(a, u)
+              c = LeakyRelu(b)  y = Mul(v, c) }}""",
         opsets=f'"": {opset}',
         u=np.array(2, "float32" if dtype == "float" else dtype),
         v=np.array(-3, "float32" if dtype == "float" else dtype),
@@ -61,9 +62,7 @@ def test_no_fallback_leaves_the_function_out_and_declares_the_types():
     _, model = replace("--no-fallback")
     assert (len(model.functions), names(model.graph.value_info)) == (0, ["b"])
     assert attributes_of(model.graph.node[0])["plugin_version"] == b"2"
-    assert "does not run" in refusal(
-        "plugin", "replace", "model.onnx", *FOLDER, "--no-fallback", "--verify"
-    )
+    refusal("plugin", "replace", "model.onnx", *FOLDER, "--no-fallback", "--verify", status=2)
 
 
 def test_nothing_unrelated_changes():
@@ -163,6 +162,8 @@ def test_an_edited_attribute_is_used_and_verify_sees_it():
         ("{inputs: [x], outputs: [b], attributes: {k: [1, a]}}", "mixes text and numbers"),
         ("{inputs: [x], outputs: [b], attributes: {k: {a: 1}}}", "line 4: an attribute must be"),
         ("{inputs: [x], outputs: [b], atributes: {}}", "did you mean 'attributes'"),
+        ("{inputs: [x], outputs: [b], attributes: {scael: 1.0}}", "did you mean 'scale'"),
+        ("{inputs: [x], outputs: [b], attributes: {plugin_version: 1.0}}", "must be text"),
         ("{inputs: x, outputs: [b]}", "line 4: expected 'inputs' with a list"),
         ("{inputs: [x, outputs: [b]}", "line 4"),
     ],
@@ -211,3 +212,10 @@ def test_numpy_numbers_that_polygraphy_dumps_are_read():
     save(graph("y = Neg(x)"))
     values = attributes_of(replace()[1].graph.node[0])
     assert [values[name] for name in attributes] == [0.5, -3, [1, 2], 1, b"1"]
+
+
+def test_an_edited_attribute_that_breaks_the_fallback_is_refused():
+    add_pattern("soft", "Soft <s> (x) => (y) { y = Softmax <axis: int = @s> (x) }")
+    match(graph("y = Softmax(x)"))
+    Path("config.yaml").write_text(Path("config.yaml").read_text().replace("s: -1", "s: 7"))
+    assert "would be invalid" in refusal("plugin", "replace", "model.onnx", *FOLDER)

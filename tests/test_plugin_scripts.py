@@ -35,7 +35,7 @@ def get_matching_subgraphs(graph):
     print("a pattern may print")
     return [
         {
-            "inputs": [match.inputs[0].name, match.constants["weight"].name, match.constants["bias"].name],
+            "inputs": [match.inputs[0].name] + [match.constants[n].name for n in ("weight", "bias")],
             "outputs": [match.outputs[0].name],
             "attributes": {
                 "corner": float(match.constants["weight"].values[-1, -1]),
@@ -153,6 +153,7 @@ def test_a_scripts_own_replacer_makes_its_edits_and_no_others():
     ("body", "named"),
     [
         ("raise KeyError('mine')", "pattern.py: line 22: KeyError: 'mine'"),
+        ("graph.nodes[-1].op = 'Not'; return True", "leaves the model broken"),
         ("import not_installed", "pip install not_installed"),
         ("import sys; sys.exit(0)", "SystemExit"),
         ("import os; os.abort()", "killed by signal"),
@@ -162,7 +163,7 @@ def test_a_scripts_own_replacer_makes_its_edits_and_no_others():
 )
 def test_a_replacer_that_fails_is_never_passed_over(body, named):
     add_plugin(
-        "silu", f"{SILU_SCRIPT}\ndef replace_with_plugin(output_tensors, **others):\n    {body}\n"
+        "silu", f"{SILU_SCRIPT}\ndef replace_with_plugin(graph, output_tensors, **_):\n    {body}\n"
     )
     Path("config.yaml").write_text("name: silu\nop: SiLU\ninstances: [{inputs: [x], outputs: [m]}]")
     assert named in refusal("plugin", "replace", save(graph(f"{SILU}  y = Neg(m)")), *FOLDER)

@@ -143,12 +143,13 @@ def test_any_tensor_can_be_an_output(dense):
 
 
 def test_strings_and_sequences_come_through():
-    text = "g (string[2] s) => (string[2] t, seq(string) l) { t = Identity(s)  l = SequenceConstruct(s, s) }"
+    text = """g (string[2] s) => (string[2] t, seq(string) l) {
+                t = Identity(s)  l = SequenceConstruct(s, s) }"""
     np.savez("i.npz", s=np.array(["naïve 😀", ""]))
     graftwork("run", save(build(text)), "--load-inputs", "i.npz", "--save-outputs", "o.npz")
-    assert {name: array.tolist() for name, array in np.load("o.npz").items()} == dict.fromkeys(
-        ["t", "l/0", "l/1"], ["naïve 😀", ""]
-    )
+    assert {name: array.tolist() for name, array in np.load("o.npz").items()} == {
+        name: ["naïve 😀", ""] for name in ("t", "l/0", "l/1")
+    }
 
 
 @pytest.mark.parametrize(("span", "named"), [("[-2,-1]", "2 NaN"), ("[0,0]", "2 infinite")])

@@ -55,9 +55,15 @@ bool transfer_all(const Transfer& transfer, const Descriptor& channel, Span byte
   return true;
 }
 
+std::string describe_end(int status) {
+  return WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
+                             : fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
 }  // namespace
 
-ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> variables) {
+ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> variables,
+                           bool is_a_filter) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw Error::from_errno(errno, "start", command.at(0));
@@ -66,9 +72,14 @@ ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::st
   const Descriptor far_end(ends[1]);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, far_end.get(), kChannel);
-  ::posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (is_a_filter) {
+    ::posix_spawn_file_actions_adddup2(&actions, far_end.get(), STDIN_FILENO);
+    ::posix_spawn_file_actions_adddup2(&actions, far_end.get(), STDOUT_FILENO);
+  } else {
+    ::posix_spawn_file_actions_adddup2(&actions, far_end.get(), kChannel);
+    ::posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
   variables = with_inherited(variables);
   const int failure = ::posix_spawnp(&id_, command.at(0).c_str(), &actions, nullptr,
                                      pointers_to(command).data(), pointers_to(variables).data());
@@ -107,14 +118,29 @@ std::optional<std::string> ChildProcess::receive() const {
   return message;
 }
 
+std::string run_filter(const std::vector<std::string>& command, std::string_view input) {
+  ChildProcess child(command, {}, /*is_a_filter=*/true);
+  transfer_all(::send, child.channel_, bytes_of(input));
+  ::shutdown(child.channel_.get(), SHUT_WR);
+  std::string output;
+  std::array<char, 16384> block{};
+  for (ssize_t count = 1; count > 0 || (count < 0 && errno == EINTR);) {
+    count = ::recv(child.channel_.get(), block.data(), block.size(), 0);
+    output.append(block.data(), std::max<ssize_t>(count, 0));
+  }
+  if (const std::string end = child.wait(); end != describe_end(0)) {
+    throw Error(ErrorCode::Io, end, command.at(0));
+  }
+  return output;
+}
+
 std::string ChildProcess::wait() {
   channel_ = Descriptor();
   int status = 0;
   while (id_ != 0 && ::waitpid(id_, &status, 0) < 0 && errno == EINTR) {
   }
   id_ = 0;
-  return WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
-                             : fmt::format("exited with status {}", WEXITSTATUS(status));
+  return describe_end(status);
 }
 
 }  // namespace graftwork

@@ -73,6 +73,7 @@ std::unique_ptr<Command> make_insert_command(Console& console);
 std::unique_ptr<Command> make_run_command(Console& console);
 std::unique_ptr<Command> make_compare_command(Console& console);
 std::unique_ptr<Command> make_diff_command(Console& console);
+std::unique_ptr<Command> make_draw_command(Console& console);
 std::unique_ptr<Command> make_plugin_list_command(Console& console);
 std::unique_ptr<Command> make_plugin_match_command(Console& console);
 std::unique_ptr<Command> make_plugin_replace_command(Console& console);

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/model_io.h"
+#include "graftwork/graph/hash.h"
 #include "graftwork/inspect/checkpoint.h"
+#include "graftwork/network/profiles.h"
 
 namespace graftwork::cli {
 namespace {
@@ -186,6 +188,19 @@ void add_weights(const std::vector<TensorSummary>& tensors, Json& document, Text
   text.table(rows);
 }
 
+void add_profiles(const std::vector<Profile>& profiles, Json& document, Text& text) {
+  if (profiles.empty()) {
+    return;
+  }
+  const std::map<std::string, std::string> options = provider_options(profiles);
+  document["profiles"] = {{"trtexec", trtexec_flags(profiles)}, {"provider_options", options}};
+  text.line("Profiles:");
+  text.line("  trtexec " + trtexec_flags(profiles));
+  for (const auto& [name, value] : options) {
+    text.line(fmt::format("  {}={}", name, value));
+  }
+}
+
 class InspectCommand final : public ReadingCommand {
  public:
   using ReadingCommand::ReadingCommand;
@@ -198,10 +213,13 @@ class InspectCommand final : public ReadingCommand {
   }
 
   std::vector<Argument> arguments() override {
-    return concatenated(ReadingCommand::arguments(), {{.names = "--show",
-                                                       .help = "What else to list",
-                                                       .target = &show_,
-                                                       .choices = {"layers", "attrs", "weights"}}});
+    return concatenated(
+        ReadingCommand::arguments(),
+        {{.names = "--show",
+          .help = "What else to list",
+          .target = &show_,
+          .choices = {"layers", "attrs", "weights"}},
+         {"--hash-weights", "", "Let the hash cover the weights too", &hash_weights_}});
   }
 
   void run() override {
@@ -212,22 +230,36 @@ class InspectCommand final : public ReadingCommand {
       inspect_checkpoint(options);
       return;
     }
-    const ModelSummary summary = inspect(load(), options);
+    const Model model = load();
+    const ModelSummary summary = inspect(model, options);
     Json document = summary_to_json(summary);
     Text text = summary_to_text(summary, console().row_limit());
+    std::vector<std::string> warnings;
+    try {
+      add_profiles(stored_profiles(model), document, text);
+    } catch (const Error& error) {
+      warnings.emplace_back(error.what());
+    }
+    const std::string hash = structural_hash(model, {hash_weights_, console().execution()});
+    document["hash"] = hash;
+    text.line(fmt::format("SHA-256 of the structure{}: {}", hash_weights_ ? " and the weights" : "",
+                          hash));
     if (options.layers) {
       add_layers(summary, document, text);
     }
     if (options.weights) {
       add_weights(summary.weights, document, text);
     }
-    console().report(std::move(document), text);
+    console().report(std::move(document), text, warnings);
   }
 
  private:
   void inspect_checkpoint(const InspectOptions& options) const {
     if (options.layers) {
       throw Error(ErrorCode::InvalidArgument, "a checkpoint has no layers; use --show weights");
+    }
+    if (hash_weights_) {
+      throw Error(ErrorCode::InvalidArgument, "--hash-weights applies only to ONNX models");
     }
     const DenseView view = open_dense(input());
     const CheckpointSummary summary = inspect(view, options);
@@ -242,6 +274,7 @@ class InspectCommand final : public ReadingCommand {
   bool shows(std::string_view part) const { return std::ranges::find(show_, part) != show_.end(); }
 
   std::vector<std::string> show_;
+  bool hash_weights_ = false;
 };
 
 }  // namespace

@@ -155,6 +155,10 @@ class ReplaceCommand final : public VerifiedCommand {
   void change(Model& model, Report& report) override {
     PluginOptions options = flags_.options();
     options.fallback = !no_fallback_;
+    if (no_fallback_ && verifies()) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "--verify runs the fallbacks, which --no-fallback leaves out");
+    }
     const std::string path = config_.empty() ? beside(input(), "config.yaml") : config_;
     if (std::error_code ignored; config_.empty() && !std::filesystem::exists(path, ignored)) {
       throw Error(ErrorCode::NotFound,

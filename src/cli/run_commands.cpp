@@ -16,8 +16,8 @@ std::vector<Argument> output_arguments(Words& outputs, Words& excluded) {
           {"--exclude-outputs,--onnx-exclude-outputs", "NAME", "Outputs to leave out", &excluded}};
 }
 
-Json report_tensors(const char* title, const std::vector<TensorSummary>& tensors, size_t row_limit,
-                    Text& text) {
+Json report_tensors(const char* title, const std::vector<TensorStatistics>& tensors,
+                    size_t row_limit, Text& text) {
   Json list = Json::array();
   std::vector<Text::Row> rows;
   for (const auto& [name, dtype, shape, values] : tensors) {

@@ -51,6 +51,7 @@ class VerifiedCommand : public WritingCommand {
   std::vector<Argument> arguments() override;
 
  protected:
+  bool verifies() const { return verify_; }
   Argument fallback_argument();
   TypeSearch type_search() const;
 

@@ -1,1 +1,1 @@
-graftwork_add_layer(graph BELOW tensor)
+graftwork_add_layer(graph BELOW tensor USES OpenSSL::Crypto)

@@ -39,6 +39,12 @@ void require_not_an_input(const std::filesystem::path& path, const Origin& origi
   }
 }
 
+void import_domain(Model& model, const std::string& domain) {
+  if (!find_opset_version(model.opsets, domain)) {
+    model.opsets.push_back({.domain = domain, .version = 1});
+  }
+}
+
 std::vector<Graph*> graphs_within(Graph& root) {
   std::vector<Graph*> graphs = {&root};
   for (size_t index = 0; index < graphs.size(); ++index) {

@@ -10,6 +10,8 @@
 
 namespace graftwork {
 
+bool Value::is_erased() const { return is_erased_ || graph_->is_erased(); }
+
 void Value::replace_uses_with(Value& other) {
   while (&other != this && !uses_.empty()) {
     const Use use = uses_.back();

@@ -93,7 +93,7 @@ class ModelLister {
 
   void add_graph(const Graph& graph, const std::string& scope) {
     for (const auto& [name, value] : notes_of(graph)) {
-      items_.push_back(plain_item("metadata", scope + "graph " + name, value));
+      items_.push_back(plain_item("metadata", fmt::format("{}graph {}", scope, name), value));
     }
     add_ports("input", graph.inputs(), scope,
               [&](size_t index) -> const ValueType& { return graph.inputs()[index]->type; });
@@ -181,12 +181,8 @@ Inventory take_inventory(const DenseView& view) {
   const Checkpoint& checkpoint = view.checkpoint;
   Inventory items;
   if (checkpoint.config) {
-    const nlohmann::json config = nlohmann::json::parse(checkpoint.config->text(), nullptr, false);
-    if (config.is_discarded()) {
-      items.push_back(plain_item("config", std::string(kConfigName), checkpoint.config->text()));
-    }
-    for (const auto& [key, value] :
-         config.is_object() ? config.get<nlohmann::json::object_t>() : nlohmann::json::object_t()) {
+    const nlohmann::json config = nlohmann::json::parse(checkpoint.config->strict_text());
+    for (const auto& [key, value] : config.items()) {
       items.push_back(plain_item("config", key, value.dump()));
     }
   }

@@ -6,7 +6,9 @@
 #include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "plugin/replacer.h"
+#include "graftwork/plugin/nodes.h"
+#include "graftwork/plugin/pattern.h"
+#include "graftwork/surgery/type_guard.h"
 
 namespace graftwork::plugin {
 namespace {
@@ -34,7 +36,9 @@ Value& adopt_value(const Value& edited, const Edits& edits, Graph& graph, NameSu
   if (value == nullptr) {
     value = &graph.add_value(edited.name());
   }
-  if (!value->is_defined() && edited.type.dtype != DType::Undefined && !is_constant) {
+  const bool is_retyped = value->is_input() && format_type(value->type) != format_type(edited.type);
+  if ((!value->is_defined() || is_retyped) && edited.type.dtype != DType::Undefined &&
+      !is_constant) {
     value->type = edited.type;
   }
   if (is_constant && value->initializer() == nullptr) {
@@ -70,10 +74,19 @@ void adopt_edits(const Edits& edits, Model& model) {
   Graph& graph = *model.graph;
   const Graph& edited = *edits.edited.graph;
   separate_initializers_from_inputs(model);
+  TypeGuard guard(model);
   std::vector<Value*> used_before = graph.values();
   std::erase_if(used_before, [](const Value* value) { return value->uses().empty(); });
   erase_missing_nodes(edits, graph);
 
+  const int64_t opset = find_opset_version(edits.edited.opsets, "").value_or(0);
+  for (Opset& own : model.opsets) {
+    if (is_default_domain(own.domain) && opset != 0 && opset != own.version) {
+      own.version = opset;
+      model.format_version = std::max(model.format_version, format_version_for(opset));
+    }
+  }
+  PluginNodes plugin_nodes(model);
   NameSupply names(model);
   GraphCopier copier;
   copier.node_name = free_node_name;
@@ -86,13 +99,11 @@ void adopt_edits(const Edits& edits, Model& model) {
       continue;
     }
     Node& copy = copier.copy_node(node, graph);
-    if (edits.plugin_operators.contains(copy.op.type) || !is_standard_operator(copy.op)) {
-      const bool is_plugin =
-          is_default_domain(copy.op.domain) || edits.plugin_operators.contains(copy.op.type);
-      copy.op.domain = is_default_domain(copy.op.domain) ? kPluginDomain : copy.op.domain;
-      if (is_plugin) {
-        add_plugin_attributes(copy);
-      }
+    const bool lacks_domain = is_default_domain(copy.op.domain);
+    if (edits.plugin_operators.contains(copy.op.type) ||
+        (lacks_domain && !is_standard_operator(copy.op))) {
+      copy.op.domain = lacks_domain ? kPluginDomain : copy.op.domain;
+      plugin_nodes.adopt(copy, nullptr);
     }
     import_domain(model, copy.op.domain);
   }
@@ -103,7 +114,7 @@ void adopt_edits(const Edits& edits, Model& model) {
       graph.erase(*value);
     }
   }
-  sort_nodes(model);
+  guard.check();
 }
 
 }  // namespace graftwork::plugin

@@ -91,7 +91,14 @@ bool Attempt::extend() {
     return finish();
   }
   const SearchStep& step = plan_[placed_.size()];
-  const Value& anchor = *bound(step.anchor);
+  const Value* least_used = bound(step.anchor);
+  for (const Value* const input :
+       step.produces_anchor ? std::span<Value* const>() : step.node->inputs()) {
+    const Value* const other = bound(input);
+    least_used =
+        other != nullptr && other->uses().size() < least_used->uses().size() ? other : least_used;
+  }
+  const Value& anchor = *least_used;
   const Graph& graph = placed_.front().node->graph();
   if (step.produces_anchor && anchor.producer() != nullptr && &anchor.graph() == &graph) {
     return try_node(*step.node, *anchor.producer());
@@ -126,6 +133,9 @@ bool Attempt::try_node(const Node& wanted, Node& node) {
     return fail(node, [&] {
       return fmt::format("it has {} inputs, and the pattern {}", inputs.size(), count);
     });
+  }
+  if (node.is("Split") && node.outputs().size() != wanted.outputs().size()) {
+    return fail(node, [] { return "it splits into another number of parts"; });
   }
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -202,7 +212,7 @@ bool Attempt::finish() {
     ordered.push_back(captured != nullptr ? *captured : usual);
   }
   match.attributes = std::move(ordered);
-  if (!fit_declared_types(match)) {
+  if (!fit_missing_attributes(match) || !fit_declared_types(match)) {
     return false;
   }
   if (pattern_->predicate && !pattern_->predicate(match, context_->types())) {

@@ -21,7 +21,8 @@ std::optional<AttributeValue> effective(const Node& node, const std::string& nam
 }
 
 /// The value that a missing attribute has, where ONNX gives it in words alone.
-bool is_implied(const Node& node, const std::string& name, const AttributeValue& value) {
+bool is_implied(const Node& node, const std::string& name, const AttributeValue& value,
+                SearchContext& context) {
   const auto* const list = std::get_if<std::vector<int64_t>>(&value);
   if (list == nullptr || !is_default_domain(node.op.domain)) {
     return false;
@@ -35,9 +36,32 @@ bool is_implied(const Node& node, const std::string& name, const AttributeValue&
   if (name == "perm") {
     return std::ranges::is_sorted(*list, std::greater<>());
   }
-  // A convolution's kernel shape only repeats that of its weight.
-  return ((name == "pads" || name == "output_padding") && all_are(0)) ||
-         (name == "kernel_shape" && node.op.type.find("Conv") != std::string::npos);
+  if (name == "kernel_shape" && (node.is("Conv") || node.is("ConvTranspose"))) {
+    const Shape weight = context.types().fact(node.input(1)).type.fixed_shape().value_or(Shape());
+    return weight.size() > 2 && *list == Shape(weight.begin() + 2, weight.end());
+  }
+  return (name == "pads" || name == "output_padding") && all_are(0);
+}
+
+/// A constant of higher rank than the other operand adds axes to the result.
+bool keeps_rank(const Tensor& constant, const Value& value, const Node& user,
+                SearchContext& context) {
+  if (constant.element_count() != 1 || constant.shape().size() <= 1) {
+    return true;
+  }
+  return std::ranges::any_of(user.inputs(), [&](const Value* other) {
+    const auto& shape = context.types().fact(other).type.shape;
+    return other != &value && shape && shape->size() >= constant.shape().size();
+  });
+}
+
+/// Before opset 13, Softmax acted on all the axes from its own on.
+bool changed_meaning(const Node& node, std::span<const Opset> one, std::span<const Opset> other) {
+  const auto is_early = [](std::span<const Opset> opsets) {
+    return find_opset_version(opsets, "").value_or(0) < 13;
+  };
+  return (node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax")) &&
+         is_early(one) != is_early(other);
 }
 
 std::vector<int64_t> axes_from_front(const AttributeValue& value, int64_t rank) {
@@ -94,6 +118,12 @@ bool Attempt::fit_constant(const Node& wanted, const Value& value, const Node& u
   }
   const Attribute& attribute = wanted.attributes().front();
   const AttributeValue actual = Constant{.tensor = *tensor};
+  const std::optional<Tensor> literal = tensor_of(attribute.value);
+  const bool is_as_written =
+      literal ? literal->shape() == tensor->shape() : attribute.name == "value";
+  if (!is_as_written && !keeps_rank(*tensor, value, user, *context_)) {
+    return fail(user, [&] { return fmt::format("its constant '{}' adds axes", value.name()); });
+  }
   if (attribute.reference.empty()) {
     const bool gives_axes = user.input(1) == &value && (user.op.type.starts_with("Reduce") ||
                                                         user.is("Squeeze") || user.is("Unsqueeze"));
@@ -137,8 +167,9 @@ bool Attempt::fit_attribute(const Node& wanted, const Node& node, const std::str
         ((name == "axis" || name == "axes") && are_same_axes(*literal, *actual, node, *context_));
   } else if (literal || actual) {
     const bool lacks_it_too = literal && wanted.attribute(name) == nullptr;
-    fits = lacks_it_too ||
-           is_implied(node, name, literal ? *literal : actual.value_or(AttributeValue()));
+    fits =
+        lacks_it_too ||
+        is_implied(node, name, literal ? *literal : actual.value_or(AttributeValue()), *context_);
   }
   return fits || fail(node, [&] {
            return fmt::format("its {} is {}, and the pattern's {}", name,
@@ -159,8 +190,36 @@ bool Attempt::fit_attributes(const Node& wanted, const Node& node) {
       return false;
     }
   }
+  const std::span<const Opset> opsets = context_->model().opsets;
+  if (changed_meaning(node, opsets, pattern_->function().opsets)) {
+    const AttributeValue axis = effective(node, "axis", opsets).value_or(AttributeValue());
+    if (!fits_attribute(int64_t{-1}, axis, 0) &&
+        !are_same_axes(int64_t{-1}, axis, node, *context_)) {
+      return fail(node,
+                  [] { return "on that axis it means something else in the pattern's opset"; });
+    }
+  }
   // Softmax's default axis has changed between opsets.
   return wanted.attribute("axis") != nullptr || fit_attribute(wanted, node, "axis");
+}
+
+// A reference captures nothing from a node that leaves the attribute out. If it has a value all the
+// same, from another node or as a default, that must be what leaving it out means.
+bool Attempt::fit_missing_attributes(const Match& match) {
+  for (const Placed& placed : placed_) {
+    for (const Attribute& attribute : placed.wanted->attributes()) {
+      const Attribute* const value =
+          attribute.reference.empty() ? nullptr : match.attribute(attribute.reference);
+      if (value != nullptr && !effective(*placed.node, attribute.name, context_->model().opsets) &&
+          !is_implied(*placed.node, attribute.name, value->value, *context_)) {
+        return fail(*placed.node, [&] {
+          return fmt::format("its {} is not set, and @{} is {}", attribute.name,
+                             attribute.reference, format_value(value->value));
+        });
+      }
+    }
+  }
+  return true;
 }
 
 bool Attempt::fit_declared_types(const Match& match) {

@@ -43,7 +43,7 @@ void check_keys(const YAML::Node& map, const char* what, const std::vector<std::
 
 YAML::Node require(const YAML::Node& map, const char* key, YAML::NodeType::value type) {
   const YAML::Node value = map[key];
-  if (!value || value.Type() != type) {
+  if (!value || value.Type() != type || (value.IsScalar() && value.Scalar().empty())) {
     const char* const kind = type == YAML::NodeType::Sequence ? "a list" : "a name";
     throw fault_at(value ? value.Mark() : map.Mark(),
                    fmt::format("expected '{}' with {}", key, kind));

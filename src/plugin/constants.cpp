@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "graftwork/formats/onnx/schema.h"
 #include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
@@ -69,6 +71,10 @@ std::optional<AttributeValue> capture_constant(const std::string& attribute, con
     std::vector<float> numbers;
     for (const double number : tensor.leading_numbers(SIZE_MAX)) {
       numbers.push_back(static_cast<float>(number));
+      const double allowed = is_integer(tensor.dtype()) ? 0 : 1e-6 * std::abs(number);
+      if (std::abs(numbers.back() - number) > allowed) {
+        return std::nullopt;
+      }
     }
     return one_or_all(std::move(numbers), is_list);
   }

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "graftwork/graph/edit.h"
+#include "graftwork/surgery/shapes.h"
 #include "plugin/search.h"
 
 namespace graftwork {
@@ -50,7 +51,8 @@ std::vector<Miss> find_misses(SearchContext& context, std::span<const Pattern> p
       for_each_like(*wanted, context.model(), [&](Node& node) {
         Attempt attempt(context, pattern, plan);
         const Failure& failure = attempt.failure();
-        if (matched.contains(&node) || attempt.run(node) || failure.node == nullptr) {
+        if (matched.contains(&node) || attempt.run(node) || failure.node == nullptr ||
+            failure.matched_nodes * 4 < plan.size()) {
           return;
         }
         // A whole match that is refused has no one node at fault.
@@ -82,8 +84,7 @@ SearchContext::SearchContext(Model& model, double tolerance)
 
 const Inference& SearchContext::types() {
   if (!types_) {
-    types_ = std::make_unique<Inference>(*model_);
-    types_->run();
+    types_ = infer_shapes(*model_);
   }
   return *types_;
 }

@@ -36,6 +36,11 @@ void check_node(const Node& node, const Function& function) {
       throw node_fault(fmt::format("has no attribute '{}' in that opset", attribute.name));
     }
   }
+  if (const std::string cause = schema && !names_a_plugin(node) ? schema->find_fault(node) : "";
+      !cause.empty()) {
+    throw node_fault("breaks its schema: " + cause +
+                     " (a reference needs its type, as in `alpha: float = @alpha`)");
+  }
   const bool has_value = constant_of(node) || (node.attributes().size() == 1 &&
                                                !node.attributes().front().reference.empty());
   if (node.is("Constant") &&
@@ -87,6 +92,11 @@ void check_ports(const Graph& body) {
 Function checked(Function function) {
   if (is_default_domain(function.id.domain)) {
     function.id.domain = kPluginDomain;
+  }
+  if (function.id.domain.starts_with("ai.onnx.") ||
+      function.id.domain.starts_with("com.microsoft")) {
+    throw fault(fmt::format("the domain '{}' belongs to ONNX or its runtime; use another",
+                            function.id.domain));
   }
   Model holder;
   std::swap(holder.graph, function.body);

@@ -195,6 +195,8 @@ def replace(gs: Any, skeleton: bytes, calls: list[dict[str, Any]]) -> None:
                 if call["script"] != script or not hasattr(module, "replace_with_plugin"):
                     continue
                 attributes = call["attributes"]
+                result = tensors[call["outputs"][0]]
+                producers = [(id(node), node.op) for node in result.inputs]
                 done = module.replace_with_plugin(
                     graph=graph,
                     input_tensors=[tensors[name] for name in call["inputs"]],
@@ -202,7 +204,8 @@ def replace(gs: Any, skeleton: bytes, calls: list[dict[str, Any]]) -> None:
                     attrs=attributes and {key: decode(attributes[key]) for key in attributes},
                     op=call["op"],
                 )
-                outcomes[index] = bool(done)
+                has_changed = producers != [(id(node), node.op) for node in result.inputs]
+                outcomes[index] = bool(done) or has_changed
     after = export(gs, graph)
     send({"result": {"outcomes": outcomes, **compare(before.graph, after.graph)}})
     send(after.SerializeToString())

@@ -7,16 +7,14 @@
 
 #include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/formats/onnx/message.h"
-#include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "graftwork/plugin/nodes.h"
 #include "plugin/replacer.h"
 
 namespace graftwork {
 namespace plugin {
 namespace {
 
-constexpr int64_t kFirstVersionWithFunctions = 8;
 constexpr uint64_t kSmallestWeightBytes = 1024;
 
 void check_body(const Replacement& replacement, const Model& model) {
@@ -47,14 +45,7 @@ void check_body(const Replacement& replacement, const Model& model) {
 class Replacer {
  public:
   Replacer(Model& model, RegionIndex& regions, ReplaceReport& report)
-      : model_(&model), regions_(&regions), report_(&report) {
-    for (const Function& function : model.functions) {
-      taken_.insert(function.id);
-      if (std::ranges::count(function.parameters, "plugin_version") != 0) {
-        domains_.emplace(to_bytes(function), function.id.domain);
-      }
-    }
-  }
+      : model_(&model), regions_(&regions), report_(&report), plugin_nodes_(model) {}
 
   /// Returns why not, if earlier replacements have made it unsound.
   std::string apply(const Replacement& replacement) {
@@ -147,64 +138,20 @@ class Replacer {
   }
 
   void make_plugin(Node& node, const Function* body) {
-    add_plugin_attributes(node);
+    plugin_nodes_.adopt(node, body);
     for (const Attribute& attribute : node.attributes()) {
-      if (const auto* const constant = attribute.get<Constant>();
-          constant != nullptr && !constant->tensor.is_absent()) {
+      const auto* const constant = attribute.get<Constant>();
+      if (constant != nullptr && !constant->tensor.is_absent()) {
         carried_.insert(constant->tensor.source().get());
       }
     }
-    if (body != nullptr) {
-      node.op.domain = add_function(node, *body);
-    } else {
-      const auto [entry, is_new] = domains_.try_emplace(format_operator(node.op));
-      if (is_new) {
-        entry->second = domain_without_function(node.op);
-        taken_.insert({node.op.type, entry->second});
-      }
-      node.op.domain = entry->second;
-    }
-    import_domain(*model_, node.op.domain);
-  }
-
-  /// A node must not call a function that was made for another body, or for none of ours.
-  std::string domain_without_function(Operator op) const {
-    const std::string stem = op.domain;
-    for (size_t number = taken_.size() + 1; taken_.contains(op); ++number) {
-      op.domain = fmt::format("{}.v{}", stem, number);
-    }
-    return op.domain;
-  }
-
-  /// Instances with equal bodies share a function. Another body gets another domain, which TensorRT
-  /// ignores. An overload would not do: ONNX Runtime runs the first for all.
-  std::string add_function(const Node& node, const Function& body) {
-    Function function = GraphCopier().copy_function(body);
-    function.id = {node.op.type, node.op.domain};
-    for (const Attribute& attribute : node.attributes()) {
-      if (std::ranges::count(function.parameters, attribute.name) == 0 &&
-          std::ranges::count(function.defaults, attribute.name, &Attribute::name) == 0) {
-        function.parameters.push_back(attribute.name);
-      }
-    }
-    const auto [entry, is_new] = domains_.try_emplace(to_bytes(function));
-    if (!is_new) {
-      return entry->second;
-    }
-    entry->second = function.id.domain = domain_without_function(function.id);
-    taken_.insert(function.id);
-    model_->format_version = std::max(model_->format_version, kFirstVersionWithFunctions);
-    model_->functions.push_back(std::move(function));
-    return entry->second;
   }
 
   Model* model_;
   RegionIndex* regions_;
   ReplaceReport* report_;
   std::map<std::string, size_t> counts_;
-  std::set<Operator> taken_;
-  std::map<std::string, std::string>
-      domains_;  ///< By a function's bytes, or by a bodiless operator.
+  PluginNodes plugin_nodes_;
   std::vector<Value*> released_;
   std::set<const ByteSource*> carried_;  ///< The weights that have become attributes.
   std::vector<std::pair<Node*, const Function*>> calls_to_inline_;
@@ -233,24 +180,6 @@ void declare_output_types(const Model& model, const std::vector<Replacement>& re
 std::string describe(const Replacement& replacement) {
   const std::string output = replacement.outputs.empty() ? "" : replacement.outputs.front()->name();
   return fmt::format("the {} instance that makes '{}'", replacement.op.type, output);
-}
-
-void add_plugin_attributes(Node& node) {
-  for (const auto& [name, usual] :
-       {std::pair("plugin_version", "1"), std::pair("plugin_namespace", "")}) {
-    const Attribute* const given = node.attribute(name);
-    if (given == nullptr || given->get<int64_t>() != nullptr) {
-      node.set_attribute(
-          {.name = name,
-           .value = given == nullptr ? usual : std::to_string(*given->get<int64_t>())});
-    }
-  }
-}
-
-void import_domain(Model& model, const std::string& domain) {
-  if (!find_opset_version(model.opsets, domain)) {
-    model.opsets.push_back({.domain = domain, .version = 1});
-  }
 }
 
 std::vector<std::string> settle_overlaps(const RegionIndex& regions,

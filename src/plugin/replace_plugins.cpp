@@ -5,6 +5,8 @@
 
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/plugins.h"
+#include "graftwork/surgery/type_guard.h"
+#include "plugin/constants.h"
 #include "plugin/graph_paths.h"
 #include "plugin/replacer.h"
 #include "plugin/scripts.h"
@@ -22,6 +24,24 @@ struct Item {
   const Plugin* plugin = nullptr;  ///< Null if the folder has none of that name.
 };
 
+/// An attribute may be added by hand, but not one whose name is nearly that of one left out.
+void refuse_misspelt(const std::vector<Attribute>& given, const Match& match) {
+  std::vector<std::string> missing;
+  for (const Attribute& found : match.attributes) {
+    if (std::ranges::count(given, found.name, &Attribute::name) == 0) {
+      missing.push_back(found.name);
+    }
+  }
+  for (const Attribute& attribute : given) {
+    const std::string near =
+        match.attribute(attribute.name) == nullptr ? suggest_names(attribute.name, missing) : "";
+    if (!near.empty()) {
+      throw Error(ErrorCode::InvalidInput,
+                  fmt::format("the pattern has no attribute '{}'{}", attribute.name, near));
+    }
+  }
+}
+
 /// Turns the config's names into the model's values, and checks them.
 class Resolver {
  public:
@@ -33,6 +53,7 @@ class Resolver {
   }
 
   const RegionIndex& regions() const { return context_.regions(); }
+  bool has_seen_edits() const { return has_seen_edits_; }
 
   Replacement resolve(const Item& item) {
     const PluginEntry& entry = config_->at(item.entry);
@@ -99,12 +120,13 @@ class Resolver {
   }
 
   /// The config's attributes stand. Those that it cannot hold come from the match.
-  static std::vector<Attribute> merged(std::vector<Attribute> given, const Match& match,
-                                       bool needs_all) {
+  std::vector<Attribute> merged(std::vector<Attribute> given, const Match& match, bool needs_all) {
+    refuse_misspelt(given, match);
     for (const Attribute& found : match.attributes) {
       const auto own = std::ranges::find(given, found.name, &Attribute::name);
       if (own != given.end()) {
         own->value = in_kind(*own, found.value);
+        has_seen_edits_ = has_seen_edits_ || !fits_attribute(found.value, own->value, 0);
       } else if (!ConfigAttribute::from(found) || needs_all) {
         given.push_back(found);
       }
@@ -158,6 +180,7 @@ class Resolver {
   SearchContext context_;
   const PluginConfig* config_;
   const PluginOptions* options_;
+  bool has_seen_edits_ = false;
   std::map<std::string, Graph*> graphs_;
   std::map<const Pattern*, std::vector<SearchStep>> plans_;
 };
@@ -177,7 +200,16 @@ class Job {
     for (const Replacement& replacement : replacements_) {
       labels.push_back(describe(replacement));
     }
+    // An attribute that was edited goes into the fallback, and may change shapes there.
+    std::optional<TypeGuard> guard;
+    if (has_edited_attributes_ && options_->fallback) {
+      guard.emplace(*model_);
+    }
     const ReplaceReport result = replace_regions(*model_, replacements_);
+    if (guard) {
+      const auto has_body = [](const Replacement& each) { return each.body != nullptr; };
+      std::ranges::all_of(replacements_, has_body) ? guard->refresh() : guard->check();
+    }
     for (const Item& item : items_) {
       ++report_.plugins[item.entry].replaced;
     }
@@ -217,6 +249,7 @@ class Job {
     for (const Item& item : items_) {
       replacements_.push_back(resolver.resolve(item));
     }
+    has_edited_attributes_ = resolver.has_seen_edits();
   }
 
   /// Leaves the items that are still to be replaced.
@@ -255,6 +288,7 @@ class Job {
   const PluginOptions* options_;
   std::vector<Item> items_;
   std::vector<Replacement> replacements_;  ///< One for each item.
+  bool has_edited_attributes_ = false;
   PluginReplaceReport report_;
 };
 

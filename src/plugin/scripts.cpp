@@ -18,7 +18,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kHostScript =
-#include "pattern_host.inc"
+#include "plugin/pattern_host.py.inc"
     ;
 
 constexpr uint64_t kPieceBytes = uint64_t{4} << 20;
@@ -212,8 +212,7 @@ std::vector<ScriptOutcome> replace_by_scripts(Model& model, const std::vector<Sc
   }
   Host host(model, options);
   const Json result = host.ask({{"replace", request}});
-  Edits edits = {.edited = host.receive_model(),
-                 .origins = result.at("origins"),
+  Edits edits = {.origins = result.at("origins"),
                  .changed_constants = result.at("changed_constants")};
   for (size_t index = 0; index < asked.size(); ++index) {
     if (const Json& outcome = result.at("outcomes").at(index); !outcome.is_null()) {
@@ -222,6 +221,7 @@ std::vector<ScriptOutcome> replace_by_scripts(Model& model, const std::vector<Sc
     }
   }
   try {
+    edits.edited = host.receive_model();
     adopt_edits(edits, model);
   } catch (const Error& error) {
     throw Error(error.code(),

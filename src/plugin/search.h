@@ -68,6 +68,7 @@ class Attempt {
   bool capture(const std::string& name, const AttributeValue& value, const Node& node);
   bool bind(const Value* wanted, Value* value, const Node& node);
   bool finish();
+  bool fit_missing_attributes(const Match& match);
   bool fit_declared_types(const Match& match);
   Value* bound(const Value* wanted) const;
   bool fail(const Node& node, const std::function<std::string()>& reason);

@@ -56,20 +56,25 @@ Pairing pair_tensors(const Model& expected, const Model& actual, const CompareOp
   return pairing;
 }
 
+void fix_sizes_like(const ValueType& other, ValueType& type) {
+  const std::vector<Dimension> theirs = other.shape.value_or(std::vector<Dimension>());
+  if (!type.shape || type.shape->size() != theirs.size()) {
+    return;
+  }
+  size_t axis = 0;
+  for (Dimension& dimension : *type.shape) {
+    dimension = !dimension.is_fixed() && theirs[axis].is_fixed() ? theirs[axis] : dimension;
+    ++axis;
+  }
+}
+
 /// The first model, with the sizes fixed that only the second one fixes.
 Model with_common_inputs(const Model& expected, const Model& actual) {
   Model common = copy_model(expected);
   for (Value* const input : common.graph->inputs()) {
     const Value* const other = actual.graph->find_value(input->name());
-    auto& shape = input->type.shape;
-    if (other == nullptr || !shape || !other->type.shape ||
-        other->type.shape->size() != shape->size()) {
-      continue;
-    }
-    for (size_t axis = 0; axis < shape->size(); ++axis) {
-      if (!(*shape)[axis].is_fixed() && (*other->type.shape)[axis].is_fixed()) {
-        (*shape)[axis] = (*other->type.shape)[axis];
-      }
+    if (other != nullptr) {
+      fix_sizes_like(other->type, input->type);
     }
   }
   return common;

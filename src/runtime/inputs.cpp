@@ -27,7 +27,7 @@ Error bad_input(const std::string& name, const std::string& cause) {
 
 /// A mask for a batch in which the last row, if there are several, is one shorter.
 Tensor padding_mask(DType dtype, const Shape& shape) {
-  const Tensor ones = broadcast_tensor(Tensor::from_numbers(dtype, {}, std::vector{1.0}), shape);
+  Tensor ones = broadcast_tensor(Tensor::from_numbers(dtype, {}, std::vector{1.0}), shape);
   const size_t width = bits_of(dtype) / 8;
   if (shape.size() != 2 || shape[0] < 2 || shape[1] < 2 || width == 0) {
     return ones;

@@ -28,10 +28,10 @@ class Summaries {
     }
   }
 
-  const std::vector<TensorSummary>& list() const { return list_; }
+  const std::vector<TensorStatistics>& list() const { return list_; }
 
  private:
-  std::vector<TensorSummary> list_;
+  std::vector<TensorStatistics> list_;
   std::map<std::string, size_t> positions_;
 };
 

@@ -33,7 +33,7 @@ Tensor tensor_of(const std::vector<Dimension>& elements, const Shape& shape) {
 }  // namespace
 
 Evaluation::Evaluation(const Model& model, const EvaluationOptions& options)
-    : Inference(model),
+    : Inference(model, options.trusts_names),
       reads_shapes_(options.reads_shapes),
       runner_(options.runtime ? std::make_unique<NodeRunner>(model, *options.runtime) : nullptr) {
   run();
@@ -99,6 +99,9 @@ void Evaluation::refine_shapes(const Node& node) {
         (*shape)[axis] = new_symbol();
       }
     }
+  }
+  if (node.is("Range")) {
+    refine_range(node, *this, fact_to_refine(*node.output(0)).type);
   }
   if (!node.is("Reshape")) {
     return;

@@ -16,6 +16,8 @@ class NodeRunner;
 struct EvaluationOptions {
   bool reads_shapes = true;  ///< Whether Shape and Size look at values that are not constant.
 
+  bool trusts_names = false;  ///< See `Inference`.
+
   /// Without it, only rearrangements, casts and shape arithmetic are evaluated.
   std::optional<RuntimeOptions> runtime;
 };
@@ -39,8 +41,10 @@ class Evaluation final : public Inference {
   /// Empty unless the runtime was needed and could not be loaded.
   std::string runtime_failure() const;
 
- private:
+ protected:
   void refine(const Node& node) override;
+
+ private:
   void refine_shapes(const Node& node);
   bool evaluate_lazily(const Node& node);
   bool evaluate_shape_arithmetic(const Node& node);

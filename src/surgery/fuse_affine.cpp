@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
@@ -207,8 +208,8 @@ class Layer {
     Value* const result = followers.back()->output(0);
     followers.back()->set_output(0, nullptr);
     node_->set_output(0, result);
-    for (auto follower = followers.rbegin(); follower != followers.rend(); ++follower) {
-      graph.erase(**follower);
+    for (Node* const follower : std::views::reverse(followers)) {
+      graph.erase(*follower);
     }
   }
 

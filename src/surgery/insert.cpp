@@ -38,9 +38,7 @@ Node& add_bare_node(Model& model, const InsertOptions& options) {
   if (options.op.type.empty() || options.outputs.empty()) {
     throw Error(ErrorCode::InvalidArgument, "a node needs an operator and an output");
   }
-  if (!find_opset_version(model.opsets, options.op.domain)) {
-    model.opsets.push_back({.domain = options.op.domain, .version = 1});
-  }
+  import_domain(model, options.op.domain);
   Node& node = model.graph->add_node(options.op, options.name);
   const std::optional<Schema> schema = Schema::find(options.op, model.opsets);
   for (Attribute attribute : options.attributes) {

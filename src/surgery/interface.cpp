@@ -19,40 +19,6 @@ bool is_complete(const ValueType& type) {
   return !type.other.empty() || (has_kind(type) && type.shape);
 }
 
-/// `declared`, with what inference knows put over it. Its doc string and metadata stay.
-ValueType merged(ValueType declared, const ValueType& inferred_type) {
-  const ValueType inferred = declarable(inferred_type);
-  if (!inferred.other.empty()) {
-    return declared.other == inferred.other ? declared : inferred;
-  }
-  declared.dtype = has_kind(inferred) ? inferred.dtype : declared.dtype;
-  if (!inferred.shape) {
-    return declared;
-  }
-  if (!declared.shape || declared.shape->size() != inferred.shape->size()) {
-    declared.shape = inferred.shape;
-  }
-  for (size_t axis = 0; axis < inferred.shape->size(); ++axis) {
-    const Dimension& found = (*inferred.shape)[axis];
-    Dimension& own = (*declared.shape)[axis];
-    if (found.is_fixed() || (!own.is_fixed() && !found.symbol.empty())) {
-      own.size = found.size;
-      own.symbol = found.symbol;
-    }
-  }
-  return declared;
-}
-
-bool is_never_reached(const Node& node, const Evaluation& facts) {
-  for (const Graph* graph = &node.graph(); graph->owner() != nullptr; graph = graph->parent()) {
-    const Graph* const taken = facts.taken_branch(*graph->owner());
-    if (taken != nullptr && taken != graph) {
-      return true;
-    }
-  }
-  return false;
-}
-
 void complete_by_running(const Model& model, std::span<Value* const> values,
                          const TypeSearch& search, std::vector<ValueType>& types) {
   std::map<std::string, ValueType*> wanted;
@@ -77,6 +43,29 @@ void complete_by_running(const Model& model, std::span<Value* const> values,
 }
 
 }  // namespace
+
+ValueType merged(ValueType declared, const ValueType& inferred_type) {
+  const ValueType inferred = declarable(inferred_type);
+  if (!inferred.other.empty()) {
+    return declared.other == inferred.other ? declared : inferred;
+  }
+  declared.dtype = has_kind(inferred) ? inferred.dtype : declared.dtype;
+  if (!inferred.shape) {
+    return declared;
+  }
+  if (!declared.shape || declared.shape->size() != inferred.shape->size()) {
+    declared.shape = inferred.shape;
+  }
+  for (size_t axis = 0; axis < inferred.shape->size(); ++axis) {
+    const Dimension& found = (*inferred.shape)[axis];
+    Dimension& own = (*declared.shape)[axis];
+    if (found.is_fixed() || (!own.is_fixed() && !found.symbol.empty())) {
+      own.size = found.size;
+      own.symbol = found.symbol;
+    }
+  }
+  return declared;
+}
 
 void prepare_for_surgery(Model& model) {
   if (!model.training.empty()) {
@@ -116,52 +105,6 @@ std::vector<ValueType> find_types(const Model& model, std::span<Value* const> va
     failure = error.cause();
   }
   return types;
-}
-
-TypeGuard::TypeGuard(Model& model) : model_(&model) {
-  const Evaluation facts(model);
-  for (const InferenceFailure& failure : facts.failures()) {
-    failed_before_.insert(failure.node);
-  }
-}
-
-void TypeGuard::require_no_new_failure(const Evaluation& facts) const {
-  for (const auto& [node, cause] : facts.failures()) {
-    if (!failed_before_.contains(node) && !is_never_reached(*node, facts)) {
-      throw Error(ErrorCode::InvalidInput, "would be invalid after this change: " + cause,
-                  model_->origin.path(), describe(*node));
-    }
-  }
-}
-
-void TypeGuard::check() {
-  sort_nodes(*model_);
-  require_no_new_failure(Evaluation(*model_));
-}
-
-void TypeGuard::refresh() {
-  Graph& main = *model_->graph;
-  sort_nodes(*model_);
-  forget_inner_shapes(main);
-  for (size_t index = 0; index < main.outputs().size(); ++index) {
-    auto& shape = main.output_type(index).shape;
-    for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
-      (*shape)[axis].size.reset();
-    }
-  }
-  const Evaluation facts(*model_);
-  require_no_new_failure(facts);
-  for (Graph* const graph : graphs_within(main)) {
-    for (Value* const value : graph->values()) {
-      if (value->type.is_known() && !value->is_input()) {
-        value->type = merged(value->type, facts.fact(value).type);
-      }
-    }
-    for (size_t index = 0; index < graph->outputs().size(); ++index) {
-      ValueType& type = graph->output_type(index);
-      type = merged(type, facts.fact(graph->outputs()[index]).type);
-    }
-  }
 }
 
 FunctionSweeper::FunctionSweeper(Model& model) : model_(&model) {

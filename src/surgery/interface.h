@@ -6,14 +6,17 @@
 #include <unordered_set>
 #include <vector>
 
+#include "graftwork/surgery/type_guard.h"
 #include "graftwork/surgery/type_search.h"
-#include "surgery/evaluation.h"
 
 // What the edits of a model's inputs and outputs share.
 namespace graftwork::surgery {
 
 /// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
 void prepare_for_surgery(Model& model);
+
+/// `declared`, with what inference knows put over it. Its doc string and metadata stay.
+ValueType merged(ValueType declared, const ValueType& inferred_type);
 
 /// Throws if an input or output of that type would lack a dtype, or a new one a rank.
 void require_declarable(const Value& value, const ValueType& type, bool is_new,
@@ -23,23 +26,6 @@ void require_declarable(const Value& value, const ValueType& type, bool is_new,
 /// If the model had to be run and that failed, `failure` says why.
 std::vector<ValueType> find_types(const Model& model, std::span<Value* const> values,
                                   const TypeSearch& search, std::string& failure);
-
-/// Notes what a model is like before an edit that may change the types in it.
-class TypeGuard {
- public:
-  explicit TypeGuard(Model& model);
-
-  /// Sorts the model, and throws if the edit has made a node invalid.
-  void check();
-
-  /// As `check`, and brings the declared types up to date.
-  void refresh();
-
- private:
-  void require_no_new_failure(const Evaluation& facts) const;
-  Model* model_;
-  std::unordered_set<const Node*> failed_before_;
-};
 
 /// Notes the functions in use, to drop those that an edit leaves without a caller.
 class FunctionSweeper {

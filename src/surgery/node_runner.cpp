@@ -23,7 +23,7 @@ constexpr uint64_t kUnknownGrowth = 32;
 std::optional<double> scalar_of(const Value* value, const Inference& facts) {
   const std::optional<Tensor>& tensor = facts.fact(value).constant;
   if (!tensor || tensor->element_count() != 1 ||
-      !(is_integer(tensor->dtype()) || tensor->dtype() == DType::Bool)) {
+      (!is_integer(tensor->dtype()) && tensor->dtype() != DType::Bool)) {
     return std::nullopt;
   }
   return tensor->leading_numbers(1).front();

@@ -8,7 +8,6 @@ namespace graftwork::surgery {
 namespace {
 
 constexpr int64_t kOldestOpset = 11;
-constexpr int64_t kFormatVersion = 10;
 
 // From opset 11 to 22, every change to an operator that is not named here added types or options.
 
@@ -78,7 +77,7 @@ bool raise_opset_for_bfloat16(Model& model, const Inference& types, NameSupply& 
   for (Opset& opset : model.opsets) {
     opset.version = is_default_domain(opset.domain) ? kBFloat16Opset : opset.version;
   }
-  model.format_version = std::max(model.format_version, kFormatVersion);
+  model.format_version = std::max(model.format_version, format_version_for(kBFloat16Opset));
   return true;
 }
 

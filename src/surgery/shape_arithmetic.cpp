@@ -235,6 +235,16 @@ bool are_equal(const std::optional<Elements>& left, const std::optional<Elements
   return left && right && std::ranges::equal(*left, *right, equal);
 }
 
+void refine_range(const Node& range, const Inference& facts, ValueType& result) {
+  const auto operand = [&](size_t slot) {
+    const Elements elements = elements_of(facts.fact(range.input(slot))).value_or(Elements());
+    return elements.size() == 1 ? elements.front() : Dimension();
+  };
+  if (operand(0).size == 0 && operand(2).size == 1 && !operand(1).symbol.empty()) {
+    result.shape = {operand(1)};
+  }
+}
+
 void refine_reshape(const Node& reshape, const Inference& facts,
                     const std::function<Dimension()>& new_symbol, ValueType& result) {
   const std::optional<Elements> target = elements_of(facts.fact(reshape.input(1)));

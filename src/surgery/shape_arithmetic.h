@@ -31,4 +31,7 @@ bool are_equal(const std::optional<Elements>& left, const std::optional<Elements
 void refine_reshape(const Node& reshape, const Inference& facts,
                     const std::function<Dimension()>& new_symbol, ValueType& result);
 
+/// Counting from 0 by 1 up to a dimension gives that dimension.
+void refine_range(const Node& range, const Inference& facts, ValueType& result);
+
 }  // namespace graftwork::surgery

@@ -13,7 +13,8 @@ namespace graftwork {
 class ChildProcess {
  public:
   /// The program is looked for on the PATH. `variables`, as "NAME=value", override the inherited.
-  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables);
+  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables)
+      : ChildProcess(std::move(command), std::move(variables), /*is_a_filter=*/false) {}
 
   /// Kills the helper if it has not been waited for.
   ~ChildProcess();
@@ -30,8 +31,16 @@ class ChildProcess {
   std::string wait();
 
  private:
+  friend std::string run_filter(const std::vector<std::string>& command, std::string_view input);
+
+  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables,
+               bool is_a_filter);
+
   Descriptor channel_;
   int id_ = 0;
 };
+
+/// What a program prints for that input, which it must read whole first. Throws if it fails.
+std::string run_filter(const std::vector<std::string>& command, std::string_view input);
 
 }  // namespace graftwork

@@ -133,6 +133,10 @@ class Graph {
   /// A snapshot of the graphs directly inside this one.
   std::vector<Graph*> subgraphs() const;
 
+  /// Gives up a subgraph that no node holds. One that a node holds goes with the node.
+  void erase_contents();
+  bool is_erased() const { return is_erased_; }
+
   Graph* parent() const { return parent_; }
 
   /// The node whose attribute this graph is, if any.
@@ -148,7 +152,6 @@ class Graph {
   void require_undefined(const Value& value) const;
   void require_free_name(const std::string& name) const;
   void link(Node& node, Node* before);
-  void erase_contents();
 
   Graph* parent_;
   Node* owner_ = nullptr;

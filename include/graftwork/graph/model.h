@@ -51,6 +51,9 @@ struct Origin {
   /// The data files that the model names, whether or not they were opened.
   std::vector<std::filesystem::path> data_paths;
 
+  /// Files of another kind that it reads from, such as a checkpoint's shards.
+  std::vector<std::shared_ptr<const InputFile>> other_inputs;
+
   std::filesystem::path path() const { return model_file ? model_file->path() : ""; }
 };
 
@@ -71,6 +74,9 @@ struct Model {
   Unmodelled unmodelled;
   Origin origin;
 };
+
+/// Imports version 1 of the domain unless the model imports it already.
+void import_domain(Model& model, const std::string& domain);
 
 /// `root` and the graphs inside it at any depth, outer ones first.
 std::vector<Graph*> graphs_within(Graph& root);

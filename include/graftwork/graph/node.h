@@ -42,6 +42,9 @@ class Value {
   const Constant* initializer() const { return initializer_.get(); }
   const SparseConstant* sparse_initializer() const { return sparse_initializer_.get(); }
 
+  /// Also if it was a value of a subgraph that has been erased.
+  bool is_erased() const;
+
   /// Whether anything gives it a value.
   bool is_defined() const {
     return producer_ != nullptr || is_input_ || initializer_ || sparse_initializer_;
@@ -130,7 +133,7 @@ class Node {
 
   /// The attribute's value, or `usual` if the node has no such attribute of that type.
   template <typename T>
-  T attribute_or(std::string_view name, T usual) const {
+  T attribute_or(std::string_view name, const T& usual) const {
     const Attribute* const found = attribute(name);
     const T* const value = found != nullptr ? found->get<T>() : nullptr;
     return value != nullptr ? *value : usual;

@@ -25,7 +25,7 @@ struct RunOptions {
   std::filesystem::path outputs_path;
 };
 
-struct TensorSummary {
+struct TensorStatistics {
   std::string name;
   DType dtype = DType::Undefined;
   Shape shape;
@@ -34,8 +34,8 @@ struct TensorSummary {
 
 struct RunReport {
   RuntimeInfo runtime;
-  std::vector<TensorSummary> inputs;
-  std::vector<TensorSummary> outputs;
+  std::vector<TensorStatistics> inputs;
+  std::vector<TensorStatistics> outputs;
   std::vector<double> seconds;  ///< Of each run.
   std::optional<Comparison> comparison;
   std::vector<std::string> warnings;

@@ -42,10 +42,22 @@ ValueType declarable(ValueType type) {
   return type;
 }
 
-Inference::Inference(const Model& model)
-    : model_(&model),
-      opsets_(model.opsets),
-      functions_(calls_are_bounded(model) ? function_table(model) : FunctionTable()) {}
+Inference::Inference(const Model& model, bool trusts_names)
+    : model_(&model), opsets_(model.opsets), trusts_names_(trusts_names) {
+  const size_t count = calls_are_bounded(model) ? model.functions.size() : 0;
+  for (size_t index = 0; index < count; ++index) {
+    functions_.emplace(model.functions[index].id, index);
+  }
+}
+
+std::string Inference::infer_new(const Node& node) {
+  opsets_ = model_->opsets;
+  const size_t failures_before = failures_.size();
+  infer_node(node);
+  std::string cause = failures_.size() > failures_before ? failures_.back().cause : "";
+  failures_.resize(failures_before);
+  return cause;
+}
 
 void Inference::run() {
   std::vector<ValueType> input_types;
@@ -70,7 +82,7 @@ Dimension Inference::new_symbol(const std::string& name) {
   return {.symbol = fmt::format("{}{}{}", name, kSymbolMark, ++symbol_count_)};
 }
 
-void Inference::set_type(const Value& value, ValueType type, bool keep_symbols) {
+void Inference::set_type(const Value& value, ValueType type, Symbols symbols) {
   if (type.shape && type.shape->size() > limits::kRank) {
     type.shape.reset();
   }
@@ -79,7 +91,10 @@ void Inference::set_type(const Value& value, ValueType type, bool keep_symbols) 
     const size_t mark = dimension.symbol.rfind(kSymbolMark);
     if (dimension.is_fixed()) {
       dimension = {.size = dimension.size};
-    } else if (!keep_symbols || mark == std::string::npos) {
+    } else if (symbols == Symbols::Declared && trusts_names_ && mark == std::string::npos &&
+               !dimension.symbol.empty()) {
+      dimension = {.symbol = dimension.symbol + kSymbolMark};
+    } else if (symbols != Symbols::Inferred || mark == std::string::npos) {
       dimension = new_symbol(dimension.symbol.substr(0, mark));
     }
   }
@@ -100,7 +115,7 @@ void Inference::infer_graph(const Graph& graph, std::span<const ValueType> input
     const bool is_given = index < input_types.size() && input_types[index].is_known();
     ValueType declared = input.type;
     declared.shape.reset();
-    set_type(input, is_given ? input_types[index] : declared, /*keep_symbols=*/false);
+    set_type(input, is_given ? input_types[index] : declared, Symbols::Declared);
   }
   for (const Value* const value : graph.values()) {
     if (value->producer() != nullptr) {
@@ -109,16 +124,12 @@ void Inference::infer_graph(const Graph& graph, std::span<const ValueType> input
     if (const std::optional<Tensor> tensor = fixed_tensor(*value, *model_)) {
       set_constant(*value, *tensor);
     } else if (const SparseConstant* const sparse = value->sparse_initializer()) {
-      set_type(*value, ValueType::tensor(sparse->values.tensor.dtype(), sparse->shape), false);
+      set_type(*value, ValueType::tensor(sparse->values.tensor.dtype(), sparse->shape),
+               Symbols::Declared);
     }
   }
   for (const Node& node : graph.nodes()) {
-    const std::optional<Constant> constant = constant_of(node);
-    if (constant && node.output(0) != nullptr) {
-      set_constant(*node.output(0), constant->tensor);
-    } else {
-      infer_node(node);
-    }
+    infer_node(node);
   }
 }
 
@@ -181,17 +192,15 @@ std::vector<ValueType> Inference::infer_operator(const Node& node, const Schema&
       types.back().shape.reset();
     }
   }
-  // In early opsets libonnx does not take a Reshape's rank from the length of its shape.
-  const Shape length =
-      node.is("Reshape") ? fact(node.input(1)).type.fixed_shape().value_or(Shape()) : Shape();
-  if (has_shapes && length.size() == 1 && !types.front().shape &&
-      std::cmp_less_equal(length[0], limits::kRank)) {
-    types.front().shape.emplace(length[0]);
-  }
   return types;
 }
 
 void Inference::infer_node(const Node& node) {
+  if (const std::optional<Constant> constant = constant_of(node);
+      constant && node.output(0) != nullptr) {
+    set_constant(*node.output(0), constant->tensor);
+    return;
+  }
   const auto function = functions_.find(node.op);
   const std::optional<Schema> schema =
       function == functions_.end() ? Schema::find(node, opsets_) : std::nullopt;
@@ -203,7 +212,8 @@ void Inference::infer_node(const Node& node) {
     for (const Graph* const subgraph : subgraphs_of(node)) {
       infer_graph(*subgraph, {});
     }
-    types = function != functions_.end() ? infer_call(node, *function->second) : types;
+    types = function != functions_.end() ? infer_call(node, model_->functions[function->second])
+                                         : types;
   }
   types.resize(node.outputs().size());
 
@@ -221,7 +231,7 @@ void Inference::infer_node(const Node& node) {
     } else if (type.dtype == DType::Undefined && type.other.empty()) {
       type.dtype = declared_type(*output).dtype;
     }
-    set_type(*output, std::move(type), keep_symbols);
+    set_type(*output, std::move(type), keep_symbols ? Symbols::Inferred : Symbols::Unrelated);
   }
   if (is_well_formed && outermost_call_ == nullptr) {
     refine(node);

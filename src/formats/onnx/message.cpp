@@ -64,12 +64,16 @@ Model from_message(const OnnxMessage& message) {
   for (const auto& [location, bytes] : message.data_files) {
     files.emplace(location, bytes);
   }
-  return onnx_io::load_bytes(memory_source(message.bytes), [&](const std::string& location) {
+  Model model = onnx_io::load_bytes(memory_source(message.bytes), [&](const std::string& location) {
     if (!files.contains(location)) {
       throw Error(ErrorCode::NotFound, fmt::format("its data file '{}' is missing", location));
     }
     return files.at(location);
   });
+  for (const ConstantSite& site : all_constants(model)) {
+    site.constant->placement = Placement::Unspecified;
+  }
+  return model;
 }
 
 std::string to_bytes(const Function& function) {

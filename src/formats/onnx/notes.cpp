@@ -1,5 +1,7 @@
 #include "graftwork/formats/onnx/notes.h"
 
+#include <re2/re2.h>
+
 #include "formats/onnx/proto.h"
 
 namespace graftwork {
@@ -19,7 +21,43 @@ Notes doc_and_metadata(const Unmodelled& unmodelled) {
   return notes;
 }
 
+/// "['', 'encoder', 'encoder.layer.0', 'linear_3']" holds whole paths, and the operation last.
+std::vector<std::string> modules_from_scopes(std::string_view scopes) {
+  static const RE2 quoted("'([^']*)'");
+  std::vector<std::string> modules;
+  std::string outer;
+  for (std::string path; RE2::FindAndConsume(&scopes, quoted, &path) && scopes != "]";
+       outer = path) {
+    if (!path.empty()) {
+      modules.push_back(path.starts_with(outer + ".") ? path.substr(outer.size() + 1) : path);
+    }
+  }
+  return modules;
+}
+
 }  // namespace
+
+void add_metadata(Node& node, const std::string& key, const std::string& value) {
+  onnx::NodeProto addition;
+  onnx_io::put_properties({{key, value}}, *addition.mutable_metadata_props());
+  node.unmodelled += addition.SerializeAsString();  // Messages that are joined are merged.
+}
+
+std::vector<std::string> module_path_of(const Node& node) {
+  const char* const scopes_key = "pkg.torch.onnx.name_scopes";
+  if (node.unmodelled.find(scopes_key) != std::string::npos) {
+    return modules_from_scopes(notes_of(node)[std::string("metadata ") + scopes_key]);
+  }
+  std::vector<std::string> modules;
+  const std::string& name = node.name();
+  for (size_t begin = 0, end = name.find('/'); end != std::string::npos;
+       begin = end + 1, end = name.find('/', begin)) {
+    if (end != begin) {
+      modules.push_back(name.substr(begin, end - begin));
+    }
+  }
+  return modules;
+}
 
 Notes notes_of(const Model& model) {
   onnx::ModelProto message;

@@ -14,6 +14,14 @@ namespace {
 
 /// The input may be replaced as a whole, but it must not lose one of its files to another model.
 void protect_input(const Origin& origin, SaveReport& output) {
+  for (const auto& file : origin.other_inputs) {
+    if (replaces(output.model_path, file->path()) ||
+        (!output.data_path.empty() && replaces(output.data_path, file->path()))) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "saving the model there would destroy its input; choose another name",
+                  file->path());
+    }
+  }
   if (!origin.model_file) {
     return;
   }
@@ -62,8 +70,10 @@ void verify_unchanged(const Origin& origin) {
   if (origin.model_file) {
     origin.model_file->verify_unchanged();
   }
-  for (const auto& data_file : origin.data_files) {
-    data_file->verify_unchanged();
+  for (const auto* const files : {&origin.data_files, &origin.other_inputs}) {
+    for (const auto& file : *files) {
+      file->verify_unchanged();
+    }
   }
 }
 

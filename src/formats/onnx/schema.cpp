@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/onnx/export.h"
 #include "formats/onnx/schema_access.h"
 #include "graftwork/base/text.h"
 
@@ -78,6 +79,21 @@ std::optional<Schema> Schema::find(const Node& node, std::span<const Opset> opse
 }
 
 bool Schema::is_deprecated() const { return SchemaAccess::of(*this).Deprecated(); }
+
+std::string Schema::find_fault(const Node& node) const {
+  try {
+    SchemaAccess::of(*this).Verify(onnx_io::export_lone_node(node));
+    return {};
+  } catch (const std::runtime_error& error) {
+    return single_line(error.what());
+  }
+}
+
+int64_t format_version_for(int64_t opset) {
+  // The first opset of each IR version from 4 on.
+  constexpr std::array kFirstOpsets = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
+  return 3 + std::ranges::count_if(kFirstOpsets, [&](int first) { return first <= opset; });
+}
 
 std::string_view Schema::type_variable(Side side, size_t slot) const {
   const auto* const port = port_of(*this, side, slot);

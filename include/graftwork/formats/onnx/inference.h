@@ -40,12 +40,22 @@ struct InferenceFailure {
 /// The model must be sorted and outlive this object. Functions' bodies get no facts.
 class Inference {
  public:
-  explicit Inference(const Model& model);
+  /// With `trusts_names`, the inputs' dimensions that have one name have one symbol.
+  explicit Inference(const Model& model, bool trusts_names = false);
   virtual ~Inference() = default;
   Inference(const Inference&) = delete;
   Inference& operator=(const Inference&) = delete;
 
   void run();
+
+  /// For a value that was added since, and that no node makes.
+  void assume(const Value& value, const ValueType& type) {
+    set_type(value, type, Symbols::Declared);
+  }
+  void assume(const Value& value, const Tensor& tensor) { set_constant(value, tensor); }
+
+  /// For a node that was added since. Returns why it is invalid; empty if it is not.
+  std::string infer_new(const Node& node);
 
   /// Empty for a value that was added since.
   const Fact& fact(const Value* value) const;
@@ -66,16 +76,19 @@ class Inference {
  private:
   class NodeContext;
 
+  enum class Symbols : uint8_t { Declared, Inferred, Unrelated };
+
   void infer_graph(const Graph& graph, std::span<const ValueType> input_types);
   void infer_node(const Node& node);
   std::vector<ValueType> infer_call(const Node& call, const Function& function);
   std::vector<ValueType> infer_operator(const Node& node, const Schema& schema,
                                         bool& is_well_formed);
-  void set_type(const Value& value, ValueType type, bool keep_symbols);
+  void set_type(const Value& value, ValueType type, Symbols symbols);
 
   const Model* model_;
   std::span<const Opset> opsets_;  ///< Of the function being inferred, if any.
-  FunctionTable functions_;
+  bool trusts_names_;
+  std::map<Operator, size_t> functions_;  ///< Indices, which stay right as functions are added.
   const Node* outermost_call_ = nullptr;
   std::unordered_map<const Value*, Fact> facts_;
   std::vector<InferenceFailure> failures_;

@@ -14,4 +14,11 @@ Notes notes_of(const Model& model);
 Notes notes_of(const Graph& graph);
 Notes notes_of(const Node& node);
 
+/// Nodes have metadata from IR version 10 on.
+void add_metadata(Node& node, const std::string& key, const std::string& value);
+
+/// The modules that a node lies in, the outermost first: from the scopes that PyTorch's exporter
+/// notes, or else from a name such as "/encoder/layer.0/MatMul".
+std::vector<std::string> module_path_of(const Node& node);
+
 }  // namespace graftwork

@@ -23,6 +23,9 @@ class Schema {
 
   bool is_deprecated() const;
 
+  /// What is wrong with the node's ports and attributes; empty if nothing is.
+  std::string find_fault(const Node& node) const;
+
   /// Ports with the same variable have the same type. Empty if the operator has no such port.
   std::string_view type_variable(Side side, size_t slot) const;
 
@@ -44,6 +47,9 @@ class Schema {
 
   const void* schema_;
 };
+
+/// The IR version that came with that version of the default opset.
+int64_t format_version_for(int64_t opset);
 
 /// TensorRT takes such a node for a plugin even if ONNX has an operator of that name.
 bool names_a_plugin(const Node& node);

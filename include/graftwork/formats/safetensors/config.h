@@ -16,6 +16,9 @@ class ModelConfig {
 
   const std::string& text() const { return text_; }
 
+  /// The text with `NaN` and `Infinity` as 0, for a JSON parser.
+  const std::string& strict_text() const { return strict_; }
+
   /// A top-level member's value as JSON text, with `NaN` and `Infinity` read as 0.
   std::optional<std::string> find(std::string_view key) const;
 

@@ -1,0 +1,55 @@
+#include <fmt/format.h>
+
+#include "cli/model_io.h"
+#include "graftwork/draw/draw.h"
+
+namespace graftwork::cli {
+namespace {
+
+class DrawCommand final : public ReadingCommand {
+ public:
+  using ReadingCommand::ReadingCommand;
+
+  Description describe() const override {
+    return {"draw", "Draw a model as DOT, as a picture, or as a page to search",
+            "graftwork draw model.onnx -o model.dot --depth 2"};
+  }
+
+  std::vector<Argument> arguments() override {
+    return concatenated(
+        ReadingCommand::arguments(),
+        {{"-o,--output", "FILE", "A .dot file or, with Graphviz, .svg, .png, .pdf or .html",
+          &output_, /*required=*/true},
+         {"--depth", "N", "Draw each module N levels down as one box", &depth_},
+         {"--around", "NODE", "Draw only what is near this node or tensor", &options_.around},
+         {"--radius", "N", "How many steps are near (default: 3)", &options_.radius},
+         {"--graphviz", "PROGRAM", "Graphviz's layout program (default: dot)", &options_.graphviz},
+         console().threads_argument()});
+  }
+
+  void run() override {
+    options_.depth = depth_ == UINT64_MAX ? std::nullopt : std::optional(depth_);
+    options_.execution = console().execution();
+    const DrawReport result = draw(load(), output_, options_);
+    Text text;
+    text.line(fmt::format("Wrote {} ({} boxes, {} edges)", output_, result.boxes, result.edges));
+    console().report({{"input", input()},
+                      {"output", {{"path", output_}}},
+                      {"boxes", result.boxes},
+                      {"edges", result.edges}},
+                     text, result.warnings);
+  }
+
+ private:
+  DrawOptions options_;
+  std::string output_;
+  uint64_t depth_ = UINT64_MAX;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_draw_command(Console& console) {
+  return std::make_unique<DrawCommand>(console);
+}
+
+}  // namespace graftwork::cli

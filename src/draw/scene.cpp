@@ -1,0 +1,251 @@
+#include "draw/scene.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "draw/selection.h"
+#include "graftwork/base/text.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/plugin/nodes.h"
+#include "graftwork/surgery/shapes.h"
+#include "graftwork/tensor/cast.h"
+
+namespace graftwork::drawing {
+namespace {
+
+constexpr uint64_t kMostShownValues = 6;
+constexpr size_t kMostDetails = 8;
+
+std::string describe_values(const Tensor& tensor) {
+  if (!tensor.is_readable() || tensor.element_count() > kMostShownValues ||
+      !can_cast(tensor.dtype(), DType::Float64)) {
+    return format_type(ValueType::tensor(tensor.dtype(), tensor.shape()));
+  }
+  const std::string values =
+      fmt::format("{:.6g}", fmt::join(tensor.leading_numbers(kMostShownValues), ", "));
+  return tensor.shape().empty() ? values : "[" + values + "]";
+}
+
+class Composer {
+ public:
+  Composer(const Model& model, const DrawOptions& options)
+      : model_(copy_model(model)), options_(&options) {
+    scene_.title =
+        model.origin.model_file ? model.origin.path().filename().string() : model.graph->name;
+    try {
+      sort_nodes(model_);
+      types_ = infer_shapes(model_);
+      list_weights();
+    } catch (const Error& error) {
+      scene_.warnings.push_back(fmt::format("some types and marks are missing: {}", error.what()));
+    }
+  }
+
+  Scene compose(std::optional<size_t> box_limit) && {
+    const std::vector<Placed> nodes = select_nodes(model_, *options_);
+    depth_ = options_->depth;
+    if (!depth_ && box_limit) {
+      depth_ = depth_within(nodes, *box_limit);
+      if (depth_) {
+        scene_.warnings.push_back(fmt::format("the model has {}, so it is drawn at --depth {}",
+                                              count_of(nodes.size(), "node"), *depth_));
+      }
+    }
+    for (const Placed& placed : nodes) {
+      add_node(placed);
+    }
+    for (const Placed& placed : nodes) {
+      connect(placed);
+    }
+    add_outputs();
+    for (Box& box : scene_.boxes) {
+      finish(box);
+    }
+    return std::move(scene_);
+  }
+
+ private:
+  void list_weights() {
+    std::set<std::string> stripped;
+    for (const ConstantSite& site : all_constants(model_)) {
+      if (site.constant->tensor.is_absent()) {
+        stripped.insert(site.name);
+      }
+    }
+    for (const SparsityReport::Weight& weight :
+         measure_sparsity(model_, {options_->execution}).weights) {
+      rows_.emplace(weight.tensor.name, scene_.weights.size());
+      scene_.weights.push_back({weight, stripped.contains(weight.tensor.name)});
+    }
+  }
+
+  std::string type_of(const Value& value) const {
+    const ValueType inferred = types_ ? declarable(types_->fact(&value).type) : ValueType();
+    const ValueType& type = inferred.is_known() ? inferred : declared_type(value);
+    return type.is_known() ? format_type(type) : "";
+  }
+
+  size_t add_box(Box box) {
+    scene_.boxes.push_back(std::move(box));
+    return scene_.boxes.size() - 1;
+  }
+
+  size_t box_for(const Placed& placed) {
+    const Node& node = *placed.node;
+    if (!depth_ || placed.module.size() < *depth_ || placed.is_focus) {
+      std::vector<std::string> module = placed.module;
+      module.resize(std::min<size_t>(module.size(), depth_ ? *depth_ - 1 : SIZE_MAX));
+      const bool plugin = is_plugin(node, model_);
+      return add_box({.kind = plugin ? BoxKind::Plugin : BoxKind::Operator,
+                      .name = node.name().empty() && node.output(0) != nullptr
+                                  ? node.output(0)->name()
+                                  : node.name(),
+                      .title = plugin ? node.op.type + " (plugin)" : format_operator(node.op),
+                      .module = std::move(module),
+                      .is_focus = placed.is_focus});
+    }
+    const std::vector<std::string> path(placed.module.begin(),
+                                        placed.module.begin() + static_cast<ptrdiff_t>(*depth_));
+    const auto [entry, is_new] = modules_.emplace(path, scene_.boxes.size());
+    if (is_new) {
+      add_box({.kind = BoxKind::Module,
+               .name = fmt::format("{}", fmt::join(path, "/")),
+               .title = path.back(),
+               .module = {path.begin(), path.end() - 1}});
+    }
+    return entry->second;
+  }
+
+  void add_constant(const Value& value, const Tensor& tensor, size_t index) {
+    Box& box = scene_.boxes[index];
+    std::string detail = describe_values(tensor);
+    if (const auto row = rows_.find(value.name()); row != rows_.end()) {
+      WeightRow& weight = scene_.weights[row->second];
+      box.weight_bytes += weight.box == index ? 0 : tensor.byte_size();
+      weight.box = weight.box.value_or(index);
+      box.has_two_four = box.has_two_four || weight.weight.is_two_four;
+      box.members.push_back(value.name());
+      detail += weight.weight.is_two_four ? " 2:4" : "";
+    }
+    box.has_stripped = box.has_stripped || tensor.is_absent();
+    if (box.kind != BoxKind::Module && box.details.size() < kMostDetails) {
+      box.details.push_back(detail + (tensor.is_absent() ? " stripped" : ""));
+    }
+  }
+
+  void add_node(const Placed& placed) {
+    const Node& node = *placed.node;
+    const size_t index = boxes_[&node] = box_for(placed);
+    for (const Value* const input : node.inputs()) {
+      if (const auto tensor = input != nullptr ? fixed_tensor(*input, model_) : std::nullopt) {
+        add_constant(*input, *tensor, index);
+      }
+    }
+    Box& box = scene_.boxes[index];
+    ++box.node_count;
+    box.members.push_back(node.name());
+    for (const Value* const output : node.outputs()) {
+      box.members.push_back(output != nullptr ? output->name() : "");
+    }
+    if (box.kind == BoxKind::Module && is_plugin(node, model_) && box.details.empty()) {
+      box.details.emplace_back("has plugins");
+    }
+  }
+
+  /// An input gets a box when it is first read, and so does what comes from a node that is not
+  /// drawn.
+  std::optional<size_t> source_of(const Value& value, const Placed* reader) {
+    if (const auto drawn = boxes_.find(value.producer()); drawn != boxes_.end()) {
+      return drawn->second;
+    }
+    if (fixed_tensor(value, model_) || value.sparse_initializer() != nullptr) {
+      return std::nullopt;
+    }
+    const bool is_of_a_body =
+        reader != nullptr && value.is_input() && value.graph().owner() != nullptr;
+    if (is_of_a_body && scene_.boxes[boxes_.at(reader->node)].kind == BoxKind::Module) {
+      return std::nullopt;
+    }
+    const auto [entry, is_new] = ports_.emplace(&value, scene_.boxes.size());
+    if (is_new) {
+      add_box({.kind = BoxKind::Port,
+               .name = value.name(),
+               .title = value.name(),
+               .module = is_of_a_body ? scene_.boxes[boxes_.at(reader->node)].module
+                                      : std::vector<std::string>()});
+    }
+    return entry->second;
+  }
+
+  void add_edge(std::optional<size_t> from, size_t to, const Value& value) {
+    const std::string label = type_of(value);
+    if (from && from != to && drawn_edges_.emplace(*from, to, label).second) {
+      scene_.edges.push_back({*from, to, label});
+    }
+  }
+
+  void connect(const Placed& placed) {
+    const size_t box = boxes_.at(placed.node);
+    for (const Value* const input : placed.node->inputs()) {
+      if (input != nullptr) {
+        add_edge(source_of(*input, &placed), box, *input);
+      }
+    }
+    for (const Graph* const body : subgraphs_of(*placed.node)) {
+      for (const Value* const output : body->outputs()) {
+        if (const auto drawn = boxes_.find(output->producer()); drawn != boxes_.end()) {
+          add_edge(drawn->second, box, *output);
+        }
+      }
+    }
+  }
+
+  void add_outputs() {
+    for (const Value* const output : model_.graph->outputs()) {
+      if (options_->around.empty() || boxes_.contains(output->producer())) {
+        const std::optional<size_t> source = source_of(*output, nullptr);
+        add_edge(source,
+                 add_box({.kind = BoxKind::Port, .name = output->name(), .title = output->name()}),
+                 *output);
+      }
+    }
+    for (const Value* const input : model_.graph->inputs()) {
+      if (options_->around.empty()) {
+        source_of(*input, nullptr);
+      }
+    }
+  }
+
+  static void finish(Box& box) {
+    if (box.kind != BoxKind::Module) {
+      return;
+    }
+    std::string summary = count_of(box.node_count, "node");
+    summary += box.weight_bytes != 0 ? ", " + format_bytes(box.weight_bytes) : "";
+    summary += box.has_two_four ? ", 2:4" : "";
+    box.details.insert(box.details.begin(), summary + (box.has_stripped ? ", stripped" : ""));
+  }
+
+  Model model_;
+  const DrawOptions* options_;
+  std::unique_ptr<Inference> types_;
+  std::optional<uint64_t> depth_;
+  Scene scene_;
+  std::map<std::string, size_t> rows_;
+  std::unordered_map<const Node*, size_t> boxes_;
+  std::unordered_map<const Value*, size_t> ports_;
+  std::map<std::vector<std::string>, size_t> modules_;
+  std::set<std::tuple<size_t, size_t, std::string>> drawn_edges_;
+};
+
+}  // namespace
+
+Scene compose_scene(const Model& model, const DrawOptions& options,
+                    std::optional<size_t> box_limit) {
+  return Composer(model, options).compose(box_limit);
+}
+
+}  // namespace graftwork::drawing

@@ -1,0 +1,12 @@
+#include "graftwork/surgery/shapes.h"
+
+#include "surgery/evaluation.h"
+
+namespace graftwork {
+
+std::unique_ptr<Inference> infer_shapes(const Model& model) {
+  return std::make_unique<surgery::Evaluation>(model,
+                                               surgery::EvaluationOptions{.trusts_names = true});
+}
+
+}  // namespace graftwork
