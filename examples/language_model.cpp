@@ -34,6 +34,13 @@ void build(const std::vector<std::string>& words, const Source& source, int64_t 
   network.bind_checkpoint(words[1]);
   const Variable tokens = network.input("input_ids", DType::Int64, {"batch", "length"});
   network.mark_output(architecture(tokens, source), "logits", DType::Float32);
+  for (size_t index = 4; index < words.size(); ++index) {
+    if (std::ranges::none_of(network.layers(),
+                             [&](const Layer& layer) { return layer.op().type == words[index]; })) {
+      throw Error(ErrorCode::NotFound,
+                  "the model has no place for a plugin '" + words[index] + "'");
+    }
+  }
   network.add_profile({.dimensions = {{"batch", {1, 1, 8}},
                                       {"length", {1, std::min<int64_t>(128, longest), longest}}}});
   network.save(words[2]);

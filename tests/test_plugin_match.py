@@ -175,7 +175,8 @@ def test_a_bad_pattern_is_named(text, named):
     ("pattern", "nodes", "why"),
     [
         (
-            "<p> (x) => (y) { t = Transpose <perm: ints = @p> (x) y = Transpose <perm: ints = @p> (t) }",
+            """<p> (x) => (y) { t = Transpose <perm: ints = @p> (x)
+                                y = Transpose <perm: ints = @p> (t) }""",
             "t = Transpose <perm = [0, 1]> (x)  y = Transpose(t)",
             "its perm is not set",
         ),

@@ -219,3 +219,12 @@ def test_an_edited_attribute_that_breaks_the_fallback_is_refused():
     match(graph("y = Softmax(x)"))
     Path("config.yaml").write_text(Path("config.yaml").read_text().replace("s: -1", "s: 7"))
     assert "would be invalid" in refusal("plugin", "replace", "model.onnx", *FOLDER)
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r")])
+def test_patterns_and_configs_as_other_editors_save_them(encoding, ending):
+    add_pattern("leaky", "# a comment\n" + LEAKY)
+    match(two_leaky())
+    for path in map(Path, ["config.yaml", "plugins/leaky/pattern.onnxtxt"]):
+        path.write_bytes(path.read_text().replace("\n", ending).encode(encoding))
+    assert replace("--verify")[0]["replaced"] == {"leaky": 2}

@@ -26,6 +26,7 @@ from tests.test_plugin_match import BRANCHES, graph
 LINEAR_SCRIPT = """
 from polygraphy import mod
 gs = mod.lazy_import("onnx_graphsurgeon>=0.5.0")
+OPERANDS = ["weight", "bias"]
 
 def get_matching_subgraphs(graph):
     pattern = gs.GraphPattern()
@@ -35,7 +36,7 @@ def get_matching_subgraphs(graph):
     print("a pattern may print")
     return [
         {
-            "inputs": [match.inputs[0].name] + [match.constants[n].name for n in ("weight", "bias")],
+            "inputs": [match.inputs[0].name, *(match.constants[n].name for n in OPERANDS)],
             "outputs": [match.outputs[0].name],
             "attributes": {
                 "corner": float(match.constants["weight"].values[-1, -1]),

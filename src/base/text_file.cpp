@@ -118,6 +118,9 @@ std::string decode_text(std::string text) {
   if (text.starts_with(kUtf8Mark)) {
     text.erase(0, kUtf8Mark.size());
   }
+  if (text.find('\n') == std::string::npos) {
+    std::ranges::replace(text, '\r', '\n');
+  }
   if (text.find('\0') != std::string::npos) {
     throw Error(ErrorCode::InvalidInput, "is not a text file; save it as UTF-8");
   }

@@ -182,7 +182,7 @@ class ReplaceCommand final : public VerifiedCommand {
     std::vector<Text::Row> rows;
     for (const auto& [instance, reason] : result.skipped) {
       report.document["skipped"].push_back({{"instance", instance}, {"reason", reason}});
-      rows.push_back({instance + ": " + reason});
+      rows.push_back({fmt::format("{}: {}", instance, reason)});
     }
     report.text.section(fmt::format("Skipped {}:", count_of(rows.size(), "instance")), rows,
                         console().row_limit());

@@ -95,7 +95,7 @@ class DotWriter {
       write_box(index, caption);
     }
     for (const auto& [name, inner] : cluster.inner) {
-      const std::string label = caption.empty() ? name : caption + "/" + name;
+      const std::string label = caption.empty() ? name : fmt::format("{}/{}", caption, name);
       if (inner.box_count == 1 || (inner.boxes.empty() && inner.inner.size() == 1)) {
         write_contents(inner, label);
         continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "graftwork/formats/onnx/notes.h"
 #include "graftwork/graph/edit.h"
@@ -61,30 +62,34 @@ NodeSet find_focus(const Model& model, const std::string& name) {
               model.origin.path());
 }
 
-/// Sources and users are followed apart, or a mask that every layer reads would bring them all in.
-void spread(NodeSet frontier, uint64_t radius, bool forwards, NodeSet& reached) {
-  NodeSet seen = frontier;
-  for (uint64_t step = 0; step < radius && !frontier.empty(); ++step) {
-    NodeSet next;
-    const auto visit = [&](const Node* node) {
-      if (node != nullptr && seen.insert(node).second) {
-        next.insert(node);
-      }
-    };
-    for (const Node* const node : frontier) {
-      for (const Value* const value : forwards ? node->outputs() : node->inputs()) {
-        if (value != nullptr && !forwards) {
-          visit(value->producer());
-        }
-        for (const Use& use :
-             value != nullptr && forwards ? value->uses() : std::span<const Use>()) {
-          visit(use.node);
-        }
-      }
+NodeSet neighbours_of(const Node& node, bool forwards) {
+  NodeSet neighbours;
+  if (!forwards) {
+    for (const Value* const value : values_read_by(node)) {
+      neighbours.insert(value->producer());
     }
-    frontier = std::move(next);
+    return neighbours;
   }
-  reached.insert(seen.begin(), seen.end());
+  for (const Value* const output : node.outputs()) {
+    for (const Node* const user : users_of(output)) {
+      neighbours.insert({user, user->graph().owner()});
+    }
+  }
+  return neighbours;
+}
+
+/// Sources and users are followed apart, or a mask that every layer reads would bring them all in.
+void spread(const NodeSet& focus, uint64_t radius, bool forwards, NodeSet& reached) {
+  NodeSet seen = focus;
+  std::vector<const Node*> frontier(focus.begin(), focus.end());
+  for (uint64_t step = 0; step < radius && !frontier.empty(); ++step) {
+    for (const Node* const node : std::exchange(frontier, {})) {
+      std::ranges::copy_if(
+          neighbours_of(*node, forwards), std::back_inserter(frontier),
+          [&](const Node* next) { return next != nullptr && seen.insert(next).second; });
+    }
+  }
+  reached.merge(seen);
 }
 
 }  // namespace

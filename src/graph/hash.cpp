@@ -14,6 +14,7 @@ namespace graftwork {
 namespace {
 
 constexpr uint64_t kChunkBytes = uint64_t{512} << 10;
+constexpr uint64_t kLongestListOfAxes = 8;  // A longer int32 vector may be a quantized bias.
 constexpr uint64_t kLargestSetting = uint64_t{64} << 10;
 
 class Sha256 {
@@ -51,8 +52,9 @@ bool is_setting(const Tensor& tensor, const Value* value) {
     return use.slot != 0 && (use.node->is("Resize") || use.node->is("Upsample"));
   };
   return tensor.byte_size() <= kLargestSetting &&
-         (tensor.shape().empty() || tensor.dtype() == DType::Int64 ||
-          tensor.dtype() == DType::Bool ||
+         (tensor.shape().empty() ||
+          (tensor.dtype() == DType::Int32 && tensor.element_count() <= kLongestListOfAxes) ||
+          tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Bool ||
           (value != nullptr && std::ranges::any_of(value->uses(), is_scale)));
 }
 

@@ -9,12 +9,12 @@ namespace {
 using network::mistake;
 
 Variable unsqueeze(const Variable& x, int64_t axis, const Location& where) {
-  Network network = x.network();
+  Network network = x.network(where);
   return network.op("Unsqueeze", {x, network.integers({axis})}, {}, where);
 }
 
 Variable length_of(const Variable& x, int64_t axis, const Location& where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const Variable index = network.scalar(static_cast<double>(axis), DType::Int64, where);
   return network.op("Gather", {network.op("Shape", {x}, {}, where), index}, {}, where);
 }
@@ -42,7 +42,7 @@ Variable repeat_heads(const Variable& x, int64_t heads, const Location& where) {
   for (int64_t head = 0; head < heads; ++head) {
     sources.push_back(head / (heads / own));
   }
-  Network network = x.network();
+  Network network = x.network(where);
   return own == heads
              ? x
              : network.op("Gather", {x, network.integers(sources)}, {{"axis", int64_t{1}}}, where);
@@ -62,7 +62,7 @@ Variable whole_mask(const Variable& query, const Variable& key, const AttentionO
 }  // namespace
 
 Variable positions(const Variable& x, int64_t axis, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const Variable start = network.scalar(0, DType::Int64, where);
   return network.op("Range",
                     {start, length_of(x, axis, where), network.scalar(1, DType::Int64, where)}, {},
@@ -71,7 +71,7 @@ Variable positions(const Variable& x, int64_t axis, Location where) {
 
 Variable causal_mask(const Variable& query_positions, const Variable& key_positions, DType dtype,
                      Location where) {
-  Network network = query_positions.network();
+  Network network = query_positions.network(where);
   const Variable is_later =
       network.op("Less", {unsqueeze(query_positions, -1, where), key_positions}, {}, where);
   // A quarter of the range leaves room for a score and another mask.
@@ -102,7 +102,7 @@ Variable attention(const Variable& query, const Variable& key, const Variable& v
   }
   const PluginSpec plugin = {.name = "ScaledDotProductAttention",
                              .fields = {{"scale", scale}, {"divisor", 1.0F}}};
-  const Variable mixed = query.network().plugin_or(plugin, inputs, build, where).front();
+  const Variable mixed = query.network(where).plugin_or(plugin, inputs, build, where).front();
   return reshape(transpose(mixed, {0, 2, 1, 3}, where), {0, 0, heads * values.size(3, where)},
                  where);
 }
@@ -118,7 +118,7 @@ std::vector<double> rotary_frequencies(int64_t head_size, double theta) {
 
 RotaryTable rotary_table(const Variable& positions, const std::vector<double>& frequencies,
                          DType dtype, Location where) {
-  Network network = positions.network();
+  Network network = positions.network(where);
   // The two axes of length one are those of the heads and of the pairs.
   const Variable places =
       unsqueeze(unsqueeze(cast(positions, DType::Float32, where), -1, where), -1, where);
@@ -143,8 +143,8 @@ Variable rotary_embedding(const Variable& x, const RotaryTable& table, Location 
   const Operand first_sin = times(0, table.sin);
   const Network::Variables rotated = {first_cos.variable - second_sin,
                                       second_cos.variable + first_sin};
-  return reshape(x.network().op("Concat", rotated, {{"axis", int64_t{-1}}}, where), {0, 0, width},
-                 where);
+  return reshape(x.network(where).op("Concat", rotated, {{"axis", int64_t{-1}}}, where),
+                 {0, 0, width}, where);
 }
 
 }  // namespace graftwork::layers

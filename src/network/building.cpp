@@ -44,6 +44,40 @@ std::string find_mixed_types(const Node& node, const Schema& schema, const Infer
   return {};
 }
 
+/// Faults that libonnx's inference lets through, and that a runtime would stop at.
+std::string find_misfit(const Node& node, const Inference& types) {
+  using Dimensions = std::vector<Dimension>;
+  const Dimensions input = types.fact(node.input(0)).type.shape.value_or(Dimensions());
+  const Shape operand = types.fact(node.input(1)).type.fixed_shape().value_or(Shape());
+  if (node.is("Concat") && std::ranges::count(node.inputs(), nullptr) != 0) {
+    return "an input is empty";
+  }
+  if (node.is("Transpose") && !input.empty() &&
+      node.attribute_or("perm", Shape(input.size())).size() != input.size()) {
+    return "its perm does not name each axis";
+  }
+  if (node.is("LayerNormalization") && !input.empty() && !operand.empty() && operand.back() != 1 &&
+      input.back().size.value_or(operand.back()) != operand.back()) {
+    return "its scale does not fit its input";
+  }
+  if (!node.is("Conv") || input.size() < 2 || operand.size() < 2) {
+    return {};
+  }
+  const int64_t channels = operand[1] * node.attribute_or<int64_t>("group", 1);
+  if (input[1].size.value_or(channels) != channels) {
+    return "its weight is for another number of channels";
+  }
+  const Dimensions result = types.fact(node.output(0)).type.shape.value_or(Dimensions());
+  for (size_t axis = 2;
+       axis < std::min(input.size(), result.size()) && node.attribute("auto_pad") == nullptr;
+       ++axis) {
+    if (input[axis].is_fixed() && result[axis].size.value_or(0) == 0) {
+      return "its kernel is larger than its padded input";
+    }
+  }
+  return {};
+}
+
 /// Returns what is wrong with the node, if anything.
 std::string complete_and_infer(State& state, Node& node, const Network::Attributes& attributes) {
   const std::optional<Schema> schema = Schema::find(node.op, state.model.opsets);
@@ -53,6 +87,12 @@ std::string complete_and_infer(State& state, Node& node, const Network::Attribut
                                          : "is no ONNX operator; a plugin needs add_plugin";
   }
   for (Attribute attribute : attributes) {
+    if (std::ranges::any_of(attribute.all<Graph*>(), [](const Graph* body) {
+          return body == nullptr || body->is_erased();
+        })) {
+      return fmt::format("its {} is null, or went with a layer that was refused; build it again",
+                         attribute.name);
+    }
     if (const auto kind = schema ? schema->attribute_kind(attribute.name) : std::nullopt) {
       attribute.value = in_kind(attribute, *kind);
     }
@@ -63,6 +103,7 @@ std::string complete_and_infer(State& state, Node& node, const Network::Attribut
     return mixed;
   }
   std::string failure = state.types->infer_new(node);
+  failure = failure.empty() ? find_misfit(node, *state.types) : failure;
   if (!failure.empty()) {
     std::vector<std::string> inputs;
     for (const Value* const input : node.inputs()) {
@@ -209,6 +250,7 @@ Variable Network::constant(const Tensor& tensor) {
     value = &own.model.graph->add_initializer(own.free_name(own.next_name("constant")),
                                               {.tensor = tensor});
     own.types->assume(*value, tensor);
+    own.built_constants.insert(value);
   }
   return own.handle(value);
 }
@@ -225,6 +267,14 @@ Variable Network::scalar(double value, DType dtype, Location where) {
       (is_float ? std::abs(value) > largest_value(dtype)
                 : decode_element(dtype, encode_element(dtype, value)) != value)) {
     throw mistake(where, fmt::format("{} cannot hold {}", name_of(dtype), value));
+  }
+  const bool is_lost = is_float
+                           ? value != 0 && decode_element(dtype, encode_element(dtype, value)) == 0
+                           : std::abs(value) >= 0x1p53;
+  if (is_lost) {
+    throw mistake(where,
+                  fmt::format("{} would not survive as a {} scalar; make a constant of a tensor",
+                              value, name_of(dtype)));
   }
   return constant(Tensor::from_numbers(dtype, {}, std::vector{value}));
 }

@@ -16,12 +16,14 @@ Error stale(const std::string& cause, const std::string& subject = {}) {
 }
 
 Variable combine(const char* type, const Operand& left, const Operand& right) {
-  const Variable& known = left.variable.is_given() ? left.variable : right.variable;
-  Network network = known.network();
+  const Variable& known = left.number ? right.variable : left.variable;
+  Network network = known.network(right.where);
+  if (!right.number && !right.variable.is_given()) {
+    throw mistake(right.where, "a variable is empty");
+  }
   const auto variable_of = [&](const Operand& operand) {
-    return operand.variable.is_given()
-               ? operand.variable
-               : network.scalar(operand.number, known.dtype(), operand.where);
+    return operand.number ? network.scalar(*operand.number, known.dtype(), operand.where)
+                          : operand.variable;
   };
   return network.op(type, {variable_of(left), variable_of(right)}, {}, right.where);
 }
@@ -39,7 +41,13 @@ std::shared_ptr<network::State> Variable::lock() const {
   return state;
 }
 
-Network Variable::network() const { return Network(lock()); }
+Network Variable::network(Location where) const {
+  try {
+    return Network(lock());
+  } catch (const Error& error) {
+    throw error.located(network::format_location(where));
+  }
+}
 
 std::string Variable::name() const {
   lock();
@@ -103,7 +111,7 @@ Variable operator/(const Operand& left, const Operand& right) {
 }
 
 Variable operator-(const Operand& operand) {
-  return operand.variable.network().op("Neg", {operand.variable}, {}, operand.where);
+  return operand.variable.network(operand.where).op("Neg", {operand.variable}, {}, operand.where);
 }
 
 std::shared_ptr<network::State> Layer::lock() const {

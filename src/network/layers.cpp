@@ -10,6 +10,7 @@ namespace {
 
 using network::mistake;
 
+constexpr int64_t kFirstOpsetWithSoftmaxOnOneAxis = 13;
 constexpr int64_t kFirstOpsetWithLayerNormalization = 17;
 constexpr int64_t kFirstOpsetWithAxesAsInput = 18;
 
@@ -19,7 +20,7 @@ Operand at(const Variable& variable, const Location& where) { return {variable, 
 Operand at(double number, const Location& where) { return {number, where}; }
 
 Variable mean_of_last_axis(const Variable& x, const Location& where) {
-  Network network = x.network();
+  Network network = x.network(where);
   if (network.opset() < kFirstOpsetWithAxesAsInput) {
     return network.op("ReduceMean", {x}, {{"axes", std::vector<int64_t>{-1}}}, where);
   }
@@ -30,21 +31,22 @@ Variable mean_of_last_axis(const Variable& x, const Location& where) {
 Variable normalize(const Variable& x, float epsilon, const Location& where) {
   const Variable wide = bits_of(x.dtype()) < 32 ? cast(x, DType::Float32, where) : x;
   const Variable variance = mean_of_last_axis(wide * at(wide, where), where);
-  const Variable deviation = x.network().op("Sqrt", {variance + at(epsilon, where)}, {}, where);
+  const Variable deviation =
+      x.network(where).op("Sqrt", {variance + at(epsilon, where)}, {}, where);
   return cast(wide / at(deviation, where), x.dtype(), where);
 }
 
 Variable plugin_or(const PluginSpec& plugin, const Network::Variables& inputs,
                    const std::function<Variable()>& build, const Location& where) {
   const auto build_all = [&] { return Network::Variables{build()}; };
-  return inputs.front().network().plugin_or(plugin, inputs, build_all, where).front();
+  return inputs.front().network(where).plugin_or(plugin, inputs, build_all, where).front();
 }
 
 }  // namespace
 
 Variable linear(const Variable& x, const std::string& name, int64_t out_features,
                 const LinearOptions& options, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const auto scope = network.module(name);
   const int64_t in_features = x.size(-1, where);
   const Shape shape =
@@ -61,7 +63,7 @@ Variable linear(const Variable& x, const std::string& name, int64_t out_features
 
 Variable conv(const Variable& x, const std::string& name, int64_t out_channels,
               const ConvOptions& options, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const auto scope = network.module(name);
   const int64_t channels = x.size(1, where);
   if (options.groups < 1 || channels % options.groups != 0 || out_channels % options.groups != 0) {
@@ -85,14 +87,14 @@ Variable conv(const Variable& x, const std::string& name, int64_t out_channels,
 
 Variable embedding(const Variable& indices, const std::string& name, int64_t rows, int64_t width,
                    Location where) {
-  Network network = indices.network();
+  Network network = indices.network(where);
   const auto scope = network.module(name);
   return network.op("Gather", {network.parameter("weight", {rows, width}, {}, where), indices}, {},
                     where);
 }
 
 Variable layer_norm(const Variable& x, const std::string& name, float epsilon, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const auto scope = network.module(name);
   const Variable weight =
       network.parameter("weight", {x.size(-1, where)}, {.usual_value = 1}, where);
@@ -109,7 +111,7 @@ Variable layer_norm(const Variable& x, const std::string& name, float epsilon, L
 }
 
 Variable rms_norm(const Variable& x, const std::string& name, float epsilon, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const auto scope = network.module(name);
   const Variable weight =
       network.parameter("weight", {x.size(-1, where)}, {.usual_value = 1}, where);
@@ -119,7 +121,7 @@ Variable rms_norm(const Variable& x, const std::string& name, float epsilon, Loc
 }
 
 Variable batch_norm(const Variable& x, const std::string& name, float epsilon, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   const auto scope = network.module(name);
   const auto by_channel = [&](const char* part, double usual) {
     return network.parameter(part, {x.size(1, where)}, {.usual_value = usual}, where);
@@ -130,14 +132,19 @@ Variable batch_norm(const Variable& x, const std::string& name, float epsilon, L
                     {{"epsilon", epsilon}}, where);
 }
 
-Variable relu(const Variable& x, Location where) { return x.network().op("Relu", {x}, {}, where); }
+Variable relu(const Variable& x, Location where) {
+  return x.network(where).op("Relu", {x}, {}, where);
+}
 
 Variable softmax(const Variable& x, int64_t axis, Location where) {
-  return x.network().op("Softmax", {x}, {{"axis", axis}}, where);
+  if (axis != -1 && x.network(where).opset() < kFirstOpsetWithSoftmaxOnOneAxis) {
+    throw mistake(where, "before opset 13, Softmax acts on one axis only if that is -1");
+  }
+  return x.network(where).op("Softmax", {x}, {{"axis", axis}}, where);
 }
 
 Variable silu(const Variable& x, Location where) {
-  const auto build = [&] { return x * at(x.network().op("Sigmoid", {x}, {}, where), where); };
+  const auto build = [&] { return x * at(x.network(where).op("Sigmoid", {x}, {}, where), where); };
   return plugin_or({.name = "SiLU"}, {x}, build, where);
 }
 
@@ -145,7 +152,8 @@ Variable silu(const Variable& x, Location where) {
 
 Variable gelu(const Variable& x, Location where) {
   const auto build = [&] {
-    const Variable erf = x.network().op("Erf", {x / at(std::numbers::sqrt2, where)}, {}, where);
+    const Variable erf =
+        x.network(where).op("Erf", {x / at(std::numbers::sqrt2, where)}, {}, where);
     return x * at(erf + at(1, where), where) * at(0.5, where);
   };
   return plugin_or({.name = "GeluErf"}, {x}, build, where);
@@ -153,7 +161,7 @@ Variable gelu(const Variable& x, Location where) {
 
 Variable gelu_tanh(const Variable& x, Location where) {
   const auto build = [&] {
-    Network network = x.network();
+    Network network = x.network(where);
     const Variable cube = network.op("Pow", {x, network.scalar(3, x.dtype(), where)}, {}, where);
     const Variable inner =
         (x + at(cube * at(0.044715, where), where)) * at(std::sqrt(2 / std::numbers::pi), where);
@@ -164,27 +172,27 @@ Variable gelu_tanh(const Variable& x, Location where) {
 }
 
 Variable matmul(const Variable& left, const Variable& right, Location where) {
-  return left.network().op("MatMul", {left, right}, {}, where);
+  return left.network(where).op("MatMul", {left, right}, {}, where);
 }
 
 Variable cast(const Variable& x, DType dtype, Location where) {
   return x.dtype() == dtype
              ? x
-             : x.network().op("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}}, where);
+             : x.network(where).op("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}}, where);
 }
 
 Variable reshape(const Variable& x, const std::vector<int64_t>& shape, Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   return network.op("Reshape", {x, network.integers(shape)}, {}, where);
 }
 
 Variable transpose(const Variable& x, const std::vector<int64_t>& permutation, Location where) {
-  return x.network().op("Transpose", {x}, {{"perm", permutation}}, where);
+  return x.network(where).op("Transpose", {x}, {{"perm", permutation}}, where);
 }
 
 std::vector<Variable> split(const Variable& x, int64_t axis, const std::vector<int64_t>& sizes,
                             Location where) {
-  Network network = x.network();
+  Network network = x.network(where);
   return network
       .add_layer({.type = "Split"}, {x, network.integers(sizes)}, {{"axis", axis}}, sizes.size(),
                  where)

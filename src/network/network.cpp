@@ -26,14 +26,30 @@ Model empty_model(const NetworkOptions& options) {
   return model;
 }
 
+/// Without the fallbacks of plugins that have been removed.
 Model sorted_copy(const Model& model) {
   Model copy = copy_model(model);
   sort_nodes(copy);
+  const FunctionTable called = functions_called_by(*copy.graph, function_table(copy));
+  std::erase_if(copy.functions, [&](const Function& function) {
+    return !called.contains(function.id) &&
+           std::ranges::count(function.parameters, "plugin_version") != 0;
+  });
   return copy;
 }
 
 std::vector<Profile> resolve_all(const network::State& state, const Model& model) {
   std::vector<Profile> profiles = stored_profiles(model);
+  const size_t outdated = std::erase_if(profiles, [&](const Profile& profile) {
+    return std::ranges::any_of(model.graph->inputs(), [&](const Value* input) {
+      return input->type.shape && !input->type.fixed_shape() &&
+             std::ranges::count(profile, input->name(), &InputRange::input) == 0;
+    });
+  });
+  if (outdated != 0 && state.profile_specs.empty()) {
+    throw Error(ErrorCode::InvalidArgument,
+                "the stored profiles lack an input; add_profile replaces them");
+  }
   for (const auto& [spec, location] : state.profile_specs) {
     try {
       profiles.push_back(resolve_profile(model, spec));
@@ -104,7 +120,7 @@ std::vector<Profile> Network::profiles() const {
 }
 
 std::string Network::hash(bool with_weights) const {
-  return structural_hash(state().model, {.with_weights = with_weights});
+  return structural_hash(sorted_copy(state().model), {.with_weights = with_weights});
 }
 
 Model Network::to_model(Unfilled unfilled) const {
@@ -135,8 +151,8 @@ Model Network::to_model(Unfilled unfilled) const {
   if (state().history.size() > state().loaded_nodes) {
     model.format_version = std::max(model.format_version, kFormatVersion);
   }
-  if (!state().profile_specs.empty()) {
-    store_profiles(resolve_all(state(), model), model);
+  if (const std::vector<Profile> profiles = resolve_all(state(), model); !profiles.empty()) {
+    store_profiles(profiles, model);
   }
   return model;
 }

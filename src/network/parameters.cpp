@@ -88,7 +88,11 @@ Value& declare(State& state, const std::string& key, Tensor tensor,
     tensor = look_up(key, tensor, *state.checkpoint);
   }
   Value& value = state.model.graph->add_initializer(key, {.tensor = tensor});
-  state.types->assume(value, ValueType::tensor(tensor.dtype(), tensor.shape()));
+  if (is_integer(tensor.dtype())) {
+    state.types->assume(value, tensor);  // It may be a shape.
+  } else {
+    state.types->assume(value, ValueType::tensor(tensor.dtype(), tensor.shape()));
+  }
   state.parameters[key] = {&value, options};
   return value;
 }
@@ -146,13 +150,17 @@ void Network::fill(const std::string& key, const Tensor& values) {
     throw bad_parameter(key, "is computed or is an input, so it cannot be filled");
   }
   const Tensor tensor = fitted(key, value.initializer()->tensor, values);
-  const bool was_known = state().types->fact(&value).constant.has_value();
+  if (!state().parameters.contains(key) && state().built_constants.contains(&value)) {
+    throw bad_parameter(key, "is a constant, which other layers may share; make it a parameter");
+  }
+  const Constant before = *value.initializer();
+  if (network::values_may_decide_shapes(value, *state().types)) {
+    state().change_shapes([&] { set_values(value, tensor); },
+                          [&] { *value.initializer() = before; }, {});
+    return;
+  }
   set_values(value, tensor);
-  std::erase_if(state().small_constants,
-                [&](const auto& entry) { return was_known && entry.second == &value; });
-  if (was_known && is_integer(tensor.dtype())) {
-    state().infer_all();  // It may be a shape.
-  } else if (was_known) {
+  if (state().types->fact(&value).constant) {
     state().types->assume(value, tensor);
   }
 }

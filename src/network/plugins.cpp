@@ -41,6 +41,21 @@ Layer add_plugin_layer(State& state, const PluginSpec& plugin, const Network::Va
   return state.commit(node, where);
 }
 
+void require_no_outside_use(const std::vector<Node*>& nodes, const Location& where) {
+  const std::unordered_set<const Node*> members(nodes.begin(), nodes.end());
+  for (const Node* const node : nodes) {
+    const auto is_outside = [&](const Use& use) {
+      return !members.contains(enclosing_node(use.node, node->graph()));
+    };
+    for (const Value* const output : node->outputs()) {
+      if (std::ranges::any_of(output->uses(), is_outside)) {
+        throw mistake(where, "is made by a plugin's plain form, and used outside it",
+                      describe("tensor", output->name()));
+      }
+    }
+  }
+}
+
 /// The nodes as a function with plain names, so that equal ones can be shared.
 Function to_function(const State& state, const std::vector<Node*>& nodes,
                      const Network::Variables& inputs, const Network::Variables& outputs,
@@ -79,8 +94,8 @@ Function to_function(const State& state, const std::vector<Node*>& nodes,
   }
   for (const Variable& output : outputs) {
     Value* const copy = copier.copy_of(&state.unwrap(output, where));
-    if (&copy->graph() != &body || copy->is_input()) {
-      throw mistake(where, "a plugin's plain form must compute each of its outputs");
+    if (&copy->graph() != &body || copy->is_input() || is_graph_output(*copy)) {
+      throw mistake(where, "a plugin's plain form must compute each of its outputs, once");
     }
     body.add_output(*copy, {});
   }
@@ -117,6 +132,7 @@ Network::Variables Network::plugin_or(const PluginSpec& plugin, const Variables&
   std::vector<Node*> nodes(own.history.begin() + first, own.history.end());
   std::erase_if(nodes,
                 [&](const Node* node) { return node->is_erased() || &node->graph() != own.graph; });
+  require_no_outside_use(nodes, where);
   const Function fallback = to_function(own, nodes, inputs, plain, where);
   std::vector<ValueType> types;
   for (const Variable& output : plain) {

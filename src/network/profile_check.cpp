@@ -133,6 +133,22 @@ Range range_of_shape(const Value& input, const std::vector<Dimension>& shape,
   return range;
 }
 
+void require_agreeing_dimensions(const Model& model, const Profile& profile) {
+  std::map<std::string, MinOptMax<int64_t>> ranges;
+  for (const auto& [name, is_shape_tensor, range] : profile) {
+    const Value& input = require_value(model, name);
+    const std::vector<Dimension> shape = input.type.shape.value_or(std::vector<Dimension>());
+    for (size_t axis = 0; axis < shape.size() && !is_shape_tensor; ++axis) {
+      const MinOptMax<int64_t> own = {range.min[axis], range.opt[axis], range.max[axis]};
+      if (!shape[axis].symbol.empty() &&
+          ranges.emplace(shape[axis].symbol, own).first->second != own) {
+        throw bad_range(input, fmt::format("has another range for '{}' than an earlier input",
+                                           shape[axis].symbol));
+      }
+    }
+  }
+}
+
 void refuse_unused_ranges(const Model& model, const ProfileSpec& spec, const Profile& profile) {
   std::set<std::string> symbols;
   for (const Value* const input : model.graph->inputs()) {
@@ -210,6 +226,7 @@ Profile resolve_profile(const Model& model, const ProfileSpec& spec) {
     }
   }
   refuse_unused_ranges(model, spec, profile);
+  require_agreeing_dimensions(model, profile);
   check_points(model, profile);
   return profile;
 }

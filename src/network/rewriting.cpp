@@ -29,51 +29,17 @@ std::unordered_set<Node*> sources_since(const State& state, const Value& value,
   return sources;
 }
 
-/// Whether nothing that was inferred from one can be wrong for the other.
-bool are_interchangeable(const Fact& left, const Fact& right) {
-  const bool may_be_a_shape =
-      is_integer(left.type.dtype) || left.type.dtype == DType::Bool || left.constant;
-  const bool is_list = !left.type.shape || left.type.shape->size() <= 1;
-  return !(may_be_a_shape && is_list) &&
-         format_type(declarable(left.type)) == format_type(declarable(right.type));
+/// Whether nothing that was inferred from `from` can be wrong for `to`.
+bool are_interchangeable(const Value& from, const Value& to, const Inference& types) {
+  const auto type_of = [&](const Value& value) {
+    return format_type(declarable(types.fact(&value).type));
+  };
+  return type_of(from) == type_of(to) && !network::values_may_decide_shapes(from, types);
 }
 
 void set_uses(const std::vector<Use>& uses, Value& value) {
   for (const Use& use : uses) {
     use.node->set_input(use.slot, &value);
-  }
-}
-
-/// Moves the uses, or throws and leaves them if that makes a node invalid.
-void move_and_infer(State& state, const std::vector<Use>& uses, Value& from, Value& to,
-                    const Location& where) {
-  state.infer_all();
-  std::unordered_set<const Node*> failed_before;
-  for (const InferenceFailure& failure : state.types->failures()) {
-    failed_before.insert(failure.node);
-  }
-  set_uses(uses, to);
-  state.infer_all();
-  for (const InferenceFailure& failure : state.types->failures()) {
-    if (!failed_before.contains(failure.node)) {
-      const std::string cause = "would become invalid: " + failure.cause;
-      const std::string subject = describe(*failure.node);
-      set_uses(uses, from);
-      state.infer_all();
-      throw mistake(where, cause, subject);
-    }
-  }
-  Graph& main = *state.model.graph;
-  for (Value* const value : main.values()) {
-    if (value->producer() != nullptr && value->type.shape) {
-      value->type.shape = declarable(state.types->fact(value).type).shape;
-    }
-  }
-  for (size_t index = 0; index < main.outputs().size(); ++index) {
-    if (const ValueType type = declarable(state.types->fact(main.outputs()[index]).type);
-        type.shape) {
-      main.output_type(index).shape = type.shape;
-    }
   }
 }
 
@@ -168,7 +134,12 @@ void Network::replace_all_uses(const Variable& variable, const Variable& replace
     throw mistake(where, "is an output that no layer makes, so its name cannot move",
                   describe("tensor", from.name()));
   }
-  if (is_output && (to->producer() == nullptr || replacement.is_output())) {
+  if (is_output && variable.type().shape && !replacement.type().shape) {
+    throw mistake(where, "has no known rank, which an output needs; reshape it",
+                  describe("tensor", to->name()));
+  }
+  const bool adds_identity = is_output && (to->producer() == nullptr || replacement.is_output());
+  if (adds_identity) {
     to = &own.unwrap(op("Identity", {replacement}, {}, where), where);
   }
 
@@ -184,15 +155,21 @@ void Network::replace_all_uses(const Variable& variable, const Variable& replace
                           : earliest_user;
     }
   }
-  if (are_interchangeable(own.types->fact(&from), own.types->fact(to))) {
+  const auto undo = [&] {
+    set_uses(uses, from);
+    if (adds_identity) {
+      main.erase(*to->producer());
+    }
+  };
+  if (are_interchangeable(from, *to, *own.types)) {
     set_uses(uses, *to);
   } else {
-    move_and_infer(own, uses, from, *to, where);
+    own.change_shapes([&] { set_uses(uses, *to); }, undo, network::format_location(where));
   }
-  for (const Node* const source : sources) {
+  std::ranges::for_each(sources, [&](const Node* source) {
     uint64_t& depth = own.records.at(source).depth;
     depth = std::min(depth, earliest_user);
-  }
+  });
   if (is_output) {
     const std::string name = from.name();
     main.rename(from, own.free_name(from.producer()->name() + "_replaced_output"));
@@ -212,10 +189,16 @@ void Network::remove(const Layer& layer, Location where) {
           describe(node));
     }
   }
-  state().erase(node);
+  State::erase(node);
 }
 
 size_t Network::remove_unused() {
+  for (Graph* const body : state().model.graph->subgraphs()) {
+    if (body->owner() == nullptr && state().model.training.empty() &&
+        state().graph->parent() == nullptr) {
+      body->erase_contents();
+    }
+  }
   sort_nodes(state().model);
   return remove_dead_nodes(*state().model.graph);
 }

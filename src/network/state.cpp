@@ -7,6 +7,7 @@
 
 #include "graftwork/formats/onnx/notes.h"
 #include "graftwork/surgery/shapes.h"
+#include "graftwork/surgery/type_guard.h"
 
 namespace graftwork::network {
 
@@ -18,6 +19,37 @@ std::string format_location(const Location& where) {
 Error mistake(const Location& where, const std::string& cause, const std::string& subject) {
   return {ErrorCode::InvalidArgument, cause, format_location(where), subject};
 }
+
+bool values_may_decide_shapes(const Value& value, const Inference& types) {
+  const Fact& fact = types.fact(&value);
+  const bool is_list = !fact.type.shape || fact.type.shape->size() <= 1;
+  if (!fact.constant &&
+      !(is_list && (is_integer(fact.type.dtype) || fact.type.dtype == DType::Bool))) {
+    return false;
+  }
+  return std::ranges::any_of(value.uses(), [&](const Use& use) {
+    const Node& user = *use.node;
+    const Fact& result = types.fact(user.output(0));
+    const bool only_computes = user.is("Add") || user.is("Sub") || user.is("Mul") ||
+                               user.is("Div") || user.is("Pow") || user.is("Gather");
+    const bool is_weight = !is_list && kind_of(fact.type.dtype) == DTypeKind::Float;
+    return !is_weight && (!only_computes || result.constant || result.elements);
+  });
+}
+
+namespace {
+
+/// A loaded vector is a gain, a variance or a bias, by where it goes.
+std::optional<double> usual_value_of(const Value& value) {
+  if (value.initializer()->tensor.shape().size() > 1 || value.uses().empty()) {
+    return std::nullopt;
+  }
+  const auto [user, slot] = value.uses().front();
+  const bool scales = user->op.type.find("Norm") != std::string::npos && (slot == 1 || slot == 4);
+  return scales || user->is("Mul") || user->is("Div") ? 1 : 0;
+}
+
+}  // namespace
 
 State::State(Model loaded)
     : model(std::move(loaded)), plugin_nodes(model), graph(model.graph.get()) {
@@ -35,7 +67,7 @@ State::State(Model loaded)
   outputs.insert(graph->outputs().begin(), graph->outputs().end());
   for (Value* const value : graph->values()) {
     if (value->initializer() != nullptr && value->initializer()->tensor.is_absent()) {
-      parameters[value->name()] = {value};
+      parameters[value->name()] = {value, {.usual_value = usual_value_of(*value)}};
     }
   }
 }
@@ -43,6 +75,21 @@ State::State(Model loaded)
 void State::infer_all() {
   sort_nodes(model);
   types = infer_shapes(model);
+}
+
+void State::change_shapes(const std::function<void()>& edit, const std::function<void()>& undo,
+                          const std::string& location) {
+  sort_nodes(model);
+  TypeGuard guard(model);
+  edit();
+  try {
+    guard.check();
+  } catch (const Error& error) {
+    undo();
+    throw Error(ErrorCode::InvalidArgument, error.cause(), location, error.subject());
+  }
+  guard.refresh();
+  infer_all();
 }
 
 Value& State::unwrap(const Variable& variable, const Location& where) const {

@@ -19,6 +19,9 @@ std::string format_location(const Location& where);
 
 Error mistake(const Location& where, const std::string& cause, const std::string& subject = {});
 
+/// Whether other values in it might give something another shape. O(uses).
+bool values_may_decide_shapes(const Value& value, const Inference& types);
+
 /// Everything behind a `Network` and its handles.
 struct State : std::enable_shared_from_this<State> {
   struct Frame {
@@ -69,8 +72,12 @@ struct State : std::enable_shared_from_this<State> {
   /// Sorts the model and infers all of it anew.
   void infer_all();
 
+  /// Makes an edit and updates every type. If that leaves a node invalid, undoes it and throws.
+  void change_shapes(const std::function<void()>& edit, const std::function<void()>& undo,
+                     const std::string& location);
+
   /// Erases the node, and the initializers that only it used.
-  void erase(Node& node);
+  static void erase(Node& node);
 
   Model model;
   std::unique_ptr<Inference> types;
@@ -86,6 +93,7 @@ struct State : std::enable_shared_from_this<State> {
   size_t loaded_nodes = 0;
   std::map<std::string, std::vector<Node*>> nodes_by_module;
   std::unordered_set<const Value*> outputs;
+  std::unordered_set<const Value*> built_constants;
   std::unordered_map<std::string, Value*> small_constants;  ///< By type and bytes.
 
   std::map<std::string, Parameter> parameters;

@@ -35,6 +35,20 @@ std::string check_ports(std::span<Value* const> inputs, std::span<Value* const> 
   return {};
 }
 
+std::string find_outside_use(const Value& value, const std::unordered_set<const Node*>& members) {
+  for (const Use& use : value.uses()) {
+    const Node* const user = enclosing_node(use.node, value.graph());
+    if (user == nullptr || user == &value.graph().results()) {
+      return fmt::format("its inner tensor '{}' is an output of the graph", value.name());
+    }
+    if (!members.contains(user)) {
+      return fmt::format("its inner tensor '{}' is also used {} {}", value.name(),
+                         user == use.node ? "by" : "inside", describe(*user));
+    }
+  }
+  return {};
+}
+
 std::string find_escape(const std::vector<Node*>& nodes, std::span<Value* const> inputs,
                         std::span<Value* const> outputs) {
   const std::unordered_set<const Node*> members(nodes.begin(), nodes.end());
@@ -46,15 +60,8 @@ std::string find_escape(const std::vector<Node*>& nodes, std::span<Value* const>
       if (holds(inputs, value)) {
         return fmt::format("its input '{}' is made inside it", value->name());
       }
-      for (const Use& use : value->uses()) {
-        const Node* const user = enclosing_node(use.node, node->graph());
-        if (user == nullptr || user == &node->graph().results()) {
-          return fmt::format("its inner tensor '{}' is an output of the graph", value->name());
-        }
-        if (!members.contains(user)) {
-          return fmt::format("its inner tensor '{}' is also used {} {}", value->name(),
-                             user == use.node ? "by" : "inside", describe(*user));
-        }
+      if (std::string escape = find_outside_use(*value, members); !escape.empty()) {
+        return escape;
       }
     }
   }
@@ -96,8 +103,9 @@ std::string RegionIndex::collect(std::span<Value* const> inputs, std::span<Value
   for (const Value* const output : outputs) {
     add_producer(*output);
   }
-  for (size_t index = 0; index < nodes.size(); ++index) {
-    const Node& node = *nodes[index];
+  size_t visited = 0;
+  while (visited < nodes.size()) {
+    const Node& node = *nodes[visited++];
     for (const Value* const value : values_read_by(node)) {
       if (holds(inputs, value) || is_constant(*value)) {
         continue;

@@ -82,6 +82,20 @@ TEST(Network, AMistakeIsReportedAtTheUsersLineAndLeavesNoTrace) {
             fmt::format("network_test.cpp:{}", line));
 }
 
+TEST(Network, WhatWouldSilentlyGoWrongIsRefused) {
+  Network network;
+  const Variable x = network.input("x", DType::Float16, {1, 3, 2, 2});
+  const auto half = network.with_dtype(DType::Float16);
+  EXPECT_ERROR(x * Variable(), "is empty");
+  EXPECT_ERROR(x + 1e-12, "would not survive");
+  EXPECT_ERROR(conv(x, "conv", 4, {.kernel = 5}), "larger than");
+  EXPECT_ERROR(network.op("Conv", {x, network.parameter("w", {4, 5, 1, 1})}), "channels");
+  EXPECT_ERROR(transpose(x, {0}), "perm");
+  network.enable_plugin("Twice");
+  const auto twice = [&] { return Variables(2, relu(x)); };
+  EXPECT_ERROR(network.plugin_or({.name = "Twice"}, {x}, twice), "once");
+}
+
 TEST(Network, ScopesNameLayersAndEndWithAnException) {
   Network network;
   const Variable x = network.input("x", kFloat, {2, 2});
@@ -187,6 +201,8 @@ TEST(Network, UnfilledParametersAreRefusedStrippedOrSeeded) {
       summarize_tensor(filled.graph->find_value("layers.0.q.weight")->initializer()->tensor);
   EXPECT_NEAR(values.max, std::sqrt(6.0 / 16), 0.1);
   EXPECT_EQ(filled.doc, "");
+  network.fill_xavier(1);
+  EXPECT_EQ(seeded(1).hash(true), network.hash(true));
 }
 
 TEST(Network, PluginsAndOldOpsetsComputeWhatThePlainFormDoes) {

@@ -60,10 +60,30 @@ TEST(Rewriting, AnOutputKeepsItsNameAndFollowsANewShape) {
   const Variable x = network.inputs()[0];
   const Variable other = layers::transpose(x, {1, 0});
   const std::string before = network.hash();
-  EXPECT_ERROR(network.replace_all_uses(x, other), "would become invalid");
+  EXPECT_ERROR(network.replace_all_uses(x, other), "would be invalid");
   EXPECT_EQ(network.hash(), before);
   EXPECT_ERROR(network.replace_all_uses(x, layers::cast(x, DType::Int8)), "cast it");
   EXPECT_EQ(network.remove_unused(), 2);
+}
+
+TEST(Rewriting, FillingAShapeIsCheckedAndFollowed) {
+  Network network =
+      loaded("g (float[2, 4] x) => (float[4, 2] y) <int64[2] s = {4, 2}> { y = Reshape(x, s) }");
+  EXPECT_ERROR(network.fill("s", Tensor::from_integers(Shape{3, 5})), "cannot be reshaped");
+  network.fill("s", Tensor::from_integers(Shape{1, 8}));
+  EXPECT_EQ(format_type(network.to_model().graph->output_type(0)), "float32 [1, 8]");
+  EXPECT_ERROR(network.fill(network.integers({2}).name(), Tensor::from_integers(Shape{3})),
+               "may share");
+}
+
+TEST(Rewriting, ANewShapeReachesTheBodiesThatReadIt) {
+  Network network = loaded(R"(g (float[2, 4] x, bool c) => (float[2, 4] y) { r = Relu(x)
+    y = If(c) <then_branch = t () => (float[2, 4] a) { a = Neg(r) },
+               else_branch = e () => (float[2, 4] b) { b = Abs(r) }> })");
+  network.replace_all_uses(network.find_variable("r").value(),
+                           layers::transpose(network.inputs()[0], {1, 0}));
+  check_onnx(network.to_model());
+  EXPECT_EQ(format_type(network.outputs()[0].type()), "float32 [4, 2]");
 }
 
 void expect_users_match_a_scan(const Network& network, const std::vector<Variable>& variables) {

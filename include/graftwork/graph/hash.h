@@ -14,7 +14,8 @@ struct HashOptions {
 
 /// A SHA-256, in hexadecimal, of the opsets, operators, attributes and wiring, the types of the
 /// inputs, outputs and constants, and the values of the constants that are settings: scalars,
-/// int64, bool and the scales of a Resize. Names, metadata and the order of nodes do not count.
+/// int64, bool, short int32 lists and the scales of a Resize. Names, metadata and the order of
+/// nodes do not count.
 ///
 /// Linear in the graph, which need not be sound.
 std::string structural_hash(const Model& model, const HashOptions& options = {});

@@ -37,7 +37,7 @@ class Variable {
   Variable() = default;
 
   bool is_given() const { return value_ != nullptr; }
-  Network network() const;
+  Network network(Location where = std::source_location::current()) const;
   std::string name() const;
 
   /// As inferred. A dimension has a size, the name of an input's dimension, or neither.
@@ -84,7 +84,7 @@ struct Operand {
       : number(number), where(where) {}
 
   Variable variable;
-  double number = 0;
+  std::optional<double> number;
   Location where;
 };
 
