@@ -114,8 +114,10 @@ void WritingCommand::run() {
     output_ = std::filesystem::path(input()).parent_path() / usual_output();
   }
   SaveOptions options = save_options();
-  [[maybe_unused]] const std::future<void> operators = std::async(load_standard_operators);
-  Model model = load();
+  // The table is built on this thread, whose heap grows in larger steps than a new thread's.
+  std::future<Model> loading = std::async([this] { return load(); });
+  load_standard_operators();
+  Model model = loading.get();
   Report report = {.document = {{"input", input()}}};
   auto& [document, text, warnings] = report;
   options.before_commit = make_check(model, report);
