@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from pathlib import Path
 
 from bench.timing import Command, Settings, describe_peer, print_table, run_in_turns
-from tests.support.large_models import write_decoder, write_silu_chain
+from tests.support.large_models import (
+    PAIR_PATTERN,
+    write_decoder,
+    write_long_pairs,
+    write_silu_chain,
+)
 from tests.support.plugins import EXAMPLES, SILU_SCRIPT
 from tests.support.programs import GRAFTWORK, POLYGRAPHY
 
@@ -41,6 +47,10 @@ def run(settings: Settings) -> None:
         "2.29 GB, one native pattern": (decoder, gates),
         "10,000 nodes, a pattern.py": (short, scripts),
     }
+    pairs = write_plugin(folder / "pairs", "pattern.onnxtxt", PAIR_PATTERN)
+    for layout, nodes in itertools.product(("u-net", "towers", "crossed"), (10_000, 100_000)):
+        model = write_long_pairs(folder / f"{layout}-{nodes}.onnx", nodes, layout)
+        cases[f"{nodes:,} nodes, two outputs, {layout}"] = (model, pairs)
     rows = [["", "Match, s", "Replace, s", "Both, s", "Peak MiB"]]
     for name, (model, plugins) in cases.items():
         flags: Command = ["--plugin-dir", plugins, "--python", sys.executable]

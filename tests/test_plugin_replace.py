@@ -8,8 +8,17 @@ import onnx
 import pytest
 import yaml
 
+from tests.support.large_models import PAIR_PATTERN, write_long_pairs
 from tests.support.models import build, normal, run_model, save
-from tests.support.plugins import FOLDER, add_pattern, attributes_of, load_config, match, replace
+from tests.support.plugins import (
+    FOLDER,
+    add_pattern,
+    add_plugin,
+    attributes_of,
+    load_config,
+    match,
+    replace,
+)
 from tests.support.programs import polygraphy, refusal
 from tests.support.surgery import names, operators
 from tests.test_plugin_match import LEAKY, graph
@@ -103,6 +112,44 @@ def test_two_instances_that_would_close_a_cycle_together_are_not_both_replaced()
     )
     report, _ = replace("--verify")
     assert "cycle" in report["skipped"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "found", "skipped"), [("u-net", 0, 0), ("towers", 2000, 0), ("crossed", 2000, 1000)]
+)
+def test_instances_whose_nodes_lie_far_apart(layout, found, skipped):
+    add_plugin("pair", PAIR_PATTERN, "pattern.onnxtxt")
+    model = onnx.load(write_long_pairs(Path("long.onnx"), 8000, layout))
+    instances = match(model)
+    assert len(instances) == found
+    report, replaced = replace()
+    assert len(report["skipped"]) == skipped
+    assert len(replaced.graph.node) == 8000 - (found - skipped)
+    if found:
+        kept = [list(node.output) for node in replaced.graph.node if node.op_type == "Pair"]
+        assert instances[0]["outputs"] in kept
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_instance_is_refused_exactly_when_it_would_close_a_cycle(seed):
+    add_plugin("pair", PAIR_PATTERN, "pattern.onnxtxt")
+    chooser, nodes, expected = random.Random(seed), [], set()
+    sources, relus = {"x": set()}, set()
+    for index in range(300):
+        op = chooser.choice(["Relu", "Relu", "Sub"])
+        operands = chooser.choices(list(sources)[-40:], k=2 if op == "Sub" else 1)
+        name = f"v{index}"
+        nodes.append(f"{name} = {op}({', '.join(operands)})")
+        sources[name] = set(operands).union(*(sources[each] for each in operands))
+        if op == "Relu":
+            relus.add(name)
+        elif operands[0] in relus and operands[0] not in {operands[1], *sources[operands[1]]}:
+            expected.add((operands[0], name))
+    found = match(graph(f"{' '.join(nodes)}  y = Sum({', '.join(sources)})"))
+    pairs = {tuple(instance["outputs"]) for instance in found}
+    assert pairs <= expected
+    assert dict(pairs).keys() == dict(expected).keys()  # One instance for each Relu that has any.
+    replace("--verify")
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -5,12 +5,9 @@
 #include <unordered_set>
 
 #include "graftwork/graph/copy.h"
-#include "graftwork/graph/verify.h"
 
 namespace graftwork {
 namespace {
-
-bool is_unused(const Value* value) { return value == nullptr || value->uses().empty(); }
 
 void replace_with_body(Node& node, const Graph& body, GraphCopier& copier, NameSupply& names) {
   Graph& graph = node.graph();
@@ -31,13 +28,6 @@ void replace_with_body(Node& node, const Graph& body, GraphCopier& copier, NameS
 }
 
 }  // namespace
-
-void sort_nodes(Model& model) {
-  verify(model);
-  for (Graph* const graph : all_graphs(model)) {
-    graph->reorder(topological_order(*graph));
-  }
-}
 
 Node* enclosing_node(Node* node, const Graph& graph) {
   while (node != nullptr && &node->graph() != &graph) {

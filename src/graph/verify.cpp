@@ -134,9 +134,28 @@ void verify_functions(const Model& model) {
   }
 }
 
+/// Looking for cycles finds each ONNX graph's order, which `use_order` gets.
+void verify_graphs(const Model& model, void (*use_order)(Graph&, const std::vector<Node*>&)) {
+  try {
+    for (Graph* const graph : all_graphs(model)) {
+      for (const Node& node : graph->nodes()) {
+        verify_inputs(node);
+      }
+      verify_inputs(graph->results());
+      if (model.dialect == Dialect::Onnx) {
+        use_order(*graph, topological_order(*graph));
+      }
+    }
+    verify_functions(model);
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
 }  // namespace
 
-std::vector<Node*> topological_order(const Graph& graph) {
+std::vector<Node*> topological_order(const Graph& graph,
+                                     const std::function<bool(const Node&)>& leads_back) {
   std::vector<Node*> nodes;
   std::unordered_map<const Node*, size_t> positions;
   positions.reserve(graph.node_count());
@@ -147,6 +166,9 @@ std::vector<Node*> topological_order(const Graph& graph) {
 
   Successors successors(nodes.size());
   for (size_t index = 0; index < nodes.size(); ++index) {
+    if (leads_back && leads_back(*nodes[index])) {
+      continue;
+    }
     const auto comes_later = [&](Node* user) {
       if (const auto found = positions.find(enclosing_node(user, graph));
           found != positions.end()) {
@@ -193,20 +215,15 @@ bool calls_are_bounded(const Model& model) {
 }
 
 void verify(const Model& model) {
-  try {
-    for (const Graph* const graph : all_graphs(model)) {
-      for (const Node& node : graph->nodes()) {
-        verify_inputs(node);
-      }
-      verify_inputs(graph->results());
-      if (model.dialect == Dialect::Onnx) {
-        topological_order(*graph);
-      }
+  verify_graphs(model, [](Graph& /*graph*/, const std::vector<Node*>& /*order*/) {});
+}
+
+void sort_nodes(Model& model) {
+  verify_graphs(model, [](Graph& graph, const std::vector<Node*>& order) {
+    if (!std::ranges::equal(graph.nodes(), order, {}, [](Node& node) { return &node; })) {
+      graph.reorder(order);
     }
-    verify_functions(model);
-  } catch (const Error& error) {
-    throw error.located(model.origin.path());
-  }
+  });
 }
 
 }  // namespace graftwork

@@ -7,6 +7,7 @@ model whose large tensors are left out. Out go requests for those, and a result 
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib.util
 import json
 import os
@@ -213,6 +214,7 @@ def replace(gs: Any, skeleton: bytes, calls: list[dict[str, Any]]) -> None:
 
 def main() -> None:
     sys.path[:] = [folder for folder in sys.path if folder]  # Not the current folder.
+    gc.set_threshold(1_000_000)  # A graph is many objects, all of which stay alive.
     request, skeleton = json.loads(receive()), receive()
     with reporting(None):
         gs = prepare_graphsurgeon()

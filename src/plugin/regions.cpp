@@ -70,6 +70,12 @@ std::string find_escape(const std::vector<Node*>& nodes, std::span<Value* const>
 
 }  // namespace
 
+std::string find_local_fault(const std::vector<Node*>& nodes, std::span<Value* const> inputs,
+                             std::span<Value* const> outputs) {
+  const std::string fault = check_ports(inputs, outputs);
+  return fault.empty() ? find_escape(nodes, inputs, outputs) : fault;
+}
+
 RegionIndex::RegionIndex(const Model& model) : model_(&model) {
   for (const Graph* const graph : graphs_within(*model.graph)) {
     for (const Node& node : graph->nodes()) {
@@ -120,32 +126,16 @@ std::string RegionIndex::collect(std::span<Value* const> inputs, std::span<Value
   return {};
 }
 
-RegionIndex::NodeSet RegionIndex::followers_before_inputs(std::span<Value* const> inputs,
-                                                          std::span<Value* const> outputs) const {
-  const Graph& graph = outputs.front()->graph();
-  size_t last = 0;
-  for (const Value* const input : inputs) {
-    if (input != nullptr && input->producer() != nullptr && &input->graph() == &graph) {
-      last = std::max(last, position(input->producer()));
-    }
+bool RegionIndex::depends_on(const Value& input, const Value& output) const {
+  const Graph& graph = output.graph();
+  if (input.producer() == nullptr || &input.graph() != &graph ||
+      position(input.producer()) <= position(output.producer())) {
+    return false;
   }
-  NodeSet followers;
-  std::vector<const Value*> pending(outputs.begin(), outputs.end());
-  while (!pending.empty()) {
-    const Value* const value = pending.back();
-    pending.pop_back();
-    if (value == nullptr || position(value->producer()) > last) {
-      continue;
-    }
-    for (const Use& use : value->uses()) {
-      const auto user = positions_.find(enclosing_node(use.node, graph));
-      if (user != positions_.end() && user->second <= last &&
-          followers.insert(user->first).second) {
-        pending.insert(pending.end(), user->first->outputs().begin(), user->first->outputs().end());
-      }
-    }
-  }
-  return followers;
+  const Reachability& paths = reachability_.try_emplace(&graph, graph).first->second;
+  return std::ranges::any_of(output.uses(), [&](const Use& use) {
+    return paths.leads_to(enclosing_node(use.node, graph), *input.producer());
+  });
 }
 
 Region RegionIndex::find(std::span<Value* const> inputs, std::span<Value* const> outputs) const {
@@ -158,49 +148,14 @@ Region RegionIndex::find(std::span<Value* const> inputs, std::span<Value* const>
   }
   std::ranges::sort(region.nodes, {}, [&](const Node* node) { return position(node); });
   region.fault = find_escape(region.nodes, inputs, outputs);
-  const NodeSet followers = followers_before_inputs(inputs, outputs);
   for (const Value* const input : inputs) {
-    if (region.fault.empty() && input != nullptr && followers.contains(input->producer())) {
+    const auto leads_there = [&](const Value* output) { return depends_on(*input, *output); };
+    if (region.fault.empty() && input != nullptr && std::ranges::any_of(outputs, leads_there)) {
       region.fault = fmt::format("it would close a cycle: its input '{}' depends on its outputs",
                                  input->name());
     }
   }
   return region;
-}
-
-// The node starts where its first output is made. The sources of its inputs that come later then
-// trade places with the users of its outputs that come before them, as in Pearce and Kelly's order.
-void RegionIndex::place(const Node& node, std::span<Value* const> inputs,
-                        std::span<Value* const> outputs) {
-  size_t start = SIZE_MAX;
-  for (const Value* const output : outputs) {
-    start = std::min(start, position(output->producer()));
-  }
-  NodeSet sources;
-  std::vector<Value*> pending(inputs.begin(), inputs.end());
-  while (!pending.empty()) {
-    const Node* const producer = pending.back() != nullptr ? pending.back()->producer() : nullptr;
-    pending.pop_back();
-    if (producer != nullptr && &producer->graph() == &node.graph() && position(producer) > start &&
-        sources.insert(producer).second) {
-      std::ranges::copy(values_read_by(*producer), std::back_inserter(pending));
-    }
-  }
-  const NodeSet followers = followers_before_inputs(inputs, outputs);
-  positions_[&node] = start;
-  std::vector<const Node*> order;
-  for (const NodeSet& group : {sources, NodeSet{&node}, followers}) {
-    const auto first = order.insert(order.end(), group.begin(), group.end());
-    std::ranges::sort(first, order.end(), {}, [&](const Node* each) { return position(each); });
-  }
-  std::vector<size_t> places;
-  for (const Node* const each : order) {
-    places.push_back(position(each));
-  }
-  std::ranges::sort(places);
-  for (size_t index = 0; index < order.size(); ++index) {
-    positions_[order[index]] = places[index];
-  }
 }
 
 }  // namespace graftwork::plugin

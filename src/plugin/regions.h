@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graftwork/graph/model.h"
+#include "plugin/reachability.h"
 
 namespace graftwork::plugin {
 
@@ -16,17 +17,18 @@ struct Region {
   std::string fault;         ///< Why one node cannot stand for them, if it cannot.
 };
 
-/// Finds regions, and keeps the nodes in an order while regions give way to single nodes. Each
-/// query looks only at the region and at the nodes between its outputs and its last input.
+/// Why a region's ports or inner tensors forbid replacing its nodes; empty if they do not. Looks at
+/// the region alone.
+std::string find_local_fault(const std::vector<Node*>& nodes, std::span<Value* const> inputs,
+                             std::span<Value* const> outputs);
+
+/// Finds the regions of a model, until that is edited.
 class RegionIndex {
  public:
   /// The model must be sorted.
   explicit RegionIndex(const Model& model);
 
   Region find(std::span<Value* const> inputs, std::span<Value* const> outputs) const;
-
-  /// To be called before `node` takes over the outputs of a region that has no fault.
-  void place(const Node& node, std::span<Value* const> inputs, std::span<Value* const> outputs);
 
   bool computes_from_constants(const Node* node) const { return constant_nodes_.contains(node); }
   size_t position(const Node* node) const { return positions_.at(node); }
@@ -37,12 +39,14 @@ class RegionIndex {
   bool is_constant(const Value& value) const;
   std::string collect(std::span<Value* const> inputs, std::span<Value* const> outputs,
                       std::vector<Node*>& nodes) const;
-  NodeSet followers_before_inputs(std::span<Value* const> inputs,
-                                  std::span<Value* const> outputs) const;
+  bool depends_on(const Value& input, const Value& output) const;
 
   const Model* model_;
   std::unordered_map<const Node*, size_t> positions_;
   NodeSet constant_nodes_;
+
+  /// Made when first needed, as the order alone settles most questions.
+  mutable std::unordered_map<const Graph*, Reachability> reachability_;
 };
 
 }  // namespace graftwork::plugin

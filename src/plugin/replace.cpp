@@ -9,6 +9,7 @@
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/plugin/nodes.h"
+#include "plugin/joint_cycles.h"
 #include "plugin/replacer.h"
 
 namespace graftwork {
@@ -44,20 +45,19 @@ void check_body(const Replacement& replacement, const Model& model) {
 
 class Replacer {
  public:
-  Replacer(Model& model, RegionIndex& regions, ReplaceReport& report)
+  Replacer(Model& model, const RegionIndex& regions, ReplaceReport& report)
       : model_(&model), regions_(&regions), report_(&report), plugin_nodes_(model) {}
 
   /// Returns why not, if earlier replacements have made it unsound.
-  std::string apply(const Replacement& replacement) {
-    const Region region = regions_->find(replacement.inputs, replacement.outputs);
-    if (!region.fault.empty()) {
-      return "after the others, " + region.fault;
+  std::string apply(const Replacement& replacement, const std::vector<Node*>& nodes) {
+    const std::string fault = find_local_fault(nodes, replacement.inputs, replacement.outputs);
+    if (!fault.empty()) {
+      return "after the others, " + fault;
     }
-    Graph& graph = region.nodes.back()->graph();
+    Graph& graph = nodes.back()->graph();
     const std::string name =
         fmt::format("{}_{}", replacement.op.type, counts_[replacement.op.type]++);
-    Node& node = graph.add_node(replacement.op, free_node_name(name, graph), region.nodes.back());
-    regions_->place(node, replacement.inputs, replacement.outputs);
+    Node& node = graph.add_node(replacement.op, free_node_name(name, graph), nodes.back());
     for (Value* const input : replacement.inputs) {
       node.set_input(node.inputs().size(), input);
     }
@@ -70,7 +70,7 @@ class Replacer {
     for (const Attribute& attribute : replacement.attributes) {
       node.set_attribute(attribute);
     }
-    for (Node* const old : std::views::reverse(region.nodes)) {
+    for (Node* const old : std::views::reverse(nodes)) {
       erase(*old);
     }
     if (replacement.is_inlined) {
@@ -105,9 +105,6 @@ class Replacer {
 
   /// It waits until the end, as a later replacement may take one of these as an input.
   void sweep_constants() {
-    const auto is_unused = [](const Value* value) {
-      return value == nullptr || value->uses().empty();
-    };
     std::vector<std::string> weights;
     while (!released_.empty()) {
       Value* const value = released_.back();
@@ -148,7 +145,7 @@ class Replacer {
   }
 
   Model* model_;
-  RegionIndex* regions_;
+  const RegionIndex* regions_;
   ReplaceReport* report_;
   std::map<std::string, size_t> counts_;
   PluginNodes plugin_nodes_;
@@ -182,8 +179,8 @@ std::string describe(const Replacement& replacement) {
   return fmt::format("the {} instance that makes '{}'", replacement.op.type, output);
 }
 
-std::vector<std::string> settle_overlaps(const RegionIndex& regions,
-                                         const std::vector<Replacement>& replacements) {
+Settlement settle_conflicts(const RegionIndex& regions,
+                            const std::vector<Replacement>& replacements) {
   std::vector<std::vector<Node*>> nodes;
   for (const Replacement& replacement : replacements) {
     Region region = regions.find(replacement.inputs, replacement.outputs);
@@ -210,15 +207,24 @@ std::vector<std::string> settle_overlaps(const RegionIndex& regions,
       winners.emplace(node, index);
     }
   }
-  return reasons;
+  std::vector<Merger> mergers(replacements.size());
+  for (size_t index = 0; index < replacements.size(); ++index) {
+    if (reasons[index].empty()) {
+      mergers[index] = {nodes[index], replacements[index].inputs};
+    }
+  }
+  for (const size_t index : break_joint_cycles(mergers)) {
+    reasons[index] = "it would close a cycle together with earlier instances";
+  }
+  return {std::move(nodes), std::move(reasons)};
 }
 
 }  // namespace plugin
 
 ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& replacements) {
   sort_nodes(model);
-  plugin::RegionIndex regions(model);
-  std::vector<std::string> reasons = plugin::settle_overlaps(regions, replacements);
+  const plugin::RegionIndex regions(model);
+  auto [nodes, reasons] = plugin::settle_conflicts(regions, replacements);
   for (const Replacement& replacement : replacements) {
     plugin::check_body(replacement, model);
   }
@@ -231,7 +237,7 @@ ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& repl
   plugin::Replacer replacer(model, regions, report);
   for (size_t index = 0; index < replacements.size(); ++index) {
     if (reasons[index].empty()) {
-      reasons[index] = replacer.apply(replacements[index]);
+      reasons[index] = replacer.apply(replacements[index], nodes[index]);
     }
     if (!reasons[index].empty()) {
       report.skipped.push_back({index, reasons[index]});

@@ -193,7 +193,7 @@ class Job {
   PluginReplaceReport run(const std::vector<Plugin>& plugins) && {
     list_items(plugins);
     resolve_items();
-    if (std::ranges::any_of(items_, may_replace_itself)) {
+    if (std::ranges::any_of(plugins, may_replace_itself)) {
       run_scripts();
     }
     std::vector<std::string> labels;
@@ -222,10 +222,6 @@ class Job {
   }
 
  private:
-  static bool may_replace_itself(const Item& item) {
-    return item.plugin != nullptr && !item.plugin->script.empty();
-  }
-
   void list_items(const std::vector<Plugin>& plugins) {
     for (const PluginEntry& entry : *config_) {
       const auto found = std::ranges::find(plugins, entry.name, &Plugin::name);
@@ -254,19 +250,20 @@ class Job {
 
   /// Leaves the items that are still to be replaced.
   void run_scripts() {
-    const std::vector<std::string> overlaps = settle_overlaps(RegionIndex(*model_), replacements_);
+    const std::vector<std::string> conflicts =
+        settle_conflicts(RegionIndex(*model_), replacements_).reasons;
     std::vector<Item> winners;
     std::vector<std::string> labels;
     std::vector<ScriptCall> calls;
     for (size_t index = 0; index < items_.size(); ++index) {
       const Item& item = items_[index];
-      if (!overlaps[index].empty()) {
-        report_.skipped.push_back({describe(replacements_[index]), overlaps[index]});
+      if (!conflicts[index].empty()) {
+        report_.skipped.push_back({describe(replacements_[index]), conflicts[index]});
         continue;
       }
       winners.push_back(item);
       labels.push_back(describe(replacements_[index]));
-      calls.push_back({may_replace_itself(item) ? item.plugin->script : "",
+      calls.push_back({item.plugin != nullptr ? item.plugin->script : "",
                        config_->at(item.entry).op, item.instance});
     }
     const std::vector<ScriptOutcome> outcomes = replace_by_scripts(*model_, calls, *options_);

@@ -8,10 +8,15 @@
 
 namespace graftwork::plugin {
 
-/// For each replacement, why it must give way to another; empty if it need not. Throws if one is
-/// unsound by itself.
-std::vector<std::string> settle_overlaps(const RegionIndex& regions,
-                                         const std::vector<Replacement>& replacements);
+struct Settlement {
+  std::vector<std::vector<Node*>> nodes;  ///< Of each replacement.
+  std::vector<std::string> reasons;       ///< Why it must give way to others; empty if it need not.
+};
+
+/// Settles overlaps, and cycles that several would close together. Throws if one is unsound by
+/// itself.
+Settlement settle_conflicts(const RegionIndex& regions,
+                            const std::vector<Replacement>& replacements);
 
 /// "the Gelu instance that makes 'y'".
 std::string describe(const Replacement& replacement);

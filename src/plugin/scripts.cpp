@@ -156,7 +156,6 @@ Json to_json(const ScriptCall& call) {
           {"attributes", attributes}};
 }
 
-/// Most scripts have no replacer, and replacing their instances should not need Python.
 bool may_have_replacer(const std::filesystem::path& script) {
   const std::string text = read_text_file(script);
   return text.find("replace_with_plugin") != std::string::npos ||
@@ -164,6 +163,10 @@ bool may_have_replacer(const std::filesystem::path& script) {
 }
 
 }  // namespace
+
+bool may_replace_itself(const Plugin& plugin) {
+  return !plugin.script.empty() && may_have_replacer(plugin.script);
+}
 
 std::map<std::string, PluginEntry> match_scripts(const Model& model,
                                                  const std::vector<Plugin>& plugins,

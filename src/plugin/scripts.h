@@ -10,6 +10,9 @@
 // weights, and asks for one only when a script reads it.
 namespace graftwork::plugin {
 
+/// Most scripts have no replacer, and replacing their instances should not need Python.
+bool may_replace_itself(const Plugin& plugin);
+
 /// What each plugin that is a script finds, by the plugin's name. Starts no Python if none is.
 std::map<std::string, PluginEntry> match_scripts(const Model& model,
                                                  const std::vector<Plugin>& plugins,

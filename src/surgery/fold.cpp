@@ -136,9 +136,6 @@ class Folder {
   }
 
   void list_what_is_left() {
-    const auto is_unused = [](const Value* value) {
-      return value == nullptr || value->uses().empty();
-    };
     for (const Graph* const graph : graphs_within(*model_->graph)) {
       for (const Node& node : graph->nodes()) {
         if (may_have_effects(node) && std::ranges::all_of(node.outputs(), is_unused)) {

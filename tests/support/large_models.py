@@ -139,6 +139,37 @@ def write_silu_chain(path: Path, nodes: int) -> Path:
     return write_chain(path, graph, f"x{nodes // 4}")
 
 
+PAIR_PATTERN = '<opset_import: ["": 17]> Pair (x, z) => (a, b) { a = Relu(x)  b = Sub(a, z) }'
+
+
+def write_long_pairs(path: Path, nodes: int, layout: str) -> Path:
+    """Places for PAIR_PATTERN whose two nodes lie far apart.
+
+    In a "u-net", each would close a cycle. Two "towers" are joined level by level, so none would.
+    In "crossed" towers, each in one tower would together with any in the other.
+    """
+    graph = onnx.GraphProto(name=layout)
+    levels = nodes // 4
+
+    def add(op: str, inputs: list[str], output: str) -> str:
+        graph.node.append(helper.make_node(op, inputs, [output], output))
+        return output
+
+    first, second, result = ["x0"], [], "x0"
+    for level in range(levels):
+        first.append(add("Relu", [first[-1]], f"a{level}"))
+    second.append(first[-1] if layout == "u-net" else "x0")
+    for level in range(levels):
+        second.append(add("Relu" if layout == "crossed" else "Tanh", [second[-1]], f"z{level}"))
+    for level in range(1, levels + 1):
+        operands = [first[level if layout == "towers" else -level], second[level]]
+        if layout == "crossed":
+            own, other = (first, second) if level <= levels // 2 else (second, first)
+            operands = [own[level], other[-1]]
+        result = add("Add", [result, add("Sub", operands, f"b{level}")], f"y{level}")
+    return write_chain(path, graph, result)
+
+
 def write_chain(path: Path, graph: onnx.GraphProto, output: str) -> Path:
     for ports, name in [(graph.input, "x0"), (graph.output, output)]:
         ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", 2, 2]))

@@ -23,6 +23,9 @@ std::vector<Graph*> subgraphs_of(const Node& node);
 /// The values that the node reads, each once: its inputs, then what its subgraphs capture.
 std::vector<Value*> values_read_by(const Node& node);
 
+/// An output that is left out counts as unused.
+inline bool is_unused(const Value* value) { return value == nullptr || value->uses().empty(); }
+
 bool is_graph_output(const Value& value);
 
 /// What the model says of a value, among a graph's outputs or in its list of inner values.
