@@ -5,6 +5,7 @@ JOBS ?= $(shell nproc)
 CMAKE := .deps/build/bin/cmake
 GRAFTWORK := build/bin/graftwork
 TEST_PYTHON := .deps/test/bin/python
+TF_PYTHON := .deps/tf/bin/python
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
 LINT := .deps/lint/bin
@@ -27,6 +28,7 @@ demo: build
 test: test-tools
 	build/bin/unit_tests --gtest_brief=1
 	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
+	$(TF_PYTHON) -m pytest tests/tf $(PYTEST_FLAGS)
 
 bench: test-tools
 	$(TEST_PYTHON) -m bench $(BENCH_FLAGS)
@@ -53,6 +55,7 @@ configure:
 
 test-tools: configure
 	@$(INSTALL) tests/environment.yml .deps/test
+	@$(INSTALL) tests/tf/environment.yml .deps/tf
 	$(BUILD)
 
 lint-tools:

@@ -17,5 +17,8 @@ dependencies:
   - fmt >=11
   - xxhash >=0.8
   - re2
+  - snappy >=1.2
+  - libcrc32c
+  - hdf5 >=1.14,<2 nompi*
   - gtest >=1.15
   - benchmark >=1.9

@@ -4,7 +4,7 @@ import argparse
 import shutil
 from collections.abc import Callable
 
-from bench import checkpoints, folding, kernels, networks, onnx_weights, plugins
+from bench import checkpoints, folding, kernels, networks, onnx_weights, plugins, saved_models
 from bench.timing import Settings
 from tests.support.programs import BUILD
 
@@ -17,6 +17,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "fold-scale": folding.run_scale,
     "plugins": plugins.run,
     "networks": networks.run,
+    "tensorflow": saved_models.run,
 }
 
 

@@ -18,9 +18,9 @@ ROWS = [
     ["formats"],
     ["runtime", "sparse"],
     ["inspect", "surgery", "weights"],
-    ["plugin"],
+    ["freeze", "plugin"],
     ["draw", "network"],
-    ["cli"],
+    ["cli", "worker"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)

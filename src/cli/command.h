@@ -48,9 +48,11 @@ class Command {
   virtual void run() = 0;
 };
 
-template <typename T>
-std::vector<T> concatenated(std::vector<T> first, const std::vector<T>& second) {
+template <typename T, typename... More>
+std::vector<T> concatenated(std::vector<T> first, const std::vector<T>& second,
+                            const More&... more) {
   first.insert(first.end(), second.begin(), second.end());
+  (first.insert(first.end(), more.begin(), more.end()), ...);
   return first;
 }
 
@@ -59,6 +61,7 @@ using CommandList = std::vector<std::unique_ptr<Command>>;
 std::unique_ptr<Command> make_inspect_command(Console& console);
 std::unique_ptr<Command> make_check_command(Console& console);
 std::unique_ptr<Command> make_convert_command(Console& console);
+std::unique_ptr<Command> make_freeze_command(Console& console);
 std::unique_ptr<Command> make_sparsity_command(Console& console);
 std::unique_ptr<Command> make_prune_command(Console& console);
 std::unique_ptr<Command> make_strip_command(Console& console);

@@ -36,18 +36,7 @@ class ExtractCommand final : public VerifiedCommand {
         fmt::format("Kept {} of {}", result.nodes_after, count_of(result.nodes_before, "node")));
     report.document["nodes_before"] = result.nodes_before;
     report.document["nodes_after"] = result.nodes_after;
-    const auto list = [&](const char* title, const std::vector<Port>& ports) {
-      Json entries = Json::array();
-      std::vector<Text::Row> rows;
-      for (const auto& [name, type] : ports) {
-        entries.push_back({{"name", name}, {"type", format_type(type)}});
-        rows.push_back({name, format_type(type)});
-      }
-      report.text.section(title, rows, console().row_limit());
-      return entries;
-    };
-    report.document["inputs"] = list("Inputs:", result.inputs);
-    report.document["outputs"] = list("Outputs:", result.outputs);
+    report_interface(model, console().row_limit(), report);
     report.warnings = result.warnings;
   }
 

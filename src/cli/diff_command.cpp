@@ -21,10 +21,13 @@ class DiffCommand final : public Command {
   }
 
   std::vector<Argument> arguments() override {
-    return {{"MODEL", "", "The earlier model or checkpoint", &first_, /*required=*/true},
+    return concatenated(
+        std::vector<Argument>{
+            {"MODEL", "", "The earlier model or checkpoint", &first_, /*required=*/true},
             {"OTHER", "", "The later one", &second_, /*required=*/true},
             {"--exit-code", "", "Exit with 1 if they differ", &exit_code_},
-            console_->threads_argument()};
+            console_->threads_argument()},
+        source_.arguments());
   }
 
   void run() override {
@@ -66,13 +69,18 @@ class DiffCommand final : public Command {
   DiffReport find_changes() const {
     const bool are_checkpoints = is_checkpoint(first_);
     if (are_checkpoints != is_checkpoint(second_)) {
-      throw Error(ErrorCode::Unsupported, "an ONNX model cannot be compared with a checkpoint");
+      throw Error(ErrorCode::Unsupported,
+                  "a model cannot be compared with a checkpoint of safetensors");
     }
-    return are_checkpoints
-               ? diff_checkpoints(open_dense(first_), open_dense(second_), console_->execution())
-               : diff_models(load_onnx(first_), load_onnx(second_), console_->execution());
+    if (are_checkpoints) {
+      source_.require_none();
+      return diff_checkpoints(open_dense(first_), open_dense(second_), console_->execution());
+    }
+    const Model before = source_.load(first_);
+    return diff_models(before, source_.load_other(second_, before), console_->execution());
   }
 
+  SourceFlags source_;
   Console* console_;
   std::string first_;
   std::string second_;

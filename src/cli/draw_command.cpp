@@ -41,6 +41,8 @@ class DrawCommand final : public ReadingCommand {
   }
 
  private:
+  bool reads_tensorflow() const override { return true; }
+
   DrawOptions options_;
   std::string output_;
   uint64_t depth_ = UINT64_MAX;

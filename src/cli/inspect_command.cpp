@@ -26,7 +26,7 @@ Json properties_to_json(const std::vector<Property>& properties) {
 
 Json ports_to_json(const std::vector<ModelSummary::Port>& ports) {
   Json list = Json::array();
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, key] : ports) {
     Json shape = type.shape ? Json::array() : Json();
     for (const Dimension& dimension : type.shape.value_or(std::vector<Dimension>())) {
       const Json symbol = dimension.symbol.empty() ? Json() : Json(dimension.symbol);
@@ -34,6 +34,9 @@ Json ports_to_json(const std::vector<ModelSummary::Port>& ports) {
     }
     const std::string dtype = type.other.empty() ? name_of(type.dtype) : type.other;
     list.push_back({{"name", name}, {"dtype", dtype}, {"shape", shape}});
+    if (!key.empty()) {
+      list.back()["key"] = key;
+    }
   }
   return list;
 }
@@ -84,7 +87,8 @@ Text summary_to_text(const CheckpointSummary& summary) {
 }
 
 Json summary_to_json(const ModelSummary& summary) {
-  Json document = {{"graph", summary.graph_name},
+  Json document = {{"format", summary.dialect == Dialect::Onnx ? "onnx" : "tensorflow"},
+                   {"graph", summary.graph_name},
                    {"producer", summary.producer},
                    {"ir_version", summary.format_version},
                    {"opsets", Json::object()},
@@ -105,23 +109,37 @@ Json summary_to_json(const ModelSummary& summary) {
 
 void add_ports(std::string_view title, const std::vector<ModelSummary::Port>& ports, Text& text) {
   std::vector<Text::Row> rows;
-  for (const auto& [name, type] : ports) {
+  for (const auto& [name, type, key] : ports) {
     rows.push_back({name, format_type(type)});
+    if (!key.empty()) {
+      rows.back().push_back(fmt::format("'{}' in the signature", key));
+    }
   }
   text.line(title);
   text.table(rows);
 }
 
-Text summary_to_text(const ModelSummary& summary, size_t row_limit) {
-  Text text;
+void add_heading(const ModelSummary& summary, Text& text) {
+  const std::string from = summary.producer.empty() ? "" : ", from " + summary.producer;
+  if (summary.dialect == Dialect::TensorFlow) {
+    text.line(fmt::format("TensorFlow graph, version {}{}", summary.format_version, from));
+    for (const auto& [key, value] : summary.metadata) {
+      text.line(fmt::format("  {}: {}", key, value));
+    }
+    return;
+  }
   std::vector<std::string> opsets;
   for (const Opset& opset : summary.opsets) {
     opsets.push_back(fmt::format("{} {}", domain_name(opset), opset.version));
   }
   text.line(fmt::format("ONNX graph '{}', IR version {}{}", summary.graph_name,
-                        summary.format_version,
-                        summary.producer.empty() ? "" : ", from " + summary.producer));
+                        summary.format_version, from));
   text.line(fmt::format("Opsets: {}", fmt::join(opsets, ", ")));
+}
+
+Text summary_to_text(const ModelSummary& summary, size_t row_limit) {
+  Text text;
+  add_heading(summary, text);
   add_ports("Inputs:", summary.inputs, text);
   add_ports("Outputs:", summary.outputs, text);
 
@@ -148,7 +166,7 @@ Text summary_to_text(const ModelSummary& summary, size_t row_limit) {
     rows.push_back({file});
   }
   if (!rows.empty()) {
-    text.line("External data:");
+    text.line(summary.dialect == Dialect::Onnx ? "External data:" : "Checkpoint:");
     text.table(rows, row_limit);
   }
   return text;
@@ -219,7 +237,8 @@ class InspectCommand final : public ReadingCommand {
           .help = "What else to list",
           .target = &show_,
           .choices = {"layers", "attrs", "weights"}},
-         {"--hash-weights", "", "Let the hash cover the weights too", &hash_weights_}});
+         {"--hash-weights", "", "Let the hash cover the weights too", &hash_weights_},
+         graph_.tensorboard_argument()});
   }
 
   void run() override {
@@ -230,11 +249,11 @@ class InspectCommand final : public ReadingCommand {
       inspect_checkpoint(options);
       return;
     }
-    const Model model = load();
+    Model model = load();
+    graph_.cut(model);
     const ModelSummary summary = inspect(model, options);
-    Json document = summary_to_json(summary);
-    Text text = summary_to_text(summary, console().row_limit());
-    std::vector<std::string> warnings;
+    Report report = {summary_to_json(summary), summary_to_text(summary, console().row_limit())};
+    auto& [document, text, warnings] = report;
     try {
       add_profiles(stored_profiles(model), document, text);
     } catch (const Error& error) {
@@ -250,10 +269,13 @@ class InspectCommand final : public ReadingCommand {
     if (options.weights) {
       add_weights(summary.weights, document, text);
     }
+    graph_.save_if_asked(model, console(), report);
     console().report(std::move(document), text, warnings);
   }
 
  private:
+  bool reads_tensorflow() const override { return true; }
+
   void inspect_checkpoint(const InspectOptions& options) const {
     if (options.layers) {
       throw Error(ErrorCode::InvalidArgument, "a checkpoint has no layers; use --show weights");
@@ -273,6 +295,7 @@ class InspectCommand final : public ReadingCommand {
 
   bool shows(std::string_view part) const { return std::ranges::find(show_, part) != show_.end(); }
 
+  GraphFlags graph_;
   std::vector<std::string> show_;
   bool hash_weights_ = false;
 };

@@ -22,7 +22,8 @@ CommandList make_commands(Console& console) {
         make_fold_command,         make_sanitize_command,       make_cast_command,
         make_extract_command,      make_insert_command,         make_run_command,
         make_compare_command,      make_diff_command,           make_plugin_list_command,
-        make_plugin_match_command, make_plugin_replace_command, make_draw_command}) {
+        make_plugin_match_command, make_plugin_replace_command, make_draw_command,
+        make_freeze_command}) {
     commands.push_back(make(console));
   }
   return commands;

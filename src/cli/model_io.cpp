@@ -8,14 +8,11 @@
 
 #include "graftwork/formats/inner_path.h"
 #include "graftwork/formats/onnx/check.h"
+#include "graftwork/formats/tensorflow/interface.h"
 
 namespace graftwork::cli {
 
 namespace {
-
-Error not_for_checkpoints() {
-  return {ErrorCode::InvalidArgument, "the flags for external data apply only to ONNX models"};
-}
 
 void require_output(const std::string& output) {
   if (output.empty()) {
@@ -24,6 +21,29 @@ void require_output(const std::string& output) {
 }
 
 }  // namespace
+
+Error only_for_onnx() {
+  return {ErrorCode::InvalidArgument, "the flags for external data apply only to ONNX models"};
+}
+
+void report_interface(const Model& model, size_t row_limit, Report& report) {
+  const Graph& graph = *model.graph;
+  for (const bool are_inputs : {true, false}) {
+    Json& entries = report.document[are_inputs ? "inputs" : "outputs"] = Json::array();
+    std::vector<Text::Row> rows;
+    for (const Value* const value : are_inputs ? graph.inputs() : graph.outputs()) {
+      const std::string type =
+          format_type(are_inputs ? value->type : graph.output_type(rows.size()));
+      entries.push_back({{"name", value->name()}, {"type", type}});
+      rows.push_back({value->name(), type});
+      if (const std::string key = tf::signature_key_of(model, *value); !key.empty()) {
+        entries.back()["key"] = key;
+        rows.back().push_back(fmt::format("'{}' in the signature", key));
+      }
+    }
+    report.text.section(are_inputs ? "Inputs:" : "Outputs:", rows, row_limit);
+  }
+}
 
 void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
                         const Planner& planner) {
@@ -45,29 +65,38 @@ void run_checkpoint_job(const std::string& input, const std::string& output, Con
 bool ReadingCommand::input_is_checkpoint() const {
   const bool found = is_checkpoint(input_);
   if (found && (ignore_external_data_ || !external_data_dir_.empty())) {
-    throw not_for_checkpoints();
+    throw only_for_onnx();
+  }
+  if (found) {
+    source_.require_none();
   }
   return found;
 }
 
-void WritingCommand::run_on_checkpoint(const Planner& planner) const {
+void WritingCommand::require_plain_layout() const {
   if (save_options().layout != DataLayout::Auto) {
-    throw not_for_checkpoints();
+    throw only_for_onnx();
   }
+}
+
+void WritingCommand::run_on_checkpoint(const Planner& planner) const {
+  require_plain_layout();
   run_checkpoint_job(input(), output_, console(), planner);
 }
 
 std::vector<Argument> ReadingCommand::arguments() {
-  return {{"MODEL", "", "The model to read", &input_, /*required=*/true},
-          {"--external-data-dir,--load-external-data,--ext", "DIR",
-           "The folder of the external data (default: the model's)", &external_data_dir_},
-          {"--ignore-external-data", "", "Open no data file; an error if its data is needed",
-           &ignore_external_data_}};
+  const std::vector<Argument> own = {
+      {"MODEL", "", "The model to read", &input_, /*required=*/true},
+      {"--external-data-dir,--load-external-data,--ext", "DIR",
+       "The folder of the external data (default: the model's)", &external_data_dir_},
+      {"--ignore-external-data", "", "Open no data file; an error if its data is needed",
+       &ignore_external_data_}};
+  return reads_tensorflow() ? concatenated(own, source_.arguments()) : own;
 }
 
 Model ReadingCommand::load() const {
-  return load_onnx(input_, {.external_data_dir = external_data_dir_,
-                            .ignore_external_data = ignore_external_data_});
+  const LoadOptions options = {external_data_dir_, ignore_external_data_};
+  return reads_tensorflow() ? source_.load(input_, options) : load_onnx(input_, options);
 }
 
 std::vector<Argument> WritingCommand::arguments() {

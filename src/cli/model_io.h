@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "cli/tensorflow_flags.h"
 #include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/load.h"
 #include "graftwork/formats/onnx/save.h"
@@ -23,11 +24,19 @@ struct Report {
   std::vector<std::string> warnings;
 };
 
+/// Adds the model's inputs and outputs.
+void report_interface(const Model& model, size_t row_limit, Report& report);
+
+/// For flags about external data that were given with another format.
+Error only_for_onnx();
+
 /// Plans a job on a checkpoint, and fills in its part of the report.
 using Planner = std::function<CheckpointPlan(const DenseView&, Report&)>;
 
 void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
                         const Planner& planner);
+
+using Check = std::function<void(const Model&)>;
 
 /// A command that reads one model.
 class ReadingCommand : public Command {
@@ -45,7 +54,11 @@ class ReadingCommand : public Command {
   bool input_is_checkpoint() const;
 
  private:
+  /// Whether it takes TensorFlow models beside ONNX ones.
+  virtual bool reads_tensorflow() const { return false; }
+
   Console* console_;
+  SourceFlags source_;
   std::string input_;
   std::string external_data_dir_;
   bool ignore_external_data_ = false;
@@ -60,9 +73,11 @@ class WritingCommand : public ReadingCommand {
   void run() override;
 
  protected:
-  using Check = std::function<void(const Model&)>;
-
+  const std::string& output() const { return output_; }
   void run_on_checkpoint(const Planner& planner) const;
+
+  /// Throws if flags about the output's external data were given.
+  void require_plain_layout() const;
 
  private:
   /// The name beside the input that the output has by default; null if it must be given.

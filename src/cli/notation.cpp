@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "graftwork/base/text.h"
+#include "graftwork/graph/names.h"
 
 namespace graftwork::cli {
 namespace {
@@ -107,7 +108,7 @@ AttributeValue to_attribute_value(const std::string& text) {
 
 Port parse_port(const std::string& word, const Model& model) {
   const auto is_tensor = [&](const std::string& name) {
-    return model.graph->find_value(name) != nullptr || name.find(':') == std::string::npos;
+    return find_value(model, name) != nullptr || name.find(':') == std::string::npos;
   };
   Port port = {.name = word};
   for (int fields = 0; fields < 2 && !is_tensor(port.name); ++fields) {

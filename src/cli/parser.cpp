@@ -103,6 +103,14 @@ CLI::App& add_command(CLI::App& app, const Description& command) {
   return *parent->add_subcommand(name, command.summary);
 }
 
+/// Whether the last of the first `count` words is a file, as in `inspect model` for a folder
+/// "model".
+bool ends_with_the_input(const std::vector<std::string>& words, size_t count) {
+  std::error_code ignored;
+  return words.front() == "inspect" && (words.size() == count || words[count].starts_with('-')) &&
+         std::filesystem::exists(words[count - 1], ignored);
+}
+
 /// Replaces a leading "surgeon prune" and the like with our own name for the command.
 void translate_spelling(std::vector<std::string>& words, const CommandList& commands) {
   bool is_known = words.empty() || words.front().starts_with('-');
@@ -110,7 +118,8 @@ void translate_spelling(std::vector<std::string>& words, const CommandList& comm
     const Description description = command->describe();
     const std::vector<std::string>& spelling = description.polygraphy_spelling;
     if (!spelling.empty() && words.size() >= spelling.size() &&
-        std::equal(spelling.begin(), spelling.end(), words.begin())) {
+        std::equal(spelling.begin(), spelling.end(), words.begin()) &&
+        !ends_with_the_input(words, spelling.size())) {
       words.erase(words.begin() + 1, words.begin() + std::ssize(spelling));
       words.front() = description.name;
       return;

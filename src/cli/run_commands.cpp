@@ -10,12 +10,6 @@
 namespace graftwork::cli {
 namespace {
 
-std::vector<Argument> output_arguments(Words& outputs, Words& excluded) {
-  return {{"--outputs,--onnx-outputs", "NAME", "The tensors to take as outputs, or `mark all`",
-           &outputs},
-          {"--exclude-outputs,--onnx-exclude-outputs", "NAME", "Outputs to leave out", &excluded}};
-}
-
 Json report_tensors(const char* title, const std::vector<TensorStatistics>& tensors,
                     size_t row_limit, Text& text) {
   Json list = Json::array();
@@ -45,7 +39,7 @@ class RunCommand final : public ReadingCommand {
   using ReadingCommand::ReadingCommand;
 
   Description describe() const override {
-    return {"run", "Run a model on ONNX Runtime, with random or given inputs",
+    return {"run", "Run a model on ONNX Runtime or TensorFlow, with random or given inputs",
             "graftwork run model.onnx --iterations 10 --validate --save-outputs outputs.npz"};
   }
 
@@ -59,12 +53,17 @@ class RunCommand final : public ReadingCommand {
          &outputs_path_},
         {"--load-outputs,--load-results", "FILE",
          "Fail unless the outputs match these, by default within 1e-5", &expected_files_},
-        {"--onnxrt", "", "Accepted for Polygraphy's sake; ONNX Runtime is the default", &onnxrt_},
+        {"--onnxrt", "", "Accepted for Polygraphy's sake; an ONNX model runs on ONNX Runtime",
+         &onnxrt_},
+        {"--tf", "", "Accepted for Polygraphy's sake; a TensorFlow model runs on TensorFlow",
+         &tensorflow_},
+        graph_.inputs_argument(),
+        graph_.freeze_argument(),
+        graph_.graph_argument(),
+        graph_.tensorboard_argument(),
         console().threads_argument()};
-    RunnerOptions& runner = options_.runner;
-    return concatenated(
-        concatenated(ReadingCommand::arguments(), flags_.arguments()),
-        concatenated(output_arguments(runner.outputs, runner.exclude_outputs), own));
+    return concatenated(ReadingCommand::arguments(), flags_.arguments(),
+                        flags_.tensorflow_arguments(), graph_.output_arguments(), own);
   }
 
   void run() override {
@@ -74,33 +73,51 @@ class RunCommand final : public ReadingCommand {
     options_.expected = load_sample_files(expected_files_);
     options_.inputs_path = inputs_path_;
     options_.outputs_path = outputs_path_;
-    const RunReport result = run_model(load(), options_);
+    options_.runner.outputs = graph_.outputs;
+    options_.runner.exclude_outputs = graph_.excluded;
+    Report report = {.document = {{"input", input()}}};
+    auto& [document, text, warnings] = report;
+    const RunReport result = run_model(prepare(report), options_);
 
-    Text text;
     const size_t limit = console().row_limit();
-    Json document = {{"input", input()},
-                     {"onnxruntime", result.runtime.version},
-                     {"providers", result.runtime.providers}};
+    const RuntimeInfo& runtime = result.runtime;
+    const bool has_providers = !runtime.providers.empty();
+    document[has_providers ? "onnxruntime" : "tensorflow"] = runtime.version;
+    document["providers"] = runtime.providers;
     document["inputs"] = report_tensors("Inputs:", result.inputs, limit, text);
     document["outputs"] = report_tensors("Outputs:", result.outputs, limit, text);
     const auto [fastest, slowest] = std::ranges::minmax(result.seconds);
     document["iterations"] = result.seconds.size();
     document["latency_ms"] = {
         {"median", 1e3 * result.median_seconds()}, {"min", 1e3 * fastest}, {"max", 1e3 * slowest}};
-    text.line(fmt::format(
-        "Latency: {:.3f} ms, the median of {} ({:.3f} to {:.3f}) on ONNX Runtime {}, {}",
-        1e3 * result.median_seconds(), count_of(result.seconds.size(), "run"), 1e3 * fastest,
-        1e3 * slowest, result.runtime.version, result.runtime.providers.front()));
+    text.line(fmt::format("Latency: {:.3f} ms, the median of {} ({:.3f} to {:.3f}) on {} {}{}",
+                          1e3 * result.median_seconds(), count_of(result.seconds.size(), "run"),
+                          1e3 * fastest, 1e3 * slowest, runtime.name, runtime.version,
+                          has_providers ? ", " + runtime.providers.front() : ""));
     if (result.comparison) {
       text.line("Against the saved outputs:");
       document["matches"] = result.comparison->matches();
       document["tensors"] = report_comparison(*result.comparison, limit, text);
     }
-    console().report(std::move(document), text, result.warnings);
+    console().report(std::move(document), text, concatenated(std::move(warnings), result.warnings));
     judge(result);
   }
 
  private:
+  bool reads_tensorflow() const override { return true; }
+
+  Model prepare(Report& report) const {
+    Model model = load();
+    if (model.dialect == Dialect::Onnx ? tensorflow_ : onnxrt_) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "--tf is for TensorFlow models, and --onnxrt for ONNX models");
+    }
+    graph_.cut(model);
+    graph_.freeze_if_asked(model, report);
+    graph_.save_if_asked(model, console(), report);
+    return model;
+  }
+
   void judge(const RunReport& result) const {
     for (const auto& [name, dtype, shape, values] : result.outputs) {
       if (validate_ && values.nans + values.infinities != 0) {
@@ -115,12 +132,14 @@ class RunCommand final : public ReadingCommand {
   }
 
   RunFlags flags_;
+  GraphFlags graph_;
   RunOptions options_;
   std::string inputs_path_;
   std::string outputs_path_;
   Words expected_files_;
   bool validate_ = false;
   bool onnxrt_ = false;
+  bool tensorflow_ = false;
 };
 
 class CompareCommand final : public Command {
@@ -138,17 +157,25 @@ class CompareCommand final : public Command {
         {"OTHER", "", "The model to test", &second_, /*required=*/true},
         {"--layerwise", "", "Compare inner tensors too, and name the first that differ",
          &options_.layerwise},
+        graph_.inputs_argument(),
         console_->threads_argument()};
-    return concatenated(concatenated(own, flags_.arguments()),
-                        output_arguments(options_.outputs, options_.exclude_outputs));
+    return concatenated(own, source_.arguments(), flags_.arguments(), flags_.tensorflow_arguments(),
+                        graph_.output_arguments());
   }
 
   void run() override {
     options_.runtime = flags_.runtime(*console_);
     options_.inputs = flags_.inputs();
     options_.tolerances = flags_.tolerances();
-    const Model expected = load_onnx(first_);
-    const CompareReport result = compare_models(expected, load_onnx(second_), options_);
+    options_.outputs = graph_.outputs;
+    options_.exclude_outputs = graph_.excluded;
+    Model expected = source_.load(first_);
+    Model actual = source_.load_other(second_, expected);
+    graph_.cut(expected);
+    if (actual.dialect == Dialect::TensorFlow) {
+      graph_.cut(actual);
+    }
+    const CompareReport result = compare_models(expected, actual, options_);
     const Comparison& comparison = result.comparison;
 
     Text text;
@@ -180,6 +207,8 @@ class CompareCommand final : public Command {
   std::string first_;
   std::string second_;
   RunFlags flags_;
+  SourceFlags source_;
+  GraphFlags graph_;
   CompareOptions options_;
 };
 

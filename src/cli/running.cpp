@@ -33,8 +33,26 @@ std::vector<Argument> RunFlags::arguments() {
       {"--rtol,--rel-tol", "[NAME:]BOUND", "The relative error to allow", &relative_}};
 }
 
+std::vector<Argument> RunFlags::tensorflow_arguments() {
+  return {{"--tensorflow-lib", "FILE",
+           "The TensorFlow to load (default: $GRAFTWORK_TENSORFLOW_LIB, or Python's)",
+           &tensorflow_library_},
+          {"--gpu-memory-fraction", "SHARE",
+           "How much of a GPU's memory TensorFlow may take (default: 0.9)", &gpu_memory_fraction_},
+          {"--allow-growth", "", "Let TensorFlow take GPU memory as it needs it", &allow_growth_},
+          {"--xla", "", "Let TensorFlow compile with XLA", &xla_}};
+}
+
 RuntimeOptions RunFlags::runtime(Console& console) const {
-  return {.library = library_, .providers = providers_, .threads = console.execution().threads};
+  TensorFlowOptions tensorflow = {
+      .library = tensorflow_library_, .allow_growth = allow_growth_, .xla = xla_};
+  if (!gpu_memory_fraction_.empty()) {
+    tensorflow.gpu_memory_fraction = to_number<double>(gpu_memory_fraction_).value_or(0);
+  }
+  if (!(tensorflow.gpu_memory_fraction > 0 && tensorflow.gpu_memory_fraction <= 1)) {
+    throw Error(ErrorCode::InvalidArgument, "--gpu-memory-fraction takes a number over 0, up to 1");
+  }
+  return {library_, providers_, console.execution().threads, tensorflow};
 }
 
 InputOptions RunFlags::inputs() const {
@@ -103,11 +121,15 @@ std::string describe_failure(const Comparison& comparison) {
                      first->name, first->describe_mismatch());
 }
 
-std::vector<Argument> VerifiedCommand::arguments() {
+std::vector<Argument> VerifyFlags::arguments() {
   const std::vector<Argument> own = {
       {"--verify", "", "Run the input and the output, and write nothing unless they agree",
-       &verify_}};
-  return concatenated(concatenated(WritingCommand::arguments(), own), flags_.arguments());
+       &is_asked}};
+  return concatenated(own, run.arguments());
+}
+
+std::vector<Argument> VerifiedCommand::arguments() {
+  return concatenated(WritingCommand::arguments(), verify_.arguments());
 }
 
 Argument VerifiedCommand::fallback_argument() {
@@ -116,20 +138,27 @@ Argument VerifiedCommand::fallback_argument() {
 }
 
 TypeSearch VerifiedCommand::type_search() const {
-  return {
-      .runtime = flags_.runtime(console()), .inputs = flags_.inputs(), .always_run = always_run_};
+  return {.runtime = verify_.run.runtime(console()),
+          .inputs = verify_.run.inputs(),
+          .always_run = always_run_};
 }
 
-WritingCommand::Check VerifiedCommand::make_check(const Model& original, Report& report) {
-  const VerifyOptions options = {flags_.runtime(console()), flags_.inputs(), flags_.tolerances()};
-  if (!verify_) {
+Check VerifiedCommand::make_check(const Model& original, Report& report) {
+  return verify_.make_check(original, console(), report);
+}
+
+Check VerifyFlags::make_check(const Model& original, Console& console, Report& report) const {
+  const VerifyOptions options = {run.runtime(console), run.inputs(), run.tolerances()};
+  if (!is_asked) {
     if (!options.tolerances.absolute.empty() || !options.tolerances.relative.empty()) {
       throw Error(ErrorCode::InvalidArgument, "--atol and --rtol need --verify");
     }
     return {};
   }
-  load_runtime(options.runtime);  // If it is missing, say so before the long work.
-  return [&report, options, verbose = console().is_verbose(),
+  if (original.dialect == Dialect::Onnx) {
+    load_runtime(options.runtime);  // If it is missing, say so before the long work.
+  }
+  return [&report, options, verbose = console.is_verbose(),
           before = std::make_shared<Model>(copy_model(original))](const Model& written) {
     const VerifyReport verified = verify_results(*before, written, options);
     double largest = 0;

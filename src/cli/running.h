@@ -15,6 +15,7 @@ namespace graftwork::cli {
 class RunFlags {
  public:
   std::vector<Argument> arguments();
+  std::vector<Argument> tensorflow_arguments();
 
   RuntimeOptions runtime(Console& console) const;
   InputOptions inputs() const;
@@ -24,6 +25,10 @@ class RunFlags {
   static constexpr uint64_t kNotGiven = UINT64_MAX;
 
   std::string library_;
+  std::string tensorflow_library_;
+  std::string gpu_memory_fraction_;
+  bool allow_growth_ = false;
+  bool xla_ = false;
   Words providers_;
   Words shapes_;
   Words ranges_;
@@ -43,6 +48,17 @@ Json report_comparison(const Comparison& comparison, size_t row_limit, Text& tex
 /// "2 of 3 tensors differ", for a comparison that does not match.
 std::string describe_failure(const Comparison& comparison);
 
+/// --verify, and the flags for its runs.
+struct VerifyFlags {
+  RunFlags run;
+  bool is_asked = false;
+
+  std::vector<Argument> arguments();
+
+  /// What a written model must pass; nothing without --verify. It adds to `report`.
+  Check make_check(const Model& original, Console& console, Report& report) const;
+};
+
 /// A command that should keep a model's results, and so has --verify.
 class VerifiedCommand : public WritingCommand {
  public:
@@ -51,15 +67,15 @@ class VerifiedCommand : public WritingCommand {
   std::vector<Argument> arguments() override;
 
  protected:
-  bool verifies() const { return verify_; }
+  bool verifies() const { return verify_.is_asked; }
+  VerifyFlags& verify_flags() { return verify_; }
   Argument fallback_argument();
   TypeSearch type_search() const;
 
  private:
   Check make_check(const Model& original, Report& report) override;
 
-  RunFlags flags_;
-  bool verify_ = false;
+  VerifyFlags verify_;
   bool always_run_ = false;
 };
 

@@ -8,6 +8,7 @@
 
 #include "draw/selection.h"
 #include "graftwork/base/text.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/plugin/nodes.h"
 #include "graftwork/surgery/shapes.h"
@@ -35,6 +36,9 @@ class Composer {
       : model_(copy_model(model)), options_(&options) {
     scene_.title =
         model.origin.model_file ? model.origin.path().filename().string() : model.graph->name;
+    if (model.dialect != Dialect::Onnx) {
+      return;
+    }
     try {
       sort_nodes(model_);
       types_ = infer_shapes(model_);
@@ -82,7 +86,20 @@ class Composer {
     }
   }
 
+  std::optional<Tensor> constant_in(const Value& value) const {
+    return model_.dialect == Dialect::Onnx ? fixed_tensor(value, model_)
+                                           : tf::constant_value(&value);
+  }
+
+  bool is_plugin(const Node& node) const {
+    return model_.dialect == Dialect::Onnx && graftwork::is_plugin(node, model_);
+  }
+
   std::string type_of(const Value& value) const {
+    if (model_.dialect == Dialect::TensorFlow) {
+      const ValueType type = is_graph_output(value) ? declared_type(value) : tf::stated_type(value);
+      return type.is_known() ? format_type(type) : "";
+    }
     const ValueType inferred = types_ ? declarable(types_->fact(&value).type) : ValueType();
     const ValueType& type = inferred.is_known() ? inferred : declared_type(value);
     return type.is_known() ? format_type(type) : "";
@@ -98,7 +115,7 @@ class Composer {
     if (!depth_ || placed.module.size() < *depth_ || placed.is_focus) {
       std::vector<std::string> module = placed.module;
       module.resize(std::min<size_t>(module.size(), depth_ ? *depth_ - 1 : SIZE_MAX));
-      const bool plugin = is_plugin(node, model_);
+      const bool plugin = is_plugin(node);
       return add_box({.kind = plugin ? BoxKind::Plugin : BoxKind::Operator,
                       .name = node.name().empty() && node.output(0) != nullptr
                                   ? node.output(0)->name()
@@ -140,7 +157,7 @@ class Composer {
     const Node& node = *placed.node;
     const size_t index = boxes_[&node] = box_for(placed);
     for (const Value* const input : node.inputs()) {
-      if (const auto tensor = input != nullptr ? fixed_tensor(*input, model_) : std::nullopt) {
+      if (const auto tensor = input != nullptr ? constant_in(*input) : std::nullopt) {
         add_constant(*input, *tensor, index);
       }
     }
@@ -150,7 +167,7 @@ class Composer {
     for (const Value* const output : node.outputs()) {
       box.members.push_back(output != nullptr ? output->name() : "");
     }
-    if (box.kind == BoxKind::Module && is_plugin(node, model_) && box.details.empty()) {
+    if (box.kind == BoxKind::Module && is_plugin(node) && box.details.empty()) {
       box.details.emplace_back("has plugins");
     }
   }
@@ -161,7 +178,7 @@ class Composer {
     if (const auto drawn = boxes_.find(value.producer()); drawn != boxes_.end()) {
       return drawn->second;
     }
-    if (fixed_tensor(value, model_) || value.sparse_initializer() != nullptr) {
+    if (constant_in(value) || value.sparse_initializer() != nullptr) {
       return std::nullopt;
     }
     const bool is_of_a_body =
@@ -192,6 +209,13 @@ class Composer {
     for (const Value* const input : placed.node->inputs()) {
       if (input != nullptr) {
         add_edge(source_of(*input, &placed), box, *input);
+      }
+    }
+    for (const Node* const earlier : placed.node->control_inputs()) {
+      const auto drawn = boxes_.find(earlier);
+      if (drawn != boxes_.end() && drawn->second != box &&
+          drawn_edges_.emplace(drawn->second, box, "after").second) {
+        scene_.edges.push_back({drawn->second, box, "after"});
       }
     }
     for (const Graph* const body : subgraphs_of(*placed.node)) {

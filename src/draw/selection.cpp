@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graftwork/formats/onnx/notes.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/edit.h"
 
 namespace graftwork::drawing {
@@ -15,12 +16,15 @@ constexpr size_t kDeepestModule = 32;
 
 using NodeSet = std::unordered_set<const Node*>;
 
+bool is_constant(const Node& node) { return node.is("Constant") || node.is("Const"); }
+
 void list_nodes(const Graph& graph, const std::vector<std::string>& outer,
                 std::vector<Placed>& nodes) {
   for (const Node& node : graph.nodes()) {
     std::vector<std::string> module = graph.owner() != nullptr ? outer : module_path_of(node);
     module.resize(std::min(module.size(), kDeepestModule));
-    if (!node.is("Constant") || (node.output(0) != nullptr && is_graph_output(*node.output(0)))) {
+    const bool is_output = node.output(0) != nullptr && is_graph_output(*node.output(0));
+    if (is_output || !(is_constant(node) || tf::declares_input(node))) {
       nodes.push_back({&node, module});
     }
     for (const Attribute& attribute : node.attributes()) {
@@ -47,11 +51,11 @@ NodeSet find_focus(const Model& model, const std::string& name) {
   std::vector<std::string> candidates;
   for (const Graph* const graph : graphs_within(*model.graph)) {
     if (const Node* const node = graph->find_node(name)) {
-      return node->is("Constant") ? users_of(node->output(0)) : NodeSet{node};
+      return is_constant(*node) ? users_of(node->output(0)) : NodeSet{node};
     }
     if (const Value* const value = graph->find_value(name)) {
       const Node* const producer = value->producer();
-      return producer == nullptr || producer->is("Constant") ? users_of(value) : NodeSet{producer};
+      return producer == nullptr || is_constant(*producer) ? users_of(value) : NodeSet{producer};
     }
     for (const Node& node : graph->nodes()) {
       candidates.push_back(node.name());

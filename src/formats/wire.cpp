@@ -110,13 +110,21 @@ Field Reader::take_field(Range& rest) {
   return {static_cast<uint32_t>(tag >> 3), type, {begin, value.end}, value};
 }
 
-std::string Reader::copy(Range range) {
-  copied_ += range.size();
+uint64_t Reader::take_number(Range& rest, Type type) {
+  return type == Type::Varint ? take_varint(rest) : take_fixed(rest, type == Type::Fixed32 ? 4 : 8);
+}
+
+void Reader::charge(uint64_t bytes) {
+  copied_ += bytes;
   if (copied_ > limits::kSkeletonBytes) {
     throw Error(ErrorCode::LimitExceeded,
                 fmt::format("its structure, without the tensors, is over the limit of {}",
                             format_bytes(limits::kSkeletonBytes)));
   }
+}
+
+std::string Reader::copy(Range range) {
+  charge(range.size());
   if (range.begin >= window_begin_ && range.end <= window_begin_ + window_.size()) {
     return window_.substr(range.begin - window_begin_, range.size());
   }
@@ -125,6 +133,24 @@ std::string Reader::copy(Range range) {
 
 std::string varint_field(uint32_t number, uint64_t value) {
   return tag_and_varint(number, Type::Varint, value);
+}
+
+std::string number_field(uint32_t number, Type type, uint64_t bits) {
+  if (type == Type::Varint) {
+    return varint_field(number, bits);
+  }
+  std::string bytes;
+  append_varint(uint64_t{number} << 3 | static_cast<uint64_t>(type), bytes);
+  return bytes.append(reinterpret_cast<const char*>(&bits), type == Type::Fixed32 ? 4 : 8);
+}
+
+std::string delimited_field(uint32_t number, std::string_view value) {
+  return delimited_prefix(number, value.size()).append(value);
+}
+
+void append_delimited(Rope& message, uint32_t number, Rope value) {
+  message.append(delimited_prefix(number, value.size()));
+  message.append(std::move(value));
 }
 
 std::string delimited_prefix(uint32_t number, uint64_t length) {

@@ -39,8 +39,14 @@ class Reader {
   /// Takes a little-endian number of `size` bytes off `rest`.
   uint64_t take_fixed(Range& rest, unsigned size);
 
+  /// Takes a varint, or a fixed number of that type, off `rest`.
+  uint64_t take_number(Range& rest, Type type);
+
   /// A copy of the range. Throws once the copies add up to more than the skeleton limit.
   std::string copy(Range range);
+
+  /// Counts bytes that the caller keeps towards that limit.
+  void charge(uint64_t bytes);
 
  private:
   uint8_t take_byte(Range& rest);
@@ -53,6 +59,9 @@ class Reader {
 };
 
 std::string varint_field(uint32_t number, uint64_t value);
+std::string number_field(uint32_t number, Type type, uint64_t bits);
+std::string delimited_field(uint32_t number, std::string_view value);
+void append_delimited(Rope& message, uint32_t number, Rope value);
 
 /// The tag and the length that go before a delimited value of `length` bytes.
 std::string delimited_prefix(uint32_t number, uint64_t length);

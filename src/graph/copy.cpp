@@ -131,7 +131,9 @@ Model copy_model(const Model& model) {
                 .doc = model.doc,
                 .metadata = model.metadata,
                 .unmodelled = model.unmodelled,
-                .origin = model.origin};
+                .origin = model.origin,
+                .start_up = model.start_up,
+                .signature_keys = model.signature_keys};
   GraphCopier copier;
   copier.copy_graph(*model.graph, *copy.graph);
   for (const Function& function : model.functions) {

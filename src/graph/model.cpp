@@ -7,7 +7,7 @@ namespace {
 
 std::string attribute_tensor_name(const Node& node, const Attribute& attribute) {
   const Value* const output = node.outputs().empty() ? nullptr : node.outputs().front();
-  if (output != nullptr && node.op.type == "Constant") {
+  if (output != nullptr && (node.op.type == "Constant" || node.op.type == "Const")) {
     return output->name();
   }
   const bool by_output = node.name().empty() && output != nullptr;
@@ -28,6 +28,17 @@ std::optional<int64_t> find_opset_version(std::span<const Opset> opsets, std::st
     }
   }
   return std::nullopt;
+}
+
+void Origin::verify_unchanged() const {
+  if (model_file) {
+    model_file->verify_unchanged();
+  }
+  for (const auto* const files : {&data_files, &other_inputs}) {
+    for (const auto& file : *files) {
+      file->verify_unchanged();
+    }
+  }
 }
 
 void require_not_an_input(const std::filesystem::path& path, const Origin& origin) {

@@ -79,8 +79,17 @@ std::string suggest_names(std::string_view name, const std::vector<std::string>&
   return nearest.empty() ? "" : fmt::format("; did you mean '{}'?", fmt::join(nearest, "' or '"));
 }
 
+Value* find_value(const Model& model, const std::string& name) {
+  Value* const exact = model.graph->find_value(name);
+  if (exact != nullptr || model.dialect != Dialect::TensorFlow) {
+    return exact;
+  }
+  const auto key = std::ranges::find(model.signature_keys, name, &Property::key);
+  return model.graph->find_value(key != model.signature_keys.end() ? key->value : name + ":0");
+}
+
 Value& require_value(const Model& model, const std::string& name) {
-  if (Value* const value = model.graph->find_value(name)) {
+  if (Value* const value = find_value(model, name)) {
     return *value;
   }
   const auto fault = [&](const std::string& cause) {
@@ -93,7 +102,12 @@ Value& require_value(const Model& model, const std::string& name) {
   }
   std::vector<std::string> candidates;
   for (const Value* const value : model.graph->values()) {
-    candidates.push_back(value->name());
+    const bool drops_port = model.dialect == Dialect::TensorFlow && value->name().ends_with(":0") &&
+                            !name.ends_with(":0");
+    candidates.push_back(value->name().substr(0, value->name().size() - (drops_port ? 2 : 0)));
+  }
+  for (const Property& key : model.signature_keys) {
+    candidates.push_back(key.key);
   }
   throw fault("is not in the model" + suggest_names(name, candidates));
 }

@@ -65,6 +65,12 @@ void Node::add_control_input(Node& earlier) {
   earlier.control_users_.push_back(this);
 }
 
+void Node::clear_control_inputs() {
+  for (Node* const earlier : std::exchange(control_inputs_, {})) {
+    std::erase(earlier->control_users_, this);
+  }
+}
+
 const Attribute* Node::attribute(std::string_view name) const {
   const auto found = std::ranges::find(attributes_, name, &Attribute::name);
   return found == attributes_.end() ? nullptr : &*found;
@@ -117,9 +123,7 @@ void Node::disconnect() {
   for (size_t slot = 0; slot < outputs_.size(); ++slot) {
     set_output(slot, nullptr);
   }
-  for (Node* const earlier : std::exchange(control_inputs_, {})) {
-    std::erase(earlier->control_users_, this);
-  }
+  clear_control_inputs();
   for (Node* const later : std::exchange(control_users_, {})) {
     std::erase(later->control_inputs_, this);
   }

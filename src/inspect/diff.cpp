@@ -110,6 +110,11 @@ DiffReport diff_inventories(const Inventory& before, const Inventory& after,
 }  // namespace
 
 DiffReport diff_models(const Model& before, const Model& after, const Execution& execution) {
+  if (before.dialect != after.dialect) {
+    throw Error(ErrorCode::Unsupported,
+                "an ONNX model and a TensorFlow graph have no nodes in common; `graftwork compare` "
+                "runs both");
+  }
   return diff_inventories(take_inventory(before), take_inventory(after), execution);
 }
 

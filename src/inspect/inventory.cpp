@@ -8,6 +8,7 @@
 
 #include "graftwork/formats/onnx/notes.h"
 #include "graftwork/formats/onnx/schema.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace {
@@ -33,10 +34,21 @@ std::string names_of(std::span<Value* const> values) {
   return fmt::format("({})", fmt::join(names, ", "));
 }
 
+Notes tensorflow_notes_of(const Node& node) {
+  std::vector<std::string_view> earlier;
+  for (const Node* const each : node.control_inputs()) {
+    earlier.push_back(each->name());
+  }
+  return {{"device", tf::device_of(node)},
+          {"control inputs", fmt::format("({})", fmt::join(earlier, ", "))}};
+}
+
 class ModelLister {
  public:
   Inventory list(const Model& model) && {
-    items_.push_back(plain_item("model", "IR version", std::to_string(model.format_version)));
+    is_onnx_ = model.dialect == Dialect::Onnx;
+    items_.push_back(plain_item("model", is_onnx_ ? "IR version" : "GraphDef version",
+                                std::to_string(model.format_version)));
     items_.push_back(
         plain_item("model", "producer", model.producer_name + " " + model.producer_version));
     items_.push_back(plain_item("model", "doc string", model.doc));
@@ -48,7 +60,7 @@ class ModelLister {
     for (const Property& property : model.metadata) {
       items_.push_back(plain_item("metadata", property.key, property.value));
     }
-    for (const auto& [name, value] : notes_of(model)) {
+    for (const auto& [name, value] : is_onnx_ ? notes_of(model) : Notes()) {
       items_.push_back(plain_item("model", name, value));
     }
     add_graph(*model.graph, "");
@@ -92,7 +104,7 @@ class ModelLister {
   }
 
   void add_graph(const Graph& graph, const std::string& scope) {
-    for (const auto& [name, value] : notes_of(graph)) {
+    for (const auto& [name, value] : is_onnx_ ? notes_of(graph) : Notes()) {
       items_.push_back(plain_item("metadata", fmt::format("{}graph {}", scope, name), value));
     }
     add_ports("input", graph.inputs(), scope,
@@ -129,7 +141,7 @@ class ModelLister {
                           {{"operator", format_operator(node.op) + node.op.overload},
                            {"inputs", names_of(node.inputs())},
                            {"outputs", names_of(node.outputs())}}};
-    item.traits.merge(notes_of(node));
+    item.traits.merge(is_onnx_ ? notes_of(node) : tensorflow_notes_of(node));
     item.traits["name"] = node.name();
     const std::optional<Constant> constant = constant_of(node);
     if (constant && node.output(0) != nullptr) {
@@ -155,7 +167,9 @@ class ModelLister {
       owner.traits["attribute " + attribute.name] = text;
       size_t count = 0;
       const auto next_name = [&] {
-        const std::string name = owner.name + "." + attribute.name;
+        const bool is_its_value =
+            !is_onnx_ && (attribute.name == "value" || attribute.name == tf::kRestoredValue);
+        const std::string name = is_its_value ? owner.name : owner.name + "." + attribute.name;
         return count++ == 0 ? name : fmt::format("{}.{}", name, count - 1);
       };
       for (const Constant& constant : attribute.all<Constant>()) {
@@ -171,6 +185,7 @@ class ModelLister {
   }
 
   Inventory items_;
+  bool is_onnx_ = true;
 };
 
 }  // namespace

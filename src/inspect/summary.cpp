@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "graftwork/base/text.h"
+#include "graftwork/formats/tensorflow/interface.h"
 
 namespace graftwork {
 namespace {
@@ -91,6 +92,9 @@ void list_layers(const Graph& graph, const std::string& scope, const InspectOpti
   for (const Node& node : graph.nodes()) {
     ModelSummary::Layer layer = {scope, node.name(), format_operator(node.op),
                                  names_of(node.inputs()), names_of(node.outputs())};
+    for (const Node* const earlier : node.control_inputs()) {
+      layer.inputs.push_back("^" + earlier->name());
+    }
     for (const Attribute& attribute :
          node.attributes().first(options.attributes ? node.attributes().size() : 0)) {
       layer.attributes.push_back(
@@ -138,6 +142,7 @@ TensorSummary summarize_tensor(const std::string& name, const Tensor& tensor) {
 ModelSummary inspect(const Model& model, const InspectOptions& options) {
   const Graph& main_graph = *model.graph;
   ModelSummary summary = {
+      .dialect = model.dialect,
       .graph_name = main_graph.name,
       .producer = single_line(model.producer_name + " " + model.producer_version),
       .format_version = model.format_version,
@@ -145,11 +150,13 @@ ModelSummary inspect(const Model& model, const InspectOptions& options) {
       .metadata = model.metadata};
   for (const Value* const input : main_graph.inputs()) {
     if (input->initializer() == nullptr) {
-      summary.inputs.push_back({input->name(), input->type});
+      summary.inputs.push_back({input->name(), input->type, tf::signature_key_of(model, *input)});
     }
   }
   for (size_t index = 0; index < main_graph.outputs().size(); ++index) {
-    summary.outputs.push_back({main_graph.outputs()[index]->name(), main_graph.output_type(index)});
+    const Value& output = *main_graph.outputs()[index];
+    summary.outputs.push_back(
+        {output.name(), main_graph.output_type(index), tf::signature_key_of(model, output)});
   }
   for (const std::filesystem::path& path : model.origin.data_paths) {
     summary.data_files.push_back(path.string());

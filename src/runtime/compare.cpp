@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graftwork/formats/tensorflow/interface.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
@@ -32,7 +34,7 @@ Pairing pair_tensors(const Model& expected, const Model& actual, const CompareOp
       takes_all && options.outputs.empty() ? std::vector<std::string>{"mark all"} : options.outputs;
   Pairing pairing;
   std::vector<std::string> missing;
-  for (const Value* const value : select_outputs(expected, asked, options.exclude_outputs)) {
+  for (const Value* const value : tf::choose_outputs(expected, asked, options.exclude_outputs)) {
     const std::string& name = value->name();
     if (actual.graph->find_value(name) != nullptr) {
       pairing.expected.push_back(name);
@@ -97,7 +99,9 @@ std::vector<Divergence> find_divergences(const Model& model, const Comparison& c
   }
   std::vector<Divergence> divergences;
   std::unordered_set<const Value*> after_a_mismatch;
-  for (const Node* const node : topological_order(*model.graph)) {
+  for (const Node* const node : model.dialect == Dialect::Onnx
+                                    ? topological_order(*model.graph)
+                                    : tf::execution_order(*model.graph)) {
     const bool follows = std::ranges::any_of(values_read_by(*node), [&](const Value* value) {
       return after_a_mismatch.contains(value);
     });

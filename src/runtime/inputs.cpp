@@ -9,6 +9,7 @@
 
 #include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/schema.h"
+#include "graftwork/formats/tensorflow/interface.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/tensor/cast.h"
@@ -41,16 +42,16 @@ Tensor padding_mask(DType dtype, const Shape& shape) {
 class InputMaker {
  public:
   InputMaker(const Model& model, const InputOptions& options)
-      : model_(copy_model(model)), options_(&options) {
+      : model_(copy_model(model)), options_(options) {
+    if (model.dialect == Dialect::TensorFlow) {
+      tf::choose_outputs(model, {});  // Without outputs there are no inputs, and this says why.
+    }
+    options_.shapes = by_own_names(options.shapes);
+    options_.ranges = by_own_names(options.ranges);
+    if (model.dialect != Dialect::Onnx) {
+      return;
+    }
     sort_nodes(model_);
-    for (const auto& [name, shape] : options.shapes) {
-      require_input(name);
-    }
-    for (const auto& [name, range] : options.ranges) {
-      if (!name.empty()) {
-        require_input(name);
-      }
-    }
     Inference types(model_);
     types.run();
     for (const Value* const input : model_.graph->inputs()) {
@@ -61,19 +62,20 @@ class InputMaker {
   }
 
   Sample make(uint64_t iteration) {
-    const std::vector<Sample>& supplied = options_->supplied;
+    const std::vector<Sample>& supplied = options_.supplied;
     std::map<const Value*, Tensor> tensors;
-    ShapeChooser shapes(options_->free_sizes);
+    ShapeChooser shapes(options_.free_sizes);
     for (const auto& [name, tensor] :
          supplied.empty() ? Sample() : supplied[iteration % supplied.size()]) {
       const Value& input = require_input(name);
       shapes.fix(input, tensor.shape());
       tensors[&input] = in_own_type(input, tensor);
-      if (options_->shapes.contains(name) && options_->shapes.at(name) != tensor.shape()) {
+      if (const auto asked = options_.shapes.find(input.name());
+          asked != options_.shapes.end() && asked->second != tensor.shape()) {
         throw bad_input(name, "is supplied with another shape than --input-shapes gives it");
       }
     }
-    for (const auto& [name, shape] : options_->shapes) {
+    for (const auto& [name, shape] : options_.shapes) {
       shapes.fix(require_input(name), shape);
     }
     for (const bool derived : {false, true}) {
@@ -96,8 +98,17 @@ class InputMaker {
   const std::set<std::string>& generated() const { return generated_; }
 
  private:
+  template <typename Setting>
+  std::map<std::string, Setting> by_own_names(const std::map<std::string, Setting>& given) const {
+    std::map<std::string, Setting> settings;
+    for (const auto& [name, setting] : given) {
+      settings.emplace(name.empty() ? name : require_input(name).name(), setting);
+    }
+    return settings;
+  }
+
   const Value& require_input(const std::string& name) const {
-    const Value* const value = model_.graph->find_value(name);
+    const Value* const value = find_value(model_, name);
     if (value != nullptr && value->is_input() && !fixed_tensor(*value, model_)) {
       return *value;
     }
@@ -114,8 +125,8 @@ class InputMaker {
   bool is_needed(const Value& input) const {
     const bool has_default =
         input.initializer() != nullptr || input.type.other.starts_with("optional");
-    return !has_default || options_->shapes.contains(input.name()) ||
-           options_->ranges.contains(input.name());
+    return !has_default || options_.shapes.contains(input.name()) ||
+           options_.ranges.contains(input.name());
   }
 
   /// Floats may be rounded, as NumPy makes float64 unasked. Integers must stay what they are.
@@ -135,7 +146,7 @@ class InputMaker {
   }
 
   ValueRange range_for(const Value& input) const {
-    const std::map<std::string, ValueRange>& ranges = options_->ranges;
+    const std::map<std::string, ValueRange>& ranges = options_.ranges;
     if (ranges.contains(input.name())) {
       return ranges.at(input.name());
     }
@@ -159,11 +170,11 @@ class InputMaker {
     }
     generated_.insert(name);
     const Shape shape =
-        options_->shapes.contains(name) ? options_->shapes.at(name) : shapes.choose(input);
+        options_.shapes.contains(name) ? options_.shapes.at(name) : shapes.choose(input);
     const bool is_whole = is_integer(dtype) || dtype == DType::Bool;
     const bool is_mask = lower_case(name).find("mask") != std::string::npos &&
                          (is_whole || (kind_of(dtype) == DTypeKind::Float && shape.size() == 2));
-    if (is_mask && !options_->ranges.contains(name)) {
+    if (is_mask && !options_.ranges.contains(name)) {
       return padding_mask(dtype, shape);
     }
     const auto [low, high] = range_for(input);
@@ -171,9 +182,9 @@ class InputMaker {
     if (!is_whole) {
       const Uniform spread = {.center = low / 2 + high / 2, .radius = high / 2 - low / 2};
       return dtype == DType::Float64
-                 ? cast_tensor(random_tensor(DType::Float32, shape, spread, options_->seed, stream),
+                 ? cast_tensor(random_tensor(DType::Float32, shape, spread, options_.seed, stream),
                                dtype)
-                 : random_tensor(dtype, shape, spread, options_->seed, stream);
+                 : random_tensor(dtype, shape, spread, options_.seed, stream);
     }
     const double smallest = kind_of(dtype) == DTypeKind::Signed ? -largest_value(dtype) - 1 : 0;
     const double first = std::max(std::ceil(low), smallest);
@@ -183,12 +194,12 @@ class InputMaker {
                       fmt::format("has no {} value from {} to {}", name_of(dtype), low, high));
     }
     return cast_tensor(random_integers(shape, static_cast<int64_t>(first),
-                                       static_cast<int64_t>(last), options_->seed, stream),
+                                       static_cast<int64_t>(last), options_.seed, stream),
                        dtype);
   }
 
   Model model_;
-  const InputOptions* options_;
+  InputOptions options_;
   std::map<const Value*, std::optional<ValueRange>> safe_ranges_;
   std::set<std::string> generated_;
 };

@@ -146,7 +146,7 @@ bool RuntimeInfo::is_cpu_only() const { return providers.front() == "CPUExecutio
 
 RuntimeInfo load_runtime(const RuntimeOptions& options) {
   const ort::Library& library = ort::Library::load(options);
-  RuntimeInfo info = {library.version, ort::resolve_providers(library, options)};
+  RuntimeInfo info = {"ONNX Runtime", library.version, ort::resolve_providers(library, options)};
   if (info.providers.empty()) {
     info.providers = {"CPUExecutionProvider"};
   }

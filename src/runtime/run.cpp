@@ -78,7 +78,7 @@ RunReport run_model(const Model& model, const RunOptions& options) {
     runner.run(inputs.samples.front());
   }
 
-  RunReport report = {.runtime = load_runtime(options.runner.runtime), .warnings = inputs.warnings};
+  RunReport report = {.runtime = runner.runtime(), .warnings = inputs.warnings};
   std::ranges::copy(runner.warnings(), std::back_inserter(report.warnings));
   Comparison comparison(options.tolerances);
   Summaries given;

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/schema.h"
+#include "graftwork/formats/tensorflow/interface.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/tensor/cast.h"
 #include "runtime/emulate.h"
+#include "runtime/tensorflow_session.h"
 
 namespace graftwork {
 namespace {
@@ -39,10 +42,42 @@ void seed_random_nodes(const Model& model) {
   }
 }
 
+/// TensorFlow refuses a whole graph for one node that it cannot make, needed or not.
+void prepare_for_tensorflow(Model& model, const RunnerOptions& options) {
+  tf::set_interface(model, {}, tf::choose_outputs(model, options.outputs, options.exclude_outputs));
+  std::vector<Node*> roots;
+  for (const auto& [node, paths] : model.start_up) {
+    roots.push_back(model.graph->find_node(node));
+    for (const Property& path : paths) {
+      roots.push_back(tf::source_of(require_value(model, path.key)));
+    }
+  }
+  tf::remove_unneeded(*model.graph, roots);
+  for (const Graph* const graph : all_graphs(model)) {
+    for (Node& node : graph->nodes()) {
+      tf::clear_device(node);
+      if (options.literally && tf::is_random(node) && node.attribute_or<int64_t>("seed", 0) == 0 &&
+          node.attribute_or<int64_t>("seed2", 0) == 0) {
+        node.set_attribute({.name = "seed", .value = int64_t{1}});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Runner::Runner(const Model& model, const RunnerOptions& options) : model_(copy_model(model)) {
-  const bool on_cpu = load_runtime(options.runtime).is_cpu_only();
+  if (model.dialect == Dialect::TensorFlow) {
+    try {
+      prepare_for_tensorflow(model_, options);
+      tensorflow_session_ = std::make_shared<TensorFlowSession>(model_, options.runtime);
+    } catch (const Error& error) {
+      throw error.located(model.origin.path());
+    }
+    runtime_ = {"TensorFlow", tensorflow_session_->version()};
+    return;
+  }
+  runtime_ = load_runtime(options.runtime);
   try {
     if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
       set_outputs(model_, options);
@@ -50,7 +85,7 @@ Runner::Runner(const Model& model, const RunnerOptions& options) : model_(copy_m
     if (options.literally) {
       seed_random_nodes(model_);
     }
-    if (options.literally && on_cpu) {
+    if (options.literally && runtime_.is_cpu_only()) {
       emulate_half_precision(model_);
     }
     open(options);
@@ -89,7 +124,7 @@ RunResult Runner::run(const Sample& inputs) const {
                     describe("input", input->name()));
       }
     }
-    return session_->run(taken);
+    return session_ ? session_->run(taken) : tensorflow_session_->run(taken);
   } catch (const Error& error) {
     throw error.located(model_.origin.path());
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/inference.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
@@ -15,17 +16,26 @@ namespace {
 
 constexpr size_t kSizesWanted = 2;
 
+double share_for(DType dtype) {
+  if (dtype == DType::BFloat16) {
+    return 0.1;
+  }
+  return dtype == DType::Float16 ? 0.02 : 1e-4;
+}
+
 double usual_share(const Model& changed) {
   Model sorted = copy_model(changed);
-  sort_nodes(sorted);
   Inference types(sorted);
-  types.run();
-  double share = 1e-4;
+  const bool is_onnx = changed.dialect == Dialect::Onnx;
+  if (is_onnx) {
+    sort_nodes(sorted);
+    types.run();
+  }
+  double share = share_for(DType::Float32);
   for (const Graph* const graph : graphs_within(*sorted.graph)) {
     for (const Value* const value : graph->values()) {
-      const DType dtype = types.fact(value).type.dtype;
-      share = std::max(share, dtype == DType::Float16 ? 0.02 : 0);
-      share = std::max(share, dtype == DType::BFloat16 ? 0.1 : 0);
+      share = std::max(share, share_for(is_onnx ? types.fact(value).type.dtype
+                                                : tf::to_dtype(tf::type_of(*value))));
     }
   }
   return share;

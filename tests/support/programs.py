@@ -15,6 +15,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 GRAFTWORK = Path(os.environ.get("GRAFTWORK_PROGRAM", BUILD / "bin" / "graftwork")).resolve()
+TENSORFLOW_PYTHON = ROOT / ".deps" / "tf" / "bin" / "python"
 POLYGRAPHY = [sys.executable, str(Path(sys.executable).parent / "polygraphy")]
 
 

@@ -55,10 +55,19 @@ struct Origin {
   std::vector<std::shared_ptr<const InputFile>> other_inputs;
 
   std::filesystem::path path() const { return model_file ? model_file->path() : ""; }
+
+  /// Throws if one of the files has been written to since it was opened.
+  void verify_unchanged() const;
 };
 
 /// Throws if a file written to `path` would take the place of one of these.
 void require_not_an_input(const std::filesystem::path& path, const Origin& origin);
+
+/// A node that TensorFlow runs once before the others, such as the one that restores the variables.
+struct StartUpStep {
+  std::string node;
+  std::vector<Property> paths;  ///< Tensors to feed, each with the name of a file.
+};
 
 struct Model {
   Dialect dialect = Dialect::Onnx;
@@ -73,6 +82,10 @@ struct Model {
   std::vector<Property> metadata;
   Unmodelled unmodelled;
   Origin origin;
+
+  // Of a TensorFlow model that is not frozen:
+  std::vector<StartUpStep> start_up;
+  std::vector<Property> signature_keys;  ///< Other names for inputs and outputs, with their own.
 };
 
 /// Imports version 1 of the domain unless the model imports it already.

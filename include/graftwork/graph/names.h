@@ -37,7 +37,11 @@ std::string free_node_name(const std::string& wanted, const Graph& graph);
 /// "; did you mean 'a' or 'b'?" with the candidates most like `name`; empty if none is near.
 std::string suggest_names(std::string_view name, const std::vector<std::string>& candidates);
 
-/// The value of the main graph with that name. Throws, with the nearest names, if there is none.
+/// The value of the main graph with that name; null if there is none. In a TensorFlow model, ":0"
+/// may be left out, and a key of the signature will do.
+Value* find_value(const Model& model, const std::string& name);
+
+/// As `find_value`. Throws, with the nearest names, if there is none.
 Value& require_value(const Model& model, const std::string& name);
 
 /// In a list of outputs, these two words stand for every node's outputs, as in Polygraphy.

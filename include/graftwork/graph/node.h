@@ -125,6 +125,7 @@ class Node {
   std::span<Node* const> control_inputs() const { return control_inputs_; }
   std::span<Node* const> control_users() const { return control_users_; }
   void add_control_input(Node& earlier);
+  void clear_control_inputs();
 
   /// Through the mutable forms, graphs must not be changed; use `set_attribute`.
   std::span<const Attribute> attributes() const { return attributes_; }

@@ -32,6 +32,7 @@ struct ModelSummary {
   struct Port {
     std::string name;
     ValueType type;
+    std::string key;  ///< In a TensorFlow signature.
   };
 
   struct Layer {
@@ -43,6 +44,7 @@ struct ModelSummary {
     std::vector<Property> attributes;
   };
 
+  Dialect dialect = Dialect::Onnx;
   std::string graph_name;
   std::string producer;
   int64_t format_version = 0;

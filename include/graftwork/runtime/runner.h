@@ -9,6 +9,8 @@
 
 namespace graftwork {
 
+class TensorFlowSession;
+
 struct RunnerOptions {
   RuntimeOptions runtime;
 
@@ -21,7 +23,7 @@ struct RunnerOptions {
   bool literally = false;
 };
 
-/// Runs a model, which it neither changes nor needs afterwards.
+/// Runs a model, which it neither changes nor needs afterwards, on ONNX Runtime or TensorFlow.
 class Runner {
  public:
   Runner(const Model& model, const RunnerOptions& options);
@@ -29,13 +31,16 @@ class Runner {
   /// Takes the inputs that the model has, cast to its types, and passes over the others.
   RunResult run(const Sample& inputs) const;
 
+  const RuntimeInfo& runtime() const { return runtime_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
   void open(const RunnerOptions& options);
 
   Model model_;
+  RuntimeInfo runtime_;
   std::unique_ptr<Session> session_;
+  std::shared_ptr<const TensorFlowSession> tensorflow_session_;
   std::vector<std::string> warnings_;
 };
 

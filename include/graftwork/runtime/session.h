@@ -10,6 +10,16 @@
 
 namespace graftwork {
 
+struct TensorFlowOptions {
+  /// libtensorflow_cc.so.2 or libtensorflow.so.2, or its folder. By default the one that the
+  /// variable GRAFTWORK_TENSORFLOW_LIB names, else that of the Python on the PATH.
+  std::filesystem::path library;
+
+  double gpu_memory_fraction = 0.9;
+  bool allow_growth = false;
+  bool xla = false;
+};
+
 struct RuntimeOptions {
   /// ONNX Runtime's shared library, or its folder. By default the one that the variable
   /// GRAFTWORK_ONNXRUNTIME_LIB names, else the one that the system's loader finds.
@@ -19,9 +29,12 @@ struct RuntimeOptions {
   std::vector<std::string> providers;
 
   unsigned threads = 0;  ///< 0 leaves it to the runtime.
+
+  TensorFlowOptions tensorflow;  ///< For a model of that dialect.
 };
 
 struct RuntimeInfo {
+  std::string name;
   std::string version;
   std::vector<std::string> providers;  ///< The full names of those asked for.
 

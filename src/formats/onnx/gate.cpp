@@ -107,7 +107,7 @@ void verify_tensor(const Constant& constant, const std::string& name) {
                 describe("tensor", name));
   }
   if (const TypedDataSource* const typed = TypedDataSource::behind(tensor)) {
-    typed->validate();
+    typed->validate_count();
   }
 }
 

@@ -7,6 +7,7 @@
 #include "formats/onnx/tensor_import.h"
 #include "formats/onnx/value_info.h"
 #include "graftwork/formats/detect.h"
+#include "graftwork/formats/tensorflow/load.h"
 
 namespace graftwork {
 namespace onnx_io {
@@ -286,6 +287,9 @@ Model load_bytes(const SourcePtr& bytes, const DataResolver& resolver) {
 
 Model load_onnx(const std::filesystem::path& path, const LoadOptions& options) {
   try {
+    if (is_tensorflow(path)) {
+      throw Error(ErrorCode::Unsupported, "is a TensorFlow model, not an ONNX model");
+    }
     const auto file = std::make_shared<InputFile>(path);
     if (detect_format(*file) != FileFormat::Onnx) {
       throw Error(ErrorCode::Unsupported, "is a safetensors checkpoint, not an ONNX model");

@@ -66,17 +66,6 @@ void check_data_path(const SaveReport& output) {
   }
 }
 
-void verify_unchanged(const Origin& origin) {
-  if (origin.model_file) {
-    origin.model_file->verify_unchanged();
-  }
-  for (const auto* const files : {&origin.data_files, &origin.other_inputs}) {
-    for (const auto& file : *files) {
-      file->verify_unchanged();
-    }
-  }
-}
-
 /// Reads back files that are written but have no names yet. `data` may be null.
 Model load_staged(const OutputFile& model, const OutputFile* data) {
   const auto open = [](const OutputFile& file) {
@@ -120,7 +109,7 @@ SaveReport save_onnx(const Model& model, const fs::path& path, const SaveOptions
     if (options.before_commit) {
       options.before_commit(load_staged(model_output, data_output));
     }
-    verify_unchanged(model.origin);
+    model.origin.verify_unchanged();
   };
   if (!plan.data_file()) {
     check(nullptr);

@@ -61,29 +61,13 @@ Rope rewrite(wire::Reader& reader, Message message, wire::Range rest,
   while (rest.size() != 0) {
     const wire::Field field = reader.take_field(rest);
     if (const std::optional<Message> inner = inner_message(message, field)) {
-      Rope content = rewrite(reader, *inner, field.value, rewrite_tensor, graph_depth);
-      result.append(wire::delimited_prefix(field.number, content.size()));
-      result.append(std::move(content));
+      wire::append_delimited(result, field.number,
+                             rewrite(reader, *inner, field.value, rewrite_tensor, graph_depth));
     } else {
       result.append(reader.copy(field.whole));
     }
   }
   return result;
-}
-
-void note_typed_field(const wire::Field& field, TypedFields& typed) {
-  if (field.value.size() == 0 && field.number != kStringDataField) {
-    return;  // An empty packed list.
-  }
-  if (typed.occurrences++ == 0) {
-    typed.number = field.number;
-    typed.span = {field.whole.begin, field.whole.begin};
-  }
-  typed.mixed = typed.mixed || typed.number != field.number;
-  typed.interleaved = typed.interleaved || typed.span.end != field.whole.begin;
-  typed.span.end = field.whole.end;
-  typed.last_value = field.value;
-  typed.value_bytes += field.value.size();
 }
 
 CutTensor cut_tensor(wire::Reader& reader, wire::Range rest) {
@@ -93,7 +77,10 @@ CutTensor cut_tensor(wire::Reader& reader, wire::Range rest) {
     if (field.number == kRawDataField && field.type == wire::Type::Delimited) {
       tensor.raw = field.value;
     } else if (is_typed_data(field)) {
-      note_typed_field(field, tensor.typed);
+      const bool is_empty_list = field.value.size() == 0 && field.number != kStringDataField;
+      if (!is_empty_list) {
+        tensor.typed.note(field);
+      }
     } else {
       tensor.header += reader.copy(field.whole);
     }

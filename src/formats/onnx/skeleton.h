@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/wire.h"
+#include "formats/wire_list.h"
 
 // A skeleton is a serialized ModelProto in which each TensorProto is a stand-in whose only content
 // is one dimension: the tensor's index in a table. It is small, so libprotobuf can handle it.
@@ -25,21 +25,10 @@ inline constexpr uint32_t kUInt64DataField = 11;
 /// is an unknown field to protobuf, and so to us.
 bool is_typed_data(const wire::Field& field);
 
-/// Where one of TensorProto's typed data fields, such as float_data, lies in the file.
-struct TypedFields {
-  uint32_t number = 0;  ///< 0 if the tensor has none.
-  wire::Range span;     ///< From its first occurrence to the end of its last.
-  wire::Range last_value;
-  uint64_t occurrences = 0;
-  uint64_t value_bytes = 0;
-  bool interleaved = false;  ///< Whether other fields lie inside `span`.
-  bool mixed = false;        ///< Whether the tensor also uses another typed field.
-};
-
 struct CutTensor {
   std::string header;  ///< The serialized TensorProto less its data.
   std::optional<wire::Range> raw;
-  TypedFields typed;
+  wire::ListFields typed;  ///< Such as float_data.
 };
 
 struct Skeleton {

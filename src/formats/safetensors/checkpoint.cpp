@@ -10,6 +10,7 @@
 #include "graftwork/formats/detect.h"
 #include "graftwork/formats/inner_path.h"
 #include "graftwork/formats/safetensors/names.h"
+#include "graftwork/formats/tensorflow/load.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -150,7 +151,8 @@ void load_folder(Checkpoint& checkpoint) {
 }  // namespace
 
 bool is_checkpoint(const fs::path& path) {
-  return is_folder(path) || detect_format(InputFile(path)) == FileFormat::Safetensors;
+  return !is_tensorflow(path) &&
+         (is_folder(path) || detect_format(InputFile(path)) == FileFormat::Safetensors);
 }
 
 Checkpoint load_checkpoint(const fs::path& path) {

@@ -1,7 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include "cli/running.h"
+#include "cli/model_io.h"
 #include "graftwork/formats/onnx/check.h"
+#include "graftwork/formats/tensorflow/check.h"
 
 namespace graftwork::cli {
 namespace {
@@ -15,38 +16,27 @@ class CheckCommand final : public ReadingCommand {
   }
 
   void run() override {
+    std::vector<std::string> warnings;
     if (input_is_checkpoint()) {
       check_checkpoint(open_dense(input()));
+    } else if (const Model model = load(); model.dialect == Dialect::TensorFlow) {
+      warnings = check_tensorflow(model, console().execution());
     } else {
-      check_onnx(load());
+      check_onnx(model);
     }
     Text text;
     text.line(input() + " is valid");
-    console().report({{"input", input()}, {"valid", true}}, text);
-  }
-};
-
-class ConvertCommand final : public VerifiedCommand {
- public:
-  using VerifiedCommand::VerifiedCommand;
-
-  Description describe() const override {
-    return {"convert", "Save a model again, inline or with external data",
-            "graftwork convert model.onnx -o out/model.onnx --save-external-data"};
+    console().report({{"input", input()}, {"valid", true}}, text, warnings);
   }
 
  private:
-  void change(Model& /*model*/, Report& /*output*/) override {}
+  bool reads_tensorflow() const override { return true; }
 };
 
 }  // namespace
 
 std::unique_ptr<Command> make_check_command(Console& console) {
   return std::make_unique<CheckCommand>(console);
-}
-
-std::unique_ptr<Command> make_convert_command(Console& console) {
-  return std::make_unique<ConvertCommand>(console);
 }
 
 }  // namespace graftwork::cli

@@ -1,0 +1,27 @@
+"""The benchmark's steps that need TensorFlow. It runs on the Python of tests/tf/environment.yml."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+
+def export(saved: str) -> None:
+    import keras
+
+    from tests.tf.oracle import randomize
+
+    randomize(keras.applications.ResNet50(weights=None)).export(saved)
+
+
+def freeze(saved: str, output: str) -> None:
+    loaded = tf.saved_model.load(saved)
+    frozen = convert_variables_to_constants_v2(loaded.signatures["serving_default"])
+    Path(output).write_bytes(frozen.graph.as_graph_def().SerializeToString())
+
+
+if __name__ == "__main__":
+    {"export": export, "freeze": freeze}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

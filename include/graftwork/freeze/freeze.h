@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graftwork/surgery/extract.h"
+
+namespace graftwork {
+
+/// Which part of a TensorFlow graph to take. Names may leave out ":0", or be a signature's keys.
+struct GraphCut {
+  /// Tensors to become inputs. Any other Placeholder that the outputs need stays one.
+  std::vector<Port> inputs;
+
+  /// Or "mark all". By default the model's own.
+  std::vector<std::string> outputs;
+  std::vector<std::string> exclude_outputs;
+};
+
+/// Sets the model's inputs and outputs, and removes no node.
+void cut_graph(Model& model, const GraphCut& cut);
+
+struct FreezeReport {
+  uint64_t nodes_before = 0;  ///< Functions' bodies included.
+  uint64_t nodes_after = 0;
+  uint64_t variables = 0;
+  uint64_t variable_bytes = 0;
+  uint64_t inlined_calls = 0;
+  uint64_t folded_nodes = 0;
+  uint64_t folded_branches = 0;
+  uint64_t removed_updates = 0;  ///< Of a batch norm's moving statistics.
+  std::vector<std::string> warnings;
+};
+
+/// Leaves what a TensorFlow model's outputs need, as one graph without variables, calls or devices,
+/// and folds its constants. The weights stay lazy. Throws, naming it, if the outputs write a
+/// variable or need other state; the model may then be half changed.
+FreezeReport freeze(Model& model);
+
+}  // namespace graftwork

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "graftwork/tensor/tensor.h"
+
+namespace graftwork {
+
+/// A box inside a larger tensor of the same rank.
+struct TensorPart {
+  Shape start;
+  Tensor tensor;
+};
+
+/// A lazy tensor made of parts whose elements are whole bytes. Throws unless they are of that type
+/// and cover each element once. A read costs time for each part.
+Tensor assemble_tensor(DType dtype, const Shape& shape, std::vector<TensorPart> parts);
+
+/// The tensors one after another along `axis`. Throws if their other sizes differ.
+Tensor concatenate_tensors(const std::vector<Tensor>& tensors, size_t axis);
+
+}  // namespace graftwork

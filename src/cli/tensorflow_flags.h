@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+#include "cli/notation.h"
+#include "graftwork/formats/onnx/load.h"
+
+namespace graftwork::cli {
+
+struct Report;
+
+/// The flags that choose a TensorFlow model among the files at a path.
+class SourceFlags {
+ public:
+  std::vector<Argument> arguments();
+
+  /// An ONNX or a TensorFlow model. Throws if flags were given that do not apply to it.
+  Model load(const std::string& path, const LoadOptions& onnx = {}) const;
+
+  /// The second of two models. The flags apply to it if they do not to the first, or if it is a
+  /// folder.
+  Model load_other(const std::string& path, const Model& first) const;
+
+  /// Throws if any was given.
+  void require_none() const;
+
+ private:
+  std::string checkpoint_;
+  Words tags_;
+  std::string signature_;
+};
+
+/// The flags for what is done with a TensorFlow graph once it is loaded. Each adds to the report.
+struct GraphFlags {
+  Words inputs;
+  Words outputs;
+  Words excluded;
+  bool freezes = false;
+  std::string graph_path;
+  std::string tensorboard_folder;
+
+  Argument inputs_argument();
+  std::vector<Argument> output_arguments();
+  Argument freeze_argument();
+  Argument graph_argument();
+  Argument tensorboard_argument();
+
+  /// Sets the inputs and outputs. For an ONNX model, throws if a flag for TensorFlow was given.
+  void cut(Model& model) const;
+
+  void freeze_if_asked(Model& model, Report& report) const;
+  void save_if_asked(const Model& model, Console& console, Report& report) const;
+};
+
+}  // namespace graftwork::cli

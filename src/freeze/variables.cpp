@@ -1,0 +1,330 @@
+#include "freeze/variables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "freeze/moving_averages.h"
+#include "graftwork/base/limits.h"
+#include "graftwork/graph/edit.h"
+
+namespace graftwork::freezing {
+namespace {
+
+using namespace tf;
+
+struct Variable {
+  std::string name;
+  Type type = Type::Invalid;
+  Shape shape;
+  bool is_resource = false;
+  const Value* constant = nullptr;
+  std::string steady_update;  ///< A removed update that ran every time, if there was one.
+};
+
+/// The values that were a variable's handle or a reference to it, and now hold its tensor.
+using Carriers = std::unordered_map<const Value*, Variable*>;
+
+Error refusal(const Variable& variable, const std::string& cause) {
+  return {ErrorCode::Unsupported, cause, {}, describe("variable", variable.name)};
+}
+
+// A write becomes a node of this operator, in case it lies in a branch that turns out to be dead.
+constexpr const char* kWrite = "_ForbiddenWrite";
+
+Error written_by(const std::string& variable, const std::string& node) {
+  return {
+      ErrorCode::Unsupported,
+      fmt::format("is written by {}, which the outputs depend on, so the graph cannot be frozen; "
+                  "choose other --outputs or another --signature",
+                  node),
+      {},
+      describe("variable", variable)};
+}
+
+Node& replace_with_identity(Node& node, Type type) {
+  return replace_node(node, "Identity", {node.input(0)}, {type_attribute("T", type)});
+}
+
+class Rewriter {
+ public:
+  Rewriter(Graph& graph, Carriers carriers, Context& context, int depth)
+      : graph_(&graph), carriers_(std::move(carriers)), context_(&context), depth_(depth) {}
+
+  /// Returns the variable that each of the graph's outputs now holds, or null.
+  std::vector<Variable*> run() && {
+    for (Node* const node : execution_order(*graph_)) {
+      const auto carrier = std::ranges::find_if(
+          node->inputs(), [&](const Value* input) { return carriers_.contains(input); });
+      if (carrier != node->inputs().end()) {
+        rewrite(*node, *carriers_.at(*carrier));
+      }
+    }
+    for (const auto& [node, variable] : removed_updates_) {
+      if (is_needed_as_data(*node->output(0))) {
+        throw written_by(variable->name, describe("node", node->name()));
+      }
+    }
+    return variables_in(graph_->outputs());
+  }
+
+ private:
+  std::vector<Variable*> variables_in(std::span<Value* const> values) const {
+    std::vector<Variable*> variables;
+    for (const Value* const value : values) {
+      const auto found = carriers_.find(value);
+      variables.push_back(found == carriers_.end() ? nullptr : found->second);
+    }
+    return variables;
+  }
+
+  void rewrite(Node& node, Variable& first) {
+    const std::vector<Variable*> variables = variables_in(node.inputs());
+    for (size_t slot = 0; slot < variables.size(); ++slot) {
+      if (variables[slot] != nullptr && writes_variable(node, slot)) {
+        remove_update(node, *variables[slot]);
+        return;
+      }
+    }
+    const bool hands_on = first.is_resource ? is_flow_control(node) || node.op.type == "Identity"
+                                            : plain_operator(node) != node.op.type;
+    if (hands_on) {
+      pass_on(node, first);
+    } else if (is_any_of(node, {"VarIsInitializedOp", "IsVariableInitialized"})) {
+      Node* const source = node.input(0)->producer();
+      const Tensor yes = Tensor::from_numbers(DType::Bool, {}, std::vector{1.0});
+      Node& constant = replace_node(node, "Const", {}, constant_attributes(yes, Type::Bool));
+      if (source != nullptr) {
+        constant.add_control_input(*source);
+      }
+    } else if (std::ranges::any_of(variables, [](const Variable* each) {
+                 return each != nullptr && each->is_resource;
+               })) {
+      rewrite_use_of_handle(node, first, variables);
+    }
+  }
+
+  void pass_on(Node& node, Variable& variable) {
+    node.op.type = std::string(plain_operator(node));
+    node.set_attribute(type_attribute("T", variable.type));
+    node.remove_attribute("_output_shapes");
+    for (const Value* const output :
+         node.outputs().first(node.op.type == "Merge" ? 1 : node.outputs().size())) {
+      carriers_.emplace(output, &variable);
+    }
+  }
+
+  void rewrite_use_of_handle(Node& node, const Variable& first,
+                             const std::vector<Variable*>& variables) {
+    const Attribute indices = type_attribute("Tindices", type_in(node, "Tindices"));
+    if (node.op.type == "ReadVariableOp") {
+      replace_with_identity(node, first.type);
+    } else if (node.op.type == "DisableCopyOnRead") {
+      replace_node(node, "NoOp", {}, {});
+    } else if (node.op.type == "VariableShape") {
+      replace_node(
+          node, "Shape", {node.input(0)},
+          {type_attribute("T", first.type), type_attribute("out_type", type_in(node, "out_type"))});
+    } else if (node.op.type == "ResourceGatherNd") {
+      replace_node(node, "GatherNd", {node.input(0), node.input(1)},
+                   {type_attribute("Tparams", first.type), indices});
+    } else if (node.op.type == "ResourceGather") {
+      const auto batch_axes = node.attribute_or<int64_t>("batch_dims", 0);
+      replace_node(node, "GatherV2", {node.input(0), node.input(1), add_axis(node, batch_axes)},
+                   {type_attribute("Tparams", first.type),
+                    indices,
+                    type_attribute("Taxis", Type::Int32),
+                    {.name = "batch_dims", .value = batch_axes}});
+    } else if (node.op.type == "IdentityN") {
+      retype_list(node, "T", variables);
+      note_outputs(node, variables);
+    } else if (is_any_of(node, {"While", "StatelessWhile"})) {
+      rewrite_loop(node, variables);
+    } else if (is_any_of(node, {"If", "StatelessIf", "Case", "StatelessCase"})) {
+      rewrite_branches(node, {variables.begin() + 1, variables.end()});
+    } else {
+      throw refusal(first, fmt::format("is given to {}, which cannot take a constant instead",
+                                       describe(node)));
+    }
+  }
+
+  /// In a loop of Enter and Switch nodes, a constant must wait for something in that loop.
+  Value* add_axis(Node& gather, int64_t axis) const {
+    const Tensor tensor =
+        Tensor::from_numbers(DType::Int32, {}, std::vector{static_cast<double>(axis)});
+    Node& constant = add_node(*graph_, "Const", gather.name() + "/axis", {},
+                              constant_attributes(tensor, Type::Int32), &gather);
+    if (Node* const source = gather.input(0)->producer()) {
+      constant.add_control_input(*source);
+    }
+    return constant.output(0);
+  }
+
+  static void retype_list(Node& node, const char* name, const std::vector<Variable*>& variables) {
+    std::vector<Type> types = types_in(*node.attribute(name));
+    for (size_t index = 0; index < std::min(types.size(), variables.size()); ++index) {
+      types[index] = variables[index] != nullptr ? variables[index]->type : types[index];
+    }
+    node.set_attribute(types_attribute(name, types));
+    node.remove_attribute("_output_shapes");
+    node.remove_attribute("_read_only_resource_inputs");
+  }
+
+  void note_outputs(Node& node, const std::vector<Variable*>& variables) {
+    std::vector<PartialShape> shapes = shapes_in(node, "output_shapes");
+    for (size_t port = 0; port < std::min(node.outputs().size(), variables.size()); ++port) {
+      if (variables[port] == nullptr) {
+        continue;
+      }
+      carriers_.emplace(node.output(port), variables[port]);
+      if (port < shapes.size()) {
+        shapes[port] = variables[port]->shape;
+      }
+    }
+    if (!shapes.empty()) {
+      node.set_attribute(shapes_attribute("output_shapes", shapes));
+    }
+  }
+
+  /// Gives the attribute copies of its functions that take tensors for those handles. Returns the
+  /// variables among the results of the last.
+  std::vector<Variable*> specialize(Node& node, const char* name,
+                                    const std::vector<Variable*>& arguments) {
+    const Attribute* const attribute = node.attribute(name);
+    if (attribute == nullptr) {
+      return {};
+    }
+    if (depth_ == limits::kCallDepth) {
+      throw Error(ErrorCode::LimitExceeded, "calls itself, or functions over 100 deep", {},
+                  describe(node));
+    }
+    std::vector<std::string> names;
+    std::vector<Variable*> results;
+    for (const std::string& original : functions_in(*attribute)) {
+      Function& function = context_->copy_function(original, node);
+      forget_input_notes(function);
+      Graph& body = *function.body;
+      Carriers inner;
+      for (size_t index = 0; index < std::min(arguments.size(), body.inputs().size()); ++index) {
+        if (Value* const input = body.inputs()[index]; arguments[index] != nullptr) {
+          input->type = retyped_argument(input->type, arguments[index]->type);
+          inner.emplace(input, arguments[index]);
+        }
+      }
+      results = Rewriter(body, std::move(inner), *context_, depth_ + 1).run();
+      for (size_t index = 0; index < results.size(); ++index) {
+        if (results[index] != nullptr) {
+          body.output_type(index) = retyped_argument(body.output_type(index), results[index]->type);
+        }
+      }
+      names.push_back(function.id.type);
+    }
+    node.set_attribute(with_functions(*attribute, names));
+    return results;
+  }
+
+  void rewrite_loop(Node& node, const std::vector<Variable*>& variables) {
+    retype_list(node, "T", variables);
+    specialize(node, "cond", variables);
+    specialize(node, "body", variables);
+    note_outputs(node, variables);
+  }
+
+  void rewrite_branches(Node& node, const std::vector<Variable*>& arguments) {
+    retype_list(node, "Tin", arguments);
+    specialize(node, "then_branch", arguments);
+    const std::vector<Variable*> results =
+        specialize(node, node.op.type.ends_with("If") ? "else_branch" : "branches", arguments);
+    retype_list(node, "Tout", results);
+    note_outputs(node, results);
+  }
+
+  /// The update's node stays as an Identity, since others may wait for it in its branch.
+  void remove_update(Node& node, Variable& variable) {
+    const auto is_variable = [&](const Value* value) {
+      const auto found = carriers_.find(value);
+      return found != carriers_.end() && found->second == &variable;
+    };
+    const std::optional<AverageUpdate> update =
+        as_average_update(node, context_->library(), is_variable);
+    if (!update) {
+      node.set_attribute({.name = "variable", .value = variable.name});
+      node.set_attribute({.name = "writer", .value = describe(node)});
+      node.op.type = kWrite;
+      return;
+    }
+    if (!update->is_conditional && depth_ == 0) {
+      variable.steady_update = describe(node);
+    }
+    removed_updates_.emplace_back(&replace_with_identity(node, variable.type), &variable);
+    ++context_->report.removed_updates;
+  }
+
+  Graph* graph_;
+  Carriers carriers_;
+  Context* context_;
+  int depth_;
+  std::vector<std::pair<const Node*, const Variable*>> removed_updates_;
+};
+
+Variable make_constant(Node& node) {
+  const std::string shared_name = node.attribute_or<std::string>("shared_name", "");
+  Variable variable = {.name = shared_name.empty() ? node.name() : shared_name,
+                       .type = type_in(node, "dtype"),
+                       .is_resource = node.op.type == "VarHandleOp"};
+  if (node.attribute(kRestoredValue) == nullptr) {
+    throw refusal(variable,
+                  "has no value: no checkpoint restores it; name the checkpoint with --ckpt");
+  }
+  const Tensor tensor = node.attribute_or(kRestoredValue, Constant()).tensor;
+  if (!tensor.is_readable()) {
+    tensor.source()->read_string(0, 1);  // It throws the reason.
+  }
+  variable.shape = tensor.shape();
+  variable.constant =
+      replace_node(node, "Const", {}, constant_attributes(tensor, variable.type)).output(0);
+  return variable;
+}
+
+}  // namespace
+
+void require_no_writes(const Model& model) {
+  for (const Graph* const graph : all_graphs(model)) {
+    for (const Node& node : graph->nodes()) {
+      if (node.op.type == kWrite) {
+        throw written_by(node.attribute_or<std::string>("variable", ""),
+                         node.attribute_or<std::string>("writer", ""));
+      }
+    }
+  }
+}
+
+void replace_variables(const Scope& scope, Context& context) {
+  std::deque<Variable> variables;
+  Carriers carriers;
+  for (Node* const node : execution_order(*scope.graph)) {
+    if (is_variable(*node)) {
+      Variable& variable = variables.emplace_back(make_constant(*node));
+      carriers.emplace(variable.constant, &variable);
+      ++context.report.variables;
+      context.report.variable_bytes += dense_byte_size(to_dtype(variable.type), variable.shape);
+    }
+  }
+  Graph& graph = *scope.graph;
+  const std::vector<Variable*> results = Rewriter(graph, std::move(carriers), context, 0).run();
+  for (size_t index = 0; index < results.size(); ++index) {
+    if (results[index] != nullptr) {
+      graph.output_type(index) = to_value_type(results[index]->type, results[index]->shape);
+    }
+  }
+  remove_unneeded(scope);
+  // An average that is updated in the very runs that use it is state, not a statistic.
+  for (const Variable& variable : variables) {
+    if (!variable.steady_update.empty() && is_needed_as_data(*variable.constant)) {
+      throw written_by(variable.name, variable.steady_update);
+    }
+  }
+}
+
+}  // namespace graftwork::freezing

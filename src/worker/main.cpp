@@ -1,0 +1,212 @@
+// Runs one graph on TensorFlow for the library: see worker_protocol.h.
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <span>
+
+#include "graftwork/runtime/worker_protocol.h"
+#include "worker/tensorflow_api.h"
+
+namespace graftwork::worker {
+namespace {
+
+using Handle = TensorFlowApi::Handle;
+using Output = TensorFlowApi::Output;
+
+constexpr int kChannel = 3;
+constexpr int kStringType = 7;
+
+/// The process ends when the library has gone, which is how it is told to.
+template <typename Transfer, typename Byte>
+void transfer_all(const Transfer& transfer, Byte* bytes, size_t count) {
+  for (std::span rest(bytes, count); !rest.empty();) {
+    const ssize_t moved = transfer(kChannel, rest.data(), rest.size());
+    if (moved == 0 || (moved < 0 && errno != EINTR)) {
+      std::_Exit(0);
+    }
+    rest = rest.subspan(std::max<ssize_t>(moved, 0));
+  }
+}
+
+void send(std::string_view message) {
+  const uint64_t length = message.size();
+  transfer_all(::write, reinterpret_cast<const char*>(&length), sizeof(length));
+  transfer_all(::write, message.data(), message.size());
+}
+
+std::string receive() {
+  uint64_t length = 0;
+  transfer_all(::read, reinterpret_cast<char*>(&length), sizeof(length));
+  std::string message(length, '\0');
+  transfer_all(::read, message.data(), message.size());
+  return message;
+}
+
+class Worker {
+ public:
+  explicit Worker(const std::string& library) : api_(library) {
+    send(Packet().put("").put(api_.call<const char*>("TF_Version")).bytes());
+    const std::string config = receive();
+    import_graph(receive());
+    Handle options = api_.call("TF_NewSessionOptions");
+    api_.checked<void>("TF_SetConfig", options, config.data(), config.size());
+    session_ = api_.checked("TF_NewSession", graph_, options);
+    send(Packet().put("").bytes());
+  }
+
+  void serve_one_run() {
+    Packet request(receive());
+    const auto fed = request.take_list<std::string>();
+    const auto fetched = request.take_list<std::string>();
+    const auto targets = request.take_list<std::string>();
+    std::vector<Handle> inputs(fed.size());
+    for (Handle& input : inputs) {
+      input = receive_tensor();
+    }
+    std::vector<Handle> outputs(fetched.size());
+    try {
+      const int64_t nanoseconds = run(fed, inputs, fetched, outputs, targets);
+      send(Packet().put("").put(nanoseconds).bytes());
+    } catch (const std::runtime_error& error) {
+      send(Packet().put(error.what()).bytes());
+      outputs.clear();
+    }
+    for (Handle output : outputs) {
+      send_tensor(output);
+      api_.call<void>("TF_DeleteTensor", output);
+    }
+    for (Handle input : inputs) {
+      api_.call<void>("TF_DeleteTensor", input);
+    }
+  }
+
+ private:
+  void import_graph(const std::string& bytes) {
+    graph_ = api_.call("TF_NewGraph");
+    Handle buffer = api_.call("TF_NewBufferFromString", bytes.data(), bytes.size());
+    api_.checked<void>("TF_GraphImportGraphDef", graph_, buffer,
+                       api_.call("TF_NewImportGraphDefOptions"));
+    api_.call<void>("TF_DeleteBuffer", buffer);
+  }
+
+  Handle find_node(const std::string& name) const {
+    Handle operation = api_.call("TF_GraphOperationByName", graph_, name.c_str());
+    if (operation == nullptr) {
+      throw std::runtime_error("the graph has no node '" + name + "'");
+    }
+    return operation;
+  }
+
+  std::vector<Output> find_tensors(const std::vector<std::string>& names) const {
+    std::vector<Output> tensors;
+    for (const std::string& name : names) {
+      const size_t colon = name.rfind(':');
+      tensors.push_back({find_node(name.substr(0, colon)),
+                         colon == std::string::npos ? 0 : std::stoi(name.substr(colon + 1))});
+    }
+    return tensors;
+  }
+
+  int64_t run(const std::vector<std::string>& fed, const std::vector<Handle>& inputs,
+              const std::vector<std::string>& fetched, std::vector<Handle>& outputs,
+              const std::vector<std::string>& targets) const {
+    const std::vector<Output> feeds = find_tensors(fed);
+    const std::vector<Output> fetches = find_tensors(fetched);
+    std::vector<Handle> nodes;
+    for (const std::string& name : targets) {
+      nodes.push_back(find_node(name));
+    }
+    const auto start = std::chrono::steady_clock::now();
+    api_.checked<void>("TF_SessionRun", session_, Handle(), feeds.data(), inputs.data(),
+                       static_cast<int>(feeds.size()), fetches.data(), outputs.data(),
+                       static_cast<int>(fetches.size()), nodes.data(),
+                       static_cast<int>(nodes.size()), Handle());
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  }
+
+  std::span<char> data_of(Handle tensor) const {
+    return {api_.call<char*>("TF_TensorData", tensor),
+            api_.call<size_t>("TF_TensorByteSize", tensor)};
+  }
+
+  Handle receive_tensor() const {
+    Packet header(receive());
+    const auto type = static_cast<int>(header.take<int64_t>());
+    const auto shape = header.take_list<int64_t>();
+    const std::string bytes = receive();
+    std::vector<std::string_view> strings;
+    for (std::string_view rest = bytes; type == kStringType && !rest.empty();) {
+      uint32_t length = 0;
+      std::memcpy(&length, rest.data(), sizeof(length));
+      strings.push_back(rest.substr(sizeof(length), length));
+      rest.remove_prefix(sizeof(length) + length);
+    }
+    Handle tensor = api_.call(
+        "TF_AllocateTensor", type, shape.data(), static_cast<int>(shape.size()),
+        type == kStringType ? strings.size() * TensorFlowApi::kStringBytes : bytes.size());
+    const std::span<char> data = data_of(tensor);
+    bytes.copy(data.data(), type == kStringType ? 0 : bytes.size());
+    for (size_t index = 0; index < strings.size(); ++index) {
+      char* const element = &data[index * TensorFlowApi::kStringBytes];
+      api_.call<void>("TF_StringInit", element);
+      api_.call<void>("TF_StringCopy", element, std::to_address(strings[index].begin()),
+                      strings[index].size());
+    }
+    return tensor;
+  }
+
+  void send_tensor(Handle tensor) const {
+    const int type = api_.call<int>("TF_TensorType", tensor);
+    std::vector<int64_t> shape(api_.call<int>("TF_NumDims", tensor));
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      shape[axis] = api_.call<int64_t>("TF_Dim", tensor, axis);
+    }
+    send(Packet().put(type).put(shape).bytes());
+    const std::span<char> data = data_of(tensor);
+    if (type != kStringType) {
+      send({data.data(), data.size()});
+      return;
+    }
+    std::string bytes;
+    for (int64_t index = 0; index < api_.call<int64_t>("TF_TensorElementCount", tensor); ++index) {
+      const char* const element = &data[index * TensorFlowApi::kStringBytes];
+      const auto length = static_cast<uint32_t>(api_.call<size_t>("TF_StringGetSize", element));
+      bytes.append(reinterpret_cast<const char*>(&length), sizeof(length));
+      bytes.append(api_.call<const char*>("TF_StringGetDataPointer", element), length);
+    }
+    send(bytes);
+  }
+
+  TensorFlowApi api_;
+  Handle graph_ = nullptr;
+  Handle session_ = nullptr;
+};
+
+/// TensorFlow logs some lines whatever its level, and its errors come back from the calls anyway.
+void silence_log_unless_asked() {
+  if (std::getenv("TF_CPP_MIN_LOG_LEVEL") == nullptr) {
+    ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  }
+}
+
+}  // namespace
+}  // namespace graftwork::worker
+
+int main(int argc, char** argv) {
+  using namespace graftwork::worker;
+  if (argc != 2) {
+    return 2;
+  }
+  try {
+    silence_log_unless_asked();
+    for (Worker worker(argv[1]);;) {
+      worker.serve_one_run();
+    }
+  } catch (const std::exception& error) {
+    send(Packet().put(error.what()).bytes());
+  }
+  std::_Exit(1);
+}
