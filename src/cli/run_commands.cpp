@@ -73,11 +73,14 @@ class RunCommand final : public ReadingCommand {
     options_.expected = load_sample_files(expected_files_);
     options_.inputs_path = inputs_path_;
     options_.outputs_path = outputs_path_;
-    options_.runner.outputs = graph_.outputs;
-    options_.runner.exclude_outputs = graph_.excluded;
     Report report = {.document = {{"input", input()}}};
     auto& [document, text, warnings] = report;
-    const RunReport result = run_model(prepare(report), options_);
+    const Model model = prepare(report);
+    if (model.dialect == Dialect::Onnx) {
+      options_.runner.outputs = graph_.outputs;
+      options_.runner.exclude_outputs = graph_.excluded;
+    }
+    const RunReport result = run_model(model, options_);
 
     const size_t limit = console().row_limit();
     const RuntimeInfo& runtime = result.runtime;

@@ -104,8 +104,8 @@ void GraphFlags::freeze_if_asked(Model& model, Report& report) const {
                                format_bytes(result.variable_bytes),
                                count_of(result.nodes_before, "node"), result.nodes_after));
   if (result.removed_updates != 0) {
-    report.text.line(
-        fmt::format("Removed {} of moving statistics", count_of(result.removed_updates, "update")));
+    report.text.line(fmt::format("Removed {} of moving statistics or unused seeds",
+                                 count_of(result.removed_updates, "update")));
   }
   report.warnings = concatenated(std::move(report.warnings), result.warnings);
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "graftwork/base/limits.h"
@@ -27,7 +28,11 @@ std::vector<Node*> Scope::root_nodes() const {
   return nodes;
 }
 
-Context::Context(Model& model) {
+void Context::return_functions(Model& model) && {
+  std::ranges::move(functions_, std::back_inserter(model.functions));
+}
+
+Context::Context(Model& model, const FreezeOptions& options) : options(options) {
   for (Function& function : std::exchange(model.functions, {})) {
     add(std::move(function));
   }

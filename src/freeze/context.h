@@ -26,7 +26,10 @@ struct Scope {
 /// where they are as more are made.
 class Context {
  public:
-  explicit Context(Model& model);
+  Context(Model& model, const FreezeOptions& options);
+
+  /// Gives the model all of its functions back.
+  void return_functions(Model& model) &&;
 
   const tf::Library& library() const { return library_; }
 
@@ -41,6 +44,7 @@ class Context {
   /// Throws once calls and copies have made too many nodes, as recursion does.
   void count_new_nodes(uint64_t count, const Node& cause);
 
+  FreezeOptions options;
   FreezeReport report;
   TensorStore store;
 
@@ -55,8 +59,8 @@ class Context {
 
 void remove_unneeded(const Scope& scope);
 
-/// Replaces each call with the function's body, at any depth.
-void inline_calls(const Scope& scope, Context& context);
+/// Replaces each call among the nodes with the function's body, at any depth.
+void inline_calls(Graph& graph, const std::vector<Node*>& nodes, Context& context);
 
 /// Inlines calls, removes idle nodes and control edges, and folds constants and branches.
 void simplify(Scope& scope, Context& context);

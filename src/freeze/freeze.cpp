@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "freeze/moving_averages.h"
 #include "freeze/start_up.h"
 #include "freeze/variables.h"
 #include "graftwork/formats/tensorflow/check.h"
@@ -45,6 +46,21 @@ std::vector<Function*> simplify_all(Scope& scope, Context& context) {
                                    [&](Function& function) { simplify(function, context); });
 }
 
+/// The layers of a TensorFlow 2 model lie in functions.
+void inline_if_names_need_it(Model& model, const GraphCut& cut) {
+  const auto is_missing = [&](const std::string& name) {
+    return find_value(model, name) == nullptr;
+  };
+  if (model.functions.empty() || (std::ranges::none_of(cut.outputs, is_missing) &&
+                                  std::ranges::none_of(cut.inputs, is_missing, &Port::name))) {
+    return;
+  }
+  check_tensorflow_graph(model);
+  Context context(model, {});
+  inline_calls(*model.graph, tf::nodes_needed_by(tf::output_nodes(*model.graph)), context);
+  std::move(context).return_functions(model);
+}
+
 void warn_of_training_mode(const Model& model, std::vector<std::string>& warnings) {
   const auto is_training = [](const Node& node) {
     return node.op.type.starts_with("FusedBatchNorm") &&
@@ -67,6 +83,7 @@ void cut_graph(Model& model, const GraphCut& cut) {
   if (keeps_outputs && cut.inputs.empty()) {
     return;
   }
+  inline_if_names_need_it(model, cut);
   std::vector<tf::Input> inputs;
   for (const Port& port : cut.inputs) {
     inputs.push_back({&require_value(model, port.name), port.type});
@@ -90,7 +107,7 @@ void cut_graph(Model& model, const GraphCut& cut) {
   }
 }
 
-FreezeReport freeze(Model& model) {
+FreezeReport freeze(Model& model, const FreezeOptions& options) {
   require_tensorflow(model);
   tf::choose_outputs(model, {});
   try {
@@ -101,7 +118,9 @@ FreezeReport freeze(Model& model) {
     check_tensorflow_graph(model);
     clear_devices_and_notes(model);
 
-    Context context(model);
+    Context context(model, options);
+    inline_calls(*model.graph, tf::execution_order(*model.graph), context);
+    mark_seeds(*model.graph);
     simplify_all(scope, context);
     start_up.absorb(scope, context);
     replace_variables(scope, context);

@@ -162,22 +162,51 @@ class Inliner {
   std::unordered_map<const Node*, Node*> nodes_;
 };
 
+/// Whether TensorFlow may have no kernel of its own for the node.
+bool needs_compiler(const Node& node) {
+  // A Conv3D may have groups, which only shapes would tell.
+  const bool slides = node.op.type.find("Conv") != std::string::npos ||
+                      node.op.type.find("Pool") != std::string::npos;
+  return node.op.type.starts_with("Xla") || node.op.type == "Conv3D" ||
+         (slides && node.attribute_or<std::string>("data_format", "").starts_with("NC"));
+}
+
+bool needs_compiler(const Function& function, const Library& library) {
+  std::vector<const Function*> reached = {&function};
+  for (size_t visited = 0; visited < reached.size();) {
+    for (const Node& node : reached[visited++]->body->nodes()) {
+      if (needs_compiler(node)) {
+        return true;
+      }
+      for (const std::string& name : functions_used_by(node, library)) {
+        const auto used = library.find(name);
+        if (used != library.end() && std::ranges::count(reached, used->second) == 0) {
+          reached.push_back(used->second);
+        }
+      }
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
-void inline_calls(const Scope& scope, Context& context) {
-  const bool has_flow_control = std::ranges::any_of(scope.graph->nodes(), is_flow_control);
-  std::deque<std::pair<Node*, int>> pending;  // Each with the depth of the calls that made it.
-  for (Node& node : scope.graph->nodes()) {
-    pending.emplace_back(&node, 0);
+void inline_calls(Graph& graph, const std::vector<Node*>& nodes, Context& context) {
+  const bool has_flow_control = std::ranges::any_of(graph.nodes(), is_flow_control);
+  std::vector<std::pair<Node*, int>> pending;  // Each with the depth of the calls that made it.
+  for (Node* const node : nodes) {
+    pending.emplace_back(node, 0);
   }
   while (!pending.empty()) {
     const auto [node, depth] = pending.back();
     pending.pop_back();
     const Function* const callee = callee_of(*node, context.library());
-    if (callee == nullptr) {
+    const bool may_stay = context.options.keeps_compiled_calls &&
+                          node->attribute_or<int64_t>("_XlaMustCompile", 0) != 0;
+    if (callee == nullptr || (may_stay && needs_compiler(*callee, context.library()))) {
       continue;
     }
-    if (depth == limits::kCallDepth || callee->body.get() == scope.graph) {
+    if (depth == limits::kCallDepth || callee->body.get() == &graph) {
       throw Error(ErrorCode::LimitExceeded, "calls itself, or functions over 100 deep", {},
                   describe("function", callee->id.type));
     }

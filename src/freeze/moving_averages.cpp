@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graftwork/formats/tensorflow/operators.h"
+#include "graftwork/formats/tensorflow/nodes.h"
 
 namespace graftwork::freezing {
 namespace {
@@ -12,6 +12,7 @@ using namespace tf;
 
 constexpr size_t kMostStepsBack = 64;
 constexpr size_t kFirstAverageSlot = 3;
+constexpr const char* kSeedMark = "_is_seed";
 
 bool is_fused_norm(const Node& node) { return node.op.type.starts_with("FusedBatchNorm"); }
 
@@ -21,8 +22,8 @@ bool is_conditional(const Node& node) {
 
 class UpdateMatcher {
  public:
-  UpdateMatcher(const Library& library, const std::function<bool(const Value*)>& is_variable)
-      : library_(&library), is_variable_(&is_variable) {}
+  UpdateMatcher(const Surroundings& surroundings, std::function<bool(const Value*)> is_variable)
+      : surroundings_(&surroundings), is_variable_(std::move(is_variable)) {}
 
   std::optional<AverageUpdate> match(const Node& write) && {
     stripped(write.input(0));
@@ -32,6 +33,34 @@ class UpdateMatcher {
         (is_any_of(write, {"Assign", "AssignVariableOp"}) &&
          (is_blend(value) || is_fused_average(value) || is_chosen_average(value)));
     return matches ? std::optional(update_) : std::nullopt;
+  }
+
+  bool is_statistic(const Value* value) {
+    std::vector<const Value*> pending = {value};
+    bool is_found = false;
+    for (size_t step = 0; step < std::min(pending.size(), kMostStepsBack); ++step) {
+      const Value* const next = stripped(pending[step]);
+      const Node* const node = next->producer();
+      if (node == nullptr) {
+        is_found = is_found || surroundings_->statistics.contains(next);
+        continue;
+      }
+      update_.is_conditional = update_.is_conditional || is_conditional(*node);
+      is_found =
+          is_found || node->op.type == "Mean" || (is_fused_norm(*node) && next != node->output(0));
+      if (is_any_of(*node, {"Squeeze", "Reshape", "Merge", "Mul", "Sub", "RealDiv", "Maximum"})) {
+        pending.insert(pending.end(), node->inputs().begin(), node->inputs().end());
+      } else if (is_any_of(*node, {"If", "StatelessIf"})) {
+        for (const Value* const result : results_of_branches(*node, *next)) {
+          const std::span<Value* const> arguments = result->graph().inputs();
+          const auto argument = std::ranges::find(arguments, stripped(result));
+          pending.push_back(argument != arguments.end()
+                                ? node->input(1 + (argument - arguments.begin()))
+                                : result);
+        }
+      }
+    }
+    return is_found;
   }
 
  private:
@@ -50,7 +79,7 @@ class UpdateMatcher {
     return node != nullptr && is_any_of(*node, types) ? node : nullptr;
   }
 
-  bool is_own(const Value* value) { return (*is_variable_)(stripped(value)); }
+  bool is_own(const Value* value) { return is_variable_(stripped(value)); }
 
   template <typename Test>
   bool has_factor(const Value* value, const Test& test) {
@@ -58,25 +87,18 @@ class UpdateMatcher {
     return product != nullptr && (test(product->input(0)) || test(product->input(1)));
   }
 
-  /// What a branch gives or is given is taken on trust: the mean is on its other side.
-  bool is_statistic(const Value* value) {
-    std::vector<const Value*> pending = {value};
-    bool is_found = false;
-    for (size_t step = 0; step < std::min(pending.size(), kMostStepsBack); ++step) {
-      const Value* const next = stripped(pending[step]);
-      const Node* const node = next->producer();
-      if (node == nullptr) {
-        is_found = is_found || !next->graph().name.empty();
-        continue;
-      }
-      update_.is_conditional = update_.is_conditional || is_conditional(*node);
-      is_found = is_found || is_any_of(*node, {"Mean", "If", "StatelessIf"}) ||
-                 (is_fused_norm(*node) && next != node->output(0));
-      if (is_any_of(*node, {"Squeeze", "Reshape", "Merge", "Mul", "Sub", "RealDiv", "Maximum"})) {
-        pending.insert(pending.end(), node->inputs().begin(), node->inputs().end());
+  /// The results that a conditional's branches give at the value's port.
+  std::vector<const Value*> results_of_branches(const Node& node, const Value& value) const {
+    const size_t port = std::ranges::find(node.outputs(), &value) - node.outputs().begin();
+    std::vector<const Value*> results;
+    for (const std::string& name : functions_used_by(node, *surroundings_->library)) {
+      const auto branch = surroundings_->library->find(name);
+      if (branch != surroundings_->library->end() &&
+          port < branch->second->body->outputs().size()) {
+        results.push_back(branch->second->body->outputs()[port]);
       }
     }
-    return is_found;
+    return results;
   }
 
   /// (v - s) * d
@@ -110,38 +132,110 @@ class UpdateMatcher {
 
   /// A conditional between the two modes gives a fused batch norm's new average, or the old one.
   bool is_chosen_average(const Value* value) {
-    const auto any_input = [&](const Node* node, bool (UpdateMatcher::*test)(const Value*)) {
-      return node != nullptr && std::ranges::any_of(node->inputs(), std::bind_front(test, this));
+    const Node* const merge = made_by(value, {"Merge"});
+    const Node* const choice = made_by(value, {"If", "StatelessIf"});
+    const auto is_fused = [&](const Value* each) { return is_fused_average(each); };
+    const auto is_fused_in_branch = [&](const Value* result) {
+      const Node* const norm = stripped(result)->producer();
+      return norm != nullptr && is_fused_norm(*norm) && stripped(result) != norm->output(0);
     };
-    const bool matches = any_input(made_by(value, {"Merge"}), &UpdateMatcher::is_fused_average) ||
-                         is_fused_in_branch(made_by(value, {"If", "StatelessIf"}));
+    const bool matches =
+        (merge != nullptr && std::ranges::any_of(merge->inputs(), is_fused)) ||
+        (choice != nullptr &&
+         std::ranges::all_of(results_of_branches(*choice, *stripped(value)), is_fused_in_branch));
     update_.is_conditional = update_.is_conditional || matches;
     return matches;
   }
 
-  bool is_fused_in_branch(const Node* node) {
-    const auto has_norm = [&](const char* branch) {
-      const auto function = library_->find(node->attribute_or<std::string>(branch, ""));
-      return function != library_->end() &&
-             std::ranges::any_of(function->second->body->nodes(), is_fused_norm);
-    };
-    return node != nullptr && has_norm("then_branch") && has_norm("else_branch") &&
-           std::ranges::any_of(node->inputs(), [&](const Value* each) { return is_own(each); });
-  }
-
-  const Library* library_;
-  const std::function<bool(const Value*)>* is_variable_;
+  const Surroundings* surroundings_;
+  std::function<bool(const Value*)> is_variable_;
   AverageUpdate update_;
 };
 
+bool only_averages(const Use& use) {
+  return is_fused_norm(*use.node) && use.slot >= kFirstAverageSlot &&
+         use.node->attribute_or<int64_t>("is_training", 1) != 0;
+}
+
+bool is_needed(const Node& node) {
+  return std::ranges::any_of(node.outputs(),
+                             [](const Value* output) { return is_needed_as_data(*output); });
+}
+
+std::unordered_set<const Node*> nodes_after(const Node& first) {
+  std::unordered_set<const Node*> after;
+  for (std::vector<const Node*> pending = {&first}; !pending.empty();) {
+    const Node& node = *pending.back();
+    pending.pop_back();
+    std::vector<const Node*> users(node.control_users().begin(), node.control_users().end());
+    for (const Value* const output : node.outputs()) {
+      std::ranges::transform(output->uses(), std::back_inserter(users), &Use::node);
+    }
+    std::ranges::copy_if(users, std::back_inserter(pending),
+                         [&](const Node* user) { return after.insert(user).second; });
+  }
+  return after;
+}
+
 }  // namespace
 
+bool is_statistic(const Value& value, const Surroundings& surroundings) {
+  return UpdateMatcher(surroundings, {}).is_statistic(&value);
+}
+
 std::optional<AverageUpdate> as_average_update(
-    const Node& write, const tf::Library& library,
+    const Node& write, const Surroundings& surroundings,
     const std::function<bool(const Value*)>& is_variable) {
-  return write.inputs().size() == 2 ? UpdateMatcher(library, is_variable).match(write)
+  return write.inputs().size() == 2 ? UpdateMatcher(surroundings, is_variable).match(write)
                                     : std::nullopt;
 }
+
+bool is_read_only_in_other_branches(const Value& value, const Node& write) {
+  const std::unordered_set<const Node*> after = nodes_after(write);
+  std::vector<std::pair<const Value*, bool>> pending = {
+      {&value, false}};  // And whether in a branch.
+  while (!pending.empty()) {
+    const auto [next, is_in_branch] = pending.back();
+    pending.pop_back();
+    for (const Use& use : next->uses()) {
+      const Node& node = *use.node;
+      const bool enters_branch = node.op.type == "Switch" && use.slot == 0;
+      const bool hands_on = enters_branch || node.op.type == "Identity";
+      const bool is_choice = is_any_of(node, {"If", "StatelessIf"});
+      if (only_averages(use) || ((hands_on || is_choice) && !is_needed(node))) {
+        continue;
+      }
+      if (hands_on || is_choice ? after.contains(&node) : !is_in_branch) {
+        return false;
+      }
+      for (const Value* const output : node.outputs().first(hands_on ? node.outputs().size() : 0)) {
+        pending.emplace_back(output, is_in_branch || enters_branch);
+      }
+    }
+  }
+  return true;
+}
+
+void mark_seeds(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (!node.op.type.starts_with("StatelessRandom") &&
+        !node.op.type.starts_with("StatelessTruncatedNormal")) {
+      continue;
+    }
+    std::vector<const Value*> pending = {node.input(1)};
+    for (size_t step = 0; step < std::min(pending.size(), kMostStepsBack); ++step) {
+      Node* const source = pending[step] != nullptr ? pending[step]->producer() : nullptr;
+      if (source != nullptr && is_variable(*source) &&
+          is_integer(to_dtype(type_in(*source, "dtype")))) {
+        source->set_attribute({.name = kSeedMark, .value = int64_t{1}});
+      } else if (source != nullptr) {
+        pending.insert(pending.end(), source->inputs().begin(), source->inputs().end());
+      }
+    }
+  }
+}
+
+bool is_seed(const Node& variable) { return variable.attribute(kSeedMark) != nullptr; }
 
 bool is_needed_as_data(const Value& value) {
   std::vector<const Value*> pending = {&value};
@@ -149,12 +243,11 @@ bool is_needed_as_data(const Value& value) {
   while (!pending.empty()) {
     const Value* const next = pending.back();
     pending.pop_back();
-    for (const auto& [node, slot] : next->uses()) {
-      const bool only_averages = is_fused_norm(*node) && slot >= kFirstAverageSlot &&
-                                 node->attribute_or<int64_t>("is_training", 1) != 0;
+    for (const Use& use : next->uses()) {
+      const auto& [node, slot] = use;
       const bool hands_on =
           is_any_of(*node, {"Identity", "Merge"}) || (node->op.type == "Switch" && slot == 0);
-      if (!hands_on && !only_averages) {
+      if (!hands_on && !only_averages(use)) {
         return true;
       }
       if (hands_on && seen.insert(node).second) {

@@ -39,8 +39,9 @@ class Simplifier {
  private:
   void note_effects(const Node& node) {
     const auto follows_effects = [&](const Value* input) { return has_effects(input->producer()); };
-    if (is_stateful(node) || is_flow_control(node) || !node.control_inputs().empty() ||
-        std::ranges::any_of(node.inputs(), follows_effects)) {
+    const bool only_names_a_resource = is_variable(node) || is_fixed_table(node);
+    if ((is_stateful(node) && !only_names_a_resource) || is_flow_control(node) ||
+        !node.control_inputs().empty() || std::ranges::any_of(node.inputs(), follows_effects)) {
       with_effects_.insert(&node);
     }
   }
@@ -137,7 +138,7 @@ class Simplifier {
 
 void simplify(Scope& scope, Context& context) {
   do {
-    inline_calls(scope, context);
+    inline_calls(*scope.graph, execution_order(*scope.graph), context);
     remove_unneeded(scope);
     Simplifier simplifier(scope, context);
     simplifier.run();

@@ -44,10 +44,6 @@ Error reads_asset(const std::string& file) {
               file)};
 }
 
-bool is_fixed_table(const Node& node) {
-  return is_any_of(node, {"HashTable", "HashTableV2", "AnonymousHashTable"});
-}
-
 std::vector<Node*> fillers_of(const Node& table) {
   std::vector<Node*> fillers;
   for (const Use& use : table.output(0)->uses()) {

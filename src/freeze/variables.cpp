@@ -20,7 +20,14 @@ struct Variable {
   Shape shape;
   bool is_resource = false;
   const Value* constant = nullptr;
-  std::string steady_update;  ///< A removed update that ran every time, if there was one.
+  bool is_seed = false;
+
+  struct RemovedUpdate {
+    std::string node;
+    const Node* holder = nullptr;  ///< It, or the node of the main graph that it lies in.
+    bool is_conditional = false;
+  };
+  std::vector<RemovedUpdate> removed_updates;
 };
 
 /// The values that were a variable's handle or a reference to it, and now hold its tensor.
@@ -47,10 +54,22 @@ Node& replace_with_identity(Node& node, Type type) {
   return replace_node(node, "Identity", {node.input(0)}, {type_attribute("T", type)});
 }
 
+/// Where a graph lies in the model.
+struct Place {
+  Surroundings surroundings;
+  const Node* holder = nullptr;
+  bool is_in_branch = false;
+  int depth = 0;
+  std::set<std::string> roots;
+};
+
 class Rewriter {
  public:
-  Rewriter(Graph& graph, Carriers carriers, Context& context, int depth)
-      : graph_(&graph), carriers_(std::move(carriers)), context_(&context), depth_(depth) {}
+  Rewriter(Graph& graph, Carriers carriers, Context& context, Place place)
+      : graph_(&graph),
+        carriers_(std::move(carriers)),
+        context_(&context),
+        place_(std::move(place)) {}
 
   /// Returns the variable that each of the graph's outputs now holds, or null.
   std::vector<Variable*> run() && {
@@ -61,8 +80,15 @@ class Rewriter {
         rewrite(*node, *carriers_.at(*carrier));
       }
     }
+    if (place_.depth != 0 && !removed_updates_.empty()) {
+      remove_unneeded(Scope{graph_, place_.roots});
+    }
     for (const auto& [node, variable] : removed_updates_) {
-      if (is_needed_as_data(*node->output(0))) {
+      const auto is_read_here = [&](const Value* input) {
+        return variables_in(std::span(&input, 1)).front() == variable && is_needed_as_data(*input);
+      };
+      if ((!node->is_erased() && is_needed_as_data(*node->output(0))) ||
+          std::ranges::any_of(graph_->inputs(), is_read_here)) {
         throw written_by(variable->name, describe("node", node->name()));
       }
     }
@@ -70,7 +96,7 @@ class Rewriter {
   }
 
  private:
-  std::vector<Variable*> variables_in(std::span<Value* const> values) const {
+  std::vector<Variable*> variables_in(std::span<const Value* const> values) const {
     std::vector<Variable*> variables;
     for (const Value* const value : values) {
       const auto found = carriers_.find(value);
@@ -143,6 +169,9 @@ class Rewriter {
       rewrite_loop(node, variables);
     } else if (is_any_of(node, {"If", "StatelessIf", "Case", "StatelessCase"})) {
       rewrite_branches(node, {variables.begin() + 1, variables.end()});
+    } else if (is_any_of(node, {"PartitionedCall", "StatefulPartitionedCall"})) {
+      retype_list(node, "Tin", variables);
+      retype_results(node, specialize(node, "f", variables));
     } else {
       throw refusal(first, fmt::format("is given to {}, which cannot take a constant instead",
                                        describe(node)));
@@ -187,6 +216,23 @@ class Rewriter {
     }
   }
 
+  Place place_of(const Function& function, const Node& user) const {
+    const bool is_branch = is_any_of(user, {"If", "StatelessIf", "Case", "StatelessCase"});
+    Place place = {{&context_->library()},
+                   place_.holder != nullptr ? place_.holder : &user,
+                   place_.is_in_branch || is_branch,
+                   place_.depth + 1,
+                   Scope::of(function).roots};
+    size_t slot = 1;
+    for (const Value* const input :
+         function.body->inputs().first(is_branch ? function.body->inputs().size() : 0)) {
+      if (is_statistic(*user.input(slot++), place_.surroundings)) {
+        place.surroundings.statistics.insert(input);
+      }
+    }
+    return place;
+  }
+
   /// Gives the attribute copies of its functions that take tensors for those handles. Returns the
   /// variables among the results of the last.
   std::vector<Variable*> specialize(Node& node, const char* name,
@@ -195,7 +241,7 @@ class Rewriter {
     if (attribute == nullptr) {
       return {};
     }
-    if (depth_ == limits::kCallDepth) {
+    if (place_.depth == limits::kCallDepth) {
       throw Error(ErrorCode::LimitExceeded, "calls itself, or functions over 100 deep", {},
                   describe(node));
     }
@@ -212,7 +258,7 @@ class Rewriter {
           inner.emplace(input, arguments[index]);
         }
       }
-      results = Rewriter(body, std::move(inner), *context_, depth_ + 1).run();
+      results = Rewriter(body, std::move(inner), *context_, place_of(function, node)).run();
       for (size_t index = 0; index < results.size(); ++index) {
         if (results[index] != nullptr) {
           body.output_type(index) = retyped_argument(body.output_type(index), results[index]->type);
@@ -234,8 +280,11 @@ class Rewriter {
   void rewrite_branches(Node& node, const std::vector<Variable*>& arguments) {
     retype_list(node, "Tin", arguments);
     specialize(node, "then_branch", arguments);
-    const std::vector<Variable*> results =
-        specialize(node, node.op.type.ends_with("If") ? "else_branch" : "branches", arguments);
+    retype_results(node, specialize(node, node.op.type.ends_with("If") ? "else_branch" : "branches",
+                                    arguments));
+  }
+
+  void retype_results(Node& node, const std::vector<Variable*>& results) {
     retype_list(node, "Tout", results);
     note_outputs(node, results);
   }
@@ -247,24 +296,27 @@ class Rewriter {
       return found != carriers_.end() && found->second == &variable;
     };
     const std::optional<AverageUpdate> update =
-        as_average_update(node, context_->library(), is_variable);
+        variable.is_seed ? AverageUpdate()
+                         : as_average_update(node, place_.surroundings, is_variable);
     if (!update) {
       node.set_attribute({.name = "variable", .value = variable.name});
       node.set_attribute({.name = "writer", .value = describe(node)});
       node.op.type = kWrite;
       return;
     }
-    if (!update->is_conditional && depth_ == 0) {
-      variable.steady_update = describe(node);
-    }
-    removed_updates_.emplace_back(&replace_with_identity(node, variable.type), &variable);
+    const std::string name = describe(node);
+    const Node& identity = replace_with_identity(node, variable.type);
+    removed_updates_.emplace_back(&identity, &variable);
+    variable.removed_updates.push_back(
+        {name, place_.holder != nullptr ? place_.holder : &identity,
+         !variable.is_seed && (update->is_conditional || place_.is_in_branch)});
     ++context_->report.removed_updates;
   }
 
   Graph* graph_;
   Carriers carriers_;
   Context* context_;
-  int depth_;
+  Place place_;
   std::vector<std::pair<const Node*, const Variable*>> removed_updates_;
 };
 
@@ -272,7 +324,8 @@ Variable make_constant(Node& node) {
   const std::string shared_name = node.attribute_or<std::string>("shared_name", "");
   Variable variable = {.name = shared_name.empty() ? node.name() : shared_name,
                        .type = type_in(node, "dtype"),
-                       .is_resource = node.op.type == "VarHandleOp"};
+                       .is_resource = node.op.type == "VarHandleOp",
+                       .is_seed = is_seed(node)};
   if (node.attribute(kRestoredValue) == nullptr) {
     throw refusal(variable,
                   "has no value: no checkpoint restores it; name the checkpoint with --ckpt");
@@ -312,7 +365,8 @@ void replace_variables(const Scope& scope, Context& context) {
     }
   }
   Graph& graph = *scope.graph;
-  const std::vector<Variable*> results = Rewriter(graph, std::move(carriers), context, 0).run();
+  const std::vector<Variable*> results =
+      Rewriter(graph, std::move(carriers), context, {{&context.library()}}).run();
   for (size_t index = 0; index < results.size(); ++index) {
     if (results[index] != nullptr) {
       graph.output_type(index) = to_value_type(results[index]->type, results[index]->shape);
@@ -321,8 +375,11 @@ void replace_variables(const Scope& scope, Context& context) {
   remove_unneeded(scope);
   // An average that is updated in the very runs that use it is state, not a statistic.
   for (const Variable& variable : variables) {
-    if (!variable.steady_update.empty() && is_needed_as_data(*variable.constant)) {
-      throw written_by(variable.name, variable.steady_update);
+    for (const auto& [node, holder, is_conditional] : variable.removed_updates) {
+      if (is_needed_as_data(*variable.constant) &&
+          !(is_conditional && is_read_only_in_other_branches(*variable.constant, *holder))) {
+        throw written_by(variable.name, node);
+      }
     }
   }
 }

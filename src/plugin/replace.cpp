@@ -214,7 +214,7 @@ Settlement settle_conflicts(const RegionIndex& regions,
     }
   }
   for (const size_t index : break_joint_cycles(mergers)) {
-    reasons[index] = "it would close a cycle together with earlier instances";
+    reasons[index] = "it would close a cycle together with other instances";
   }
   return {std::move(nodes), std::move(reasons)};
 }

@@ -26,10 +26,8 @@ def randomize(model: Any) -> Any:
             continue
         noise = 0.1 * normal(*weight.shape, seed=seed)
         start = weight.numpy()
-        weight.assign(
-            start
-            + (np.abs(noise) if "variance" in weight.name else noise * min(1, 3 * start.std() or 1))
-        )
+        spread = min(1, 3 * start.std() or 1)
+        weight.assign(start + (np.abs(noise) if "variance" in weight.name else noise * spread))
     return model
 
 

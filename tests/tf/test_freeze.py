@@ -14,6 +14,7 @@ from tests.tf.oracle import (
     assert_close,
     assert_frozen_like_signature,
     freeze,
+    load_graph,
     normal,
     operators,
     port_names,
@@ -190,6 +191,86 @@ def test_an_update_is_told_by_its_meaning_and_not_by_its_name(resource):
         error = refusal("freeze", folder, "-o", "out.pb", "--outputs", output)
         assert f"variable '{name}': is written by" in error
         assert not Path("out.pb").exists()
+
+
+def leaky_loop(state, x):
+    for _ in tf.range(3):
+        state.assign(state * 0.5 + tf.reduce_mean(x, 0))
+    return state + 0.0
+
+
+def leaky_after_a_choice(state, x):
+    state.assign(state * 0.9 + 0.1 * tf.cond(x[0, 0] > 0, lambda: x[0] * 2, lambda: -x[0]))
+    return tf.cond(x[0, 0] > 0, lambda: state + 0.0, lambda: x[0])
+
+
+def running_mean_under_a_condition(state, x):
+    if tf.shape(x)[0] > 0:
+        state.assign_sub((state - tf.reduce_mean(x, 0)) * 0.1)
+    return x - state
+
+
+def running_mean_read_in_a_later_branch(state, x):
+    if tf.shape(x)[0] > 0:
+        state.assign_sub((state - tf.reduce_mean(x, 0)) * 0.1)
+    return tf.cond(x[0, 0] > 0, lambda: x - state, lambda: x)
+
+
+def running_mean_read_in_its_own_branch(state, x):
+    if tf.shape(x)[0] > 0:
+        state.assign_sub((state - tf.reduce_mean(x, 0)) * 0.1)
+        x -= state
+    return x
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        leaky_loop,
+        leaky_after_a_choice,
+        running_mean_under_a_condition,
+        running_mean_read_in_a_later_branch,
+        running_mean_read_in_its_own_branch,
+    ],
+)
+def test_state_that_looks_like_a_moving_average_is_refused(step):
+    state = tf.Variable(normal(4), name="state")
+    saved = save_module(lambda x: step(state, x), [ROWS], state=state)
+    assert "variable 'state': is written by" in refusal("freeze", saved, "-o", "out.pb")
+
+
+def test_a_keras_3_rnn_with_dropout_loses_its_unused_seeds():
+    rnn = keras.layers.GRU(3, dropout=0.1, recurrent_dropout=0.1)
+    keras.Sequential([keras.Input([5, 4], name="x"), rnn]).export("saved")
+    assert_frozen_like_signature("saved", x=normal(2, 5, 4))
+
+
+def test_a_call_that_only_xla_can_run_stays():
+    kernel = tf.Variable(normal(2, 2, 3, 4))
+    layer = tf.function(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME", "NCHW"), jit_compile=True)
+    saved = save_module(lambda x: layer(x), [tf.TensorSpec([1, 3, 5, 5])], kernel=kernel)
+    report = graftwork("freeze", saved, "-o", "out.pb")
+    feeds = {"serving_default_x:0": normal(1, 3, 5, 5)}
+    actual = run_graph(load_graph("out.pb"), port_names(report, "outputs"), feeds)
+    assert_close(actual, [layer(normal(1, 3, 5, 5))])
+
+
+def test_a_table_of_a_model_inside_another():
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [4, 5]), -1)
+    words = [tf.TensorSpec([None], tf.string)]
+    inner = tf.saved_model.load(save_module(lambda x: table.lookup(x), words, "inner", table=table))
+    saved = save_module(lambda x: inner.serve(x) + 1, words, inner=inner)
+    assert_frozen_like_signature(saved, x=np.array([b"b", b"c"], object))
+
+
+def test_names_reach_inside_functions_and_variables(with_tensorflow):
+    weight = tf.Variable(normal(4), name="w")
+    saved = save_module(lambda x: tf.nn.relu(x * weight, "hidden") + 1, [ROWS], weight=weight)
+    name = refusal("freeze", saved, "-o", "a.pb", "--outputs", "hidden").split("'")[3]
+    report, graph = freeze(saved, "--outputs", name, "w", "--verify")
+    actual = run_graph(graph, port_names(report, "outputs"), {"serving_default_x:0": normal(1, 4)})
+    assert_close(actual, [np.maximum(normal(1, 4) * normal(4), 0), normal(4)])
+    assert f"{name}:0" in port_names(freeze(saved, "--outputs", "mark all")[0], "outputs")
 
 
 def test_a_write_inside_a_loop_is_refused():

@@ -18,8 +18,15 @@ struct GraphCut {
   std::vector<std::string> exclude_outputs;
 };
 
-/// Sets the model's inputs and outputs, and removes no node.
+/// Sets the model's inputs and outputs, and removes no node. For a name that the main graph lacks,
+/// or "mark all", the calls behind the outputs are inlined first.
 void cut_graph(Model& model, const GraphCut& cut);
+
+struct FreezeOptions {
+  /// Whether a call stays that TensorFlow can run only by compiling it, as a channels-first
+  /// convolution on a CPU.
+  bool keeps_compiled_calls = true;
+};
 
 struct FreezeReport {
   uint64_t nodes_before = 0;  ///< Functions' bodies included.
@@ -36,6 +43,6 @@ struct FreezeReport {
 /// Leaves what a TensorFlow model's outputs need, as one graph without variables, calls or devices,
 /// and folds its constants. The weights stay lazy. Throws, naming it, if the outputs write a
 /// variable or need other state; the model may then be half changed.
-FreezeReport freeze(Model& model);
+FreezeReport freeze(Model& model, const FreezeOptions& options = {});
 
 }  // namespace graftwork

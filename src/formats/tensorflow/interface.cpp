@@ -88,6 +88,17 @@ void declare_input(Value& value, int64_t format_version) {
   }
 }
 
+/// Who asks for a variable wants its value, and not its handle.
+Value& tensor_of(Value& value) {
+  const Node* const producer = value.producer();
+  if (producer == nullptr || producer->op.type != "VarHandleOp") {
+    return value;
+  }
+  return *add_node(value.graph(), "ReadVariableOp", producer->name() + "/value", {&value},
+                   {type_attribute("dtype", type_in(*producer, "dtype"))})
+              .output(0);
+}
+
 Error no_outputs(const Model& model) {
   const auto signatures = std::ranges::find(model.metadata, kSignaturesKey, &Property::key);
   std::string cause = "has no outputs that can be detected; name them with --outputs";
@@ -106,14 +117,16 @@ Error no_outputs(const Model& model) {
 void set_interface(Model& model, const std::vector<Input>& inputs,
                    const std::vector<Value*>& outputs) {
   Graph& graph = *model.graph;
-  std::vector<ValueType> types;
-  for (const Value* const output : outputs) {
-    types.push_back(is_graph_output(*output) ? declared_type(*output) : stated_type(*output));
+  std::vector<std::pair<Value*, ValueType>> results;
+  for (Value* const output : outputs) {
+    Value& tensor = tensor_of(*output);
+    results.emplace_back(&tensor,
+                         is_graph_output(tensor) ? declared_type(tensor) : stated_type(tensor));
   }
   release_inputs(graph);
   graph.clear_outputs();
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    graph.add_output(*outputs[index], types[index]);
+  for (const auto& [value, type] : results) {
+    graph.add_output(*value, type);
   }
   std::vector<Value*> fed;
   for (const Input& input : inputs) {

@@ -234,6 +234,10 @@ bool writes_variable(const Node& node, size_t slot) {
          type != "StatefulPartitionedCall";
 }
 
+bool is_fixed_table(const Node& node) {
+  return is_any_of(node, {"HashTable", "HashTableV2", "AnonymousHashTable"});
+}
+
 bool fills_table(const Node& node) {
   return node.op.type.starts_with("InitializeTable") ||
          node.op.type.starts_with("LookupTableImport");

@@ -36,14 +36,9 @@ int change_of_depth(const Node& node) {
 
 /// Those whose results TensorFlow cannot be asked for.
 NodeSet nodes_in_loops_and_branches(const std::vector<Node*>& order) {
-  std::unordered_map<const Node*, int> depths;
   NodeSet inside;
-  for (const Node* const node : order) {
-    int depth = 0;
-    for (const Node* const source : sources_of(*node)) {
-      depth = std::max(depth, depths[source]);
-    }
-    if ((depths[node] = std::max(depth + change_of_depth(*node), 0)) != 0) {
+  for (const auto& [node, depth] : nesting_depths(order)) {
+    if (depth != 0) {
       inside.insert(node);
     }
   }
@@ -162,6 +157,18 @@ class OutputDetector {
 };
 
 }  // namespace
+
+std::unordered_map<const Node*, int> nesting_depths(const std::vector<Node*>& order) {
+  std::unordered_map<const Node*, int> depths;
+  for (const Node* const node : order) {
+    int depth = 0;
+    for (const Node* const source : sources_of(*node)) {
+      depth = std::max(depth, depths[source]);
+    }
+    depths[node] = std::max(depth + change_of_depth(*node), 0);
+  }
+  return depths;
+}
 
 std::vector<Value*> detect_outputs(const Model& model) {
   return OutputDetector(*model.graph).detect();

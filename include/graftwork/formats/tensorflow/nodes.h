@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graftwork/formats/tensorflow/operators.h"
@@ -26,6 +27,9 @@ inline constexpr size_t kInitializingStep = 1;
 
 /// The nodes, each after those that it depends on but for the edges that close a loop.
 std::vector<Node*> execution_order(const Graph& graph);
+
+/// For each node of that order, how many of TensorFlow 1's loops and branches its results lie in.
+std::unordered_map<const Node*, int> nesting_depths(const std::vector<Node*>& order);
 
 /// The node that makes a value, or the Placeholder that declares it; null for a function's input.
 Node* source_of(const Value& value);

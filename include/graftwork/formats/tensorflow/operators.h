@@ -42,6 +42,9 @@ std::string_view plain_operator(const Node& node);
 /// Whether the node changes the variable that it takes in that slot.
 bool writes_variable(const Node& node, size_t slot);
 
+/// A table that cannot be changed once it is filled.
+bool is_fixed_table(const Node& node);
+
 /// LookupTableImport, InitializeTable and the like.
 bool fills_table(const Node& node);
 
