@@ -15,14 +15,14 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 foreach(layer IN ITEMS base kernels tensor graph formats runtime sparse weights inspect surgery plugin
-                       freeze network draw worker cli)
+                       freeze network draw convert worker cli)
   add_subdirectory(src/${layer})
 endforeach()
 
 # What a program links to use the library.
 add_library(graftwork_library INTERFACE)
 target_link_libraries(graftwork_library INTERFACE graftwork_weights graftwork_inspect
-                                                  graftwork_network graftwork_draw graftwork_freeze)
+                                                  graftwork_network graftwork_draw graftwork_convert)
 add_library(graftwork::graftwork ALIAS graftwork_library)
 
 add_subdirectory(examples)

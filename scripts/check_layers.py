@@ -20,6 +20,7 @@ ROWS = [
     ["inspect", "surgery", "weights"],
     ["freeze", "plugin"],
     ["draw", "network"],
+    ["convert"],
     ["cli", "worker"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}

@@ -62,6 +62,7 @@ std::unique_ptr<Command> make_inspect_command(Console& console);
 std::unique_ptr<Command> make_check_command(Console& console);
 std::unique_ptr<Command> make_convert_command(Console& console);
 std::unique_ptr<Command> make_freeze_command(Console& console);
+std::unique_ptr<Command> make_operators_command(Console& console);
 std::unique_ptr<Command> make_sparsity_command(Console& console);
 std::unique_ptr<Command> make_prune_command(Console& console);
 std::unique_ptr<Command> make_strip_command(Console& console);

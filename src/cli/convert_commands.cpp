@@ -1,6 +1,9 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/running.h"
+#include "graftwork/convert/convert.h"
+#include "graftwork/convert/keras.h"
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/formats/tensorflow/save.h"
 
@@ -51,7 +54,9 @@ class FreezeCommand final : public Command {
     graph_.freezes = true;
     Model model = source_.load(input_);
     if (model.dialect != Dialect::TensorFlow) {
-      throw Error(ErrorCode::Unsupported, "is an ONNX model; `graftwork fold` is for those",
+      throw Error(ErrorCode::Unsupported,
+                  "holds no TensorFlow graph; `graftwork fold` is for ONNX models, and `convert` "
+                  "for Keras files",
                   input_);
     }
     write_graph(std::move(model), output_, graph_, verify_, *console_,
@@ -72,46 +77,155 @@ class ConvertCommand final : public VerifiedCommand {
   using VerifiedCommand::VerifiedCommand;
 
   Description describe() const override {
-    return {"convert",
-            "Save a model again: ONNX inline or with external data, TensorFlow as .pb or .pbtxt",
-            "graftwork convert model.onnx -o out/model.onnx --save-external-data"};
+    return {"convert", "Convert a TensorFlow or Keras model to ONNX, or save a model again",
+            "graftwork convert saved_model/ -o model.onnx --inputs-as-nchw image --verify"};
   }
 
   std::vector<Argument> arguments() override {
-    const std::vector<Argument> own = {graph_.inputs_argument(), graph_.freeze_argument(),
-                                       graph_.graph_argument(), graph_.tensorboard_argument()};
+    const std::vector<Argument> own = {
+        graph_.inputs_argument(),
+        graph_.freeze_argument(),
+        graph_.graph_argument(),
+        graph_.tensorboard_argument(),
+        {"--opset", "N", "The ONNX opset to convert to, from 13 to 23 (default: 18)", &opset_},
+        {"--inputs-as-nchw", "NAME", "Inputs that are to take their channels first",
+         &inputs_as_nchw_},
+        {"--python", "PROGRAM", "The Python whose Keras --verify runs (default: python3)",
+         &python_}};
     return concatenated(VerifiedCommand::arguments(), own, graph_.output_arguments(),
                         verify_flags().run.tensorflow_arguments());
   }
 
   void run() override {
-    if (!is_tensorflow(input()) || !names_a_graph_def(output())) {
+    const bool is_graph = is_tensorflow(input());
+    if (keras::is_keras(input())) {
+      convert_from_keras();
+    } else if (is_graph && !names_a_graph_def(output())) {
+      convert_from_tensorflow();
+    } else if (opset_ != 0 || !inputs_as_nchw_.empty()) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "--opset and --inputs-as-nchw are for converting TensorFlow or Keras to ONNX");
+    } else if (is_graph) {
+      require_plain_layout();
+      write_graph(load(), output(), graph_, verify_flags(), console(),
+                  {.document = {{"input", input()}}});
+    } else {
       VerifiedCommand::run();
-      return;
     }
-    require_plain_layout();
-    write_graph(load(), output(), graph_, verify_flags(), console(),
-                {.document = {{"input", input()}}});
   }
 
  private:
   bool reads_tensorflow() const override { return true; }
 
-  void change(Model& model, Report& /*report*/) override {
-    if (model.dialect == Dialect::TensorFlow) {
-      throw Error(ErrorCode::InvalidArgument, "the name must end in .pb or .pbtxt", output());
-    }
+  void change(Model& model, Report& /*report*/) override { refuse_graph_flags(model); }
+
+  void refuse_graph_flags(Model& model) const {
     graph_.cut(model);
     if (!graph_.outputs.empty() || !graph_.excluded.empty()) {
       throw Error(ErrorCode::InvalidArgument,
-                  "`graftwork extract` changes an ONNX model's outputs");
+                  "--outputs is for TensorFlow graphs; `graftwork extract` cuts an ONNX model");
     }
   }
 
+  ConvertOptions take_options() {
+    RunFlags& flags = verify_flags().run;
+    ConvertOptions options = {.input_shapes = parse_named_shapes(flags.take_shapes()),
+                              .inputs_as_nchw = inputs_as_nchw_,
+                              .runtime = flags.runtime(console()),
+                              .execution = console().execution()};
+    options.opset = opset_ == 0 ? options.opset : static_cast<int64_t>(opset_);
+    return options;
+  }
+
+  void finish(const Conversion& conversion, VerifyFlags::Verifier verifier, Report& report) {
+    const size_t nodes = conversion.model.graph->node_count();
+    report.document["nodes"] = nodes;
+    report.text.line(fmt::format("Converted to {} of opset {}", count_of(nodes, "ONNX node"),
+                                 conversion.model.opsets.front().version));
+    report_interface(conversion.model, console().row_limit(), report);
+    report.warnings = conversion.warnings;
+    save(conversion.model, verify_flags().make_check(std::move(verifier), console(), report),
+         report);
+  }
+
+  void convert_from_tensorflow() {
+    Report report = {.document = {{"input", input()}}};
+    Model source = load();
+    graph_.cut(source);
+    graph_.freeze_if_asked(source, report);
+    const Conversion conversion = convert_tensorflow(source, take_options());
+    graph_.save_if_asked(source, console(), report);
+    const auto verifier = [&](const Model& written, const VerifyOptions& options) {
+      return verify_conversion(source, written, conversion.inputs_as_nchw, options);
+    };
+    finish(conversion, verifier, report);
+  }
+
+  void convert_from_keras() {
+    if (names_a_graph_def(output())) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "a Keras file holds no TensorFlow graph; convert it to .onnx", output());
+    }
+    require_plain_source();
+    Report report = {.document = {{"input", input()}}};
+    Conversion conversion = convert_keras(input(), take_options());
+    refuse_graph_flags(conversion.model);
+    const auto verifier = [&](const Model& written, const VerifyOptions& options) {
+      return verify_conversion(input(), python_, written, conversion.inputs_as_nchw, options);
+    };
+    finish(conversion, verifier, report);
+  }
+
+  uint64_t opset_ = 0;
+  Words inputs_as_nchw_;
+  std::string python_ = "python3";
   GraphFlags graph_;
 };
 
+class OperatorsCommand final : public Command {
+ public:
+  explicit OperatorsCommand(Console& console) : console_(&console) {}
+
+  Description describe() const override {
+    return {"operators", "List the TensorFlow operators and Keras layers that convert takes",
+            "graftwork operators --json"};
+  }
+
+  std::vector<Argument> arguments() override { return {}; }
+
+  void run() override {
+    Report report;
+    report.text.line("# Supported operators");
+    report.text.line();
+    report.text.line(
+        "`graftwork operators` prints this page. [Converting](convert.md) gives the limits.");
+    add_table("TensorFlow", supported_operators(), report);
+    add_table("Keras", supported_layers(), report);
+    console_->report(std::move(report.document), report.text);
+  }
+
+ private:
+  static void add_table(const std::string& title, const std::vector<SupportedFamily>& families,
+                        Report& report) {
+    for (const std::string& line :
+         {std::string(), "## " + title, std::string(), std::string("| Family | Members |"),
+          std::string("|---|---|")}) {
+      report.text.line(line);
+    }
+    for (const auto& [name, members] : families) {
+      report.document[lower_case(title)][name] = members;
+      report.text.line(fmt::format("| {} | {} |", name, fmt::join(members, ", ")));
+    }
+  }
+
+  Console* console_;
+};
+
 }  // namespace
+
+std::unique_ptr<Command> make_operators_command(Console& console) {
+  return std::make_unique<OperatorsCommand>(console);
+}
 
 std::unique_ptr<Command> make_freeze_command(Console& console) {
   return std::make_unique<FreezeCommand>(console);

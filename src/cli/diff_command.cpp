@@ -67,8 +67,8 @@ class DiffCommand final : public Command {
 
  private:
   DiffReport find_changes() const {
-    const bool are_checkpoints = is_checkpoint(first_);
-    if (are_checkpoints != is_checkpoint(second_)) {
+    const bool are_checkpoints = names_safetensors(first_);
+    if (are_checkpoints != names_safetensors(second_)) {
       throw Error(ErrorCode::Unsupported,
                   "a model cannot be compared with a checkpoint of safetensors");
     }

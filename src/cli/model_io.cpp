@@ -6,6 +6,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
+#include "graftwork/convert/keras.h"
 #include "graftwork/formats/inner_path.h"
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/formats/tensorflow/interface.h"
@@ -21,6 +22,10 @@ void require_output(const std::string& output) {
 }
 
 }  // namespace
+
+bool names_safetensors(const std::string& path) {
+  return !keras::is_keras(path) && is_checkpoint(path);
+}
 
 Error only_for_onnx() {
   return {ErrorCode::InvalidArgument, "the flags for external data apply only to ONNX models"};
@@ -62,13 +67,17 @@ void run_checkpoint_job(const std::string& input, const std::string& output, Con
                  concatenated(std::move(report.warnings), saved.warnings));
 }
 
-bool ReadingCommand::input_is_checkpoint() const {
-  const bool found = is_checkpoint(input_);
-  if (found && (ignore_external_data_ || !external_data_dir_.empty())) {
+void ReadingCommand::require_plain_source() const {
+  if (ignore_external_data_ || !external_data_dir_.empty()) {
     throw only_for_onnx();
   }
+  source_.require_none();
+}
+
+bool ReadingCommand::input_is_checkpoint() const {
+  const bool found = names_safetensors(input_);
   if (found) {
-    source_.require_none();
+    require_plain_source();
   }
   return found;
 }
@@ -142,15 +151,21 @@ void WritingCommand::run() {
   if (output_.empty() && usual_output() != nullptr) {
     output_ = std::filesystem::path(input()).parent_path() / usual_output();
   }
-  SaveOptions options = save_options();
+  save_options();  // A wrong flag is refused before the work.
   // The table is built on this thread, whose heap grows in larger steps than a new thread's.
   std::future<Model> loading = std::async([this] { return load(); });
   load_standard_operators();
   Model model = loading.get();
   Report report = {.document = {{"input", input()}}};
-  auto& [document, text, warnings] = report;
-  options.before_commit = make_check(model, report);
+  Check check = make_check(model, report);
   change(model, report);
+  save(model, std::move(check), report);
+}
+
+void WritingCommand::save(const Model& model, Check check, Report& report) const {
+  SaveOptions options = save_options();
+  options.before_commit = std::move(check);
+  auto& [document, text, warnings] = report;
   const SaveReport saved = save_onnx(model, output_, options);
 
   document["output"] = {{"path", saved.model_path.string()}, {"bytes", saved.model_bytes}};

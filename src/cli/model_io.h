@@ -27,6 +27,9 @@ struct Report {
 /// Adds the model's inputs and outputs.
 void report_interface(const Model& model, size_t row_limit, Report& report);
 
+/// Whether the input is a file or a folder of safetensors.
+bool names_safetensors(const std::string& path);
+
 /// For flags about external data that were given with another format.
 Error only_for_onnx();
 
@@ -49,6 +52,9 @@ class ReadingCommand : public Command {
   Console& console() const { return *console_; }
   const std::string& input() const { return input_; }
   Model load() const;
+
+  /// Throws if flags were given for finding the input's data or choosing among its models.
+  void require_plain_source() const;
 
   /// Throws if it is, and flags for ONNX's external data were given.
   bool input_is_checkpoint() const;
@@ -75,6 +81,9 @@ class WritingCommand : public ReadingCommand {
  protected:
   const std::string& output() const { return output_; }
   void run_on_checkpoint(const Planner& planner) const;
+
+  /// Writes the model, and prints the report.
+  void save(const Model& model, Check check, Report& report) const;
 
   /// Throws if flags about the output's external data were given.
   void require_plain_layout() const;

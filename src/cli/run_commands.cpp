@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/running.h"
+#include "graftwork/convert/convert.h"
 #include "graftwork/runtime/compare.h"
 #include "graftwork/runtime/run.h"
 
@@ -53,7 +54,7 @@ class RunCommand final : public ReadingCommand {
          &outputs_path_},
         {"--load-outputs,--load-results", "FILE",
          "Fail unless the outputs match these, by default within 1e-5", &expected_files_},
-        {"--onnxrt", "", "Accepted for Polygraphy's sake; an ONNX model runs on ONNX Runtime",
+        {"--onnxrt", "", "Convert a TensorFlow model, and run it on ONNX Runtime as any other is",
          &onnxrt_},
         {"--tf", "", "Accepted for Polygraphy's sake; a TensorFlow model runs on TensorFlow",
          &tensorflow_},
@@ -75,12 +76,7 @@ class RunCommand final : public ReadingCommand {
     options_.outputs_path = outputs_path_;
     Report report = {.document = {{"input", input()}}};
     auto& [document, text, warnings] = report;
-    const Model model = prepare(report);
-    if (model.dialect == Dialect::Onnx) {
-      options_.runner.outputs = graph_.outputs;
-      options_.runner.exclude_outputs = graph_.excluded;
-    }
-    const RunReport result = run_model(model, options_);
+    const RunReport result = run_model(prepare(report), options_);
 
     const size_t limit = console().row_limit();
     const RuntimeInfo& runtime = result.runtime;
@@ -109,15 +105,23 @@ class RunCommand final : public ReadingCommand {
  private:
   bool reads_tensorflow() const override { return true; }
 
-  Model prepare(Report& report) const {
+  Model prepare(Report& report) {
     Model model = load();
-    if (model.dialect == Dialect::Onnx ? tensorflow_ : onnxrt_) {
+    if (tensorflow_ && (onnxrt_ || model.dialect == Dialect::Onnx)) {
       throw Error(ErrorCode::InvalidArgument,
-                  "--tf is for TensorFlow models, and --onnxrt for ONNX models");
+                  "--tf runs a TensorFlow graph alone; `graftwork compare` runs two models");
     }
     graph_.cut(model);
     graph_.freeze_if_asked(model, report);
     graph_.save_if_asked(model, console(), report);
+    if (model.dialect == Dialect::Onnx) {
+      options_.runner.outputs = graph_.outputs;
+      options_.runner.exclude_outputs = graph_.excluded;
+    } else if (onnxrt_) {
+      Conversion conversion = convert_tensorflow(model, {.runtime = options_.runner.runtime});
+      report.warnings = std::move(conversion.warnings);
+      return std::move(conversion.model);
+    }
     return model;
   }
 

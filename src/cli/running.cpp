@@ -148,6 +148,17 @@ Check VerifiedCommand::make_check(const Model& original, Report& report) {
 }
 
 Check VerifyFlags::make_check(const Model& original, Console& console, Report& report) const {
+  const auto before = is_asked ? std::make_shared<Model>(copy_model(original)) : nullptr;
+  if (is_asked && original.dialect == Dialect::Onnx) {
+    load_runtime(run.runtime(console));  // If it is missing, say so before the long work.
+  }
+  const auto verifier = [before](const Model& written, const VerifyOptions& options) {
+    return verify_results(*before, written, options);
+  };
+  return make_check(verifier, console, report);
+}
+
+Check VerifyFlags::make_check(Verifier verifier, Console& console, Report& report) const {
   const VerifyOptions options = {run.runtime(console), run.inputs(), run.tolerances()};
   if (!is_asked) {
     if (!options.tolerances.absolute.empty() || !options.tolerances.relative.empty()) {
@@ -155,12 +166,9 @@ Check VerifyFlags::make_check(const Model& original, Console& console, Report& r
     }
     return {};
   }
-  if (original.dialect == Dialect::Onnx) {
-    load_runtime(options.runtime);  // If it is missing, say so before the long work.
-  }
   return [&report, options, verbose = console.is_verbose(),
-          before = std::make_shared<Model>(copy_model(original))](const Model& written) {
-    const VerifyReport verified = verify_results(*before, written, options);
+          verifier = std::move(verifier)](const Model& written) {
+    const VerifyReport verified = verifier(written, options);
     double largest = 0;
     for (const TensorComparison& tensor : verified.comparison.tensors()) {
       largest = std::max(largest, tensor.difference.max_absolute);

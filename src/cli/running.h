@@ -5,7 +5,7 @@
 
 #include "cli/model_io.h"
 #include "cli/notation.h"
-#include "graftwork/runtime/comparison.h"
+#include "graftwork/runtime/verify_results.h"
 #include "graftwork/surgery/type_search.h"
 
 // What the commands that run a model share.
@@ -20,6 +20,9 @@ class RunFlags {
   RuntimeOptions runtime(Console& console) const;
   InputOptions inputs() const;
   Tolerances tolerances() const;
+
+  /// For a command that gives the model these shapes, which the random inputs then follow.
+  Words take_shapes() { return std::exchange(shapes_, {}); }
 
  private:
   static constexpr uint64_t kNotGiven = UINT64_MAX;
@@ -57,6 +60,9 @@ struct VerifyFlags {
 
   /// What a written model must pass; nothing without --verify. It adds to `report`.
   Check make_check(const Model& original, Console& console, Report& report) const;
+
+  using Verifier = std::function<VerifyReport(const Model& written, const VerifyOptions&)>;
+  Check make_check(Verifier verifier, Console& console, Report& report) const;
 };
 
 /// A command that should keep a model's results, and so has --verify.

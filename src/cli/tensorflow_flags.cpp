@@ -5,6 +5,8 @@
 #include <ranges>
 
 #include "cli/model_io.h"
+#include "graftwork/convert/convert.h"
+#include "graftwork/convert/keras.h"
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/formats/tensorflow/save.h"
 #include "graftwork/freeze/freeze.h"
@@ -33,12 +35,16 @@ void SourceFlags::require_none() const {
 }
 
 Model SourceFlags::load(const std::string& path, const LoadOptions& onnx) const {
-  if (!is_tensorflow(path)) {
+  if (!is_tensorflow(path) && !keras::is_keras(path)) {
     require_none();
     return load_onnx(path, onnx);
   }
   if (onnx.ignore_external_data || !onnx.external_data_dir.empty()) {
     throw only_for_onnx();
+  }
+  if (keras::is_keras(path)) {
+    require_none();
+    return convert_keras(path).model;
   }
   TensorFlowLoadOptions options = {.checkpoint = checkpoint_, .signature = signature_};
   for (const std::string& word : tags_) {

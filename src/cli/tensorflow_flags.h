@@ -16,7 +16,8 @@ class SourceFlags {
  public:
   std::vector<Argument> arguments();
 
-  /// An ONNX or a TensorFlow model. Throws if flags were given that do not apply to it.
+  /// An ONNX or a TensorFlow model, or a Keras file as ONNX. Throws if flags were given that do not
+  /// apply to it.
   Model load(const std::string& path, const LoadOptions& onnx = {}) const;
 
   /// The second of two models. The flags apply to it if they do not to the first, or if it is a

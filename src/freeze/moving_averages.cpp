@@ -237,7 +237,7 @@ void mark_seeds(const Graph& graph) {
 
 bool is_seed(const Node& variable) { return variable.attribute(kSeedMark) != nullptr; }
 
-bool is_needed_as_data(const Value& value) {
+bool is_needed_as_data(const Value& value, const std::set<size_t>& idle_results) {
   std::vector<const Value*> pending = {&value};
   std::unordered_set<const Node*> seen;
   while (!pending.empty()) {
@@ -247,7 +247,8 @@ bool is_needed_as_data(const Value& value) {
       const auto& [node, slot] = use;
       const bool hands_on =
           is_any_of(*node, {"Identity", "Merge"}) || (node->op.type == "Switch" && slot == 0);
-      if (!hands_on && !only_averages(use)) {
+      const bool is_idle = node == &value.graph().results() && idle_results.contains(slot);
+      if (!hands_on && !is_idle && !only_averages(use)) {
         return true;
       }
       if (hands_on && seen.insert(node).second) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <unordered_set>
 
 #include "graftwork/formats/tensorflow/functions.h"
@@ -31,7 +32,8 @@ std::optional<AverageUpdate> as_average_update(
 
 /// Whether a result depends on the value, other than by handing it on for nodes to wait for, or as
 /// the running average of a fused batch norm in training mode.
-bool is_needed_as_data(const Value& value);
+/// `idle_results` are the places of those outputs of its graph that nothing depends on.
+bool is_needed_as_data(const Value& value, const std::set<size_t>& idle_results = {});
 
 /// Whether results depend on the value only inside branches, none of which reads it after `write`:
 /// as a batch norm reads its averages when it is not training.

@@ -61,6 +61,7 @@ struct Place {
   bool is_in_branch = false;
   int depth = 0;
   std::set<std::string> roots;
+  std::set<size_t> idle_results;
 };
 
 class Rewriter {
@@ -85,9 +86,10 @@ class Rewriter {
     }
     for (const auto& [node, variable] : removed_updates_) {
       const auto is_read_here = [&](const Value* input) {
-        return variables_in(std::span(&input, 1)).front() == variable && is_needed_as_data(*input);
+        return variables_in(std::span(&input, 1)).front() == variable &&
+               is_needed_as_data(*input, place_.idle_results);
       };
-      if ((!node->is_erased() && is_needed_as_data(*node->output(0))) ||
+      if ((!node->is_erased() && is_needed_as_data(*node->output(0), place_.idle_results)) ||
           std::ranges::any_of(graph_->inputs(), is_read_here)) {
         throw written_by(variable->name, describe("node", node->name()));
       }
@@ -223,6 +225,11 @@ class Rewriter {
                    place_.is_in_branch || is_branch,
                    place_.depth + 1,
                    Scope::of(function).roots};
+    for (size_t port = 0; is_branch && port < user.outputs().size(); ++port) {
+      if (!is_needed_as_data(*user.output(port), place_.idle_results)) {
+        place.idle_results.insert(port);
+      }
+    }
     size_t slot = 1;
     for (const Value* const input :
          function.body->inputs().first(is_branch ? function.body->inputs().size() : 0)) {

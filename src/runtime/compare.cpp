@@ -82,6 +82,20 @@ Model with_common_inputs(const Model& expected, const Model& actual) {
   return common;
 }
 
+/// A SavedModel's conversion knows its inputs by their keys.
+void add_other_names(const Model& model, std::vector<Sample>& samples) {
+  for (Sample& sample : samples) {
+    for (const auto& [key, name] : model.signature_keys) {
+      const Tensor* const by_key = find_tensor(sample, key);
+      const Tensor* const by_name = find_tensor(sample, name);
+      if ((by_key == nullptr) != (by_name == nullptr)) {
+        sample.push_back(by_key != nullptr ? NamedTensor{name, *by_key}
+                                           : NamedTensor{key, *by_name});
+      }
+    }
+  }
+}
+
 std::vector<Sample> run_all(const Runner& runner, const std::vector<Sample>& inputs) {
   std::vector<Sample> results;
   for (const Sample& sample : inputs) {
@@ -138,6 +152,8 @@ CompareReport compare_models(const Model& expected, const Model& actual,
                                            inputs = samples;
                                          });
   }
+  add_other_names(expected, inputs);
+  add_other_names(actual, inputs);
   std::vector<Sample> got = run_all(open(actual, pairing.actual), inputs);
   report.runs = inputs.size();
   std::map<std::string, std::string> expected_name;

@@ -119,19 +119,14 @@ class Reference {
   std::unique_ptr<Runner> runner_;
 };
 
-}  // namespace
-
-VerifyReport verify_results(const Model& original, const Model& changed,
-                            const VerifyOptions& options) {
+VerifyReport judge(const std::vector<Expectation>& runs, std::vector<std::string> warnings,
+                   const Model& changed, const VerifyOptions& options) {
   const auto failure = [&](const std::string& cause, const std::string& subject = {}) {
-    return Error(ErrorCode::CheckFailed, cause + "; nothing was written", original.origin.path(),
-                 subject);
+    return Error(ErrorCode::CheckFailed, cause + "; nothing was written", {}, subject);
   };
   Tolerances tolerances = options.tolerances;
   tolerances.share = tolerances.share != 0 ? tolerances.share : usual_share(changed);
-  VerifyReport report = {.comparison = Comparison(tolerances)};
-  const std::vector<Expectation> runs = Reference(original, changed, options).run(report.warnings);
-  report.runs = runs.size();
+  VerifyReport report = {Comparison(tolerances), runs.size(), std::move(warnings)};
   try {
     const Runner runner(changed, {.runtime = options.runtime, .literally = true});
     for (const auto& [inputs, outputs] : runs) {
@@ -152,6 +147,33 @@ VerifyReport verify_results(const Model& original, const Model& changed,
   }
   std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
   return report;
+}
+
+}  // namespace
+
+VerifyReport verify_results(const Model& original, const Model& changed,
+                            const VerifyOptions& options) {
+  std::vector<std::string> warnings;
+  const std::vector<Expectation> runs = Reference(original, changed, options).run(warnings);
+  try {
+    return judge(runs, std::move(warnings), changed, options);
+  } catch (const Error& error) {
+    throw error.located(original.origin.path());
+  }
+}
+
+VerifyReport verify_results(const std::function<Sample(const Sample&)>& expect,
+                            const Model& changed, const VerifyOptions& options) {
+  std::vector<Expectation> runs;
+  std::vector<std::string> warnings = run_at_trial_sizes(
+      changed, options.inputs, kSizesWanted, [&](const std::vector<Sample>& samples) {
+        std::vector<Expectation> results;
+        for (const Sample& sample : samples) {
+          results.push_back({sample, expect(sample)});
+        }
+        std::ranges::move(results, std::back_inserter(runs));
+      });
+  return judge(runs, std::move(warnings), changed, options);
 }
 
 }  // namespace graftwork

@@ -31,4 +31,8 @@ struct VerifyReport {
 VerifyReport verify_results(const Model& original, const Model& changed,
                             const VerifyOptions& options = {});
 
+/// As above, against whatever gives the outputs that are expected for some inputs of `changed`.
+VerifyReport verify_results(const std::function<Sample(const Sample&)>& expect,
+                            const Model& changed, const VerifyOptions& options = {});
+
 }  // namespace graftwork

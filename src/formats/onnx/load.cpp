@@ -288,7 +288,8 @@ Model load_bytes(const SourcePtr& bytes, const DataResolver& resolver) {
 Model load_onnx(const std::filesystem::path& path, const LoadOptions& options) {
   try {
     if (is_tensorflow(path)) {
-      throw Error(ErrorCode::Unsupported, "is a TensorFlow model, not an ONNX model");
+      throw Error(ErrorCode::Unsupported,
+                  "is a TensorFlow model; `graftwork convert` makes ONNX of it");
     }
     const auto file = std::make_shared<InputFile>(path);
     if (detect_format(*file) != FileFormat::Onnx) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "formats/tensorflow/outputs.h"
@@ -169,6 +170,18 @@ std::vector<Value*> choose_outputs(const Model& model, const std::vector<std::st
 std::string signature_key_of(const Model& model, const Value& value) {
   const auto found = std::ranges::find(model.signature_keys, value.name(), &Property::value);
   return found == model.signature_keys.end() ? "" : found->key;
+}
+
+std::optional<std::string> output_key_of(const Model& model, size_t index) {
+  const std::span<Value* const> outputs = model.graph->outputs();
+  // The keys of the inputs come first, and an output may be an input.
+  auto later = std::ranges::count(outputs.subspan(index + 1), outputs[index]);
+  for (const Property& key : std::views::reverse(model.signature_keys)) {
+    if (key.value == outputs[index]->name() && later-- == 0) {
+      return key.key;
+    }
+  }
+  return std::nullopt;
 }
 
 void copy_interface(const Model& from, Model& to) {

@@ -34,6 +34,9 @@ void copy_interface(const Model& from, Model& to);
 /// The signature's name for an input or an output; empty if it has none.
 std::string signature_key_of(const Model& model, const Value& value);
 
+/// The signature's name for the output at that place, where several may name one tensor.
+std::optional<std::string> output_key_of(const Model& model, size_t index);
+
 /// The key of `Model::metadata` that lists the signatures.
 inline constexpr const char* kSignaturesKey = "signatures";
 

@@ -1,0 +1,2 @@
+graftwork_add_layer(convert BELOW freeze network USES absl::strings nlohmann_json::nlohmann_json)
+graftwork_embed(convert kernels.txt)

@@ -1,0 +1,183 @@
+#include "convert/control_flow.h"
+
+#include <algorithm>
+
+#include "convert/lists.h"
+
+namespace graftwork::convert {
+namespace {
+
+tf::PartialShape known_shape(const Expr& x) { return tf::to_partial_shape(x.type()); }
+
+/// libonnx infers a body anew, and keeps no shape of a loop's state.
+Expr settle(Expr result, const Expr& model, const tf::PartialShape& shape) {
+  result.list = model.list;
+  return shape && !result.list ? with_shape(result, *shape) : result;
+}
+
+void merge_lists(ListInfo& into, const ListInfo& other) {
+  if (other.written) {
+    into.written = into.written ? common_shape(*into.written, *other.written) : other.written;
+  }
+  into.declared = common_shape(into.declared, other.declared);
+  into.has_stand_ins = into.has_stand_ins || other.has_stand_ins;
+}
+
+/// A loop's body is made for shapes that hold in every step. Those are found by trying: what a step
+/// changes is not fixed.
+class LoopMaker {
+ public:
+  /// Takes the index and the state, and gives whether to go on, the state, and what is to be
+  /// stacked.
+  using Step = std::function<Exprs(const Expr&, const Exprs&)>;
+
+  LoopMaker(Builder& builder, const Exprs& initial) : builder_(&builder), initial_(initial) {
+    std::ranges::transform(initial, std::back_inserter(shapes_), known_shape);
+  }
+
+  Exprs make(const Expr& count, const Expr& condition, const Step& step) {
+    Graph* body = make_body(step);
+    while (!is_settled_) {
+      body->erase_contents();
+      body = make_body(step);
+    }
+    Exprs inputs = {count, condition};
+    inputs.insert(inputs.end(), initial_.begin(), initial_.end());
+    Exprs results =
+        builder_->add("Loop", inputs, {{"body", body}}, initial_.size() + stacked_.size());
+    for (size_t index = 0; index < results.size(); ++index) {
+      const bool is_state = index < initial_.size();
+      results[index] = is_state ? settle(results[index], initial_[index], shapes_[index])
+                                : settle(results[index], {}, stacked_[index - initial_.size()]);
+    }
+    return results;
+  }
+
+ private:
+  Graph* make_body(const Step& step) {
+    std::vector<ValueType> types = {ValueType::tensor(DType::Int64, {}),
+                                    ValueType::tensor(DType::Bool, {})};
+    for (size_t index = 0; index < initial_.size(); ++index) {
+      const Expr& start = initial_[index];
+      types.push_back(start.list
+                          ? builder_->sequence_type(start.list->dtype)
+                          : tf::to_value_type(tf::from_dtype(start.dtype()), shapes_[index]));
+    }
+    return builder_->body(types, [&](const Exprs& inputs) {
+      Exprs state(inputs.begin() + 2, inputs.end());
+      std::vector<ListInfo> lists_before;
+      for (size_t index = 0; index < state.size(); ++index) {
+        state[index].list = initial_[index].list;
+        lists_before.push_back(state[index].list ? *state[index].list : ListInfo());
+      }
+      Exprs results = step(inputs.front(), state);
+      learn_from(results, lists_before);
+      return results;
+    });
+  }
+
+  void learn_from(const Exprs& results, const std::vector<ListInfo>& lists_before) {
+    is_settled_ = true;
+    for (size_t index = 0; index < initial_.size(); ++index) {
+      const Expr& next = results.at(index + 1);
+      if (ListInfo* const list = initial_[index].list.get(); list != nullptr && next.list) {
+        merge_lists(*list, *next.list);
+        const ListInfo& before = lists_before[index];
+        // A read before the list's first write took nothing for granted.
+        is_settled_ = is_settled_ && (!before.written || before.written == list->written) &&
+                      before.declared == list->declared;
+        continue;
+      }
+      const tf::PartialShape common = common_shape(shapes_[index], known_shape(next));
+      is_settled_ = is_settled_ && common == shapes_[index];
+      shapes_[index] = common;
+    }
+    stacked_.clear();
+    for (size_t index = initial_.size() + 1; index < results.size(); ++index) {
+      tf::PartialShape shape = known_shape(results[index]);
+      if (shape) {
+        shape->insert(shape->begin(), -1);
+      }
+      stacked_.push_back(shape);
+    }
+  }
+
+  Builder* builder_;
+  Exprs initial_;
+  std::vector<tf::PartialShape> shapes_;
+  std::vector<tf::PartialShape> stacked_;
+  bool is_settled_ = false;
+};
+
+Exprs led_by(const Expr& first, Exprs rest) {
+  rest.insert(rest.begin(), first);
+  return rest;
+}
+
+}  // namespace
+
+tf::PartialShape common_shape(const tf::PartialShape& left, const tf::PartialShape& right) {
+  if (!left || !right || left->size() != right->size()) {
+    return std::nullopt;
+  }
+  Shape shape = *left;
+  std::ranges::transform(shape, *right, shape.begin(),
+                         [](int64_t x, int64_t y) { return x == y ? x : -1; });
+  return shape;
+}
+
+Expr as_condition(const Expr& x) {
+  if (x.dtype() == DType::Bool && !x.has_rank()) {
+    return as_scalar(x);
+  }
+  return x.rank() == 0 ? cast(x, DType::Bool) : op("Size", {x}) > 0;
+}
+
+Exprs make_if(const Expr& condition, const BranchMaker& then, const BranchMaker& otherwise) {
+  if (condition.constant()) {
+    return condition.number() != 0 ? then() : otherwise();
+  }
+  Builder& builder = condition.builder();
+  Exprs first;
+  Exprs second;
+  std::vector<tf::PartialShape> shapes;
+  Graph* const then_branch =
+      builder.body({}, [&](const Exprs& /*none*/) { return first = then(); });
+  Graph* const else_branch =
+      builder.body({}, [&](const Exprs& /*none*/) { return second = otherwise(); });
+  for (size_t index = 0; index < first.size(); ++index) {
+    shapes.push_back(common_shape(known_shape(first[index]), known_shape(second.at(index))));
+    if (first[index].list && second[index].list) {
+      merge_lists(*first[index].list, *second[index].list);
+    }
+  }
+  Exprs results = ops("If", first.size(), {condition},
+                      {{"then_branch", then_branch}, {"else_branch", else_branch}});
+  for (size_t index = 0; index < results.size(); ++index) {
+    results[index] = settle(results[index], first[index], shapes[index]);
+  }
+  return results;
+}
+
+Exprs make_while(const Exprs& initial, const std::function<Expr(const Exprs&)>& condition,
+                 const Builder::BodyMaker& step) {
+  if (initial.empty()) {
+    return {};
+  }
+  const auto body = [&](const Expr& /*index*/, const Exprs& state) {
+    const Exprs next = step(state);
+    return led_by(condition(next), next);
+  };
+  return LoopMaker(initial.front().builder(), initial).make({}, condition(initial), body);
+}
+
+Exprs make_for(const Expr& count, const Exprs& initial,
+               const std::function<Exprs(const Expr& index, const Exprs& state)>& step) {
+  const Expr yes = cast(count.scalar(1), DType::Bool);
+  const auto body = [&](const Expr& index, const Exprs& state) {
+    return led_by(yes, step(index, state));
+  };
+  return LoopMaker(count.builder(), initial).make(as_scalar(as_int64(count)), yes, body);
+}
+
+}  // namespace graftwork::convert

@@ -1,0 +1,286 @@
+#include "convert/lists.h"
+
+#include <algorithm>
+
+#include "convert/control_flow.h"
+#include "convert/rules.h"
+#include "graftwork/formats/tensorflow/nodes.h"
+
+// A TensorList is an ONNX sequence, and so is the flow of a TensorArray, whose handle is not
+// needed. An element that has not been written is zeros, with size 1 on each axis that is not
+// known.
+namespace graftwork::convert {
+namespace {
+
+using InfoPtr = std::shared_ptr<ListInfo>;
+
+Expr as_list(Expr sequence, InfoPtr info) {
+  sequence.list = std::move(info);
+  return sequence;
+}
+
+const InfoPtr& info_of(const Expr& list) {
+  if (!list.list) {
+    throw unsupported("is given something that is not a list");
+  }
+  return list.list;
+}
+
+tf::PartialShape shape_in(const Expr& sizes) {
+  if (sizes.rank() == 0 || !sizes.size(0)) {
+    return std::nullopt;
+  }
+  Shape shape;
+  for (int64_t axis = 0; axis < sizes.fixed_size(0); ++axis) {
+    shape.push_back(sizes.element(axis).value_or(-1));
+  }
+  return shape;
+}
+
+/// TensorFlow takes every element to have the shape of those that were written, or fails.
+tf::PartialShape element_shape(const ListInfo& info) {
+  tf::PartialShape shape = info.written.value_or(info.declared);
+  if (!shape || (info.declared && info.declared->size() != shape->size())) {
+    return info.declared;
+  }
+  for (size_t axis = 0; info.declared && axis < shape->size(); ++axis) {
+    shape->at(axis) = std::max(shape->at(axis), info.declared->at(axis));
+  }
+  return shape;
+}
+
+void note_write(ListInfo& info, const tf::PartialShape& shape) {
+  info.written = info.written ? common_shape(*info.written, shape) : shape;
+}
+
+tf::PartialShape shape_of_rows(const Expr& rows) {
+  tf::PartialShape shape = tf::to_partial_shape(rows.type());
+  return shape && !shape->empty() ? tf::PartialShape(Shape(shape->begin() + 1, shape->end()))
+                                  : std::nullopt;
+}
+
+/// `sizes` may hold -1, or be a scalar for an unknown rank.
+Expr blank_element(ListInfo& info, const Expr& sizes) {
+  const Expr zero = cast(sizes.scalar(0), info.dtype);
+  info.has_stand_ins =
+      !sizes.constant() || !info.declared || std::ranges::count(*info.declared, -1) != 0;
+  return sizes.rank() == 0 ? zero : expand(zero, where(as_int64(sizes) < 0, 1, as_int64(sizes)));
+}
+
+Expr unstack(const Expr& rows, const InfoPtr& info) {
+  return as_list(op("SplitToSequence", {rows}, {{"keepdims", 0}}), info);
+}
+
+Expr reserve(const InfoPtr& info, const Expr& sizes, const Expr& count) {
+  const Expr blank = blank_element(*info, sizes);
+  return unstack(expand(blank, concat({as_vector(as_int64(count)), shape_of(blank)})), info);
+}
+
+Expr length_of(const Expr& list) { return op("SequenceLength", {list}); }
+
+Expr append(const Expr& list, const Expr& item) {
+  return as_list(op("SequenceInsert", {list, item}), list.list);
+}
+
+Expr lengthened(const Expr& list, const Expr& count) {
+  ListInfo& info = *info_of(list);
+  const Expr blank =
+      blank_element(info, info.declared ? list.ints(*info.declared) : list.scalar(-1));
+  return make_for(maximum(count - length_of(list), 0), {list},
+                  [&](const Expr& /*index*/, const Exprs& state) {
+                    return Exprs{append(state[0], blank)};
+                  })
+      .front();
+}
+
+Expr write(const Expr& list, const Expr& given_index, const Expr& item, bool grows) {
+  note_write(*info_of(list), tf::to_partial_shape(item.type()));
+  const Expr index = as_int64(given_index);
+  const Expr longer =
+      op("SequenceInsert", {grows ? lengthened(list, index + 1) : list, item, index});
+  return as_list(op("SequenceErase", {longer, index + 1}), list.list);
+}
+
+Expr read(const Expr& list, const Expr& index) {
+  const Expr item = op("SequenceAt", {list, index});
+  const ListInfo& info = *info_of(list);
+  const tf::PartialShape shape = element_shape(info);
+  if (!shape) {
+    return item;
+  }
+  Shape known = *shape;
+  std::ranges::replace(known, -1, 1);
+  return with_shape(info.has_stand_ins ? expand(item, item.ints(known)) : item, *shape);
+}
+
+Expr with_rows(const Expr& rows, const ListInfo& info) {
+  tf::PartialShape shape = element_shape(info);
+  if (!shape) {
+    return rows;
+  }
+  shape->insert(shape->begin(), -1);
+  return with_shape(rows, *shape);
+}
+
+/// Elements that were never written take the shape of the first and the last, one of which was.
+Expr pick(const Expr& list, const Expr& indices) {
+  const ListInfo& info = *info_of(list);
+  Expr sizes;
+  if (info.has_stand_ins) {
+    const auto end = [&](int64_t place) { return op("SequenceAt", {list, take(indices, place)}); };
+    sizes = shape_of(expand(end(0), shape_of(end(-1))));
+  }
+  const Exprs results =
+      make_for(size_of(indices, 0), {}, [&](const Expr& index, const Exprs& /*none*/) {
+        const Expr item = op("SequenceAt", {list, gather(indices, index)});
+        return Exprs{sizes.is_given() ? expand(item, sizes) : item};
+      });
+  return with_rows(results.front(), info);
+}
+
+Expr stack(const Expr& list) {
+  const ListInfo& info = *info_of(list);
+  if (info.has_stand_ins) {
+    return pick(list, iota(length_of(list)));
+  }
+  return with_rows(op("ConcatFromSequence", {list}, {{"axis", 0}, {"new_axis", 1}}), info);
+}
+
+Expr scatter(const Expr& list, const Expr& indices, const Expr& rows, bool grows) {
+  const Exprs results =
+      make_for(size_of(indices, 0), {list}, [&](const Expr& index, const Exprs& state) {
+        return Exprs{write(state[0], gather(indices, index), gather(rows, index), grows)};
+      });
+  return results.front();
+}
+
+Expr cut(const Expr& rows, const Expr& lengths, const InfoPtr& info) {
+  tf::PartialShape shape = tf::to_partial_shape(rows.type());
+  if (shape && !shape->empty()) {
+    shape->front() = -1;
+  }
+  const InfoPtr own = std::make_shared<ListInfo>(
+      ListInfo{.dtype = info->dtype, .written = shape, .grows = info->grows});
+  return as_list(op("SplitToSequence", {rows, as_int64(lengths)}), own);
+}
+
+Results join(const Expr& list) {
+  const Expr joined = op("ConcatFromSequence", {list}, {{"axis", 0}});
+  const Exprs lengths =
+      make_for(length_of(list), {}, [&](const Expr& index, const Exprs& /*none*/) {
+        return Exprs{take(shape_of(op("SequenceAt", {list, index})), 0)};
+      });
+  tf::PartialShape shape = element_shape(*info_of(list));
+  if (shape && !shape->empty()) {
+    shape->front() = -1;
+  }
+  return Exprs{shape ? with_shape(joined, *shape) : joined, lengths.front()};
+}
+
+InfoPtr new_list(const Call& call, const Expr& sizes) {
+  return std::make_shared<ListInfo>(ListInfo{call.dtype("element_dtype"), shape_in(sizes)});
+}
+
+Results empty_list(const Call& call) {
+  const Attributes type = {{"dtype", static_cast<int64_t>(call.dtype("element_dtype"))}};
+  return as_list(call.builder.add("SequenceEmpty", {}, type, 1).front(), new_list(call, call[0]));
+}
+
+Results list_of_rows(const Call& call) {
+  const InfoPtr info = new_list(call, call[1]);
+  note_write(*info, shape_of_rows(call[0]));
+  return unstack(call[0], info);
+}
+
+Results push(const Call& call) {
+  note_write(*info_of(call[0]), tf::to_partial_shape(call[1].type()));
+  return append(call[0], call[1]);
+}
+
+Results pop(const Call& call) {
+  return Exprs{as_list(op("SequenceErase", {call[0]}), call[0].list),
+               read(call[0], call[0].scalar(-1))};
+}
+
+Results scatter_to_new_list(const Call& call) {
+  const Expr count = call.inputs.size() > 3 ? maximum(call[3], 0) : call[1].like(0);
+  return scatter(reserve(new_list(call, call[2]), call[2], count), call[1], call[0], true);
+}
+
+Results new_array(const Call& call) {
+  const std::vector<tf::PartialShape> shapes = tf::shapes_in(call.node, "element_shape");
+  const auto info =
+      std::make_shared<ListInfo>(ListInfo{.dtype = call.dtype("dtype"),
+                                          .declared = shapes.empty() ? std::nullopt : shapes[0],
+                                          .grows = call.flag("dynamic_size")});
+  const Expr sizes = info->declared ? call[0].ints(*info->declared) : call[0].scalar(-1);
+  return Exprs{as_list({}, info), reserve(info, sizes, call[0])};
+}
+
+/// `TensorArray.unstack` is written as a scatter to 0, 1, 2 and so on.
+bool counts_up(const Value& indices) {
+  const Node* const range = indices.producer();
+  const auto is = [&](size_t slot, int64_t wanted) {
+    const std::optional<Tensor> tensor = tf::constant_value(range->input(slot));
+    return tensor && tensor->leading_integers(1) == Integers{wanted};
+  };
+  return range != nullptr && range->op.type == "Range" && is(0, 0) && is(2, 1);
+}
+
+Results scatter_to_array(const Call& call) {
+  const Node* const maker = call.node.input(3)->producer();
+  const bool fills_it = maker != nullptr && maker->op.type == "TensorArrayV3" &&
+                        counts_up(*call.node.input(1)) &&
+                        maker->input(0) == call.node.input(1)->producer()->input(1);
+  if (!fills_it) {
+    return scatter(call[3], call[1], call[2], info_of(call[3])->grows);
+  }
+  const ListInfo& blank = *info_of(call[3]);
+  return unstack(call[2],
+                 std::make_shared<ListInfo>(ListInfo{blank.dtype, blank.declared,
+                                                     shape_of_rows(call[2]), false, blank.grows}));
+}
+
+}  // namespace
+
+Family lists() {
+  return {"Tensor lists and arrays",
+          {
+              {"EmptyTensorList", empty_list},
+              {"TensorArrayConcatV3", [](const Call& call) { return join(call[1]); }},
+              {"TensorArrayGatherV3", [](const Call& call) { return pick(call[2], call[1]); }},
+              {"TensorArrayReadV3", [](const Call& call) { return read(call[2], call[1]); }},
+              {"TensorArrayScatterV3", scatter_to_array},
+              {"TensorArraySizeV3", [](const Call& call) { return length_of(call[1]); }},
+              {"TensorArraySplitV3",
+               [](const Call& call) { return cut(call[1], call[2], info_of(call[3])); }},
+              {"TensorArrayV3", new_array},
+              {"TensorArrayWriteV3",
+               [](const Call& call) {
+                 return write(call[3], call[1], call[2], info_of(call[3])->grows);
+               }},
+              {"TensorListConcatV2", [](const Call& call) { return join(call[0]); }},
+              {"TensorListFromTensor", list_of_rows},
+              {"TensorListGather", [](const Call& call) { return pick(call[0], call[1]); }},
+              {"TensorListGetItem", [](const Call& call) { return read(call[0], call[1]); }},
+              {"TensorListLength", [](const Call& call) { return length_of(call[0]); }},
+              {"TensorListPopBack", pop},
+              {"TensorListPushBack", push},
+              {"TensorListReserve",
+               [](const Call& call) { return reserve(new_list(call, call[0]), call[0], call[1]); }},
+              {"TensorListScatter", scatter_to_new_list},
+              {"TensorListScatterIntoExistingList",
+               [](const Call& call) { return scatter(call[0], call[2], call[1], true); }},
+              {"TensorListScatterV2", scatter_to_new_list},
+              {"TensorListSetItem",
+               [](const Call& call) {
+                 return write(call[0], call[1], call[2],
+                              call.flag("resize_if_index_out_of_bounds"));
+               }},
+              {"TensorListSplit",
+               [](const Call& call) { return cut(call[0], call[2], new_list(call, call[1])); }},
+              {"TensorListStack", [](const Call& call) { return stack(call[0]); }},
+          }};
+}
+
+}  // namespace graftwork::convert
