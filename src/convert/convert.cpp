@@ -139,9 +139,12 @@ Conversion translate(const Model& frozen, const ConvertOptions& options) {
   add_outputs(graph, results, names, builder);
   Conversion conversion = {.warnings = builder.warnings()};
   conversion.model = std::move(builder).finish();
-  conversion.model.origin = frozen.origin;
-  conversion.model.origin.other_inputs.push_back(frozen.origin.model_file);
-  std::erase(conversion.model.origin.other_inputs, nullptr);
+  // To the ONNX model these are files of another kind, and no reason to have external data.
+  Origin& origin = conversion.model.origin;
+  origin = {.model_file = frozen.origin.model_file, .other_inputs = frozen.origin.data_files};
+  if (origin.model_file) {
+    origin.other_inputs.push_back(origin.model_file);
+  }
   return conversion;
 }
 
