@@ -44,9 +44,8 @@ def save_function(function, inputs, dynamic):
     concrete = tf.function(
         lambda *given: tf.nest.flatten(list_of(function(*given)))
     ).get_concrete_function(*specs)
-    meta_graph = tf.compat.v1.train.export_meta_graph(
-        graph=concrete.graph, strip_default_attrs=True
-    )
+    with concrete.graph.as_default():
+        meta_graph = tf.compat.v1.train.export_meta_graph(strip_default_attrs=True)
     Path("function.pb").write_bytes(meta_graph.graph_def.SerializeToString())
     flags = ["--outputs", *(each.name for each in concrete.outputs)]
     flags += ["--inputs", *(each.name for each in concrete.inputs)] if inputs else []
