@@ -106,6 +106,18 @@ def test_a_loop_body_is_folded_but_not_by_its_first_iteration():
     assert_same_results(x=normal(2), n=np.array(3))
 
 
+def test_a_list_may_leave_a_loop_with_elements_of_another_shape():
+    model = build(
+        """g (float[2] x, float[5] long, int64 n) => (int64[?] y) {
+             first = SequenceConstruct(x)
+             all = Loop(n, , first) <body = b (int64 i, bool go, seq(float[]) list)
+                                           => (bool on, seq(float[]) next) {
+               on = Identity(go)  next = SequenceInsert(list, long) }>
+             last = SequenceAt(all, n)  y = Shape(last) }"""
+    )
+    assert operators(edit("fold", model)[1])["Shape"] == 1
+
+
 @pytest.mark.parametrize(
     "random",
     [

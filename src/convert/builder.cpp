@@ -61,6 +61,19 @@ void require_loadable(DType dtype) {
   }
 }
 
+/// ONNX Runtime fuses a MatMul with its neighbours into a kernel that it lacks for float64.
+Expr multiply_without_matmul(const Expr& left, const Expr& right) {
+  const int64_t rank = std::max(left.rank(), right.rank());
+  if (rank == 2) {
+    return op("Gemm", {left, right});
+  }
+  const auto raised = [&](const Expr& x) {
+    return x.rank() == rank ? x : unsqueeze(x, axes_between(0, rank - x.rank()));
+  };
+  return op("Einsum", {raised(left), raised(right)},
+            {{"equation", std::string("...ij,...jk->...ik")}});
+}
+
 }  // namespace
 
 Builder::Builder(int64_t opset, const RuntimeOptions& runtime)
@@ -104,6 +117,10 @@ Exprs Builder::add(const std::string& type, Exprs inputs, const Attributes& attr
   const std::optional<Schema> schema = Schema::find({.type = type}, model_.opsets);
   if (!schema) {
     throw unsupported(fmt::format("needs ONNX's {}, and so a later --opset", type));
+  }
+  if (type == "MatMul" && inputs.at(0).dtype() == DType::Float64 &&
+      std::min(inputs.at(0).rank(), inputs.at(1).rank()) > 1) {
+    return {multiply_without_matmul(inputs.at(0), inputs.at(1))};
   }
   std::map<std::string_view, DType> narrow_types;
   const bool has_bodies = type == "If" || type == "Loop";

@@ -15,6 +15,15 @@ Expr settle(Expr result, const Expr& model, const tf::PartialShape& shape) {
   return shape && !result.list ? with_shape(result, *shape) : result;
 }
 
+/// To ONNX's inference, and so to ONNX Runtime, a list leaves a loop with the element shape that it
+/// entered with. It forgets that shape once the list has held elements of two ranks.
+Expr without_element_shape(const Expr& list, DType dtype) {
+  const Expr scalar = cast(list.scalar(0), dtype);
+  const Expr mixed =
+      op("SequenceInsert", {op("SequenceInsert", {list, scalar}), as_vector(scalar)});
+  return op("SequenceErase", {op("SequenceErase", {mixed})});
+}
+
 void merge_lists(ListInfo& into, const ListInfo& other) {
   if (other.written) {
     into.written = into.written ? common_shape(*into.written, *other.written) : other.written;
@@ -47,6 +56,10 @@ class LoopMaker {
         builder_->add("Loop", inputs, {{"body", body}}, initial_.size() + stacked_.size());
     for (size_t index = 0; index < results.size(); ++index) {
       const bool is_state = index < initial_.size();
+      if (const ListInfo* const list = is_state ? initial_[index].list.get() : nullptr;
+          list != nullptr && !is_fixed(list->declared)) {
+        results[index] = without_element_shape(results[index], list->dtype);
+      }
       results[index] = is_state ? settle(results[index], initial_[index], shapes_[index])
                                 : settle(results[index], {}, stacked_[index - initial_.size()]);
     }
@@ -131,6 +144,10 @@ Expr as_condition(const Expr& x) {
     return as_scalar(x);
   }
   return x.rank() == 0 ? cast(x, DType::Bool) : op("Size", {x}) > 0;
+}
+
+bool is_fixed(const tf::PartialShape& shape) {
+  return shape && std::ranges::count(*shape, -1) == 0;
 }
 
 Exprs make_if(const Expr& condition, const BranchMaker& then, const BranchMaker& otherwise) {

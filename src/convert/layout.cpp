@@ -201,6 +201,9 @@ class Sweep {
       read_shape_early(node, order);
       return;
     }
+    if (node.is("Identity") && is_graph_output(*node.output(0))) {
+      return;  // Two outputs of one tensor share its Transpose.
+    }
     const std::optional<Turn> turn = plan_turn(node, order.size(), *types_);
     const std::span<Value* const> data = node.inputs().first(count_data_inputs(node));
     const auto is_free = [&](const Value* value) { return is_free_to_turn(value, order); };

@@ -20,6 +20,8 @@ struct ListInfo {
   bool grows = false;          ///< Whether a write past its end makes it longer.
 };
 
+bool is_fixed(const tf::PartialShape& shape);
+
 /// The sizes that both have.
 tf::PartialShape common_shape(const tf::PartialShape& left, const tf::PartialShape& right);
 

@@ -1,10 +1,12 @@
 """The public graphs convert to what TensorFlow computes, or are refused."""
 
+import ctypes
 import re
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -38,7 +40,23 @@ def convert_case(path, outputs, feeds):
         return result.stderr
     if "onnx's checker" not in result.stderr:
         onnx.checker.check_model("model.onnx", full_check=True)
-    return open_onnx("model.onnx").run(None, feeds)
+    return run_with_bfloat16("model.onnx", feeds)
+
+
+def run_with_bfloat16(path, feeds):
+    """NumPy has no such type, so ONNX Runtime takes and gives it as bytes."""
+    session, bfloat16 = open_onnx(path), tf.bfloat16.as_numpy_dtype
+    if all("bfloat16" not in port.type for port in session.get_inputs() + session.get_outputs()):
+        return session.run(None, feeds)
+    wrap = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+    bits = {name: np.asarray(value).view(np.uint16) for name, value in feeds.items()}
+    given = {name: wrap(value, onnx.TensorProto.BFLOAT16) for name, value in bits.items()}
+    return [
+        np.frombuffer(
+            ctypes.string_at(each.data_ptr(), each.tensor_size_in_bytes()), bfloat16
+        ).reshape(each.shape())
+        for each in session.run_with_ort_values(None, given)
+    ]
 
 
 @pytest.mark.parametrize("as_inputs", [False, True], ids=["as stored", "with inputs"])

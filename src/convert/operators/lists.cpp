@@ -62,8 +62,7 @@ tf::PartialShape shape_of_rows(const Expr& rows) {
 /// `sizes` may hold -1, or be a scalar for an unknown rank.
 Expr blank_element(ListInfo& info, const Expr& sizes) {
   const Expr zero = cast(sizes.scalar(0), info.dtype);
-  info.has_stand_ins =
-      !sizes.constant() || !info.declared || std::ranges::count(*info.declared, -1) != 0;
+  info.has_stand_ins = !sizes.constant() || !is_fixed(info.declared);
   return sizes.rank() == 0 ? zero : expand(zero, where(as_int64(sizes) < 0, 1, as_int64(sizes)));
 }
 
@@ -122,14 +121,20 @@ Expr with_rows(const Expr& rows, const ListInfo& info) {
   return with_shape(rows, *shape);
 }
 
-/// Elements that were never written take the shape of the first and the last, one of which was.
+/// The shape of an element that was written. It has no fewer axes and no smaller sizes than a blank
+/// one, unless it is empty.
+Expr written_shape(const Expr& list) {
+  const Exprs scores = make_for(length_of(list), {}, [&](const Expr& index, const Exprs& /*none*/) {
+    const Expr item = op("SequenceAt", {list, index});
+    const Expr size = op("Size", {item});
+    return Exprs{where(equal(size, 0), INT32_MAX, size + op("Size", {shape_of(item)}))};
+  });
+  return shape_of(op("SequenceAt", {list, op("ArgMax", {scores.front()}, {{"keepdims", 0}})}));
+}
+
 Expr pick(const Expr& list, const Expr& indices) {
   const ListInfo& info = *info_of(list);
-  Expr sizes;
-  if (info.has_stand_ins) {
-    const auto end = [&](int64_t place) { return op("SequenceAt", {list, take(indices, place)}); };
-    sizes = shape_of(expand(end(0), shape_of(end(-1))));
-  }
+  const Expr sizes = info.has_stand_ins ? written_shape(list) : Expr();
   const Exprs results =
       make_for(size_of(indices, 0), {}, [&](const Expr& index, const Exprs& /*none*/) {
         const Expr item = op("SequenceAt", {list, gather(indices, index)});
@@ -218,20 +223,24 @@ Results new_array(const Call& call) {
 }
 
 /// `TensorArray.unstack` is written as a scatter to 0, 1, 2 and so on.
-bool counts_up(const Value& indices) {
-  const Node* const range = indices.producer();
-  const auto is = [&](size_t slot, int64_t wanted) {
-    const std::optional<Tensor> tensor = tf::constant_value(range->input(slot));
+bool counts_up_to(const Call& call, const Value* count) {
+  const auto is = [](const Value* value, int64_t wanted) {
+    const std::optional<Tensor> tensor = tf::constant_value(value);
     return tensor && tensor->leading_integers(1) == Integers{wanted};
   };
-  return range != nullptr && range->op.type == "Range" && is(0, 0) && is(2, 1);
+  if (call[1].constant()) {
+    const Integers indices = call[1].integers();
+    return indices == axes_between(0, std::ssize(indices)) && is(count, std::ssize(indices));
+  }
+  const Node* const range = call.node.input(1)->producer();
+  return range != nullptr && range->op.type == "Range" && is(range->input(0), 0) &&
+         range->input(1) == count && is(range->input(2), 1);
 }
 
 Results scatter_to_array(const Call& call) {
   const Node* const maker = call.node.input(3)->producer();
-  const bool fills_it = maker != nullptr && maker->op.type == "TensorArrayV3" &&
-                        counts_up(*call.node.input(1)) &&
-                        maker->input(0) == call.node.input(1)->producer()->input(1);
+  const bool fills_it =
+      maker != nullptr && maker->op.type == "TensorArrayV3" && counts_up_to(call, maker->input(0));
   if (!fills_it) {
     return scatter(call[3], call[1], call[2], info_of(call[3])->grows);
   }

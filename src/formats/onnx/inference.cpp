@@ -231,6 +231,9 @@ void Inference::infer_node(const Node& node) {
     } else if (type.dtype == DType::Undefined && type.other.empty()) {
       type.dtype = declared_type(*output).dtype;
     }
+    if (node.is("Loop") && !type.other.empty()) {
+      type = declarable(type);  // libonnx keeps the shape that its elements had at the start.
+    }
     set_type(*output, std::move(type), keep_symbols ? Symbols::Inferred : Symbols::Unrelated);
   }
   if (is_well_formed && outermost_call_ == nullptr) {

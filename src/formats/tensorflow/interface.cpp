@@ -32,8 +32,10 @@ void release_inputs(Graph& graph) {
 
 ValueType type_of_input(const Value& value, int64_t format_version) {
   ValueType type = stated_type(value);
+  const Node& node = *value.producer();
   if (type.shape && type.shape->empty() && format_version <= kLastVersionWithoutScalarShapes &&
-      value.producer()->op.type == "Placeholder") {
+      node.op.type == "Placeholder" &&
+      shapes_in(node, "_output_shapes") != std::vector<PartialShape>{Shape()}) {
     type.shape.reset();
   }
   return type;
@@ -62,13 +64,13 @@ Value& cut_at(const Input& input, int64_t format_version) {
   if (is_placeholder(*producer)) {
     if (input.type.shape) {
       producer->set_attribute(shape_attribute("shape", shape));
-      producer->remove_attribute("_output_shapes");
+      producer->set_attribute(shapes_attribute("_output_shapes", {shape}));
     }
     return value;
   }
   const std::vector<Attribute> attributes = {
       type_attribute("dtype", own != Type::Invalid ? own : from_dtype(input.type.dtype)),
-      shape_attribute("shape", shape)};
+      shape_attribute("shape", shape), shapes_attribute("_output_shapes", {shape})};
   if (&value == producer->output(0) &&
       std::ranges::all_of(producer->outputs().subspan(1), is_unused)) {
     replace_node(*producer, "Placeholder", {}, attributes).clear_control_inputs();
