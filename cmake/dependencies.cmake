@@ -25,6 +25,11 @@ find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h REQUIRED
 add_library(onnxruntime::header INTERFACE IMPORTED)
 target_include_directories(onnxruntime::header INTERFACE ${ONNXRUNTIME_INCLUDE_DIR})
 
+# So is libhdf5.
+find_path(HDF5_INCLUDE_DIR hdf5.h REQUIRED)
+add_library(hdf5::header INTERFACE IMPORTED)
+target_include_directories(hdf5::header INTERFACE ${HDF5_INCLUDE_DIR})
+
 # xxHash ships no CMake package, and is used as a header alone.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 add_library(xxhash::header INTERFACE IMPORTED)

@@ -25,13 +25,13 @@ constexpr std::string_view kPickle =
 constexpr std::array kBinaryAccidents = {
     Accident{"PK\x03\x04",
              "is a zip archive, such as a PyTorch checkpoint; export the model to ONNX or "
-             "safetensors, or unpack it"},
+             "safetensors, or unpack it. If it is a .keras file, `convert` makes ONNX of it"},
     Accident{"\x80\x02", kPickle},
     Accident{"\x80\x03", kPickle},
     Accident{"\x80\x04", kPickle},
     Accident{"\x80\x05", kPickle},
     Accident{"\x1F\x8B", "is compressed with gzip; unpack it first"},
-    Accident{"\x89HDF", "is an HDF5 file, which Graftwork does not read"},
+    Accident{"\x89HDF", "is an HDF5 file; if it holds a Keras model, `convert` makes ONNX of it"},
     Accident{"GGUF", "is a GGUF file, which Graftwork does not read"},
     Accident{"\0\0\0\0\0\0\0\0"sv, "starts with zeros; the download may not have finished"},
 };

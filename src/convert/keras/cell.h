@@ -1,0 +1,41 @@
+#pragma once
+
+#include "convert/keras/activations.h"
+
+namespace graftwork::keras {
+
+/// One direction of a recurrent layer.
+struct Cell {
+  enum class Kind : uint8_t { Simple, Gru, Lstm };
+
+  const LayerSpec* layer = nullptr;
+  std::string prefix;  ///< Of its parameters' names.
+  Kind kind = Kind::Simple;
+  int64_t units = 0;
+  Activation activation;
+  Activation gate;
+
+  /// For ONNX's own operator. Empty if that cannot express the activations.
+  std::vector<Attribute> activation_attributes;
+
+  bool resets_after = false;
+  bool goes_backwards = false;
+  bool zeroes_masked_outputs = false;  ///< Otherwise a masked step repeats the last output.
+  bool returns_sequences = false;
+  bool returns_state = false;
+
+  size_t state_count() const { return kind == Kind::Lstm ? 2 : 1; }
+};
+
+struct CellResults {
+  Variable sequences;  ///< [batch, steps, units], in the input's order whatever the direction.
+  Variable last_output;
+  std::vector<Variable> states;
+};
+
+/// Runs over [batch, steps, features]. With no `states`, they start at zero. It becomes ONNX's RNN,
+/// GRU or LSTM where that is exact, and otherwise a Scan: those cannot skip a step in the middle.
+CellResults run_cell(Call& call, const Cell& cell, const Masked& input,
+                     const std::vector<Variable>& states);
+
+}  // namespace graftwork::keras

@@ -1,0 +1,193 @@
+#include "convert/keras/rules.h"
+#include "graftwork/tensor/view.h"
+
+namespace graftwork::keras {
+namespace {
+
+constexpr int64_t kFirstOpsetWithLayerNormalization = 17;
+
+// keras.backend.epsilon(), which no file records.
+constexpr double kKerasEpsilon = 1e-7;
+
+/// The gain and the offset, which are a layer's first weights if it has them.
+struct Affine {
+  explicit Affine(Settings& settings)
+      : has_gain(settings.flag("scale", true)), has_offset(settings.flag("center", true)) {}
+
+  size_t weight_count() const { return (has_gain ? 1 : 0) + (has_offset ? 1 : 0); }
+
+  Variable gain(Call& call, const Shape& stored, const Shape& shape) const {
+    const Tensor values = has_gain ? call.weight(0, stored) : filled(stored, 1);
+    return call.parameter("gamma", reshape_tensor(values, shape));
+  }
+
+  Variable offset(Call& call, const Shape& stored, const Shape& shape) const {
+    const Tensor values = has_offset ? call.weight(weight_count() - 1, stored) : filled(stored, 0);
+    return call.parameter("beta", reshape_tensor(values, shape));
+  }
+
+  Variable apply(Call& call, const Variable& x, const Shape& stored, const Shape& shape) const {
+    const Variable scaled = has_gain ? x * gain(call, stored, shape) : x;
+    return has_offset ? scaled + offset(call, stored, shape) : scaled;
+  }
+
+  bool has_gain;
+  bool has_offset;
+};
+
+/// The sizes along some sorted axes of a tensor, as a weight has them and as they broadcast.
+struct AxisSizes {
+  AxisSizes(const Variable& x, const Shape& axes) {
+    const int64_t first = axes.empty() ? static_cast<int64_t>(rank_of(x)) : axes.front();
+    broadcast.assign(rank_of(x) - first, 1);
+    for (const int64_t axis : axes) {
+      stored.push_back(x.size(axis));
+      broadcast[axis - first] = stored.back();
+    }
+  }
+
+  Shape stored;
+  Shape broadcast;
+};
+
+Variable divide_by_rms(const Variable& x, const Shape& axes, double epsilon) {
+  return x / op("Sqrt", {reduce("ReduceMean", x * x, axes, true) + real(x, epsilon)});
+}
+
+Variable standardize(const Variable& x, const Shape& axes, double epsilon) {
+  return divide_by_rms(x - reduce("ReduceMean", x, axes, true), axes, epsilon);
+}
+
+Builder batch_normalization(Settings& settings) {
+  settings.ignore({"momentum", "synchronized", "renorm_clipping", "renorm_momentum",
+                   "virtual_batch_size", "fused"});
+  settings.require_off("renorm");
+  const Affine affine(settings);
+  const auto epsilon = static_cast<float>(settings.real("epsilon", 1e-3));
+  const Shape axes = settings.integers("axis", {-1});
+  if (axes.size() != 1 || axes.front() == 0) {
+    throw bad_setting("axis", settings.raw("axis"));
+  }
+  return [=](Call& call) -> Values {
+    const Variable x = move_axis(call.float_input(), axes.front(), 1);
+    const Tensor mean = call.weight(affine.weight_count(), {fixed_size(x, 1)});
+    const Shape& shape = mean.shape();
+    const Tensor variance = call.weight(affine.weight_count() + 1, shape);
+    const Variable y =
+        op("BatchNormalization",
+           {x, affine.gain(call, shape, shape), affine.offset(call, shape, shape),
+            call.parameter("moving_mean", mean), call.parameter("moving_variance", variance)},
+           {{"epsilon", epsilon}});
+    return {move_axis(y, 1, axes.front())};
+  };
+}
+
+Builder layer_normalization(Settings& settings) {
+  settings.require_off("rms_scaling");
+  const Affine affine(settings);
+  const double epsilon = settings.real("epsilon", 1e-3);
+  const Shape given_axes = settings.integers("axis", {-1});
+  return [=](Call& call) -> Values {
+    const Variable x = call.float_input();
+    const Shape axes = positive_axes(given_axes, rank_of(x));
+    if (affine.weight_count() == 0) {
+      return {standardize(x, axes, epsilon)};
+    }
+    const auto [stored, broadcast] = AxisSizes(x, axes);
+    const bool are_last_axes = !axes.empty() && stored.size() == broadcast.size();
+    if (!are_last_axes || call.network().opset() < kFirstOpsetWithLayerNormalization) {
+      return {affine.apply(call, standardize(x, axes, epsilon), stored, broadcast)};
+    }
+    return {op("LayerNormalization",
+               {x, affine.gain(call, stored, stored), affine.offset(call, stored, stored)},
+               {{"axis", -std::ssize(axes)}, {"epsilon", static_cast<float>(epsilon)}})};
+  };
+}
+
+Builder group_normalization(Settings& settings) {
+  const Affine affine(settings);
+  const double epsilon = settings.real("epsilon", 1e-3);
+  const int64_t given_groups = settings.integer("groups", 32);
+  const int64_t axis = settings.integer("axis", -1);
+  if (axis == 0 || axis < -1) {
+    throw bad_setting("axis", settings.raw("axis"));
+  }
+  return [=](Call& call) -> Values {
+    if (call.version() == 2 && call.input().has_mask()) {
+      throw refusal("a mask reaches it, and its use of masks is not supported");
+    }
+    const Variable x = move_axis(call.float_input(), axis, 1);
+    const int64_t groups = given_groups == -1 ? x.size(1) : given_groups;
+    if (groups < 1 || x.size(1) % groups != 0) {
+      throw refusal("its groups do not divide its channels");
+    }
+    const Variable grouped = standardize(layers::reshape(x, {0, groups, -1}), {2}, epsilon);
+    const Variable y = reshape_to(grouped, extents_of(x, 0, rank_of(x)));
+    const auto [stored, broadcast] = AxisSizes(x, {1});
+    return {move_axis(affine.apply(call, y, stored, broadcast), 1, axis)};
+  };
+}
+
+Builder rms_normalization(Settings& settings) {
+  const double epsilon = settings.real("epsilon", 1e-6);
+  const Shape given_axes = settings.integers("axis", {-1});
+  return [=](Call& call) -> Values {
+    const Variable x = call.float_input();
+    const Shape axes = positive_axes(given_axes, rank_of(x));
+    const auto [stored, broadcast] = AxisSizes(x, axes);
+    if (stored.size() != broadcast.size()) {
+      throw refusal("it is supported for the last axes only");
+    }
+    return {divide_by_rms(x, axes, epsilon) * call.parameter("scale", call.weight(0, stored))};
+  };
+}
+
+Builder unit_normalization(Settings& settings) {
+  const Shape axes = to_integers("axis", settings.raw("axis"));
+  const double floor = settings.version() == 2 ? 1e-12 : 1e-24;
+  return [=](Call& call) -> Values {
+    const Variable x = call.float_input();
+    return {unit_norm(x, positive_axes(axes, rank_of(x)), floor)};
+  };
+}
+
+/// The preprocessing layer, whose statistics are weights if it was adapted and settings if not.
+Builder normalization(Settings& settings) {
+  const Shape axes = settings.integers("axis", {});
+  const bool inverts = settings.flag("invert");
+  std::vector<Tensor> given;
+  if (!settings.raw("mean").is_null()) {
+    given = {to_tensor("mean", settings.raw("mean")),
+             to_tensor("variance", settings.raw("variance"))};
+  }
+  return [=](Call& call) -> Values {
+    const Variable x = call.float_input();
+    const AxisSizes sizes(x, positive_axes(axes, rank_of(x)));
+    const auto statistic = [&](const std::string& name, size_t index) {
+      Tensor values = given.empty() ? call.weight(index, sizes.stored) : given[index];
+      if (values.element_count() != count_elements(sizes.stored)) {
+        values = broadcast_tensor(values, sizes.stored);
+      }
+      return call.parameter(name, reshape_tensor(values, sizes.broadcast));
+    };
+    const Variable mean = statistic("mean", 0);
+    const Variable deviation =
+        op("Max", {op("Sqrt", {statistic("variance", 1)}), real(x, kKerasEpsilon)});
+    return {inverts ? x * deviation + mean : (x - mean) / deviation};
+  };
+}
+
+}  // namespace
+
+Rules normalization_rules() {
+  return {
+      {{"BatchNormalization"}, batch_normalization, Masks::Pass},
+      {{"GroupNormalization"}, group_normalization, Masks::Pass},
+      {{"LayerNormalization"}, layer_normalization, Masks::Pass},
+      {{"Normalization"}, normalization, Masks::PassInKeras3},
+      {{"RMSNormalization"}, rms_normalization},
+      {{"UnitNormalization"}, unit_normalization, Masks::Pass},
+  };
+}
+
+}  // namespace graftwork::keras

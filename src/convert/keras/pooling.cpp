@@ -1,0 +1,68 @@
+#include "convert/keras/window.h"
+
+namespace graftwork::keras {
+namespace {
+
+std::string operator_of(const Settings& settings) {
+  return settings.layer().class_name.find("Max") != std::string::npos ? "MaxPool" : "AveragePool";
+}
+
+Builder pooling(Settings& settings) {
+  const Shape size = settings.sizes("pool_size");
+  const Window window = {.kernel = size,
+                         .strides = settings.sizes("strides", size),
+                         .dilations = Shape(size.size(), 1),
+                         .padding = settings.choice("padding", {"valid", "same"}),
+                         .is_channels_first = settings.is_channels_first()};
+  const std::string type = operator_of(settings);
+  return [=](Call& call) -> Values {
+    require_float(call.input().data());
+    const auto pool = [&](const Variable& x) { return op(type, {x}, window.attributes_for(x)); };
+    return {with_channels_first(call.float_input(window.tensor_rank()), window.is_channels_first,
+                                pool)};
+  };
+}
+
+Variable masked_average(const Masked& input, bool is_channels_first, bool keeps_axis) {
+  require_rank(input.mask(), 2);
+  const Shape steps = {is_channels_first ? 2 : 1};
+  const Variable mask = unsqueeze(input.mask(), {is_channels_first ? 1 : 2});
+  return reduce("ReduceSum", keep_where(mask, input.data(), 0), steps, keeps_axis) /
+         reduce("ReduceSum", to_float(mask), steps, keeps_axis);
+}
+
+Builder global_pooling(Settings& settings) {
+  const size_t rank = settings.spatial_rank() + 2;
+  const bool is_channels_first = settings.is_channels_first();
+  const bool keeps_axes = settings.flag("keepdims");
+  const std::string type = "Global" + operator_of(settings);
+  const bool uses_mask = settings.layer().class_name == "GlobalAveragePooling1D";
+  return [=](Call& call) -> Values {
+    require_float(call.input().data());
+    const Variable x = call.float_input(rank);
+    if (uses_mask && call.input().has_mask()) {
+      return {masked_average(call.input(), is_channels_first, keeps_axes)};
+    }
+    const auto pool = [&](const Variable& input) { return op(type, {input}); };
+    if (keeps_axes) {
+      return {with_channels_first(x, is_channels_first, pool)};
+    }
+    return {squeeze(pool(is_channels_first ? x : move_axis(x, -1, 1)), axes_between(2, rank))};
+  };
+}
+
+}  // namespace
+
+Rules pooling_rules() {
+  return {
+      {{"AveragePooling1D", "AveragePooling2D", "AveragePooling3D", "MaxPooling1D", "MaxPooling2D",
+        "MaxPooling3D"},
+       pooling},
+      {{"GlobalAveragePooling2D", "GlobalAveragePooling3D", "GlobalMaxPooling1D",
+        "GlobalMaxPooling2D", "GlobalMaxPooling3D"},
+       global_pooling},
+      {{"GlobalAveragePooling1D"}, global_pooling, Masks::Own},
+  };
+}
+
+}  // namespace graftwork::keras

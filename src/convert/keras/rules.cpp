@@ -1,0 +1,52 @@
+#include "convert/keras/rules.h"
+
+#include <algorithm>
+
+#include "graftwork/convert/keras.h"
+
+namespace graftwork::keras {
+namespace {
+
+struct Family {
+  std::string name;
+  Rules rules;
+};
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> kFamilies = {
+      {"core", core_rules()},           {"activations", activation_rules()},
+      {"reshaping", reshaping_rules()}, {"convolution", convolution_rules()},
+      {"pooling", pooling_rules()},     {"normalization", normalization_rules()},
+      {"merging", merging_rules()},     {"recurrent", recurrent_rules()},
+      {"attention", attention_rules()}, {"operations", operation_rules()},
+  };
+  return kFamilies;
+}
+
+}  // namespace
+
+const Rule* find_rule(std::string_view class_name) {
+  for (const Family& family : families()) {
+    for (const Rule& rule : family.rules) {
+      if (std::ranges::find(rule.classes, class_name) != rule.classes.end()) {
+        return &rule;
+      }
+    }
+  }
+  return nullptr;
+}
+
+std::vector<LayerFamily> supported_layers() {
+  std::vector<LayerFamily> result;
+  for (const Family& family : families()) {
+    std::vector<std::string> names;
+    for (const Rule& rule : family.rules) {
+      names.insert(names.end(), rule.classes.begin(), rule.classes.end());
+    }
+    std::ranges::sort(names);
+    result.push_back({family.name, std::move(names)});
+  }
+  return result;
+}
+
+}  // namespace graftwork::keras

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "convert/keras/call.h"
+#include "convert/keras/tensors.h"
+
+// A layer is lowered in two steps. `prepare` reads its settings, which needs no shapes, so that
+// every unsupported one in a model is found even behind a refused layer. The builder that it
+// returns then adds the nodes of each call.
+namespace graftwork::keras {
+
+using Builder = std::function<Values(Call&)>;
+
+/// What becomes of a mask on the layer's input.
+enum class Masks : uint8_t {
+  Drop,
+  Pass,
+  PassInKeras3,  ///< Keras 2 drops it.
+  Refuse,
+  Own,  ///< The builder uses it, and gives the results theirs.
+};
+
+struct Rule {
+  std::vector<std::string_view> classes;
+  Builder (*prepare)(Settings&);
+  Masks masks = Masks::Drop;
+};
+
+using Rules = std::vector<Rule>;
+
+/// Null for a class that is not supported.
+const Rule* find_rule(std::string_view class_name);
+
+// One file each.
+Rules activation_rules();
+Rules attention_rules();
+Rules convolution_rules();
+Rules core_rules();
+Rules merging_rules();
+Rules normalization_rules();
+Rules operation_rules();
+Rules pooling_rules();
+Rules recurrent_rules();
+Rules reshaping_rules();
+
+}  // namespace graftwork::keras

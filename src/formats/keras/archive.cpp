@@ -1,0 +1,147 @@
+#include "formats/keras/archive.h"
+
+#include <zip.h>
+
+#include <algorithm>
+
+#include "graftwork/base/limits.h"
+#include "graftwork/base/text.h"
+#include "graftwork/tensor/spill.h"
+
+namespace graftwork::keras {
+namespace {
+
+Error damaged(const std::string& cause) {
+  return {ErrorCode::InvalidInput, "is not a sound .keras archive: " + cause};
+}
+
+/// Serves libzip's reads.
+struct Reader {
+  SourcePtr bytes;
+  uint64_t position = 0;
+  zip_error_t error{};
+
+  zip_int64_t read(Bytes out) {
+    out = out.first(std::min<uint64_t>(out.size(), bytes->size() - position));
+    try {
+      bytes->read(position, out);
+    } catch (const std::exception&) {
+      zip_error_set(&error, ZIP_ER_READ, 0);
+      return -1;
+    }
+    position += out.size();
+    return std::ssize(out);
+  }
+
+  zip_int64_t seek(void* request, zip_uint64_t length) {
+    const zip_int64_t target =
+        zip_source_seek_compute_offset(position, bytes->size(), request, length, &error);
+    position = target < 0 ? position : target;
+    return target < 0 ? -1 : 0;
+  }
+};
+
+zip_int64_t serve(void* context, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+  Reader& reader = *static_cast<Reader*>(context);
+  switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+      return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_READ:
+      return reader.read({static_cast<std::byte*>(data), length});
+    case ZIP_SOURCE_SEEK:
+      return reader.seek(data, length);
+    case ZIP_SOURCE_TELL:
+      return static_cast<zip_int64_t>(reader.position);
+    case ZIP_SOURCE_ERROR:
+      return zip_error_to_data(&reader.error, data, length);
+    case ZIP_SOURCE_STAT:
+      static_cast<zip_stat_t*>(data)->size = reader.bytes->size();
+      static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+      return sizeof(zip_stat_t);
+    default:
+      return 0;
+  }
+}
+
+/// A member's bytes, which must be read once and in order.
+class MemberStream final : public ByteSource {
+ public:
+  MemberStream(zip_t* archive, const zip_stat_t& entry)
+      : ByteSource(entry.size), file_(zip_fopen_index(archive, entry.index, 0), zip_fclose) {
+    if (!file_) {
+      throw damaged(zip_strerror(archive));
+    }
+  }
+
+ private:
+  void read_range(uint64_t offset, Bytes out) const override {
+    const bool is_last = offset + out.size() == size();
+    std::byte extra{};
+    // libzip tests the checksum when a read meets the end.
+    if (zip_fread(file_.get(), out.data(), out.size()) != std::ssize(out) ||
+        (is_last && zip_fread(file_.get(), &extra, 1) != 0)) {
+      throw damaged("its data is damaged");
+    }
+  }
+
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
+};
+
+}  // namespace
+
+struct Archive::State {
+  Reader reader;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive{nullptr, zip_discard};
+
+  zip_stat_t find(const std::string& name) const {
+    zip_stat_t entry;
+    if (zip_stat(archive.get(), name.c_str(), 0, &entry) != 0) {
+      throw damaged("it has no " + name);
+    }
+    if (entry.comp_method != ZIP_CM_STORE && entry.comp_method != ZIP_CM_DEFLATE) {
+      throw damaged(name + " is neither stored nor deflated");
+    }
+    return entry;
+  }
+};
+
+Archive::Archive(SourcePtr bytes) : state_(std::make_unique<State>()) {
+  state_->reader.bytes = std::move(bytes);
+  zip_source_t* const source = zip_source_function_create(serve, &state_->reader, nullptr);
+  if (source == nullptr) {
+    throw std::bad_alloc();
+  }
+  state_->archive.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
+  if (!state_->archive) {
+    zip_source_free(source);
+    throw damaged("it is cut off or damaged; the download may not have finished");
+  }
+}
+
+Archive::~Archive() = default;
+
+bool Archive::has(const std::string& name) const {
+  return zip_name_locate(state_->archive.get(), name.c_str(), 0) >= 0;
+}
+
+std::string Archive::text(const std::string& name) const {
+  const zip_stat_t entry = state_->find(name);
+  if (entry.size > limits::kTextFileBytes) {
+    throw Error(ErrorCode::LimitExceeded,
+                "its " + name + " is larger than " + format_bytes(limits::kTextFileBytes));
+  }
+  return MemberStream(state_->archive.get(), entry).read_string(0, entry.size);
+}
+
+SourcePtr Archive::member(const std::string& name) const {
+  const zip_stat_t entry = state_->find(name);
+  const auto stream = std::make_shared<MemberStream>(state_->archive.get(), entry);
+  if (entry.comp_method != ZIP_CM_STORE || entry.size < 2) {
+    return TensorStore().keep({DType::UInt8, {static_cast<int64_t>(entry.size)}, stream}).source();
+  }
+  // libzip does not tell where a member's data starts, but reading its first byte shows it.
+  stream->read_string(0, 1);
+  return slice_source(state_->reader.bytes, state_->reader.position - 1, entry.size);
+}
+
+}  // namespace graftwork::keras
