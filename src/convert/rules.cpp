@@ -14,8 +14,11 @@ Rule same_or(const std::string& type, Expr (*formula)(const Expr&)) {
 
 std::span<const Family> families() {
   static const std::vector<Family> all = {
-      arithmetic(),   comparisons(),    activations(),     reductions(),     shapes(), slicing(),
-      convolutions(), normalizations(), matrix_products(), random_numbers(), lists(),
+      arithmetic(),     comparisons(),       activations(),    reductions(),      shapes(),
+      slicing(),        convolutions(),      normalizations(), matrix_products(), random_numbers(),
+      lists(),          gathering(),         segments(),       sorting(),         diagonals(),
+      resizing(),       quantization(),      images(),         colors(),          recurrent_cells(),
+      linear_algebra(), special_functions(),
   };
   return all;
 }

@@ -68,14 +68,25 @@ std::span<const Family> families();
 
 Family activations();
 Family arithmetic();
+Family colors();
 Family comparisons();
 Family convolutions();
+Family diagonals();
+Family gathering();
+Family images();
+Family linear_algebra();
 Family lists();
 Family matrix_products();
 Family normalizations();
+Family quantization();
 Family random_numbers();
+Family recurrent_cells();
 Family reductions();
+Family resizing();
+Family segments();
 Family shapes();
 Family slicing();
+Family sorting();
+Family special_functions();
 
 }  // namespace graftwork::convert

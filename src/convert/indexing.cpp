@@ -1,0 +1,74 @@
+#include "convert/indexing.h"
+
+#include "convert/builder.h"
+
+namespace graftwork::convert {
+namespace {
+
+constexpr int64_t kFirstOpsetThatScattersSums = 16;
+constexpr int64_t kFirstOpsetThatScattersExtremes = 18;
+
+void require_reduction(const Expr& x, const std::string& reduction) {
+  const bool is_extreme = reduction == "max" || reduction == "min";
+  const int64_t first = is_extreme ? kFirstOpsetThatScattersExtremes : kFirstOpsetThatScattersSums;
+  if (x.builder().opset() < first) {
+    throw unsupported("combines scattered elements, which needs --opset " + std::to_string(first));
+  }
+  if (x.dtype() == DType::String || (is_extreme && x.dtype() == DType::Bool)) {
+    throw unsupported("combines scattered elements of " + name_of(x.dtype()));
+  }
+}
+
+}  // namespace
+
+Expr merge_axes(const Expr& x, int64_t first_axis, int64_t end_axis) {
+  if (end_axis == first_axis + 1) {
+    return x;
+  }
+  // A size of -1 would be ambiguous for an empty tensor.
+  Expr merged = x.ints({1});
+  for (int64_t axis = first_axis; axis < end_axis; ++axis) {
+    merged = axis == first_axis ? size_of(x, axis) : merged * size_of(x, axis);
+  }
+  Exprs sizes;
+  for (int64_t axis = 0; axis < first_axis; ++axis) {
+    sizes.push_back(size_of(x, axis));
+  }
+  sizes.push_back(merged);
+  for (int64_t axis = end_axis; axis < x.rank(); ++axis) {
+    sizes.push_back(size_of(x, axis));
+  }
+  return reshape(x, concat(sizes));
+}
+
+Expr places_of(const Expr& mask) {
+  return squeeze(with_shape(op("NonZero", {mask}), {1, -1}), {0});
+}
+
+Expr length_to_hold(const Expr& indices) {
+  return reduce("ReduceMax", concat({indices, indices.ints({-1})}), {0}, true) + 1;
+}
+
+Expr scatter_rows(const Expr& x, const Expr& rows, const Expr& updates,
+                  const std::string& reduction) {
+  Attributes attributes;
+  DType dtype = x.dtype();
+  if (reduction != "none") {
+    require_reduction(x, reduction);
+    attributes.push_back({"reduction", reduction});
+    // ONNX Runtime loads such a node for half floats, and then fails to run it.
+    dtype = x.is_float() && bits_of(dtype) < 32 ? DType::Float32 : dtype;
+  }
+  // Not ScatterND, whose threads in ONNX Runtime race for a row that is named twice.
+  const Expr places =
+      expand(unsqueeze(as_int64(rows), axes_between(1, x.rank())), shape_of(updates));
+  return cast(op("ScatterElements", {cast(x, dtype), places, cast(updates, dtype)}, attributes),
+              x.dtype());
+}
+
+Expr round_half_up(const Expr& x) {
+  const Expr whole = op("Floor", {x});
+  return whole + cast(x - whole >= 0.5, x.dtype());
+}
+
+}  // namespace graftwork::convert

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "convert/expr.h"
+
+// What the operators that pick and place elements have in common.
+namespace graftwork::convert {
+
+/// Makes one axis of those from `first_axis` up to and without `end_axis`; of none, one of size 1.
+Expr merge_axes(const Expr& x, int64_t first_axis, int64_t end_axis);
+
+/// The indices at which a vector of bools is true.
+Expr places_of(const Expr& mask);
+
+/// One more than the largest of an int64 vector, or 0 if it is empty; as a vector of one element.
+Expr length_to_hold(const Expr& indices);
+
+/// Combines each slice of `updates` with the row of `x` that `rows`, a vector, names for it, in
+/// order. `reduction` is ONNX's: "none", "add", "mul", "max" or "min".
+Expr scatter_rows(const Expr& x, const Expr& rows, const Expr& updates,
+                  const std::string& reduction = "none");
+
+/// The nearest whole number to a float that is not negative. Unlike ONNX's Round, halves go up.
+Expr round_half_up(const Expr& x);
+
+}  // namespace graftwork::convert

@@ -1,0 +1,137 @@
+#include <limits>
+
+#include "convert/control_flow.h"
+#include "convert/rules.h"
+
+// ONNX has no solvers, so these are loops with a step for each column, on whole batches at once.
+// They compute in float64, so as to add no error of their own to an ill-conditioned problem.
+namespace graftwork::convert {
+namespace {
+
+Expr widened(const Expr& x) { return cast(x, DType::Float64); }
+
+Expr matrices_of(const Call& call) {
+  return widened(call.flag("adjoint") ? swap_last_axes(call[0]) : call[0]);
+}
+
+// These keep the axis, with a size of 1.
+Expr row_of(const Expr& x, const Expr& index) { return gather(x, as_vector(index), x.axis(-2)); }
+Expr column_of(const Expr& x, const Expr& index) { return gather(x, as_vector(index), x.axis(-1)); }
+
+/// As a column.
+Expr row_numbers(const Expr& x) { return unsqueeze(iota(size_of(x, -2)), {1}); }
+
+struct Elimination {
+  Expr reduced;  ///< The identity, followed by the solutions.
+  Expr pivots;   ///< A column whose product is the determinant.
+};
+
+/// Gauss-Jordan elimination with partial pivoting, of square matrices followed by right-hand sides.
+Elimination eliminate(const Expr& augmented) {
+  const Expr rows = row_numbers(augmented);
+  const int64_t row_axis = augmented.axis(-2);
+  const auto step = [&](const Expr& index, const Exprs& state) {
+    const Expr is_current = equal(rows, index);
+    const Expr sizes = where(rows >= index, op("Abs", {column_of(state[0], index)}), -1);
+    const Expr best = op("ArgMax", {sizes}, {{"axis", row_axis}});
+    const Expr order = where(is_current, best, where(equal(rows, best), index, rows));
+    const Expr swapped =
+        op("GatherElements", {state[0], expand(order, shape_of(augmented))}, {{"axis", row_axis}});
+    const Expr column = column_of(swapped, index);
+    const Expr pivot = row_of(column, index);
+    const Expr unit_row = row_of(swapped, index) / where(equal(pivot, 0), 1, pivot);
+    const Expr reduced = where(is_current, unit_row, swapped - column * unit_row);
+    const Expr pivots = where(is_current, where(equal(best, index), pivot, -pivot), state[1]);
+    return Exprs{with_shape(reduced, partial_shape(augmented)), pivots};
+  };
+  const Expr ones = expand(augmented.like(1), concat({sizes_of(augmented, 0, -1), rows.ints({1})}));
+  const Exprs results = make_for(size_of(augmented, -2), {augmented, ones}, step);
+  return {results[0], results[1]};
+}
+
+/// NaN for each matrix in which any element of `faults` is true.
+Expr unless_any(const Expr& faults, const Expr& matrices) {
+  return where(reduce("ReduceSum", as_int64(faults), {-2, -1}, true) > 0,
+               std::numeric_limits<double>::quiet_NaN(), matrices);
+}
+
+/// Where TensorFlow fails for a singular matrix, which ONNX cannot, this gives NaN.
+Expr solve(const Expr& matrices, const Expr& sides) {
+  const Elimination result = eliminate(concat({matrices, sides}, -1));
+  const Expr solutions =
+      gather(result.reduced, iota(size_of(sides, -1)) + size_of(matrices, -1), matrices.axis(-1));
+  return with_shape(unless_any(equal(result.pivots, 0), solutions), partial_shape(sides));
+}
+
+Results inverse(const Call& call) {
+  const Expr matrices = matrices_of(call);
+  const Expr identity = widened(equal(row_numbers(matrices), iota(size_of(matrices, -1))));
+  return solve(matrices, expand(identity, shape_of(matrices)));
+}
+
+Results determinant(const Call& call) {
+  return reduce("ReduceProd", eliminate(matrices_of(call)).pivots, {-2, -1});
+}
+
+Results log_determinant(const Call& call) {
+  const Expr pivots = eliminate(matrices_of(call)).pivots;
+  return Exprs{reduce("ReduceProd", op("Sign", {pivots}), {-2, -1}),
+               reduce("ReduceSum", op("Log", {op("Abs", {pivots})}), {-2, -1})};
+}
+
+Results solve_triangular(const Call& call) {
+  const Expr matrices = matrices_of(call);
+  const bool is_lower = call.flag("lower", true) != call.flag("adjoint");
+  const Expr rows = row_numbers(matrices);
+  const Expr count = size_of(matrices, -2);
+  const auto step = [&](const Expr& turn, const Exprs& state) {
+    const Expr index = is_lower ? turn : count - 1 - turn;
+    const Expr column = column_of(matrices, index);
+    const Expr solved = row_of(state[0], index) / row_of(column, index);
+    const Expr is_open = is_lower ? rows > index : rows < index;
+    const Expr others = where(is_open, state[0] - column * solved, state[0]);
+    return Exprs{where(equal(rows, index), solved, others)};
+  };
+  const Expr sides =
+      expand(widened(call[1]), concat({sizes_of(matrices, 0, -2), rows.ints({1, 1})}));
+  return make_for(count, {sides}, step);
+}
+
+/// Reads only the lower triangle.
+Results cholesky(const Call& call) {
+  const Expr matrices = matrices_of(call);
+  const Expr rows = row_numbers(matrices);
+  const Expr columns = iota(size_of(matrices, -1));
+  const auto step = [&](const Expr& index, const Exprs& state) {
+    const Expr column = column_of(state[0], index);
+    const Expr factor = where(rows >= index, column / op("Sqrt", {row_of(column, index)}), 0);
+    return Exprs{where(equal(columns, index), factor, state[0] - factor * swap_last_axes(factor))};
+  };
+  const Expr factors = make_for(size_of(matrices, -1), {matrices}, step).front();
+  return where(rows >= columns, unless_any(op("IsNaN", {factors}), factors), 0);
+}
+
+Results cross_product(const Call& call) {
+  const auto turned = [](const Expr& x, int64_t by) {
+    return gather(x, x.ints({by, (by + 1) % 3, (by + 2) % 3}), -1);
+  };
+  return turned(call[0], 1) * turned(call[1], 2) - turned(call[0], 2) * turned(call[1], 1);
+}
+
+}  // namespace
+
+Family linear_algebra() {
+  return {"Linear algebra",
+          {
+              {"Cholesky", cholesky},
+              {"Cross", cross_product},
+              {"LogMatrixDeterminant", log_determinant},
+              {"MatrixDeterminant", determinant},
+              {"MatrixInverse", inverse},
+              {"MatrixSolve",
+               [](const Call& call) { return solve(matrices_of(call), widened(call[1])); }},
+              {"MatrixTriangularSolve", solve_triangular},
+          }};
+}
+
+}  // namespace graftwork::convert

@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cmath>
+
+#include "convert/indexing.h"
+#include "convert/rules.h"
+
+namespace graftwork::convert {
+namespace {
+
+/// TensorFlow's kernels differ in this, and so in where they put a value that is half way.
+enum class Scaling : uint8_t { ByDividing, ByReciprocal };
+
+/// QuantizeLinear rounds halves to even and TensorFlow up, so this is plain arithmetic.
+Expr fake_quantize(const Call& call, const Expr& low, const Expr& given_high, Scaling scaling) {
+  const int64_t bits = call.integer("num_bits", 8);
+  if (bits < 2 || bits > 16) {
+    throw Error(ErrorCode::InvalidInput, "has a num_bits that is not from 2 to 16");
+  }
+  const double first_level = call.flag("narrow_range") ? 1 : 0;
+  const double last_level = std::exp2(bits) - 1;
+
+  // A range from 0 to 0 gives zeros, and must not be divided by.
+  const Expr is_unset = equal(low, 0) & equal(given_high, 0);
+  const Expr span = where(is_unset, 1, given_high - low);
+  const Expr step = span / (last_level - first_level);
+  const Expr reciprocal = (last_level - first_level) / span;
+
+  // The range is shifted so that 0 is one of its levels.
+  const Expr zero_level =
+      round_half_up(minimum(maximum(first_level - low / step, first_level), last_level));
+  const Expr lowest = (first_level - zero_level) * step;
+  const Expr highest = where(is_unset, 0, (last_level - zero_level) * step);
+  const Expr steps_below_zero = op("Floor", {0.5 - lowest * reciprocal});
+
+  const Expr above_lowest = maximum(minimum(call[0], highest), lowest) - lowest;
+  const Expr steps =
+      scaling == Scaling::ByDividing ? above_lowest / step : above_lowest * reciprocal;
+  return op("Floor", {steps - steps_below_zero + 0.5}) * step;
+}
+
+Results with_range_in_attributes(const Call& call) {
+  return fake_quantize(call, call[0].like(call.number("min", -6)),
+                       call[0].like(call.number("max", 6)), Scaling::ByReciprocal);
+}
+
+Rule with_range_in_inputs(Scaling scaling) {
+  return [scaling](const Call& call) { return fake_quantize(call, call[1], call[2], scaling); };
+}
+
+DType unsigned_type(unsigned bits) { return parse_dtype("uint" + std::to_string(bits)); }
+
+/// A wide integer is a last axis of narrow ones, the lowest bits first.
+Results reinterpret_bits(const Call& call) {
+  const Expr& x = call[0];
+  const DType target = call.dtype("type");
+  if (x.dtype() != target && !(is_integer(x.dtype()) && is_integer(target))) {
+    throw unsupported("reads the bits of " + name_of(x.dtype()) + " as " + name_of(target));
+  }
+  const unsigned old_bits = bits_of(x.dtype());
+  const unsigned new_bits = bits_of(target);
+  if (old_bits == new_bits) {
+    return x;
+  }
+  Integers offsets;
+  for (unsigned bit = 0; bit < std::max(old_bits, new_bits); bit += std::min(old_bits, new_bits)) {
+    offsets.push_back(bit);
+  }
+  const Expr shifts = cast(x.ints(offsets), DType::UInt64);
+  const Expr codes = cast(cast(x, unsigned_type(old_bits)), DType::UInt64);
+  if (new_bits < old_bits) {
+    return op("BitShift", {unsqueeze(codes, {-1}), shifts}, {{"direction", "RIGHT"}});
+  }
+  const Expr parts = op("BitShift", {codes, shifts}, {{"direction", "LEFT"}});
+  Expr whole = take(parts, 0, -1);
+  for (int64_t part = 1; part < std::ssize(offsets); ++part) {
+    whole = whole + take(parts, part, -1);
+  }
+  return whole;
+}
+
+}  // namespace
+
+Family quantization() {
+  return {"Fake quantization and bit casts",
+          {
+              {"Bitcast", reinterpret_bits},
+              {"FakeQuantWithMinMaxArgs", with_range_in_attributes},
+              {"FakeQuantWithMinMaxVars", with_range_in_inputs(Scaling::ByDividing)},
+              {"FakeQuantWithMinMaxVarsPerChannel", with_range_in_inputs(Scaling::ByReciprocal)},
+          }};
+}
+
+}  // namespace graftwork::convert

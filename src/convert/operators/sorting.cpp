@@ -1,0 +1,102 @@
+#include <limits>
+
+#include "convert/indexing.h"
+#include "convert/rules.h"
+
+namespace graftwork::convert {
+namespace {
+
+/// The values and the indices of the first `count` along the last axis, in order.
+Exprs extremes(const Expr& x, const Expr& count, bool are_largest) {
+  Exprs results = ops("TopK", 2, {x, as_vector(as_int64(count))},
+                      {{"axis", -1}, {"largest", are_largest ? 1 : 0}});
+  if (x.has_rank()) {
+    Shape shape = partial_shape(x);
+    shape.back() = count.element(0).value_or(-1);
+    for (const Expr& result : results) {
+      with_shape(result, shape);
+    }
+  }
+  return results;
+}
+
+Results top_k(const Call& call) {
+  if (!call.flag("sorted", true)) {
+    call.builder.warn(
+        "a TopK with sorted=false gives its results in order, which TensorFlow's need not");
+  }
+  return extremes(call[0], call[1], true);
+}
+
+Results nth_element(const Call& call) {
+  return take(extremes(call[0], call[1] + 1, call.flag("reverse")).front(), -1, -1);
+}
+
+Expr count_in_rows(const Expr& mask) { return reduce("ReduceSum", as_int64(mask), {1}); }
+
+/// Ties count in the target's favour. A row with a score that is not finite is never right.
+Expr is_in_top_k(const Expr& scores, const Expr& targets, const Expr& count) {
+  const Expr classes = size_of(scores, 1);
+  const Expr is_target = equal(unsqueeze(as_int64(targets), {1}), iota(classes));
+  const Expr target_scores = reduce("ReduceSum", where(is_target, scores, 0), {1}, true);
+  const Expr is_finite = op("Abs", {scores}) < std::numeric_limits<double>::infinity();
+  return (count_in_rows(scores > target_scores) < as_int64(count)) &
+         (count_in_rows(is_target) > 0) & equal(count_in_rows(is_finite), classes);
+}
+
+/// The equal elements of a vector, with the groups in the order of their first members.
+struct Groups {
+  Expr first_places;
+  Expr of_elements;
+  Expr sizes;
+};
+
+Groups group_keys(const Expr& keys) {
+  const Exprs results = ops("Unique", 4, {keys}, {{"sorted", 0}});
+  return {with_shape(results[1], {-1}), with_shape(results[2], {keys.size(0).value_or(-1)}),
+          with_shape(results[3], {-1})};
+}
+
+Groups group(const Expr& x) {
+  if (!x.is_float()) {
+    return group_keys(x);
+  }
+  // Each NaN is a group of its own, whereas ONNX Runtime takes it for any number.
+  const Expr is_nan = op("IsNaN", {x});
+  const Expr numbers = group_keys(where(is_nan, 0, x)).of_elements;
+  return group_keys(where(is_nan, -1 - iota(size_of(x, 0)), numbers));
+}
+
+Results unique_elements(const Call& call) {
+  const Groups groups = group(call[0]);
+  return Exprs{gather(call[0], groups.first_places), groups.of_elements, groups.sizes};
+}
+
+/// With the unwanted elements put first, the others are those whose groups start after them.
+Results difference(const Call& call) {
+  const Groups groups = group(concat({call[1], call[0]}));
+  const Expr unwanted_count = size_of(call[1], 0);
+  const Expr first_places = gather(groups.first_places, groups.of_elements);
+  const Expr kept = places_of(first_places >= unwanted_count) - unwanted_count;
+  return Exprs{gather(call[0], kept), kept};
+}
+
+}  // namespace
+
+Family sorting() {
+  return {"Sorting and sets",
+          {
+              {"InTopK",
+               [](const Call& call) {
+                 return is_in_top_k(call[0], call[1], call[0].scalar(call.integer("k")));
+               }},
+              {"InTopKV2", [](const Call& call) { return is_in_top_k(call[0], call[1], call[2]); }},
+              {"ListDiff", difference},
+              {"NthElement", nth_element},
+              {"TopKV2", top_k},
+              {"Unique", unique_elements},
+              {"UniqueWithCounts", unique_elements},
+          }};
+}
+
+}  // namespace graftwork::convert

@@ -1,0 +1,83 @@
+#include <array>
+#include <limits>
+#include <numbers>
+
+#include "convert/rules.h"
+
+// In float64, by Stirling's series. The gamma function's recurrence brings the argument to where
+// that is accurate, and its reflection serves those below one half.
+namespace graftwork::convert {
+namespace {
+
+constexpr double kPi = std::numbers::pi;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kLogOfPi = 1.1447298858494002;
+constexpr double kHalfLogOfTwoPi = 0.9189385332046727;
+constexpr int64_t kShift = 10;
+
+// From the Bernoulli numbers, the highest power first.
+using Series = std::array<double, 6>;
+constexpr Series kLogGammaSeries = {-691.0 / 360360, 1.0 / 1188, -1.0 / 1680,
+                                    1.0 / 1260,      -1.0 / 360, 1.0 / 12};
+constexpr Series kDigammaSeries = {-691.0 / 32760, 1.0 / 132,  -1.0 / 240,
+                                   1.0 / 252,      -1.0 / 120, 1.0 / 12};
+
+Expr log_of(const Expr& x) { return op("Log", {x}); }
+Expr sine_of_half_turns(const Expr& x) { return op("Sin", {x * kPi}); }
+
+Expr polynomial(const Series& coefficients, const Expr& x) {
+  Expr sum = x.like(coefficients.front());
+  for (const double coefficient : std::span(coefficients).subspan(1)) {
+    sum = sum * x + coefficient;
+  }
+  return sum;
+}
+
+struct Argument {
+  Expr x;
+  Expr is_reflected;
+  Expr fraction;  ///< The distance from the nearest whole number, with its sign.
+  Expr passed;    ///< The arguments that the recurrence passes, along a new last axis.
+  Expr shifted;
+
+  explicit Argument(const Expr& given)
+      : x(cast(given, DType::Float64)), is_reflected(x < 0.5), fraction(x - op("Round", {x})) {
+    const Expr start = where(is_reflected, 1 - x, x);
+    passed = unsqueeze(start, {-1}) + cast(iota(x.scalar(kShift)), DType::Float64);
+    shifted = start + kShift;
+  }
+};
+
+Results log_gamma(const Call& call) {
+  const Argument argument(call[0]);
+  const Expr& z = argument.shifted;
+  const Expr stirling =
+      (z - 0.5) * log_of(z) - z + kHalfLogOfTwoPi + polynomial(kLogGammaSeries, 1 / (z * z)) / z;
+  const Expr direct = stirling - reduce("ReduceSum", log_of(argument.passed), {-1});
+  const Expr sine = op("Abs", {sine_of_half_turns(argument.fraction)});
+  const Expr result = where(argument.is_reflected, kLogOfPi - log_of(sine) - direct, direct);
+  return where(equal(z, kInfinity), kInfinity, result);
+}
+
+Results digamma(const Call& call) {
+  const Argument argument(call[0]);
+  const Expr& z = argument.shifted;
+  const Expr inverse_square = 1 / (z * z);
+  const Expr stirling =
+      log_of(z) - 0.5 / z - polynomial(kDigammaSeries, inverse_square) * inverse_square;
+  const Expr direct = stirling - reduce("ReduceSum", 1 / argument.passed, {-1});
+  // ONNX Runtime has no cosine in float64.
+  const Expr cotangent =
+      sine_of_half_turns(0.5 - argument.fraction) / sine_of_half_turns(argument.fraction);
+  const Expr reflected = where(equal(argument.fraction, 0),
+                               std::numeric_limits<double>::quiet_NaN(), direct - kPi * cotangent);
+  return where(argument.is_reflected, reflected, direct);
+}
+
+}  // namespace
+
+Family special_functions() {
+  return {"Special functions", {{"Digamma", digamma}, {"Lgamma", log_gamma}}};
+}
+
+}  // namespace graftwork::convert
