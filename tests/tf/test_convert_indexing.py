@@ -127,6 +127,7 @@ def test_sorting_and_sets(dynamic):
         scores = tf.cast(ties, tf.float32)
         for x, k in [(ties, 3), (scores, count), (scores, 0), (tf.cast(ties, tf.uint8), 7)]:
             yield from tf.math.top_k(x, k)
+        yield from tf.math.top_k(scores[:0], 2)
         for reverse in (False, True):
             yield raw.NthElement(input=scores, n=count, reverse=reverse)
         yield tf.math.in_top_k(targets, scores, count)

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include "convert/indexing.h"
@@ -6,14 +7,27 @@
 namespace graftwork::convert {
 namespace {
 
+bool may_have_no_rows(const Expr& x) {
+  if (!x.has_rank()) {
+    return true;
+  }
+  const auto may_be_empty = [&](int64_t axis) { return x.size(axis).value_or(0) == 0; };
+  return std::ranges::any_of(axes_between(0, x.rank() - 1), may_be_empty);
+}
+
 /// The values and the indices of the first `count` along the last axis, in order.
 Exprs extremes(const Expr& x, const Expr& count, bool are_largest) {
-  Exprs results = ops("TopK", 2, {x, as_vector(as_int64(count))},
+  const Expr wanted = as_vector(as_scalar(as_int64(count)));
+  // With no rows ONNX Runtime crashes, dividing by zero, unless it is asked for no elements.
+  const bool is_guarded = may_have_no_rows(x);
+  Exprs results = ops("TopK", 2, {x, is_guarded ? minimum(wanted, op("Size", {x})) : wanted},
                       {{"axis", -1}, {"largest", are_largest ? 1 : 0}});
-  if (x.has_rank()) {
-    Shape shape = partial_shape(x);
-    shape.back() = count.element(0).value_or(-1);
-    for (const Expr& result : results) {
+  for (Expr& result : results) {
+    if (is_guarded) {
+      result = reshape(result, concat({sizes_of(x, 0, -1), wanted}));
+    } else {
+      Shape shape = partial_shape(x);
+      shape.at(x.axis(-1)) = count.element(0).value_or(-1);
       with_shape(result, shape);
     }
   }
