@@ -49,7 +49,7 @@ Expr length_to_hold(const Expr& indices) {
   return reduce("ReduceMax", concat({indices, indices.ints({-1})}), {0}, true) + 1;
 }
 
-Expr scatter_rows(const Expr& x, const Expr& rows, const Expr& updates,
+Expr scatter_rows(const Expr& x, const Expr& indices, const Expr& updates,
                   const std::string& reduction) {
   Attributes attributes;
   DType dtype = x.dtype();
@@ -61,7 +61,7 @@ Expr scatter_rows(const Expr& x, const Expr& rows, const Expr& updates,
   }
   // Not ScatterND, whose threads in ONNX Runtime race for a row that is named twice.
   const Expr places =
-      expand(unsqueeze(as_int64(rows), axes_between(1, x.rank())), shape_of(updates));
+      expand(unsqueeze(as_int64(indices), axes_between(1, x.rank())), shape_of(updates));
   return cast(op("ScatterElements", {cast(x, dtype), places, cast(updates, dtype)}, attributes),
               x.dtype());
 }

@@ -16,9 +16,9 @@ Expr places_of(const Expr& mask);
 /// One more than the largest of an int64 vector, or 0 if it is empty; as a vector of one element.
 Expr length_to_hold(const Expr& indices);
 
-/// Combines each slice of `updates` with the row of `x` that `rows`, a vector, names for it, in
+/// Combines each slice of `updates` with the row of `x` that the vector `indices` names, in
 /// order. `reduction` is ONNX's: "none", "add", "mul", "max" or "min".
-Expr scatter_rows(const Expr& x, const Expr& rows, const Expr& updates,
+Expr scatter_rows(const Expr& x, const Expr& indices, const Expr& updates,
                   const std::string& reduction = "none");
 
 /// The nearest whole number to a float that is not negative. Unlike ONNX's Round, halves go up.

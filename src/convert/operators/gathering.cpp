@@ -56,8 +56,8 @@ Expr scatter_slices(const Expr& x, const Expr& indices, const Expr& updates,
     rows = rows * size_of(x, axis) + take(coordinates, axis, 1);
   }
   const Expr table = merge_axes(x, 0, depth);
-  const Expr slices = reshape(updates, concat({size_of(coordinates, 0), sizes_of(table, 1)}));
-  const Expr result = scatter_rows(table, rows, slices, reduction);
+  const Expr new_rows = reshape(updates, concat({size_of(coordinates, 0), sizes_of(table, 1)}));
+  const Expr result = scatter_rows(table, rows, new_rows, reduction);
   return depth == 1 ? result : reshape(result, shape_of(x));
 }
 
