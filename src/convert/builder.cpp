@@ -14,6 +14,7 @@ namespace graftwork::convert {
 namespace {
 
 constexpr int64_t kFirstOpsetThatCopiesLists = 14;
+constexpr int64_t kFirstOpsetThatInfersOrEqual = 16;
 
 Model empty_model(int64_t opset) {
   Model model = {.format_version = format_version_for(opset),
@@ -121,6 +122,9 @@ Exprs Builder::add(const std::string& type, Exprs inputs, const Attributes& attr
   if (type == "MatMul" && inputs.at(0).dtype() == DType::Float64 &&
       std::min(inputs.at(0).rank(), inputs.at(1).rank()) > 1) {
     return {multiply_without_matmul(inputs.at(0), inputs.at(1))};
+  }
+  if (type.ends_with("OrEqual") && opset_ < kFirstOpsetThatInfersOrEqual) {
+    return {op(type.substr(0, type.find("OrEqual")), inputs) | op("Equal", inputs)};
   }
   std::map<std::string_view, DType> narrow_types;
   const bool has_bodies = type == "If" || type == "Loop";

@@ -70,6 +70,10 @@ Attributes Window::attributes_for(Expr& x, double filler) const {
   bool is_fixed = true;
   bool leaves_gaps = false;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes.size() == 3 && strides[axis] > reach(axis) + 1) {
+      // On a CPU TensorFlow shifts such a window, against its own definition.
+      throw unsupported("pads in 3D with a stride far beyond its window");
+    }
     const bool size_matters = strides[axis] != 1 && reach(axis) != 1;
     const std::optional<int64_t> size = size_matters ? x.size(static_cast<int64_t>(axis) + 2) : 1;
     const int64_t total =

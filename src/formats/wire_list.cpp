@@ -128,7 +128,7 @@ void ListSource::validate() const {
   }
 }
 
-void ListSource::read_range(uint64_t offset, Bytes out) const {
+void ListSource::decode(uint64_t offset, Bytes out) const {
   if (is_verbatim()) {
     file_->read(fields_.last_value.begin + offset, out);
     return;

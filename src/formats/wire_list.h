@@ -48,10 +48,12 @@ class ListSource : public ByteSource {
   void validate() const;
 
  protected:
-  void read_range(uint64_t offset, Bytes out) const override;
+  void decode(uint64_t offset, Bytes out) const;
   Error wrong_count() const;
 
  private:
+  void read_range(uint64_t offset, Bytes out) const override { decode(offset, out); }
+
   /// A place between two values from which decoding can start.
   struct Cursor {
     Range fields;  ///< Those not yet begun.

@@ -84,6 +84,7 @@ def test_shapes(dynamic, opset):
         yield tf.range(count, -3, -2), tf.range(0.5, tf.cast(count, tf.float32), 0.1)
         yield raw.LinSpace(start=x[0, 0, 0], stop=2.0, num=count + 3)
         yield raw.Select(condition=x[:, 0, 0] > 0, x=x, y=-x), tf.where(x > 0, x > 1, x < -1)
+        yield tf.where(x >= 0), tf.where(x <= 0)
         yield tf.broadcast_dynamic_shape(tf.shape(x[:, :1]), [count, 1])
 
     assert_converts(shapes, normal(2, 3, 4), np.int32(2), dynamic=dynamic, opset=opset)
@@ -211,4 +212,7 @@ def test_one_error_lists_every_node_that_cannot_be_converted():
     assert "needs Erf on float64, which ONNX Runtime lacks" in error
     assert "Cast casts to complex64" in error
     assert "FFT is not supported" in error
+    assert "far beyond" in refusal_of(
+        lambda x: tf.nn.max_pool3d(x, 1, 3, "SAME"), normal(1, 6, 6, 6, 1)
+    )
     assert "later --opset" in refusal_of(lambda x: x & 3, np.int32(1), opset=17)

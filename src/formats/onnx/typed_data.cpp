@@ -99,7 +99,7 @@ void TypedDataSource::read_range(uint64_t offset, Bytes out) const {
   if (kind_of(dtype_) == DTypeKind::Unknown) {
     stored_fields()->read(offset, out);
   } else {
-    ListSource::read_range(offset, out);
+    decode(offset, out);
   }
 }
 

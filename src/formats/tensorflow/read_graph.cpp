@@ -98,7 +98,8 @@ class GraphReader {
   }
 
   void add_output(Node& node, size_t port, std::string name) {
-    if ((value_count_ += port + 1 - std::min(port, node.outputs().size())) > limits::kInlinedSize) {
+    value_count_ += port + 1 - std::min(port, node.outputs().size());
+    if (value_count_ > limits::kInlinedSize) {
       throw Error(ErrorCode::LimitExceeded, "its nodes have over 4,000,000 outputs");
     }
     node.set_output(port, &node.graph().add_value(std::move(name)));

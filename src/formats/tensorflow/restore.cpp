@@ -91,7 +91,8 @@ class Restorer {
   /// `arguments` has what the inputs of the nodes' function are in the main graph.
   void follow(const std::vector<Node*>& nodes,
               const std::unordered_map<const Value*, const Value*>& arguments, int depth) {
-    if (depth > limits::kCallDepth || (steps_ += nodes.size()) > limits::kInlinedSize) {
+    steps_ += nodes.size();
+    if (depth > limits::kCallDepth || steps_ > limits::kInlinedSize) {
       throw Error(ErrorCode::LimitExceeded, "its restoring functions call each other without end");
     }
     const auto outer = [&](const Value* value) {
