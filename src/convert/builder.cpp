@@ -8,13 +8,13 @@
 
 #include "convert/kernels.h"
 #include "convert/lists.h"
+#include "convert/workarounds.h"
 #include "graftwork/surgery/shapes.h"
 
 namespace graftwork::convert {
 namespace {
 
 constexpr int64_t kFirstOpsetThatCopiesLists = 14;
-constexpr int64_t kFirstOpsetThatInfersOrEqual = 16;
 
 Model empty_model(int64_t opset) {
   Model model = {.format_version = format_version_for(opset),
@@ -62,19 +62,6 @@ void require_loadable(DType dtype) {
   }
 }
 
-/// ONNX Runtime fuses a MatMul with its neighbours into a kernel that it lacks for float64.
-Expr multiply_without_matmul(const Expr& left, const Expr& right) {
-  const int64_t rank = std::max(left.rank(), right.rank());
-  if (rank == 2) {
-    return op("Gemm", {left, right});
-  }
-  const auto raised = [&](const Expr& x) {
-    return x.rank() == rank ? x : unsqueeze(x, axes_between(0, rank - x.rank()));
-  };
-  return op("Einsum", {raised(left), raised(right)},
-            {{"equation", std::string("...ij,...jk->...ik")}});
-}
-
 }  // namespace
 
 Builder::Builder(int64_t opset, const RuntimeOptions& runtime)
@@ -119,13 +106,6 @@ Exprs Builder::add(const std::string& type, Exprs inputs, const Attributes& attr
   if (!schema) {
     throw unsupported(fmt::format("needs ONNX's {}, and so a later --opset", type));
   }
-  if (type == "MatMul" && inputs.at(0).dtype() == DType::Float64 &&
-      std::min(inputs.at(0).rank(), inputs.at(1).rank()) > 1) {
-    return {multiply_without_matmul(inputs.at(0), inputs.at(1))};
-  }
-  if (type.ends_with("OrEqual") && opset_ < kFirstOpsetThatInfersOrEqual) {
-    return {op(type.substr(0, type.find("OrEqual")), inputs) | op("Equal", inputs)};
-  }
   std::map<std::string_view, DType> narrow_types;
   const bool has_bodies = type == "If" || type == "Loop";
   for (size_t slot = 0; slot < inputs.size() && !has_bodies; ++slot) {
@@ -143,7 +123,9 @@ Exprs Builder::add(const std::string& type, Exprs inputs, const Attributes& attr
       inputs[slot] = cast(inputs[slot], wide);
     }
   }
-  Exprs outputs = add_as_it_is(type, inputs, attributes, output_count);
+  const std::optional<Expr> substitute = work_around(type, inputs, attributes);
+  Exprs outputs =
+      substitute ? Exprs{*substitute} : add_as_it_is(type, inputs, attributes, output_count);
   for (size_t slot = 0; slot < outputs.size(); ++slot) {
     const auto narrow = narrow_types.find(schema->type_variable(Schema::Side::Output, slot));
     if (narrow != narrow_types.end()) {
@@ -261,8 +243,8 @@ Expr Builder::input(const std::string& reserved_name, const ValueType& type) {
 }
 
 void Builder::output(const Expr& x, const std::string& reserved_name) {
-  Node& node = model_.graph->append({.type = "Identity"}, {x.value()}, {reserved_name});
-  model_.graph->add_output(*node.output(0), declarable(x.type()));
+  Node& node = graph_->append({.type = "Identity"}, {x.value()}, {reserved_name});
+  graph_->add_output(*node.output(0), declarable(x.type()));
 }
 
 Model Builder::finish() && {

@@ -92,7 +92,7 @@ Expr reshape(const Expr& x, const Expr& shape) {
     return expand(x.like(0), sizes);
   }
   const bool may_have_zero = can_say_zero && (has_zero || !sizes.constant());
-  const Expr result =
+  Expr result =
       op("Reshape", {x, sizes}, may_have_zero ? Attributes{{"allowzero", 1}} : Attributes());
   const std::optional<int64_t> rank = sizes.size(0);
   if (!rank) {
@@ -142,7 +142,7 @@ Expr squeeze(const Expr& x, const Integers& axes) {
 
 Expr expand(const Expr& x, const Expr& shape) {
   const Expr sizes = as_vector(as_int64(shape));
-  const Expr result = op("Expand", {x, sizes});
+  Expr result = op("Expand", {x, sizes});
   const std::optional<int64_t> rank = sizes.size(0);
   if (!rank || !x.has_rank() || x.rank() > *rank) {
     return result;

@@ -68,7 +68,7 @@ void warn_of_training_mode(const Model& model, std::vector<std::string>& warning
   };
   const Graph::NodeRange nodes = model.graph->nodes();
   const auto found = std::ranges::find_if(nodes, is_training);
-  if (found != nodes.end() && std::ranges::none_of(nodes, tf::is_flow_control)) {
+  if (found != Graph::NodeRange::end() && std::ranges::none_of(nodes, tf::is_flow_control)) {
     warnings.push_back(fmt::format(
         "{} is in training mode, so it uses each batch's statistics and not the trained ones",
         describe(*found)));

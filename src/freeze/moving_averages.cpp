@@ -201,11 +201,11 @@ bool is_read_only_in_other_branches(const Value& value, const Node& write) {
       const Node& node = *use.node;
       const bool enters_branch = node.op.type == "Switch" && use.slot == 0;
       const bool hands_on = enters_branch || node.op.type == "Identity";
-      const bool is_choice = is_any_of(node, {"If", "StatelessIf"});
-      if (only_averages(use) || ((hands_on || is_choice) && !is_needed(node))) {
+      const bool steers = hands_on || is_any_of(node, {"If", "StatelessIf"});
+      if (only_averages(use) || (steers && !is_needed(node))) {
         continue;
       }
-      if (hands_on || is_choice ? after.contains(&node) : !is_in_branch) {
+      if (steers ? after.contains(&node) : !is_in_branch) {
         return false;
       }
       for (const Value* const output : node.outputs().first(hands_on ? node.outputs().size() : 0)) {
@@ -245,8 +245,10 @@ bool is_needed_as_data(const Value& value, const std::set<size_t>& idle_results)
     pending.pop_back();
     for (const Use& use : next->uses()) {
       const auto& [node, slot] = use;
+      // A branch gives out the steps of its update too, in case a gradient wants them.
       const bool hands_on =
-          is_any_of(*node, {"Identity", "Merge"}) || (node->op.type == "Switch" && slot == 0);
+          is_any_of(*node, {"Identity", "Merge", "Mul", "OptionalFromValue", "Sub"}) ||
+          (node->op.type == "Switch" && slot == 0);
       const bool is_idle = node == &value.graph().results() && idle_results.contains(slot);
       if (!hands_on && !is_idle && !only_averages(use)) {
         return true;

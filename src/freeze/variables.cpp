@@ -328,7 +328,7 @@ class Rewriter {
 };
 
 Variable make_constant(Node& node) {
-  const std::string shared_name = node.attribute_or<std::string>("shared_name", "");
+  const auto shared_name = node.attribute_or<std::string>("shared_name", "");
   Variable variable = {.name = shared_name.empty() ? node.name() : shared_name,
                        .type = type_in(node, "dtype"),
                        .is_resource = node.op.type == "VarHandleOp",

@@ -73,6 +73,47 @@ def test_tensor_lists(dynamic):
     assert_converts(function, normal(3, 2, 4), dynamic=dynamic)
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_empty_lists_unwritten_elements_and_bytes(count):
+    def function(x, count):
+        growing = tf.TensorArray(x.dtype, 0, dynamic_size=True, element_shape=[3])
+        for index in tf.range(count):
+            growing = growing.write(index, x[index])
+        unwritten = tf.TensorArray(x.dtype, 4).write(1, x).read(0)
+        flipped = tf.map_fn(lambda row: row[::-1], tf.cast(x > 0, tf.uint8))
+        return growing.stack(), tf.map_fn(lambda row: row * 2, x[:count]), unwritten, flipped
+
+    assert_converts(function, normal(2, 3), np.int32(count), dynamic=(0,))
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_augmentation_does_nothing(library):
+    layers, x = library.layers, normal(2, 6, 6, 3)
+    sized = [
+        layers.RandomBrightness,
+        layers.RandomContrast,
+        layers.RandomRotation,
+        layers.RandomZoom,
+    ]
+    steps = [
+        layers.RandomFlip(),
+        layers.RandomTranslation(0.2, 0.2),
+        *(each(0.2) for each in sized),
+    ]
+    model = library.Sequential([library.Input([6, 6, 3]), *steps])
+    model.save("model.keras")
+    assert_close(convert("model.keras", inputs=[x])[1], [model(x, training=False).numpy()])
+
+
+def test_layer_normalization_far_from_zero():
+    model, x = (
+        keras.Sequential([keras.Input([64]), keras.layers.LayerNormalization()]),
+        normal(4, 64) + 1000,
+    )
+    model.save("model.keras")
+    assert_close(convert("model.keras", inputs=[x])[1], [model(x).numpy()], 1e-3)
+
+
 @pytest.mark.parametrize("resource", [False, True])
 def test_the_loops_and_branches_of_tensorflow_1(resource):
     with session() as opened, v1.variable_scope("net", use_resource=resource):
@@ -150,9 +191,10 @@ def test_a_cnn_has_one_transpose_at_each_end_and_keeps_its_interface(with_tensor
 
 def test_wrong_flags_are_refused():
     saved, _ = small_cnn()
-    convert_with = lambda *flags, status=1: refusal(
-        "convert", saved, "-o", "out.onnx", *flags, status=status
-    )  # noqa: E731
+
+    def convert_with(*flags, status=1):
+        return refusal("convert", saved, "-o", "out.onnx", *flags, status=status)
+
     assert "13 to 23" in convert_with("--opset", "9", status=2)
     assert "did you mean 'image'" in convert_with("--inputs-as-nchw", "imag")
     assert "no channels" in convert_with("--inputs-as-nchw", "other")
@@ -199,6 +241,8 @@ def test_an_application_of_keras(name):
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0  # One batch then gives statistics that keep the signal alive.
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()  # It keeps a copy of its statistics.
     model(images, training=True)
     expected = model(images).numpy()
     assert np.abs(expected[0] - expected[1]).max() > 1e-2

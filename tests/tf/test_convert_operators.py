@@ -27,7 +27,7 @@ def test_functions_of_floats(dtype):
         yield each("Sinh Cosh Square Tan Tanh Asinh IsFinite IsInf IsNan ZerosLike OnesLike", x=x)
         yield each("Log Log1p Sqrt Rsqrt", x=y), raw.Acosh(x=y + 1), raw.Atanh(x=tf.tanh(x) / 2)
         yield each("Elu Selu Relu Relu6 LeakyRelu Softplus Softsign", features=x * 3)
-        yield each("Softmax LogSoftmax", logits=x)
+        yield each("Softmax LogSoftmax", logits=x), tf.nn.silu(x), tf.nn.relu6(tf.nn.relu(x))
         yield each("AddV2 Sub Mul RealDiv Maximum Minimum SquaredDifference FloorDiv", x=x, y=y)
         yield each("Equal NotEqual Less LessEqual Greater GreaterEqual Xlogy Xlog1py", x=x, y=y)
         yield each("FloorMod Xdivy", x=x, y=-y), each("DivNoNan MulNoNan", x=y, y=x), y**x
@@ -48,12 +48,42 @@ def test_functions_of_integers(dtype):
         yield each("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift", x=x, y=y), ~x
         yield tf.where(x > y, x, y), tf.nn.relu(x), tf.cast(x, tf.float32), tf.cast(x, tf.bool)
         yield tf.reduce_sum(x, 0), tf.reduce_max(x), tf.reduce_min(x, 0), tf.argmax(x)
+        yield (
+            tf.nn.relu6(tf.nn.relu(x)),
+            tf.clip_by_value(x, y, y * y),
+            tf.reduce_max(x[:, None] - y, 1),
+        )
         if dtype in ("int32", "int64"):
+            yield tf.sign(x), tf.reduce_max(x[:0]), tf.reduce_min(x[:0])
             yield raw.TruncateMod(x=x, y=y), x ** tf.abs(y), x**3, tf.reduce_mean(x[:3]), -x
 
-    largest = np.iinfo(dtype).max
-    x = np.array([-7, -100, 9, 0, largest, largest - 5], np.int64).astype(dtype)
-    assert_converts(functions, x, np.array([2, -3, 4, 5, 7, 70], np.int64).astype(dtype))
+    smallest, largest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = np.array([-7, -100, 9, 0, largest, largest - 5, smallest + 1, 3_000_000_000], np.int64)
+    assert_converts(functions, x.astype(dtype), np.array([2, -3, 4, 5, 7, 70, 10, 1]).astype(dtype))
+
+
+def test_the_tail_of_a_sigmoid_survives_a_logarithm():
+    assert_converts(lambda x: tf.math.log(tf.sigmoid(x)), np.float32([-15, -17, -20, 3]))
+
+
+def test_symmetric_fake_quantization():
+    def quantized(x):
+        for signed, narrow, given in itertools.product([False, True], repeat=3):
+            shared = {
+                "input": x,
+                "signed_input": signed,
+                "narrow_range": narrow,
+                "range_given": given,
+            }
+            yield raw.QuantizeAndDequantizeV2(
+                **shared, input_min=-1.5, input_max=0.7, round_mode="HALF_UP"
+            )
+            yield raw.QuantizeAndDequantizeV3(**shared, input_min=0.0, input_max=2.0, num_bits=4)
+            ends = {"input_min": [-1.0, -3, 0], "input_max": [2.0, 1, 1]}
+            yield raw.QuantizeAndDequantizeV3(**shared, **ends, num_bits=8, axis=1)
+            yield raw.QuantizeAndDequantizeV4(**shared, input_min=-1.0, input_max=2.0)
+
+    assert_converts(quantized, normal(2, 3, 5), dynamic=True)
 
 
 @EITHER_SHAPE
@@ -191,6 +221,7 @@ def test_matrix_products(dynamic, dtype):
             tf.einsum("...A,BA->...B", x, y),
             tf.tensordot(x, y, [2, 1]),
         )
+        yield tf.einsum("...ij,...kj->...ik", x, y)
         yield tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(-y), y)
 
     assert_converts(

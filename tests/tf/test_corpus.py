@@ -99,7 +99,8 @@ def test_each_signature_of_a_saved_model_keeps_its_results(path):
             for info in signature.inputs.values():
                 shape = [size or 1 for size in opened.graph.as_graph_element(info.name).shape or []]
                 numbers = np.random.default_rng(0).random(shape) * 4
-                feeds[info.name] = serialized_examples() if info.dtype == tf.string else numbers
+                is_text = opened.graph.as_graph_element(info.name).dtype == tf.string
+                feeds[info.name] = serialized_examples() if is_text else np.asarray(numbers)
             outputs = [signature.outputs[key].name for key in sorted(signature.outputs)]
             report, frozen = freeze(folder, "--signature", name)
             assert port_names(report, "outputs") == outputs

@@ -74,6 +74,13 @@ Builder identity(Settings& settings) {
   return [](Call& call) -> Values { return {call.input().data()}; };
 }
 
+/// These change an image only in training.
+Builder augmentation(Settings& settings) {
+  settings.ignore({"mode", "factor", "height_factor", "width_factor", "fill_mode", "fill_value",
+                   "interpolation", "value_range", "data_format", "bounding_box_format"});
+  return [](Call& call) -> Values { return {call.float_input()}; };
+}
+
 Builder rescaling(Settings& settings) {
   const Tensor scale = to_tensor("scale", settings.raw("scale"));
   const Tensor offset = to_tensor("offset", settings.raw("offset"));
@@ -123,6 +130,9 @@ Rules core_rules() {
       {{"Dense"}, dense, Masks::Pass},
       {{"EinsumDense"}, einsum_dense},
       {{"Embedding"}, embedding, Masks::Own},
+      {{"RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation", "RandomTranslation",
+        "RandomZoom"},
+       augmentation},
       {{"Masking"}, masking, Masks::Own},
       {{"ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
         "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"},

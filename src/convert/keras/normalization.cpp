@@ -98,8 +98,10 @@ Builder layer_normalization(Settings& settings) {
     if (!are_last_axes || call.network().opset() < kFirstOpsetWithLayerNormalization) {
       return {affine.apply(call, standardize(x, axes, epsilon), stored, broadcast)};
     }
+    // ONNX Runtime's variance loses its digits if the mean is large.
+    const Variable centred = x - reduce("ReduceMean", x, axes, true);
     return {op("LayerNormalization",
-               {x, affine.gain(call, stored, stored), affine.offset(call, stored, stored)},
+               {centred, affine.gain(call, stored, stored), affine.offset(call, stored, stored)},
                {{"axis", -std::ssize(axes)}, {"epsilon", static_cast<float>(epsilon)}})};
   };
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "convert/rules.h"
 
 namespace graftwork::convert {
@@ -31,6 +33,17 @@ Results sparse_cross_entropy(const Call& call) {
                op("Exp", {logarithms}) - cast(is_label, call[0].dtype())};
 }
 
+/// ONNX Runtime's is exact to about 1e-7, which is too little for a logarithm or a quotient.
+Results sigmoid(const Call& call) {
+  const Value* const result = call.node.output(0);
+  const auto magnifies = [](const Use& use) {
+    return use.node->op.type == "Log" || use.node->op.type == "RealDiv";
+  };
+  return result != nullptr && std::ranges::any_of(result->uses(), magnifies)
+             ? 1 / (1 + op("Exp", {-call[0]}))
+             : op("Sigmoid", {call[0]});
+}
+
 }  // namespace
 
 Family activations() {
@@ -46,7 +59,7 @@ Family activations() {
              return op("Clip", {call[0], call[0].like(0), call[0].like(6)});
            }},
           {"Selu", same_or("Selu", [](const Expr& x) { return elu(x, kSeluAlpha) * kSeluScale; })},
-          {"Sigmoid", same_as("Sigmoid")},
+          {"Sigmoid", sigmoid},
           {"Softmax", same_as("Softmax")},
           {"SoftmaxCrossEntropyWithLogits",
            [](const Call& call) { return cross_entropy(call[0], call[1]); }},

@@ -67,7 +67,11 @@ Expr floored_remainder(const Expr& x, const Expr& y) {
 }
 
 Expr floored_quotient(const Expr& x, const Expr& y) {
-  return x.is_float() ? op("Floor", {x / y}) : (x - floored_remainder(x, y)) / y;
+  const Expr quotient = x / y;
+  if (x.is_float()) {
+    return op("Floor", {quotient});
+  }
+  return quotient - cast(!equal(floored_remainder(x, y), x - quotient * y), x.dtype());
 }
 
 Expr truncated_quotient(const Expr& x, const Expr& y) {

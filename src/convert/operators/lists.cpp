@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "convert/control_flow.h"
+#include "convert/kernels.h"
 #include "convert/rules.h"
 #include "graftwork/formats/tensorflow/nodes.h"
 
 // A TensorList is an ONNX sequence, and so is the flow of a TensorArray, whose handle is not
-// needed. An element that has not been written is zeros, with size 1 on each axis that is not
-// known.
+// needed. An element that has not been written is zeros. If its shape is not known, a
+// scalar stands in for it.
 namespace graftwork::convert {
 namespace {
 
@@ -63,11 +64,29 @@ tf::PartialShape shape_of_rows(const Expr& rows) {
 Expr blank_element(ListInfo& info, const Expr& sizes) {
   const Expr zero = cast(sizes.scalar(0), info.dtype);
   info.has_stand_ins = !sizes.constant() || !is_fixed(info.declared);
-  return sizes.rank() == 0 ? zero : expand(zero, where(as_int64(sizes) < 0, 1, as_int64(sizes)));
+  if (sizes.rank() == 0 || (sizes.constant() && info.has_stand_ins)) {
+    return zero;
+  }
+  return expand(zero, where(as_int64(sizes) < 0, 1, as_int64(sizes)));
+}
+
+Expr append(const Expr& list, const Expr& item) {
+  return as_list(op("SequenceInsert", {list, item}), list.list);
+}
+
+Expr empty_sequence(Builder& builder, const InfoPtr& info) {
+  const Attributes type = {{"dtype", static_cast<int64_t>(info->dtype)}};
+  return as_list(builder.add("SequenceEmpty", {}, type, 1).front(), info);
 }
 
 Expr unstack(const Expr& rows, const InfoPtr& info) {
-  return as_list(op("SplitToSequence", {rows}, {{"keepdims", 0}}), info);
+  if (has_kernel("SplitToSequence", rows.builder().opset(), "T", rows.dtype())) {
+    return as_list(op("SplitToSequence", {rows}, {{"keepdims", 0}}), info);
+  }
+  const auto step = [&](const Expr& index, const Exprs& state) {
+    return Exprs{append(state[0], gather(rows, index))};
+  };
+  return make_for(size_of(rows, 0), {empty_sequence(rows.builder(), info)}, step).front();
 }
 
 Expr reserve(const InfoPtr& info, const Expr& sizes, const Expr& count) {
@@ -76,10 +95,6 @@ Expr reserve(const InfoPtr& info, const Expr& sizes, const Expr& count) {
 }
 
 Expr length_of(const Expr& list) { return op("SequenceLength", {list}); }
-
-Expr append(const Expr& list, const Expr& item) {
-  return as_list(op("SequenceInsert", {list, item}), list.list);
-}
 
 Expr lengthened(const Expr& list, const Expr& count) {
   ListInfo& info = *info_of(list);
@@ -100,16 +115,36 @@ Expr write(const Expr& list, const Expr& given_index, const Expr& item, bool gro
   return as_list(op("SequenceErase", {longer, index + 1}), list.list);
 }
 
+/// The list and one more element, of zeros with size 1 on each axis that is not known.
+Expr with_spare(const Expr& list) {
+  Shape sizes = element_shape(*info_of(list)).value_or(Shape());
+  std::ranges::replace(sizes, -1, 1);
+  return append(list, expand(cast(list.scalar(0), list.list->dtype), list.ints(sizes)));
+}
+
+/// The shape of an element that was written. It has no fewer axes and no smaller sizes than a blank
+/// one, unless it is empty.
+Expr written_shape(const Expr& given) {
+  const Expr list = with_spare(given);
+  const Exprs scores = make_for(length_of(list), {}, [&](const Expr& index, const Exprs& /*none*/) {
+    const Expr item = op("SequenceAt", {list, index});
+    const Expr size = op("Size", {item});
+    return Exprs{where(equal(size, 0), INT32_MAX, size + op("Size", {shape_of(item)}))};
+  });
+  return shape_of(op("SequenceAt", {list, op("ArgMax", {scores.front()}, {{"keepdims", 0}})}));
+}
+
 Expr read(const Expr& list, const Expr& index) {
-  const Expr item = op("SequenceAt", {list, index});
   const ListInfo& info = *info_of(list);
   const tf::PartialShape shape = element_shape(info);
-  if (!shape) {
-    return item;
+  Expr item = op("SequenceAt", {list, index});
+  if (shape && !shape->empty() && info.has_stand_ins) {
+    const auto filled = [&] { return Exprs{expand(item, written_shape(list))}; };
+    item = make_if(equal(op("Size", {shape_of(item)}), 0), filled, [&] {
+             return Exprs{item};
+           }).front();
   }
-  Shape known = *shape;
-  std::ranges::replace(known, -1, 1);
-  return with_shape(info.has_stand_ins ? expand(item, item.ints(known)) : item, *shape);
+  return shape ? with_shape(item, *shape) : item;
 }
 
 Expr with_rows(const Expr& rows, const ListInfo& info) {
@@ -121,26 +156,14 @@ Expr with_rows(const Expr& rows, const ListInfo& info) {
   return with_shape(rows, *shape);
 }
 
-/// The shape of an element that was written. It has no fewer axes and no smaller sizes than a blank
-/// one, unless it is empty.
-Expr written_shape(const Expr& list) {
-  const Exprs scores = make_for(length_of(list), {}, [&](const Expr& index, const Exprs& /*none*/) {
-    const Expr item = op("SequenceAt", {list, index});
-    const Expr size = op("Size", {item});
-    return Exprs{where(equal(size, 0), INT32_MAX, size + op("Size", {shape_of(item)}))};
-  });
-  return shape_of(op("SequenceAt", {list, op("ArgMax", {scores.front()}, {{"keepdims", 0}})}));
-}
-
 Expr pick(const Expr& list, const Expr& indices) {
-  const ListInfo& info = *info_of(list);
-  const Expr sizes = info.has_stand_ins ? written_shape(list) : Expr();
-  const Exprs results =
-      make_for(size_of(indices, 0), {}, [&](const Expr& index, const Exprs& /*none*/) {
-        const Expr item = op("SequenceAt", {list, gather(indices, index)});
-        return Exprs{sizes.is_given() ? expand(item, sizes) : item};
-      });
-  return with_rows(results.front(), info);
+  const Expr sizes = written_shape(list);
+  const Expr count = size_of(indices, 0);
+  const Exprs results = make_for(count, {}, [&](const Expr& index, const Exprs& /*none*/) {
+    return Exprs{expand(op("SequenceAt", {list, gather(indices, index)}), sizes)};
+  });
+  // A loop of no steps does not know the shape of its rows.
+  return with_rows(reshape(results.front(), concat({count, sizes})), *list.list);
 }
 
 Expr stack(const Expr& list) {
@@ -148,7 +171,13 @@ Expr stack(const Expr& list) {
   if (info.has_stand_ins) {
     return pick(list, iota(length_of(list)));
   }
-  return with_rows(op("ConcatFromSequence", {list}, {{"axis", 0}, {"new_axis", 1}}), info);
+  const auto stacked = [](const Expr& items) {
+    return op("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}});
+  };
+  const Exprs rows = make_if(
+      length_of(list) > 0, [&] { return Exprs{stacked(list)}; },
+      [&] { return Exprs{slice(stacked(with_spare(list)), 0, 0, 0)}; });
+  return with_rows(rows.front(), info);
 }
 
 Expr scatter(const Expr& list, const Expr& indices, const Expr& rows, bool grows) {
@@ -187,8 +216,7 @@ InfoPtr new_list(const Call& call, const Expr& sizes) {
 }
 
 Results empty_list(const Call& call) {
-  const Attributes type = {{"dtype", static_cast<int64_t>(call.dtype("element_dtype"))}};
-  return as_list(call.builder.add("SequenceEmpty", {}, type, 1).front(), new_list(call, call[0]));
+  return empty_sequence(call.builder, new_list(call, call[0]));
 }
 
 Results list_of_rows(const Call& call) {

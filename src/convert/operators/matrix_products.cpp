@@ -1,3 +1,5 @@
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -41,6 +43,27 @@ std::string in_small_letters(std::string equation) {
   return equation;
 }
 
+/// ONNX wants each "..." to stand for as many axes.
+Exprs with_equal_ellipses(Exprs operands, const std::string& terms) {
+  const std::vector<std::string> parts = absl::StrSplit(terms, ',');
+  const auto hidden_axes = [&](size_t index) {
+    const bool has_any = index < parts.size() && parts[index].find("...") != std::string::npos &&
+                         operands[index].has_rank();
+    return has_any ? operands[index].rank() + 3 - std::ssize(parts[index]) : -1;
+  };
+  int64_t most = 0;
+  for (size_t index = 0; index < operands.size(); ++index) {
+    most = std::max(most, hidden_axes(index));
+  }
+  for (size_t index = 0; index < operands.size(); ++index) {
+    if (const int64_t own = hidden_axes(index); own >= 0 && own < most) {
+      const auto first = static_cast<int64_t>(parts[index].find("..."));
+      operands[index] = unsqueeze(operands[index], axes_between(first, first + most - own));
+    }
+  }
+  return operands;
+}
+
 Results einsum(const Call& call) {
   const std::string equation = in_small_letters(call.text("equation"));
   const size_t arrow = equation.find("->");
@@ -53,7 +76,8 @@ Results einsum(const Call& call) {
       throw unsupported("repeats an axis in its result");
     }
   }
-  return op("Einsum", call.inputs, {{"equation", equation}});
+  return op("Einsum", with_equal_ellipses(call.inputs, equation.substr(0, arrow)),
+            {{"equation", equation}});
 }
 
 }  // namespace

@@ -47,6 +47,44 @@ Rule with_range_in_inputs(Scaling scaling) {
   return [scaling](const Call& call) { return fake_quantize(call, call[1], call[2], scaling); };
 }
 
+/// The given range, or else the tensor's own; for each channel if there is an axis.
+Exprs symmetric_range(const Call& call) {
+  const Expr& x = call[0];
+  const int64_t axis = call.integer("axis", -1);
+  Integers others = axes_between(0, x.rank());
+  std::erase(others, axis);
+  if (!call.flag("range_given", call.node.op.type.ends_with("V3"))) {
+    return {reduce("ReduceMin", x, others, true), reduce("ReduceMax", x, others, true)};
+  }
+  return axis == -1 || others.empty()
+             ? Exprs{call[1], call[2]}
+             : Exprs{unsqueeze(call[1], others), unsqueeze(call[2], others)};
+}
+
+/// One scale serves both ends of the range, so the end that needs the larger step decides.
+Results quantize_and_dequantize(const Call& call) {
+  const int64_t bits = call.inputs.size() > 3 ? call[3].integer() : call.integer("num_bits", 8);
+  const bool is_signed = call.flag("signed_input", true);
+  const double last = std::exp2(is_signed ? bits - 1 : bits) - 1;
+  const double first = is_signed ? -last - (call.flag("narrow_range") ? 0 : 1) : 0;
+  const Exprs range = symmetric_range(call);
+  const auto scale_of = [](double level, const Expr& end) {
+    return where(end * level > 0, level / end, largest_value(end.dtype()));
+  };
+  const Expr low_scale = scale_of(first, range[0]);
+  const Expr high_scale = scale_of(last, range[1]);
+  const Expr is_by_low = low_scale < high_scale;
+  const Expr step = where(is_by_low, range[0] / first, range[1] / last);
+  const Expr low = where(is_by_low, range[0], step * first);
+  const Expr high = where(is_by_low, step * last, range[1]);
+  const bool clamps = call.flag("range_given", call.node.op.type.ends_with("V3"));
+  const Expr levels =
+      (clamps ? maximum(minimum(call[0], high), low) : call[0]) * minimum(low_scale, high_scale);
+  return (call.text("round_mode") == "HALF_UP" ? op("Floor", {levels + 0.5})
+                                               : op("Round", {levels})) *
+         step;
+}
+
 DType unsigned_type(unsigned bits) { return parse_dtype("uint" + std::to_string(bits)); }
 
 /// A wide integer is a last axis of narrow ones, the lowest bits first.
@@ -87,6 +125,9 @@ Family quantization() {
               {"FakeQuantWithMinMaxArgs", with_range_in_attributes},
               {"FakeQuantWithMinMaxVars", with_range_in_inputs(Scaling::ByDividing)},
               {"FakeQuantWithMinMaxVarsPerChannel", with_range_in_inputs(Scaling::ByReciprocal)},
+              {"QuantizeAndDequantizeV2", quantize_and_dequantize},
+              {"QuantizeAndDequantizeV3", quantize_and_dequantize},
+              {"QuantizeAndDequantizeV4", quantize_and_dequantize},
           }};
 }
 

@@ -39,6 +39,23 @@ Rule reduction(const std::string& type) {
   return [type](const Call& call) { return reduce_as_asked(type, call[0], call); };
 }
 
+/// Of no integers, ONNX Runtime gives 0, and TensorFlow the end of the type's range.
+Rule extreme(const std::string& type) {
+  return [type](const Call& call) {
+    const Expr& x = call[0];
+    const bool is_filled = x.has_rank() && std::ranges::all_of(partial_shape(x), [](int64_t size) {
+                             return size > 0;
+                           });
+    if (!is_integer(x.dtype()) || bits_of(x.dtype()) == 64 || is_filled) {
+      return reduce_as_asked(type, x, call);
+    }
+    const double largest = largest_value(x.dtype());
+    const double smallest = kind_of(x.dtype()) == DTypeKind::Signed ? -largest - 1 : 0;
+    return maximum(minimum(reduce_as_asked(type, cast(x, DType::Float64), call), largest),
+                   smallest);
+  };
+}
+
 Expr count_true(const Expr& x, const Call& call) {
   return reduce_as_asked("ReduceSum", as_int64(x), call);
 }
@@ -106,9 +123,9 @@ Family reductions() {
                  return op("Sqrt", {reduce_as_asked("ReduceSum", call[0] * call[0], call)});
                }},
               {"L2Loss", half_sum_of_squares},
-              {"Max", reduction("ReduceMax")},
+              {"Max", extreme("ReduceMax")},
               {"Mean", mean},
-              {"Min", reduction("ReduceMin")},
+              {"Min", extreme("ReduceMin")},
               {"Prod", reduction("ReduceProd")},
               {"Sum", reduction("ReduceSum")},
           }};
