@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(graftwork VERSION 0.1.0 LANGUAGES CXX)
 
 option(GRAFTWORK_BUILD_TESTS "Build the tests and the kernel benchmarks" OFF)
+option(GRAFTWORK_BUILD_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
 option(GRAFTWORK_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -10,22 +11,39 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-foreach(layer IN ITEMS base kernels tensor graph formats runtime sparse weights inspect surgery plugin
-                       freeze network draw convert worker cli)
+set(layers base kernels tensor graph formats runtime sparse weights inspect surgery plugin freeze
+           network draw convert)
+foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()
+add_subdirectory(src/worker)
 
-# What a program links to use the library.
-add_library(graftwork_library INTERFACE)
-target_link_libraries(graftwork_library INTERFACE graftwork_weights graftwork_inspect
-                                                  graftwork_network graftwork_draw graftwork_convert)
-add_library(graftwork::graftwork ALIAS graftwork_library)
+# The project's own programs link the layers statically, and so start sooner.
+list(TRANSFORM layers PREPEND graftwork_)
+add_library(graftwork_layers INTERFACE)
+target_link_libraries(graftwork_layers INTERFACE ${layers})
 
-add_subdirectory(examples)
+include(cmake/library.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(src/cli)
+  add_subdirectory(examples)
+  include(cmake/install.cmake)
+else()
+  add_subdirectory(src/cli EXCLUDE_FROM_ALL)
+endif()
+
+if(GRAFTWORK_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(GRAFTWORK_BUILD_TESTS)
   enable_testing()

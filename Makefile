@@ -9,15 +9,18 @@ TF_PYTHON := .deps/tf/bin/python
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
 LINT := .deps/lint/bin
-CPP_FILES = $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
+CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h')
 DEMO := build/demo
 DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
 
-.PHONY: build demo test bench lint format clean configure test-tools lint-tools
+.PHONY: build wheel demo test test-packages bench lint format clean configure test-tools lint-tools
 .NOTPARALLEL:
 
 build: configure
-	$(BUILD) --target graftwork make_demo_model gpt2 llama
+	$(BUILD) --target graftwork graftwork_library make_demo_model gpt2 llama
+
+wheel:
+	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
 
 demo: build
 	$(if $(MODEL),,build/bin/make_demo_model $(DEMO_MODEL))
@@ -30,10 +33,13 @@ test: test-tools
 	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
 	$(TF_PYTHON) -m pytest tests/tf $(PYTEST_FLAGS)
 
+test-packages: test-tools
+	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
+
 bench: test-tools
 	$(TEST_PYTHON) -m bench $(BENCH_FLAGS)
 
-lint: configure lint-tools
+lint: test-tools lint-tools
 	$(PYTHON) scripts/check_layers.py
 	@$(LINT)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(LINT)/ruff format --check
@@ -47,7 +53,7 @@ format: lint-tools
 	$(LINT)/ruff format
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-* dist
 
 configure:
 	@$(INSTALL) environment.yml .deps/build
@@ -56,8 +62,9 @@ configure:
 test-tools: configure
 	@$(INSTALL) tests/environment.yml .deps/test
 	@$(INSTALL) tests/tf/environment.yml .deps/tf
+	@$(CMAKE) --preset release --log-level=WARNING -DGRAFTWORK_BUILD_PYTHON=ON \
+		-DPython_EXECUTABLE=$(abspath $(TEST_PYTHON)) >/dev/null
 	$(BUILD)
 
 lint-tools:
-	@$(INSTALL) tests/environment.yml .deps/test
 	@$(INSTALL) scripts/lint-environment.yml .deps/lint

@@ -4,7 +4,16 @@ import argparse
 import shutil
 from collections.abc import Callable
 
-from bench import checkpoints, folding, kernels, networks, onnx_weights, plugins, saved_models
+from bench import (
+    checkpoints,
+    folding,
+    kernels,
+    networks,
+    onnx_weights,
+    plugins,
+    saved_models,
+    state_dicts,
+)
 from bench.timing import Settings
 from tests.support.programs import BUILD
 
@@ -13,6 +22,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "external": onnx_weights.run_external,
     "inline": onnx_weights.run_inline,
     "checkpoints": checkpoints.run,
+    "state-dicts": state_dicts.run,
     "fold-peers": folding.run_peers,
     "fold-scale": folding.run_scale,
     "plugins": plugins.run,

@@ -1,3 +1,15 @@
+option(GRAFTWORK_INSTALL_DEPENDENCIES "Install environment.yml, and build against that" ON)
+set(GRAFTWORK_DEPENDENCY_DIR ${PROJECT_SOURCE_DIR}/.deps/build CACHE PATH "Where to install it")
+
+if(GRAFTWORK_INSTALL_DEPENDENCIES)
+  find_program(GRAFTWORK_INSTALLING_PYTHON python3 REQUIRED)
+  execute_process(
+    COMMAND ${GRAFTWORK_INSTALLING_PYTHON} scripts/install_environment.py environment.yml
+            ${GRAFTWORK_DEPENDENCY_DIR}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
+  list(PREPEND CMAKE_PREFIX_PATH ${GRAFTWORK_DEPENDENCY_DIR})
+endif()
+
 find_package(Threads REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
@@ -14,9 +26,10 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 # Conda's libraries need the C++ runtime that is installed with them, which is often newer than the
 # compiler's. Its folder is on the run path anyway, so this makes the linker see the same one.
-cmake_path(SET onnx_library_dir NORMALIZE "${ONNX_DIR}/../..")
-if(EXISTS "${onnx_library_dir}/libstdc++.so")
-  link_directories("${onnx_library_dir}")
+cmake_path(SET dependency_library_dir NORMALIZE "${ONNX_DIR}/../..")
+if(EXISTS "${dependency_library_dir}/libstdc++.so")
+  set(brings_cxx_runtime ON)
+  link_directories("${dependency_library_dir}")
 endif()
 
 # ONNX Runtime is loaded when it is first needed, so the build takes only its header.

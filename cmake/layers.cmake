@@ -24,7 +24,7 @@ endfunction()
 function(graftwork_add_program name)
   add_executable(${name} ${ARGN})
   graftwork_set_options(${name})
-  target_link_libraries(${name} PRIVATE graftwork::graftwork fmt::fmt)
+  target_link_libraries(${name} PRIVATE graftwork_layers fmt::fmt)
   # Protobuf's package names dozens of Abseil libraries, each of which costs start-up time.
   target_link_options(${name} PRIVATE LINKER:--as-needed)
 endfunction()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
-import importlib
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -73,7 +73,7 @@ def find_pip(scratch: Path) -> list[str]:
 
 def install_with_rattler(specs: list[str], prefix: Path) -> None:
     library = prefix.parent / "rattler"
-    if not (library / "rattler").is_dir():
+    if not (library / "rattler").is_dir() and importlib.util.find_spec("rattler") is None:
         pip = find_pip(prefix.parent / "pip")
         install = ["install", "--quiet", "--target", str(library), RATTLER_REQUIREMENT]
         subprocess.run([*pip, *install], check=True)
@@ -95,10 +95,11 @@ def install_with_pip(specs: list[str], prefix: Path) -> None:
 
 
 def main() -> None:
+    usual = os.environ.get("GRAFTWORK_INSTALLER") or find_installer()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("prefix", type=Path)
-    parser.add_argument("--installer", choices=[*INSTALLERS, "rattler"], default=find_installer())
+    parser.add_argument("--installer", choices=[*INSTALLERS, "rattler"], default=usual)
     arguments = parser.parse_args()
 
     prefix = arguments.prefix.resolve()

@@ -24,4 +24,7 @@ dependencies:
       - timm>=1,<2
       - compressed-tensors==0.14.0.1
       - safetensors>=0.8
+      - nanobind>=3,<4
+      - ray>=2.50,<3
+      - ml_dtypes>=0.5
       - accelerate>=1,<2

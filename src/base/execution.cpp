@@ -76,12 +76,12 @@ void parallel_for_each_part(std::span<const uint64_t> part_counts, const Executi
 
 ProgressMeter::ProgressMeter(const Execution& execution, std::string_view activity,
                              uint64_t total_bytes)
-    : execution_(&execution), progress_{.activity = activity, .total_bytes = total_bytes} {}
+    : execution_(&execution), progress_{.activity = activity, .total = total_bytes} {}
 
 void ProgressMeter::advance(uint64_t bytes) {
   if (execution_->on_progress) {
     const std::scoped_lock lock(mutex_);
-    progress_.done_bytes += bytes;
+    progress_.done += bytes;
     execution_->on_progress(progress_);
   }
 }

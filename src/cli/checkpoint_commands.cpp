@@ -90,6 +90,7 @@ class CompressCommand final : public CheckpointCommand {
  private:
   CheckpointPlan plan(const DenseView& input, Report& report) override {
     options_.execution = console().execution();
+    options_.run_tasks = console().task_runner();
     CompressPlan planned = plan_compress(input, options_);
     const CompressReport& result = planned.report;
     int64_t saved = 0;

@@ -58,6 +58,8 @@ std::vector<T> concatenated(std::vector<T> first, const std::vector<T>& second,
 
 using CommandList = std::vector<std::unique_ptr<Command>>;
 
+CommandList make_commands(Console& console);
+
 std::unique_ptr<Command> make_inspect_command(Console& console);
 std::unique_ptr<Command> make_check_command(Console& console);
 std::unique_ptr<Command> make_convert_command(Console& console);

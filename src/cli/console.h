@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -10,6 +9,12 @@
 #include "cli/command.h"
 #include "graftwork/base/error.h"
 #include "graftwork/base/execution.h"
+#include "graftwork/formats/arrays/samples.h"
+#include "graftwork/sparse/tasks.h"
+
+namespace graftwork {
+struct Model;
+}
 
 namespace graftwork::cli {
 
@@ -38,41 +43,55 @@ class Text {
   std::string text_;
 };
 
-/// The options that every command has, and the standard streams as they direct.
+/// What a command talks to: the terminal, or a program that has models in memory.
 class Console {
  public:
-  std::vector<Argument> arguments();
-  Argument threads_argument();
+  Console() = default;
+  virtual ~Console() = default;
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
 
+  Argument threads_argument();
+  Argument verbose_argument();
   bool is_verbose() const { return verbose_; }
-  void use_json() { json_ = true; }
 
   /// How many rows of a long list a summary shows.
   size_t row_limit() const { return verbose_ ? SIZE_MAX : 8; }
 
-  /// Draws a progress bar on a terminal once the work has taken a while.
   Execution execution();
 
-  /// Prints either `document` or `text`. Warnings go into the one or after the other.
-  void report(Json document, const Text& text, const std::vector<std::string>& warnings = {});
+  /// The outcome, for programs and for people.
+  virtual void report(Json document, const Text& text,
+                      const std::vector<std::string>& warnings) = 0;
 
-  void report_error(const Error& error);
+  /// After a report: says why what it tells of is a failure.
+  virtual void fail(std::string_view cause) = 0;
 
-  /// After a report: says why what it tells of is a failure, which the exit status then shows.
-  void fail(std::string_view cause);
-  bool has_failed() const { return has_failed_; }
+  // What a word stands for, if it is not the name of a file.
+  virtual const Model* held_model(const std::string& /*word*/) const { return nullptr; }
+  virtual const std::vector<Sample>* held_samples(const std::string& /*word*/) const {
+    return nullptr;
+  }
+
+  /// Whether a command may be given no output, and then hands its result to `keep`.
+  virtual bool keeps_results() const { return false; }
+  virtual void keep(const Model& /*result*/) {}
+  virtual void keep(const Sample& /*outputs*/) {}
+
+  /// Where a checkpoint's shards are to be worked on. By default here.
+  virtual TaskRunner task_runner() { return {}; }
 
  private:
-  void draw_progress(const Progress& progress);
-  void erase_progress();
+  virtual void show_progress(const Progress& progress) = 0;
 
-  bool json_ = false;
-  bool quiet_ = false;
   bool verbose_ = false;
-  bool has_failed_ = false;
   uint64_t threads_ = 0;
-  bool progress_is_drawn_ = false;
-  std::chrono::steady_clock::time_point next_draw_;
 };
+
+/// "invalid_input" and so on.
+std::string_view code_name(ErrorCode code);
+
+/// ASCII only, so that no name in it can drive a terminal. Invalid UTF-8 becomes U+FFFD.
+std::string serialize(const Json& document);
 
 }  // namespace graftwork::cli

@@ -3,7 +3,6 @@
 
 #include "cli/running.h"
 #include "graftwork/convert/convert.h"
-#include "graftwork/convert/keras.h"
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/formats/tensorflow/save.h"
 
@@ -17,9 +16,17 @@ void write_graph(Model model, const std::string& output, const GraphFlags& graph
   const GraphDefOptions options = {console.execution(), verify.make_check(model, console, report)};
   graph.freeze_if_asked(model, report);
   report_interface(model, console.row_limit(), report);
-  const GraphDefReport saved = save_graph_def(model, output, options);
-  report.document["output"] = {{"path", output}, {"bytes", saved.bytes}};
-  report.text.line(fmt::format("Wrote {} ({})", output, format_bytes(saved.bytes)));
+  GraphDefReport saved;
+  if (!output.empty()) {
+    saved = save_graph_def(model, output, options);
+    report.document["output"] = {{"path", output}, {"bytes", saved.bytes}};
+    report.text.line(fmt::format("Wrote {} ({})", output, format_bytes(saved.bytes)));
+  } else {
+    if (options.before_commit) {
+      options.before_commit(model);
+    }
+    console.keep(model);
+  }
   graph.save_if_asked(model, console, report);
   console.report(std::move(report.document), report.text,
                  concatenated(std::move(report.warnings), saved.warnings));
@@ -27,7 +34,7 @@ void write_graph(Model model, const std::string& output, const GraphFlags& graph
 
 class FreezeCommand final : public Command {
  public:
-  explicit FreezeCommand(Console& console) : console_(&console) {}
+  explicit FreezeCommand(Console& console) : console_(&console), source_(console) {}
 
   Description describe() const override {
     return {"freeze", "Make one TensorFlow graph of a SavedModel or a checkpoint",
@@ -48,7 +55,7 @@ class FreezeCommand final : public Command {
   }
 
   void run() override {
-    if (!names_a_graph_def(output_)) {
+    if (!names_a_graph_def(output_) && !(output_.empty() && console_->keeps_results())) {
       throw Error(ErrorCode::InvalidArgument, "the name must end in .pb or .pbtxt", output_);
     }
     graph_.freezes = true;
@@ -97,8 +104,8 @@ class ConvertCommand final : public VerifiedCommand {
   }
 
   void run() override {
-    const bool is_graph = is_tensorflow(input());
-    if (keras::is_keras(input())) {
+    const bool is_graph = source().names_tensorflow(input());
+    if (source().names_keras(input())) {
       convert_from_keras();
     } else if (is_graph && !names_a_graph_def(output())) {
       convert_from_tensorflow();
@@ -150,13 +157,13 @@ class ConvertCommand final : public VerifiedCommand {
 
   void convert_from_tensorflow() {
     Report report = {.document = {{"input", input()}}};
-    Model source = load();
-    graph_.cut(source);
-    graph_.freeze_if_asked(source, report);
-    const Conversion conversion = convert_tensorflow(source, take_options());
-    graph_.save_if_asked(source, console(), report);
+    Model graph = load();
+    graph_.cut(graph);
+    graph_.freeze_if_asked(graph, report);
+    const Conversion conversion = convert_tensorflow(graph, take_options());
+    graph_.save_if_asked(graph, console(), report);
     const auto verifier = [&](const Model& written, const VerifyOptions& options) {
-      return verify_conversion(source, written, conversion.inputs_as_nchw, options);
+      return verify_conversion(graph, written, conversion.inputs_as_nchw, options);
     };
     finish(conversion, verifier, report);
   }
@@ -201,7 +208,7 @@ class OperatorsCommand final : public Command {
         "`graftwork operators` prints this page. [Converting](convert.md) gives the limits.");
     add_table("TensorFlow", supported_operators(), report);
     add_table("Keras", supported_layers(), report);
-    console_->report(std::move(report.document), report.text);
+    console_->report(std::move(report.document), report.text, {});
   }
 
  private:

@@ -13,7 +13,7 @@ constexpr std::array<std::string_view, 3> kKindNames = {"added", "removed", "cha
 
 class DiffCommand final : public Command {
  public:
-  explicit DiffCommand(Console& console) : console_(&console) {}
+  explicit DiffCommand(Console& console) : source_(console), console_(&console) {}
 
   Description describe() const override {
     return {"diff", "List what changed between two models or two checkpoints",
@@ -59,7 +59,7 @@ class DiffCommand final : public Command {
                       {"same_nodes", result.same_nodes},
                       {"same_tensors", result.same_tensors},
                       {"changes", std::move(changes)}},
-                     text);
+                     text, {});
     if (exit_code_ && !groups.empty()) {
       console_->fail(fmt::format("{} and {} differ", first_, second_));
     }
@@ -67,8 +67,8 @@ class DiffCommand final : public Command {
 
  private:
   DiffReport find_changes() const {
-    const bool are_checkpoints = names_safetensors(first_);
-    if (are_checkpoints != names_safetensors(second_)) {
+    const bool are_checkpoints = source_.names_safetensors(first_);
+    if (are_checkpoints != source_.names_safetensors(second_)) {
       throw Error(ErrorCode::Unsupported,
                   "a model cannot be compared with a checkpoint of safetensors");
     }

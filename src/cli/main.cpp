@@ -4,8 +4,8 @@
 #include <exception>
 #include <new>
 
-#include "cli/console.h"
 #include "cli/parser.h"
+#include "cli/terminal.h"
 
 namespace graftwork::cli {
 namespace {
@@ -13,24 +13,8 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 
-CommandList make_commands(Console& console) {
-  CommandList commands;
-  for (const auto make :
-       {make_inspect_command,      make_check_command,          make_convert_command,
-        make_sparsity_command,     make_prune_command,          make_strip_command,
-        make_reconstruct_command,  make_compress_command,       make_decompress_command,
-        make_fold_command,         make_sanitize_command,       make_cast_command,
-        make_extract_command,      make_insert_command,         make_run_command,
-        make_compare_command,      make_diff_command,           make_plugin_list_command,
-        make_plugin_match_command, make_plugin_replace_command, make_draw_command,
-        make_freeze_command,       make_operators_command}) {
-    commands.push_back(make(console));
-  }
-  return commands;
-}
-
 int run(std::vector<std::string> words) {
-  Console console;
+  Terminal console;
   try {
     const CommandList commands = make_commands(console);
     if (Command* const command = parse_command_line(std::move(words), commands, console)) {

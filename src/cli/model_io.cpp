@@ -6,7 +6,6 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "graftwork/convert/keras.h"
 #include "graftwork/formats/inner_path.h"
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/formats/tensorflow/interface.h"
@@ -17,15 +16,11 @@ namespace {
 
 void require_output(const std::string& output) {
   if (output.empty()) {
-    throw Error(ErrorCode::InvalidArgument, "--output is empty");
+    throw Error(ErrorCode::InvalidArgument, "needs an output");
   }
 }
 
 }  // namespace
-
-bool names_safetensors(const std::string& path) {
-  return !keras::is_keras(path) && is_checkpoint(path);
-}
 
 Error only_for_onnx() {
   return {ErrorCode::InvalidArgument, "the flags for external data apply only to ONNX models"};
@@ -53,10 +48,14 @@ void report_interface(const Model& model, size_t row_limit, Report& report) {
 void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
                         const Planner& planner) {
   require_output(output);
+  if (console.held_model(input) != nullptr) {
+    throw Error(ErrorCode::InvalidArgument, "takes the path of a checkpoint, and not a graph");
+  }
   const DenseView view = open_dense(input);
   Report report = {.document = {{"input", input}}};
   const CheckpointPlan plan = planner(view, report);
-  const CheckpointOutput saved = run_plan(view, plan, output, console.execution());
+  const CheckpointOutput saved =
+      run_plan(view, plan, output, console.execution(), console.task_runner());
   if (plan.verify) {
     report.document["verified"] = true;
     report.text.line("Verified that each tensor reads back the same");
@@ -75,7 +74,7 @@ void ReadingCommand::require_plain_source() const {
 }
 
 bool ReadingCommand::input_is_checkpoint() const {
-  const bool found = names_safetensors(input_);
+  const bool found = source_.names_safetensors(input_);
   if (found) {
     require_plain_source();
   }
@@ -105,7 +104,13 @@ std::vector<Argument> ReadingCommand::arguments() {
 
 Model ReadingCommand::load() const {
   const LoadOptions options = {external_data_dir_, ignore_external_data_};
-  return reads_tensorflow() ? source_.load(input_, options) : load_onnx(input_, options);
+  const Model* const held = console_->held_model(input_);
+  if (held != nullptr && held->dialect != Dialect::Onnx && !reads_tensorflow()) {
+    throw Error(ErrorCode::Unsupported, "is a TensorFlow model; convert it to ONNX first",
+                held->origin.path());
+  }
+  return reads_tensorflow() || held != nullptr ? source_.load(input_, options)
+                                               : load_onnx(input_, options);
 }
 
 std::vector<Argument> WritingCommand::arguments() {
@@ -126,7 +131,9 @@ std::vector<Argument> WritingCommand::arguments() {
 }
 
 SaveOptions WritingCommand::save_options() const {
-  require_output(output_);
+  if (!console().keeps_results() || inline_ || data_path_ || !threshold_.empty()) {
+    require_output(output_);
+  }
   if (inline_ && (data_path_ || !threshold_.empty())) {
     throw Error(ErrorCode::InvalidArgument, "--inline rules out the flags for external data");
   }
@@ -148,7 +155,7 @@ SaveOptions WritingCommand::save_options() const {
 }
 
 void WritingCommand::run() {
-  if (output_.empty() && usual_output() != nullptr) {
+  if (output_.empty() && usual_output() != nullptr && !console().keeps_results()) {
     output_ = std::filesystem::path(input()).parent_path() / usual_output();
   }
   save_options();  // A wrong flag is refused before the work.
@@ -164,8 +171,16 @@ void WritingCommand::run() {
 
 void WritingCommand::save(const Model& model, Check check, Report& report) const {
   SaveOptions options = save_options();
-  options.before_commit = std::move(check);
   auto& [document, text, warnings] = report;
+  if (output_.empty()) {
+    if (check) {
+      check(model);
+    }
+    console().keep(model);
+    console().report(std::move(document), text, warnings);
+    return;
+  }
+  options.before_commit = std::move(check);
   const SaveReport saved = save_onnx(model, output_, options);
 
   document["output"] = {{"path", saved.model_path.string()}, {"bytes", saved.model_bytes}};

@@ -27,9 +27,6 @@ struct Report {
 /// Adds the model's inputs and outputs.
 void report_interface(const Model& model, size_t row_limit, Report& report);
 
-/// Whether the input is a file or a folder of safetensors.
-bool names_safetensors(const std::string& path);
-
 /// For flags about external data that were given with another format.
 Error only_for_onnx();
 
@@ -44,13 +41,14 @@ using Check = std::function<void(const Model&)>;
 /// A command that reads one model.
 class ReadingCommand : public Command {
  public:
-  explicit ReadingCommand(Console& console) : console_(&console) {}
+  explicit ReadingCommand(Console& console) : console_(&console), source_(console) {}
 
   std::vector<Argument> arguments() override;
 
  protected:
   Console& console() const { return *console_; }
   const std::string& input() const { return input_; }
+  const SourceFlags& source() const { return source_; }
   Model load() const;
 
   /// Throws if flags were given for finding the input's data or choosing among its models.
@@ -82,7 +80,7 @@ class WritingCommand : public ReadingCommand {
   const std::string& output() const { return output_; }
   void run_on_checkpoint(const Planner& planner) const;
 
-  /// Writes the model, and prints the report.
+  /// Writes the model, or hands it to the console if there is no output, and then reports.
   void save(const Model& model, Check check, Report& report) const;
 
   /// Throws if flags about the output's external data were given.

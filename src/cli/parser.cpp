@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/console.h"
+#include "cli/terminal.h"
 #include "graftwork/base/text.h"
 
 namespace graftwork::cli {
@@ -183,7 +183,7 @@ void add_arguments(CLI::App& app, const std::vector<Argument>& arguments) {
 }  // namespace
 
 Command* parse_command_line(std::vector<std::string> words, const CommandList& commands,
-                            Console& console) {
+                            Terminal& console) {
   if (std::ranges::find(words, "--json") != words.end()) {
     console.use_json();  // So that a usage error is JSON too.
   }

@@ -79,6 +79,9 @@ class FindCommand final : public ReadingCommand {
     const std::vector<Plugin> plugins = load_plugins(flags_.folder(), include_, exclude_);
     Model model = load();
     const std::string path = output_.empty() ? beside(input(), "config.yaml") : output_;
+    if (saves_ && output_.empty() && console().held_model(input()) != nullptr) {
+      throw Error(ErrorCode::InvalidArgument, "needs an output, since the model has no folder");
+    }
     if (saves_) {
       require_not_an_input(path, model.origin);
     }
@@ -152,6 +155,16 @@ class ReplaceCommand final : public VerifiedCommand {
  private:
   const char* usual_output() const override { return "replaced.onnx"; }
 
+  std::string find_config() const {
+    std::string path = config_.empty() ? beside(input(), "config.yaml") : config_;
+    if (std::error_code ignored; config_.empty() && !std::filesystem::exists(path, ignored)) {
+      throw Error(ErrorCode::NotFound,
+                  "is missing; `graftwork plugin match` writes it, or --config names another",
+                  path);
+    }
+    return path;
+  }
+
   void change(Model& model, Report& report) override {
     PluginOptions options = flags_.options();
     options.fallback = !no_fallback_;
@@ -159,16 +172,14 @@ class ReplaceCommand final : public VerifiedCommand {
       throw Error(ErrorCode::InvalidArgument,
                   "--verify runs the fallbacks, which --no-fallback leaves out");
     }
-    const std::string path = config_.empty() ? beside(input(), "config.yaml") : config_;
-    if (std::error_code ignored; config_.empty() && !std::filesystem::exists(path, ignored)) {
-      throw Error(ErrorCode::NotFound,
-                  "is missing; `graftwork plugin match` writes it, or --config names another",
-                  path);
-    }
-    const PluginConfig config = load_plugin_config(path);
+    const std::vector<Plugin> plugins = load_plugins(flags_.folder());
+    const bool takes_all = config_.empty() && console().held_model(input()) != nullptr;
+    const std::string path = takes_all ? flags_.folder() : find_config();
+    const PluginConfig config =
+        takes_all ? match_plugins(model, plugins, options).config : load_plugin_config(path);
     PluginReplaceReport result;
     try {
-      result = replace_plugins(model, load_plugins(flags_.folder()), config, options);
+      result = replace_plugins(model, plugins, config, options);
     } catch (const Error& error) {
       throw error.located(path);
     }
@@ -188,7 +199,7 @@ class ReplaceCommand final : public VerifiedCommand {
                         console().row_limit());
     report.warnings = result.warnings;
     if (config.empty()) {
-      report.warnings.push_back(path + " lists no plugin, so nothing was replaced");
+      report.warnings.push_back(path + " has no plugin with an instance, so nothing was replaced");
     }
   }
 

@@ -133,7 +133,7 @@ class SparsityCommand final : public ReadingCommand {
     text.table(rows);
     text.line(fmt::format("Of {}: {} valid 2:4, {} more that prune would make so",
                           count_weights(report.weights), sparse, prunable));
-    console().report(std::move(document), text);
+    console().report(std::move(document), text, {});
   }
 };
 

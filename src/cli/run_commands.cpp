@@ -69,15 +69,16 @@ class RunCommand final : public ReadingCommand {
 
   void run() override {
     options_.runner.runtime = flags_.runtime(console());
-    options_.inputs = flags_.inputs();
+    options_.inputs = flags_.inputs(console());
     options_.tolerances = flags_.tolerances();
-    options_.expected = load_sample_files(expected_files_);
+    options_.expected = load_sample_files(expected_files_, console());
     options_.inputs_path = inputs_path_;
     options_.outputs_path = outputs_path_;
     Report report = {.document = {{"input", input()}}};
     auto& [document, text, warnings] = report;
     const RunReport result = run_model(prepare(report), options_);
 
+    console().keep(result.last_outputs);
     const size_t limit = console().row_limit();
     const RuntimeInfo& runtime = result.runtime;
     const bool has_providers = !runtime.providers.empty();
@@ -151,7 +152,7 @@ class RunCommand final : public ReadingCommand {
 
 class CompareCommand final : public Command {
  public:
-  explicit CompareCommand(Console& console) : console_(&console) {}
+  explicit CompareCommand(Console& console) : console_(&console), source_(console) {}
 
   Description describe() const override {
     return {"compare", "Run two models on the same inputs, and fail unless they agree within 1e-5",
@@ -172,7 +173,7 @@ class CompareCommand final : public Command {
 
   void run() override {
     options_.runtime = flags_.runtime(*console_);
-    options_.inputs = flags_.inputs();
+    options_.inputs = flags_.inputs(*console_);
     options_.tolerances = flags_.tolerances();
     options_.outputs = graph_.outputs;
     options_.exclude_outputs = graph_.excluded;

@@ -52,10 +52,14 @@ RuntimeOptions RunFlags::runtime(Console& console) const {
   if (!(tensorflow.gpu_memory_fraction > 0 && tensorflow.gpu_memory_fraction <= 1)) {
     throw Error(ErrorCode::InvalidArgument, "--gpu-memory-fraction takes a number over 0, up to 1");
   }
-  return {library_, providers_, console.execution().threads, tensorflow};
+  const Execution execution = console.execution();
+  const auto count_run = [execution, runs = std::make_shared<uint64_t>()] {
+    execution.on_progress({.activity = "running", .done = ++*runs, .counts_bytes = false});
+  };
+  return {library_, providers_, execution.threads, tensorflow, count_run};
 }
 
-InputOptions RunFlags::inputs() const {
+InputOptions RunFlags::inputs(const Console& console) const {
   if (iterations_ != kNotGiven && (iterations_ == 0 || iterations_ > kMostIterations)) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("--iterations takes 1 to {}", kMostIterations));
@@ -64,17 +68,18 @@ InputOptions RunFlags::inputs() const {
           .ranges = parse_ranges(ranges_),
           .seed = seed_,
           .iterations = iterations_ == kNotGiven ? 0 : iterations_,
-          .supplied = load_sample_files(input_files_)};
+          .supplied = load_sample_files(input_files_, console)};
 }
 
 Tolerances RunFlags::tolerances() const {
   return {.absolute = parse_tolerances(absolute_), .relative = parse_tolerances(relative_)};
 }
 
-std::vector<Sample> load_sample_files(const Words& paths) {
+std::vector<Sample> load_sample_files(const Words& paths, const Console& console) {
   std::vector<Sample> samples;
   for (const std::string& path : paths) {
-    samples = concatenated(std::move(samples), load_samples(path));
+    const std::vector<Sample>* const held = console.held_samples(path);
+    samples = concatenated(std::move(samples), held != nullptr ? *held : load_samples(path));
   }
   return samples;
 }
@@ -139,7 +144,7 @@ Argument VerifiedCommand::fallback_argument() {
 
 TypeSearch VerifiedCommand::type_search() const {
   return {.runtime = verify_.run.runtime(console()),
-          .inputs = verify_.run.inputs(),
+          .inputs = verify_.run.inputs(console()),
           .always_run = always_run_};
 }
 
@@ -159,7 +164,7 @@ Check VerifyFlags::make_check(const Model& original, Console& console, Report& r
 }
 
 Check VerifyFlags::make_check(Verifier verifier, Console& console, Report& report) const {
-  const VerifyOptions options = {run.runtime(console), run.inputs(), run.tolerances()};
+  const VerifyOptions options = {run.runtime(console), run.inputs(console), run.tolerances()};
   if (!is_asked) {
     if (!options.tolerances.absolute.empty() || !options.tolerances.relative.empty()) {
       throw Error(ErrorCode::InvalidArgument, "--atol and --rtol need --verify");

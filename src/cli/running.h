@@ -18,7 +18,7 @@ class RunFlags {
   std::vector<Argument> tensorflow_arguments();
 
   RuntimeOptions runtime(Console& console) const;
-  InputOptions inputs() const;
+  InputOptions inputs(const Console& console) const;
   Tolerances tolerances() const;
 
   /// For a command that gives the model these shapes, which the random inputs then follow.
@@ -43,7 +43,7 @@ class RunFlags {
 };
 
 /// The samples of each file in turn.
-std::vector<Sample> load_sample_files(const Words& paths);
+std::vector<Sample> load_sample_files(const Words& paths, const Console& console);
 
 /// Adds the table of errors to the text, mismatches first, and returns it for the JSON document.
 Json report_comparison(const Comparison& comparison, size_t row_limit, Text& text);

@@ -10,6 +10,7 @@
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/formats/tensorflow/save.h"
 #include "graftwork/freeze/freeze.h"
+#include "graftwork/graph/copy.h"
 
 namespace graftwork::cli {
 namespace {
@@ -34,7 +35,28 @@ void SourceFlags::require_none() const {
   }
 }
 
+bool SourceFlags::names_tensorflow(const std::string& word) const {
+  const Model* const held = console_->held_model(word);
+  return held != nullptr ? held->dialect == Dialect::TensorFlow : is_tensorflow(word);
+}
+
+bool SourceFlags::names_keras(const std::string& word) const {
+  return console_->held_model(word) == nullptr && keras::is_keras(word);
+}
+
+bool SourceFlags::names_safetensors(const std::string& word) const {
+  return console_->held_model(word) == nullptr && !keras::is_keras(word) && is_checkpoint(word);
+}
+
 Model SourceFlags::load(const std::string& path, const LoadOptions& onnx) const {
+  if (const Model* const held = console_->held_model(path)) {
+    if (onnx.ignore_external_data || !onnx.external_data_dir.empty() || !checkpoint_.empty() ||
+        !tags_.empty() || !signature_.empty()) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "the options for loading do not apply to a loaded model");
+    }
+    return copy_model(*held);
+  }
   if (!is_tensorflow(path) && !keras::is_keras(path)) {
     require_none();
     return load_onnx(path, onnx);
@@ -57,7 +79,7 @@ Model SourceFlags::load(const std::string& path, const LoadOptions& onnx) const 
 
 Model SourceFlags::load_other(const std::string& path, const Model& first) const {
   const bool applies = first.dialect != Dialect::TensorFlow || std::filesystem::is_directory(path);
-  return applies && is_tensorflow(path) ? load(path) : SourceFlags().load(path);
+  return applies && names_tensorflow(path) ? load(path) : SourceFlags(*console_).load(path);
 }
 
 Argument GraphFlags::inputs_argument() {

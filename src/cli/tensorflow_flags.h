@@ -14,7 +14,14 @@ struct Report;
 /// The flags that choose a TensorFlow model among the files at a path.
 class SourceFlags {
  public:
+  explicit SourceFlags(const Console& console) : console_(&console) {}
+
   std::vector<Argument> arguments();
+
+  // What a word names, be it a path or a model in memory.
+  bool names_tensorflow(const std::string& word) const;
+  bool names_keras(const std::string& word) const;
+  bool names_safetensors(const std::string& word) const;
 
   /// An ONNX or a TensorFlow model, or a Keras file as ONNX. Throws if flags were given that do not
   /// apply to it.
@@ -28,6 +35,7 @@ class SourceFlags {
   void require_none() const;
 
  private:
+  const Console* console_;
   std::string checkpoint_;
   Words tags_;
   std::string signature_;

@@ -93,8 +93,9 @@ RunReport run_model(const Model& model, const RunOptions& options) {
     }
     report.seconds.push_back(result.seconds);
     if (!options.outputs_path.empty()) {
-      kept.push_back(std::move(result.outputs));
+      kept.push_back(result.outputs);
     }
+    report.last_outputs = std::move(result.outputs);
   }
   if (!options.outputs_path.empty()) {
     save_outputs(kept, report.seconds, options.outputs_path);

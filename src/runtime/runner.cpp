@@ -66,7 +66,8 @@ void prepare_for_tensorflow(Model& model, const RunnerOptions& options) {
 
 }  // namespace
 
-Runner::Runner(const Model& model, const RunnerOptions& options) : model_(copy_model(model)) {
+Runner::Runner(const Model& model, const RunnerOptions& options)
+    : model_(copy_model(model)), before_run_(options.runtime.before_run) {
   if (model.dialect == Dialect::TensorFlow) {
     try {
       prepare_for_tensorflow(model_, options);
@@ -112,6 +113,9 @@ void Runner::open(const RunnerOptions& options) {
 }
 
 RunResult Runner::run(const Sample& inputs) const {
+  if (before_run_) {
+    before_run_();
+  }
   try {
     Sample taken;
     for (const Value* const input : model_.graph->inputs()) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "graftwork/base/installation.h"
 #include "graftwork/base/text.h"
 #include "graftwork/formats/tensorflow/config.h"
 #include "graftwork/formats/tensorflow/nodes.h"
@@ -19,7 +20,7 @@ fs::path find_worker() {
   if (const char* const named = std::getenv("GRAFTWORK_TENSORFLOW_WORKER")) {
     return named;
   }
-  return real_path_of("/proc/self/exe").parent_path() / "graftwork-tensorflow-worker";
+  return find_installed("graftwork-tensorflow-worker");
 }
 
 void require_restorable(const Model& model) {

@@ -7,6 +7,7 @@
 
 #include "graftwork/base/name_filter.h"
 #include "sparse/names.h"
+#include "sparse/remote.h"
 #include "sparse/sparsity_config.h"
 #include "sparse/targets.h"
 
@@ -76,12 +77,17 @@ std::vector<Candidate> find_candidates(const Checkpoint& checkpoint, const Compr
   return candidates;
 }
 
-void add_profiles(std::vector<Candidate>& candidates, const Execution& execution) {
+void add_profiles(std::vector<Candidate>& candidates, const DenseView& input,
+                  const CompressOptions& options) {
+  std::vector<std::string> names;
   std::vector<Tensor> tensors;
   for (const Candidate& candidate : candidates) {
+    names.push_back(weight_of(candidate.module));
     tensors.push_back(candidate.tensor);
   }
-  std::vector<SparsityProfile> profiles = profile_tensors(tensors, execution);
+  std::vector<SparsityProfile> profiles = options.run_tasks && input.checkpoint.is_folder
+                                              ? profile_elsewhere(input, names, options.run_tasks)
+                                              : profile_tensors(tensors, options.execution);
   for (size_t index = 0; index < candidates.size(); ++index) {
     candidates[index].profile = std::move(profiles[index]);
   }
@@ -168,7 +174,7 @@ CompressPlan plan(const DenseView& input, const CompressOptions& options) {
   const TensorMap& tensors = input.checkpoint.tensors;
   std::vector<std::string> warnings;
   std::vector<Candidate> candidates = find_candidates(input.checkpoint, options, warnings);
-  add_profiles(candidates, options.execution);
+  add_profiles(candidates, input, options);
 
   // The dense label describes the modules that would have been compressed.
   CompressOptions choice = options;

@@ -10,6 +10,7 @@
 #include "graftwork/formats/safetensors/names.h"
 #include "graftwork/tensor/measure.h"
 #include "graftwork/tensor/two_four.h"
+#include "sparse/remote.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -227,7 +228,8 @@ CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan&
 }
 
 CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
-                          const fs::path& output, const Execution& execution) {
+                          const fs::path& output, const Execution& execution,
+                          const TaskRunner& run_tasks) {
   const Checkpoint& checkpoint = input.checkpoint;
   if (!checkpoint.is_folder) {
     require_standalone_file(input, plan, output);
@@ -238,7 +240,10 @@ CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
   other_files(checkpoint);  // If one of them will be refused, fail before the long work.
   OutputFolder folder(output);
   std::vector<ShardResult> results;
-  for (size_t shard = 0; shard < checkpoint.shards.size(); ++shard) {
+  if (run_tasks) {
+    results = sparse::write_elsewhere(input, plan, folder.staging(), run_tasks);
+  }
+  for (size_t shard = results.size(); shard < checkpoint.shards.size(); ++shard) {
     results.push_back(write_shard(input, plan, shard, folder.staging(), execution));
   }
   CheckpointOutput report = commit_checkpoint(input, plan, results, folder, execution);

@@ -21,14 +21,16 @@ void check_range(uint64_t offset, uint64_t length, uint64_t size) {
 
 class MemorySource final : public ByteSource {
  public:
-  explicit MemorySource(std::string bytes) : ByteSource(bytes.size()), bytes_(std::move(bytes)) {}
+  MemorySource(ConstBytes bytes, std::shared_ptr<const void> owner)
+      : ByteSource(bytes.size()), bytes_(bytes), owner_(std::move(owner)) {}
 
  private:
   void read_range(uint64_t offset, Bytes out) const override {
     std::memcpy(out.data(), &bytes_[offset], out.size());
   }
 
-  std::string bytes_;
+  ConstBytes bytes_;
+  std::shared_ptr<const void> owner_;
 };
 
 class FileSource final : public ByteSource {
@@ -126,7 +128,12 @@ std::string ByteSource::read_string(uint64_t offset, size_t length) const {
 }
 
 SourcePtr memory_source(std::string bytes) {
-  return std::make_shared<MemorySource>(std::move(bytes));
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return borrowed_source(bytes_of(*owner), owner);
+}
+
+SourcePtr borrowed_source(ConstBytes bytes, std::shared_ptr<const void> owner) {
+  return std::make_shared<MemorySource>(bytes, std::move(owner));
 }
 
 SourcePtr file_source(std::shared_ptr<const InputFile> file) {

@@ -63,7 +63,7 @@ TEST_F(Save, AThrowFromTheProgressCallbackLeavesNoFile) {
   const Model model =
       linear_model({DType::Float32, {1024, 1024}, std::make_shared<CountingSource>(4 << 20)});
   const auto cancel = [](const Progress& progress) {
-    if (progress.done_bytes > progress.total_bytes / 2) {
+    if (progress.done > progress.total / 2) {
       throw Error(ErrorCode::Io, "cancelled");
     }
   };

@@ -10,8 +10,9 @@ namespace graftwork {
 
 struct Progress {
   std::string_view activity;
-  uint64_t done_bytes = 0;
-  uint64_t total_bytes = 0;
+  uint64_t done = 0;
+  uint64_t total = 0;        ///< 0 if it is not known.
+  bool counts_bytes = true;  ///< If not, it counts steps.
 };
 
 /// How long work is run. No result depends on it.

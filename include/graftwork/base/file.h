@@ -42,6 +42,9 @@ class InputFile {
   const std::filesystem::path& path() const { return path_; }
   uint64_t size() const { return stamp_.size; }
 
+  /// When it had last been written to as it was opened, in seconds.
+  int64_t modified() const { return stamp_.modified_seconds; }
+
   /// Fills `out`, or throws.
   void read(uint64_t offset, Bytes out) const;
 

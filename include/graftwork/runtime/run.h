@@ -36,6 +36,7 @@ struct RunReport {
   RuntimeInfo runtime;
   std::vector<TensorStatistics> inputs;
   std::vector<TensorStatistics> outputs;
+  Sample last_outputs;
   std::vector<double> seconds;  ///< Of each run.
   std::optional<Comparison> comparison;
   std::vector<std::string> warnings;

@@ -39,6 +39,7 @@ class Runner {
 
   Model model_;
   RuntimeInfo runtime_;
+  std::function<void()> before_run_;
   std::unique_ptr<Session> session_;
   std::shared_ptr<const TensorFlowSession> tensorflow_session_;
   std::vector<std::string> warnings_;

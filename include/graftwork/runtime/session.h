@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,6 +32,9 @@ struct RuntimeOptions {
   unsigned threads = 0;  ///< 0 leaves it to the runtime.
 
   TensorFlowOptions tensorflow;  ///< For a model of that dialect.
+
+  /// Called before each run of a whole model. Throwing from it cancels the work.
+  std::function<void()> before_run;
 };
 
 struct RuntimeInfo {

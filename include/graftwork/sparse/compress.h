@@ -18,6 +18,7 @@ struct CompressOptions {
   std::vector<std::string> ignore;
 
   Execution execution;
+  TaskRunner run_tasks;  ///< To read a folder's shards on other machines.
 };
 
 struct CompressReport {

@@ -8,10 +8,10 @@
 
 #include "graftwork/base/output_folder.h"
 #include "graftwork/sparse/dense_view.h"
+#include "graftwork/sparse/tasks.h"
 
-// A job on a checkpoint is a plan, one independent step for each shard, and a commit. The plan and
-// the steps' results are plain data, so the steps can run on other machines that share the storage:
-// each opens the input with `open_dense` and calls `write_shard`, as often as need be.
+// A job on a checkpoint is a plan, one independent step for each shard, and a commit. With a
+// `TaskRunner`, the steps run on other machines that share the storage.
 namespace graftwork {
 
 /// What becomes of one dense tensor. It is copied unless one of these is set.
@@ -58,9 +58,10 @@ CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan&
                                    const std::vector<ShardResult>& results, OutputFolder& output,
                                    const Execution& execution = {});
 
-/// The whole job on this machine. A file comes out as a file and a folder as a folder; `output`
-/// may be the input.
+/// The whole job. A file comes out as a file and a folder as a folder; `output` may be the input.
+/// A folder's shards are left to `run_tasks` if there is one.
 CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
-                          const std::filesystem::path& output, const Execution& execution = {});
+                          const std::filesystem::path& output, const Execution& execution = {},
+                          const TaskRunner& run_tasks = {});
 
 }  // namespace graftwork

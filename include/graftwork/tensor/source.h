@@ -59,6 +59,9 @@ using SourcePtr = std::shared_ptr<const ByteSource>;
 
 SourcePtr memory_source(std::string bytes);
 
+/// Bytes that `owner` keeps alive, and that must not change while they are in use.
+SourcePtr borrowed_source(ConstBytes bytes, std::shared_ptr<const void> owner);
+
 SourcePtr file_source(std::shared_ptr<const InputFile> file);
 
 /// A range of another source. Throws if it does not lie inside it.
@@ -94,5 +97,9 @@ class Rope {
 /// Streams `source` into `file` on all threads, through one small buffer each.
 void copy_to_file(const ByteSource& source, OutputFile& file, const Execution& execution,
                   ProgressMeter& meter);
+
+/// Fills each buffer with the source in the same place, which must be of its size, on all threads.
+void copy_to_memory(std::span<const SourcePtr> sources, std::span<const Bytes> buffers,
+                    const Execution& execution);
 
 }  // namespace graftwork

@@ -1,0 +1,3 @@
+from graftwork_launcher import main
+
+main()

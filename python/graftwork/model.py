@@ -1,0 +1,126 @@
+"""A model in memory."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graftwork import _core, patterns, protos
+from graftwork._dispatch import dispatch
+from graftwork.errors import GraftworkError, warn
+from graftwork.options import Names, StrPath
+from graftwork.report import Report
+
+if TYPE_CHECKING:
+    import onnx
+    from typing_extensions import Unpack
+
+    from graftwork import options as takes
+
+
+class Model:
+    """A graph whose weights stay where they are until `save`. Get one from `load`.
+
+    Each pass is the function of that name. It returns a new model, and leaves this one as it is.
+    """
+
+    def __init__(self, handle: _core.Model, report: Report | None = None) -> None:
+        self._handle = handle
+        #: Of the pass that made it.
+        self.report = report
+
+    @classmethod
+    def from_onnx(cls, proto: onnx.ModelProto) -> Model:
+        """A copy. Its external data must have been loaded."""
+        return cls(protos.from_proto(proto))
+
+    @classmethod
+    def parse(cls, text: str) -> Model:
+        """From ONNX's text syntax."""
+        return cls(_core.parse_model(text))
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """With every weight in memory."""
+        return protos.to_proto(self._handle)
+
+    @property
+    def graph(self) -> _core.Graph:
+        """To read, or to edit in place."""
+        return self._handle.graph
+
+    def copy(self) -> Model:
+        return Model(self._handle.copy(), self.report)
+
+    def __deepcopy__(self, _memo: object) -> Model:
+        return self.copy()
+
+    def save(self, path: StrPath, **options: Unpack[takes.Layout]) -> Report:
+        """Write it whole or not at all. TensorFlow's graphs stay so under .pb and .pbtxt."""
+        return dispatch("convert", options, model=self, output=path)
+
+    def convert(self, **options: Unpack[takes.Convert]) -> Model:
+        return dispatch("convert", options, model=self).model
+
+    def freeze(self, **options: Unpack[takes.Freeze]) -> Model:
+        return dispatch("freeze", options, model=self).model
+
+    def fold(self, **options: Unpack[takes.Fold]) -> Model:
+        return dispatch("fold", options, model=self).model
+
+    def sanitize(self, **options: Unpack[takes.Fold]) -> Model:
+        return dispatch("sanitize", options, model=self).model
+
+    def cast(self, to: str, **options: Unpack[takes.Cast]) -> Model:
+        return dispatch("cast", options, model=self, to=to).model
+
+    def extract(self, **options: Unpack[takes.Extract]) -> Model:
+        return dispatch("extract", options, model=self).model
+
+    def insert(self, *, op: str, outputs: Names, **options: Unpack[takes.Insert]) -> Model:
+        return dispatch("insert", options, model=self, op=op, outputs=outputs).model
+
+    def prune(self, **options: Unpack[takes.Prune]) -> Model:
+        return dispatch("prune", options, model=self).model
+
+    def strip(self, **options: Unpack[takes.Strip]) -> Model:
+        return dispatch("strip", options, model=self).model
+
+    def reconstruct(self, **options: Unpack[takes.Reconstruct]) -> Model:
+        return dispatch("reconstruct", options, model=self).model
+
+    def plugin_replace(self, plugin_dir: StrPath, **options: Unpack[takes.PluginReplace]) -> Model:
+        return dispatch("plugin replace", options, model=self, plugin_dir=plugin_dir).model
+
+    def find(self, *sought: patterns.Pattern, tolerance: float = 1e-3) -> list[_core.Match]:
+        """The places where the patterns fit. They may overlap."""
+        return _core.find(self._handle, [pattern.spec() for pattern in sought], tolerance)
+
+    def replace(
+        self,
+        *sought: patterns.Pattern,
+        by: str | None = None,
+        fallback: bool = True,
+        tolerance: float = 1e-3,
+    ) -> Model:
+        """Replace each match by a plugin node, or `by` a function's body in ONNX's text syntax."""
+        handle, specs = self._handle.copy(), [pattern.spec() for pattern in sought]
+        count, skipped, warnings = _core.replace(handle, specs, tolerance, by, fallback)
+        warn(warnings)
+        document = {"replaced": count, "skipped": skipped, "warnings": warnings}
+        return Model(handle, Report(document, f"Replaced {count}, and skipped {len(skipped)}"))
+
+    def __repr__(self) -> str:
+        dialect = "ONNX" if self._handle.is_onnx else "TensorFlow"
+        return f"<Model of {self._handle.node_count} {dialect} nodes>"
+
+    def _repr_svg_(self) -> str | None:
+        """Its picture, for a notebook. Without Graphviz the text is shown."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "model.svg"
+            try:
+                dispatch("draw", {}, model=self, output=path)
+            except GraftworkError as error:
+                warn([str(error)])
+                return None
+            return path.read_text(encoding="utf-8")

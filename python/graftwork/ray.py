@@ -1,0 +1,107 @@
+"""Checkpoint jobs with one task a shard, on a Ray cluster whose machines share the storage.
+
+Call `ray.init` first. `task_options` go to Ray's `options`, such as `num_cpus` or `max_retries`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from graftwork import _core
+from graftwork._dispatch import dispatch
+from graftwork.errors import GraftworkError, InvalidArgumentError, IoError
+from graftwork.options import StrPath
+from graftwork.progress import Progress, watching
+from graftwork.report import Report
+
+try:
+    import ray
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("this needs Ray: pip install 'graftwork[ray]'") from error
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from graftwork import options as takes
+
+TaskOptions = Mapping[str, Any] | None
+
+
+def _run_task(task: bytes, threads: int) -> bytes:
+    return _core.run_task(task, threads)
+
+
+def _wait(results: list[Any], progress: Progress) -> None:
+    """Raises as soon as one task has failed for good."""
+    pending = results
+    with watching(progress) as watcher:
+        while pending:
+            finished, pending = ray.wait(pending)
+            ray.get(finished)
+            done = len(results) - len(pending)
+            if watcher is not None:
+                watcher("shards", done, len(results), f"{done} of {len(results)} shards")
+
+
+def _run_tasks(options: Mapping[str, Any], progress: Progress, tasks: list[bytes]) -> list[bytes]:
+    threads = max(1, int(options.get("num_cpus", 1)))
+    remote = ray.remote(_run_task).options(**options)
+    results = [remote.remote(task, threads) for task in tasks]
+    try:
+        _wait(results, progress)
+    except BaseException as error:
+        # No task may write on while the unfinished folder is removed.
+        for result in results:
+            ray.cancel(result, force=True)
+        ray.wait(results, num_returns=len(results), timeout=30)
+        if isinstance(cause := getattr(error, "cause", None), GraftworkError):
+            raise cause from None
+        if isinstance(error, ray.exceptions.RayError):
+            raise IoError(f"a shard's task failed, so nothing was written: {error}") from error
+        raise
+    return ray.get(results)
+
+
+def _on_cluster(
+    command: str,
+    model: StrPath,
+    output: StrPath,
+    task_options: TaskOptions,
+    options: Mapping[str, Any],
+) -> Report:
+    if not ray.is_initialized():
+        raise InvalidArgumentError("no Ray cluster is connected; call ray.init first")
+    run_tasks = functools.partial(_run_tasks, task_options or {}, options.get("progress"))
+    return dispatch(command, options, run_tasks, model=model, output=output)
+
+
+def prune(
+    model: StrPath,
+    output: StrPath,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Prune],
+) -> Report:
+    return _on_cluster("prune", model, output, task_options, options)
+
+
+def compress(
+    model: StrPath,
+    output: StrPath,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Compress],
+) -> Report:
+    return _on_cluster("compress", model, output, task_options, options)
+
+
+def decompress(
+    model: StrPath,
+    output: StrPath,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Decompress],
+) -> Report:
+    return _on_cluster("decompress", model, output, task_options, options)

@@ -1,0 +1,33 @@
+#include "bindings.h"
+#include "cli/console.h"
+
+namespace graftwork::python {
+namespace {
+
+void translate(const std::exception_ptr& thrown, void* /*unused*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object exception =
+        nb::module_::import_("graftwork.errors")
+            .attr("from_code")(std::string(cli::code_name(error.code())),
+                               to_python_bytes(error.what()), to_python_bytes(error.file()),
+                               to_python_bytes(error.subject()));
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+}
+
+void bind_all(nb::module_& module) {
+  module.attr("version") = GRAFTWORK_VERSION;
+  nb::set_leak_warnings(false);  // A notebook or a traceback may hold a model until the end.
+  nb::register_exception_translator(translate);
+  for (const auto bind : {bind_tensors, bind_graph, bind_models, bind_commands, bind_checkpoints,
+                          bind_patterns, bind_network, bind_layers}) {
+    bind(module);
+  }
+}
+
+}  // namespace
+}  // namespace graftwork::python
+
+NB_MODULE(_core, module) { graftwork::python::bind_all(module); }

@@ -1,0 +1,201 @@
+"""The commands as functions, on paths and on models in memory."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import graftwork as gw
+import numpy as np
+import onnx
+import pytest
+from graftwork import _dispatch, options, protos
+
+from tests.support.large_models import write_decoder
+from tests.support.models import build, files_in, linear, load_arrays, normal, pruned, save
+from tests.support.programs import BUILD, ROOT, graftwork, measure
+
+pytestmark = pytest.mark.filterwarnings("error::graftwork.GraftworkWarning")
+
+
+def small():
+    return build(
+        """g (float[n, 16] x) => (float[n, 8] y) {
+             t = Transpose(w)  h = MatMul(x, t)  s = Sigmoid(h)  y = Mul(h, s) }""",
+        w=normal(8, 16),
+    )
+
+
+def test_each_flag_is_a_typed_keyword():
+    for command, keywords in _dispatch.keywords().items():
+        hints = dict(getattr(gw, command.replace(" ", "_")).__annotations__)
+        unpacked = hints.pop("options", "Unpack[takes.Common]")
+        typed = getattr(options, unpacked.removeprefix("Unpack[takes.").rstrip("]"))
+        offered = {*hints, *typed.__annotations__} - {"return", "progress", "feed"}
+        assert offered == set(keywords), command
+    assert "keep_fp32: Also keep" in gw.cast.__doc__
+
+
+def test_a_function_gives_what_the_command_gives():
+    save(small())
+    for command, flags, keywords in [
+        (
+            "fold",
+            ["--override-input-shapes", "x:[2,16]", "--verify"],
+            {"override_input_shapes": {"x": [2, 16]}, "verify": True},
+        ),
+        ("cast", ["--to", "fp16", "--keep-fp32", "Mul"], {"to": "fp16", "keep_fp32": "Mul"}),
+        (
+            "extract",
+            ["--inputs", "h:[?,8]", "--outputs", "s"],
+            {"inputs": {"h": [None, 8]}, "outputs": ["s"]},
+        ),
+        (
+            "insert",
+            ["--op", "Elu", "--inputs", "h", "--outputs", "h", "--attrs", "alpha=2.0"],
+            {"op": "Elu", "inputs": "h", "outputs": "h", "attrs": {"alpha": 2.0}},
+        ),
+        ("prune", ["--save-external-data"], {"save_external_data": True}),
+        ("strip", [], {}),
+    ]:
+        expected, written = graftwork(command, "model.onnx", "-o", "out.onnx", *flags), files_in()
+        Path("out.onnx").unlink()
+        assert dict(getattr(gw, command)(Path("model.onnx"), "out.onnx", **keywords)) == expected
+        assert files_in() == written
+    assert dict(gw.inspect("model.onnx", show="layers")) == graftwork(
+        "inspect", "model.onnx", "--show", "layers"
+    )
+
+
+def test_passes_chain_and_leave_their_input_alone():
+    model = gw.load(save(small()))
+    result = model.fold(verify=True).prune().cast("fp16", verify=True)
+    assert list(files_in()) == ["model.onnx"]
+    assert (len(model.graph.nodes), result.report.dtype) == (4, "float16")
+    result.save("out.onnx")
+    (weight,) = load_arrays("out.onnx").values()
+    np.testing.assert_array_equal(weight, pruned(normal(8, 16).T, 0).astype(np.float16))
+    assert gw.sparsity(result.strip().reconstruct(seed=3)).weights[0]["is_2_4"]
+    assert gw.check(result).valid
+    assert gw.diff(model, "model.onnx").identical
+    replaced = model.plugin_replace(ROOT / "examples" / "plugins", verify=True)
+    assert replaced.report.replaced == {"silu": 1}
+
+
+def test_a_chain_on_a_large_model_takes_little_memory():
+    path = write_decoder(Path("large.onnx"), layers=3, vocabulary=1000, transposed=True)
+    assert Path("large.onnx.data").stat().st_size > 250e6
+    start = f"import sys; sys.path.insert(0, {str(BUILD / 'python')!r}); import graftwork as gw"
+    chain = f"{start}; gw.load({str(path)!r}).fold().prune().save('out.onnx')"
+    idle, busy = (measure([sys.executable, "-c", code]) for code in (start, chain))
+    assert busy.status == 0, busy.errors
+    assert busy.peak_mib - idle.peak_mib < 60
+
+
+def test_run_takes_and_gives_arrays():
+    model, x = gw.Model.from_onnx(small()), normal(3, 16)
+    hidden = x @ normal(8, 16).T
+    report = gw.run(model, {"x": x}, outputs=["h", "y"])
+    np.testing.assert_allclose(report.arrays["h"], hidden, atol=1e-5)
+    assert gw.run(model, [{"x": x}, {"x": -x}]).iterations == 2
+    assert gw.run(model, val_range=(2, 3)).inputs[0]["min"] >= 2
+    with pytest.raises(gw.CheckFailedError) as failure:
+        gw.run(model, {"x": x}, load_outputs={"y": hidden})
+    assert not failure.value.report.matches
+    assert gw.compare(model, model.fold())
+    assert not gw.compare(model, model.prune(), atol={"y": 1e-3})
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "words"),
+    [
+        (lambda: gw.load("absent.onnx"), gw.NotFoundError, "absent.onnx"),
+        (lambda: gw.fold(__file__), gw.InvalidInputError, "test_commands.py"),
+        (
+            lambda: gw.fold("model.onnx", verfy=True),
+            gw.InvalidArgumentError,
+            "did you mean 'verify'",
+        ),
+        (lambda: gw.fold("model.onnx", verify="no"), gw.InvalidArgumentError, "True or False"),
+        (lambda: gw.fold("model.onnx", threads=-1), gw.InvalidArgumentError, "whole number"),
+        (lambda: gw.fold(small()), gw.InvalidArgumentError, "not ModelProto"),
+        (lambda: gw.fold("model.onnx", inline=True), gw.InvalidArgumentError, "needs an output"),
+        (lambda: gw.cast("model.onnx", to="int8"), gw.InvalidArgumentError, "one of fp16"),
+        (lambda: gw.load("model.onnx").save(""), gw.InvalidArgumentError, "output"),
+        (lambda: gw.load("model.onnx").save("model.onnx/x"), gw.IoError, "model.onnx"),
+        (lambda: gw.compress(gw.load("model.onnx"), "x"), gw.InvalidArgumentError, "checkpoint"),
+    ],
+)
+def test_errors_have_types(call, kind, words):
+    save(small())
+    with pytest.raises(kind, match=words) as caught:
+        call()
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.file) == (kind, str(caught.value), caught.value.file)
+
+
+def test_a_warning_names_the_callers_line():
+    with pytest.warns(gw.GraftworkWarning, match="nothing") as caught:
+        gw.Model.from_onnx(small()).prune(exclude="nothing")
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("large_bytes", [0, 1 << 30])
+def test_a_proto_comes_back_whole(large_bytes, monkeypatch):
+    monkeypatch.setattr(protos, "_LARGE_BYTES", large_bytes)
+    proto = linear(normal(256, 128))
+    proto.metadata_props.add(key="author", value="test")
+    model = gw.Model.from_onnx(proto)
+    assert model.to_onnx() == proto
+    assert model.strip().to_onnx().graph.initializer[0].raw_data == b""
+    with pytest.raises(gw.InvalidArgumentError, match="external data"):
+        gw.Model.from_onnx(onnx.load(save(proto, external=True), load_external_data=False))
+
+
+def test_a_notebook_gets_a_picture(monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))  # Graphviz is there.
+    picture = ElementTree.fromstring(gw.Model.from_onnx(small())._repr_svg_())
+    assert "Sigmoid" in "".join(picture.itertext())
+
+
+def test_progress_is_reported_and_raising_from_it_writes_nothing():
+    model, seen = gw.Model.from_onnx(linear(normal(1024, 1024))), []
+    model.save("out.onnx", progress=lambda *report: seen.append(report))
+    assert seen[-1][1] == seen[-1][2] > 4e6
+
+    def stop(*_):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        gw.run(model, iterations=1_000_000, save_outputs="outputs.npz", progress=stop)
+    assert list(files_in()) == ["out.onnx"]
+
+
+def test_other_threads_run_during_a_call_and_ctrl_c_stops_it(capsys):
+    model, ticks = gw.Model.from_onnx(linear(normal(1024, 1024))), []
+
+    def tick_then_interrupt():
+        while len(ticks) < 60:
+            time.sleep(0.01)
+            ticks.append(time.monotonic())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=tick_then_interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        gw.run(model, warm_up=10**9, progress=True)
+    assert time.monotonic() - ticks[-1] < 10
+    assert "running" in capsys.readouterr().err
+    assert gw.check(model).valid
+
+
+def test_the_package_runs_as_the_command():
+    environment = {**os.environ, "PYTHONPATH": str(Path(gw.__file__).parents[1])}
+    command = [sys.executable, "-m", "graftwork", "run", save(small()), "--json"]
+    printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    assert json.loads(printed)["onnxruntime"] == sys.modules["onnxruntime"].__version__

@@ -1,0 +1,156 @@
+"""Editing graphs, matching patterns and building networks."""
+
+import gc
+
+import graftwork as gw
+import numpy as np
+import pytest
+import torch
+from graftwork import layers
+
+from tests.support.models import build, normal, run_model
+
+SCALED = """<domain: "trt.plugins", opset_import: ["" : 21]>
+Scaled <alpha> (x, k) => (y) { r = LeakyRelu <alpha: float = @alpha> (x)  y = Mul(r, k) }"""
+
+
+def leaky():
+    text = """g (float[2, 4] x) => (float[2, 4] y) {
+        a = LeakyRelu <alpha = 0.25> (x)  b = Mul(a, w)
+        c = LeakyRelu <alpha = 0.5> (b)  y = Mul(c, w) }"""
+    return gw.Model.from_onnx(build(text, w=normal(4)))
+
+
+def results(model, **inputs):
+    model.save("model.onnx")
+    return run_model("model.onnx", **inputs)[0]
+
+
+def test_a_graph_is_read_and_edited():
+    model = leaky()
+    graph, x = model.graph, normal(2, 4)
+    weight = graph.find_value("w")
+    assert (weight.dtype, weight.shape, weight.producer) == ("float32", [4], None)
+    assert {node.outputs[0].name for node in weight.users} == {"b", "y"}
+    for node in graph.nodes:
+        if node.op == "LeakyRelu" and node.attributes["alpha"] == 0.5:
+            source = node.inputs[0]
+            graph.erase(node)
+            graph.add_node("Elu", [source], ["c"], {"alpha": 2})
+    a = graph.find_value("a")
+    shift = graph.add_node("Add", [a, graph.add_initializer("one", np.float32(1))], ["shifted"])
+    a.replace_uses_with(shift.outputs[0], but=[shift])
+    a.producer.set_attribute("alpha", 0)
+    weight.set_tensor(-weight.tensor.numpy())
+    graph.add_node("Neg", [a], ["unused"])
+    assert graph.remove_unused() == 1
+    b = (np.maximum(x, 0) + 1) * -normal(4)
+    expected = np.where(b > 0, b, 2 * np.expm1(b)) * -normal(4)
+    np.testing.assert_allclose(results(model, x=x), expected, atol=1e-5)
+
+
+def test_misuse_of_a_graph_is_an_error_and_never_a_crash():
+    graph, other = leaky().graph, leaky()
+    gc.collect()
+    node = graph.nodes[0]
+    with pytest.raises(gw.InvalidArgumentError, match="another model"):
+        node.set_input(0, other.graph.inputs[0])
+    with pytest.raises(gw.InvalidArgumentError, match="taken"):
+        graph.add_node("Neg", graph.inputs, ["b"])
+    with pytest.raises(gw.InvalidArgumentError, match="attribute 'alpha'"):
+        node.set_attribute("alpha", {})
+    with pytest.raises(TypeError):
+        node.attributes["alpha"] = 1
+    graph.erase(node)
+    with pytest.raises(gw.InvalidArgumentError, match="erased"):
+        _ = node.inputs
+    other.graph.erase(other.graph.nodes[0])
+    with pytest.raises(gw.InvalidInputError, match="'a'"):
+        other.save("broken.onnx")
+
+
+def test_patterns_take_predicates_and_compute_attributes():
+    model, x = leaky(), normal(2, 4)
+    assert [match.attributes for match in model.find(gw.Pattern(SCALED))] == [
+        {"alpha": 0.25},
+        {"alpha": 0.5},
+    ]
+    pattern = gw.Pattern(
+        SCALED,
+        where=lambda match: match.attributes["alpha"] > 0.3 and match.shape("r") == [2, 4],
+        attributes=lambda match: {"top": match.values["k"].tensor.numpy().max()},
+    )
+    replaced = model.replace(pattern)
+    (plugin,) = (node for node in replaced.graph.nodes if node.op == "Scaled")
+    assert plugin.attributes["top"] == normal(4).max()
+    np.testing.assert_allclose(results(replaced, x=x), results(model, x=x))
+
+    plain = '<domain: "any", opset_import: ["" : 21]> Plain (x, k) => (y) { y = Add(x, k) }'
+    np.testing.assert_allclose(
+        results(model.replace(gw.Pattern(SCALED), by=plain), x=x), x + normal(4) + normal(4)
+    )
+    with pytest.raises(ZeroDivisionError):
+        model.replace(gw.Pattern(SCALED, where=lambda _: 1 / 0))
+    with pytest.raises(gw.InvalidInputError):
+        gw.Pattern("Scaled (")
+
+
+def test_a_network_gives_what_pytorch_gives():
+    torch.manual_seed(0)
+    block = torch.nn.ModuleDict({"norm": torch.nn.LayerNorm(8), "up": torch.nn.Linear(8, 8)})
+    network = gw.Network()
+    network.bind({f"layers.0.{key}": value for key, value in block.state_dict().items()})
+    x = network.input("x", np.float32, ["batch", 5, 8])
+    with network.module("layers/0"):
+        hidden = layers.gelu(layers.linear(layers.layer_norm(x, "norm"), "up", 8))
+        y = 2 * x - layers.attention(hidden, hidden, hidden, causal=True) / 4
+    network.mark_output(network.op("LeakyRelu", y, alpha=0.5), "y")
+    network.add_profile({"batch": (1, 2, 4)})
+    assert network.outputs[0].shape == ["batch", 5, 8]
+    assert (y.producer.module, network.outputs[0].producer.module) == ("layers/0", "")
+    assert "--maxShapes=x:4x5x8" in network.trtexec_flags
+
+    given, functional = torch.randn(2, 5, 8), torch.nn.functional
+    hidden = functional.gelu(block.up(block.norm(given)))
+    attended = functional.scaled_dot_product_attention(hidden, hidden, hidden, is_causal=True)
+    expected = functional.leaky_relu(2 * given - attended / 4, 0.5).detach()
+    np.testing.assert_allclose(results(network.to_model(), x=given.numpy()), expected, atol=1e-5)
+
+
+def test_a_mistake_names_its_line_and_leaves_the_scopes():
+    network = gw.Network()
+    x = network.input("x", "float32", [2, 3])
+    with (
+        pytest.raises(gw.InvalidArgumentError) as caught,
+        network.module("a"),
+        network.with_dtype(torch.float16),
+    ):
+        network.op("MatMul", x, x)
+    assert caught.value.file == f"test_graphs.py:{caught.tb.tb_lineno}"
+    assert (network.default_dtype, layers.relu(x).producer.module) == ("float32", "")
+    with pytest.raises(ZeroDivisionError):
+        network.body([], lambda _: [layers.relu(x), 1 / 0])
+    network.mark_output(layers.linear(x, "head", 4), "y")
+    assert network.unfilled_parameters == ["head.bias", "head.weight"]
+    network.fill_xavier()
+    assert results(network, x=normal(2, 3)).shape == (2, 4)
+
+
+def test_branches_plugins_and_rewriting():
+    network = gw.Network(leaky())
+    x, flag = network.inputs[0], network.input("flag", bool, [])
+    branches = {
+        "then_branch": network.body([], lambda _: [-x]),
+        "else_branch": network.body([], lambda _: [x * 2]),
+    }
+    network.enable_plugin("Soft")
+    chosen = network.op("If", flag, **branches)
+    (soft,) = network.plugin_or(
+        gw.Plugin("Soft", {"level": 3}), [chosen], lambda: [layers.relu(chosen)]
+    )
+    network.replace_all_uses(network.outputs[0], soft)
+    assert network.remove_unused() == 4
+    assert soft.producer.plugin.fields == {"level": 3}
+    np.testing.assert_array_equal(
+        results(network, x=normal(2, 4), flag=np.array(True)), np.maximum(-normal(2, 4), 0)
+    )
