@@ -20,5 +20,6 @@ dependencies:
   - snappy >=1.2
   - libcrc32c
   - hdf5 >=1.14,<2 nompi*
+  - libopenblas >=0.3.28 *pthreads*
   - gtest >=1.15
   - benchmark >=1.9

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 
 from bench import (
+    accuracy,
     checkpoints,
     folding,
     kernels,
@@ -23,6 +24,8 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "inline": onnx_weights.run_inline,
     "checkpoints": checkpoints.run,
     "state-dicts": state_dicts.run,
+    "accuracy": accuracy.run_methods,
+    "sparsegpt": accuracy.run_peer,
     "fold-peers": folding.run_peers,
     "fold-scale": folding.run_scale,
     "plugins": plugins.run,

@@ -18,7 +18,7 @@ ROWS = [
     ["formats"],
     ["runtime", "sparse"],
     ["inspect", "surgery", "weights"],
-    ["freeze", "plugin"],
+    ["calibration", "freeze", "plugin"],
     ["draw", "network"],
     ["convert"],
     ["cli", "worker"],

@@ -53,8 +53,10 @@ def build_wheel(
         portable_libraries.prepare(PREFIX / "lib", libraries)
         (extras / "lib").mkdir(parents=True)
         portable_libraries.copy_without_curl(PREFIX / "lib" / "libhdf5.so", extras / "lib")
+        shutil.copy(PREFIX / "lib" / "libopenblas.so.0", extras / "lib")
         copy_licences(extras / "licenses")
 
+        os.environ.setdefault("CMAKE_EXECUTABLE", str(PREFIX / "bin" / "cmake"))
         os.environ.setdefault("CCACHE_BASEDIR", str(ROOT))
         settings = {
             "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER": str(PREFIX / "bin" / "ccache"),

@@ -47,9 +47,12 @@ class Layout(Threaded, total=False):
     inline: bool
 
 
-class Running(TypedDict, total=False):
+class Runtime(TypedDict, total=False):
     onnxruntime_lib: StrPath
     providers: Names
+
+
+class Running(Runtime, total=False):
     input_shapes: Shapes
     val_range: Range | Mapping[str, Range]
     seed: int
@@ -122,7 +125,13 @@ class Freeze(Threaded, Choosing, Cutting, RunningTensorFlow, total=False):
     verify: bool
 
 
-class Prune(Writing, total=False):
+class Prune(Writing, Runtime, total=False):
+    method: Literal["magnitude", "wanda", "sparsegpt"]
+    calibration: Samples
+    batch_size: int
+    max_error: float
+    held_out: Samples
+    save_checkpoint: StrPath
     include: Names
     exclude: Names
 

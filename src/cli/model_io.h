@@ -103,6 +103,11 @@ class WritingCommand : public ReadingCommand {
   bool inline_ = false;
 };
 
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
 Json to_json(const TensorLabel& tensor);
 Json to_json(const Difference& difference);
 

@@ -15,13 +15,16 @@ constexpr uint64_t kMostIterations = 1'000'000;
 
 }  // namespace
 
+std::vector<Argument> RunFlags::runtime_arguments() {
+  return {{"--onnxruntime-lib", "FILE",
+           "The ONNX Runtime to load (default: $GRAFTWORK_ONNXRUNTIME_LIB, or the one built with)",
+           &library_},
+          {"--providers,--execution-providers", "NAME", "Such as cuda or tensorrt (default: cpu)",
+           &providers_}};
+}
+
 std::vector<Argument> RunFlags::arguments() {
-  return {
-      {"--onnxruntime-lib", "FILE",
-       "The ONNX Runtime to load (default: $GRAFTWORK_ONNXRUNTIME_LIB, or the one built with)",
-       &library_},
-      {"--providers,--execution-providers", "NAME", "Such as cuda or tensorrt (default: cpu)",
-       &providers_},
+  const std::vector<Argument> own = {
       {"--input-shapes,--model-input-shapes,--model-inputs", "NAME:[SIZE,...]",
        "The shapes of random inputs", &shapes_},
       {"--val-range", "[NAME:][LOW,HIGH]", "The range of random inputs (default: [0,1])", &ranges_},
@@ -31,6 +34,7 @@ std::vector<Argument> RunFlags::arguments() {
        &input_files_},
       {"--atol,--abs-tol", "[NAME:]BOUND", "The absolute error to allow", &absolute_},
       {"--rtol,--rel-tol", "[NAME:]BOUND", "The relative error to allow", &relative_}};
+  return concatenated(runtime_arguments(), own);
 }
 
 std::vector<Argument> RunFlags::tensorflow_arguments() {

@@ -15,6 +15,7 @@ namespace graftwork::cli {
 class RunFlags {
  public:
   std::vector<Argument> arguments();
+  std::vector<Argument> runtime_arguments();  ///< Those of `arguments` that choose the runtime.
   std::vector<Argument> tensorflow_arguments();
 
   RuntimeOptions runtime(Console& console) const;

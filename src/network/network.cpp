@@ -8,6 +8,7 @@
 #include "graftwork/formats/onnx/weightless.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/hash.h"
+#include "graftwork/network/checkpoint.h"
 #include "network/state.h"
 
 namespace graftwork {
@@ -153,6 +154,14 @@ Model Network::to_model(Unfilled unfilled) const {
   }
   if (const std::vector<Profile> profiles = resolve_all(state(), model); !profiles.empty()) {
     store_profiles(profiles, model);
+  }
+  if (const std::optional<TensorMap>& bound = state().checkpoint) {
+    BoundCheckpoint used = {*bound, state().checkpoint_config};
+    std::erase_if(used.tensors, [&](const auto& entry) {
+      return !state().parameters.contains(entry.first) ||
+             model.graph->find_value(entry.first) == nullptr;
+    });
+    record_checkpoint(used, model);
   }
   return model;
 }

@@ -139,6 +139,9 @@ void Network::bind_checkpoint(const std::filesystem::path& path) {
   } catch (const Error& error) {
     throw error.located(path);
   }
+  if (checkpoint.config) {
+    state().checkpoint_config = checkpoint.config->text();
+  }
   for (const Checkpoint::Shard& shard : checkpoint.shards) {
     state().model.origin.other_inputs.push_back(shard.file);
   }

@@ -98,6 +98,7 @@ struct State : std::enable_shared_from_this<State> {
 
   std::map<std::string, Parameter> parameters;
   std::optional<TensorMap> checkpoint;
+  std::optional<std::string> checkpoint_config;
   std::set<std::string> enabled_plugins;
   std::vector<std::pair<ProfileSpec, std::string>> profile_specs;  ///< Each with its location.
 };

@@ -120,19 +120,13 @@ void copy_other_files(const Checkpoint& input, const fs::path& folder, const Exe
   }
 }
 
-/// A mistyped output must not turn a folder of other things into a checkpoint.
 void require_suitable_target(const Checkpoint& input, const fs::path& target) {
   const bool in_place = leads_into(target, input.path) && leads_into(input.path, target);
   if (!in_place && (leads_into(target, input.path) || leads_into(input.path, target))) {
     throw Error(ErrorCode::InvalidArgument,
                 "neither the input nor the output may be inside the other", target);
   }
-  std::error_code ignored;
-  if (fs::is_directory(target, ignored) && !fs::is_empty(target, ignored) &&
-      checkpoint_files_in(target, unsharded_name(input)).empty()) {
-    throw Error(ErrorCode::InvalidArgument,
-                "holds files but no checkpoint; name a new or empty folder", target);
-  }
+  require_checkpoint_folder(target, unsharded_name(input));
 }
 
 /// A file whose tensors are renamed would no longer fit the config and the index beside it.

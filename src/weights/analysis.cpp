@@ -112,11 +112,19 @@ std::string_view name_of(Role role) {
 }
 
 std::string_view name_of(Obstacle obstacle) {
-  constexpr std::array<std::string_view, 11> kNames = {
-      "embedding_table", "output_head",  "conflicting_axes",
-      "unknown_axis",    "axis_length",  "zero_point",
-      "other_use",       "not_a_matrix", "dtype",
-      "varying_scale",   "none"};
+  constexpr std::array<std::string_view, 13> kNames = {"embedding_table",
+                                                       "output_head",
+                                                       "conflicting_axes",
+                                                       "unknown_axis",
+                                                       "axis_length",
+                                                       "zero_point",
+                                                       "other_use",
+                                                       "not_a_matrix",
+                                                       "dtype",
+                                                       "varying_scale",
+                                                       "not_calibrated",
+                                                       "too_sensitive",
+                                                       "none"};
   return kNames.at(static_cast<size_t>(obstacle));
 }
 

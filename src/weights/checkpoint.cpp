@@ -60,7 +60,13 @@ SparsityReport measure_sparsity(const DenseView& input, const SparsityOptions& o
   for (const CheckpointWeight& weight : weights::classify_tensors(input.checkpoint)) {
     const Role role = weight.label.role;
     if (role != Role::ZeroPoint && role != Role::QuantizationScale) {
-      scan.add({weight.label, weight.groups, weight.obstacle, weight.reason}, weight.tensor);
+      const Shape& shape = weight.label.shape;
+      const size_t output_axis = weight.groups && weight.groups->axis == 0 ? 1 : 0;
+      const bool is_matrix = weight.groups && shape.size() > 1 && shape[output_axis] > 0 &&
+                             weight.obstacle != Obstacle::EmbeddingTable;
+      const uint64_t fan_in = is_matrix ? count_elements(shape) / shape[output_axis] : 0;
+      scan.add({weight.label, weight.groups, weight.obstacle, weight.reason, fan_in},
+               weight.tensor);
     }
   }
   return std::move(scan).finish(options.execution);

@@ -2,10 +2,42 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace graftwork::weights {
+namespace {
+
+// What NVIDIA's engineers give as the size from which sparse kernels win, in TensorRT's issues
+// 3849 and 4065. A kernel's positions count as input channels.
+constexpr uint64_t kFewestChannels = 256;
+
+/// Why TensorRT would not run it faster if it were 2:4; empty if it likely would.
+std::string find_hindrance(const Verdict& verdict) {
+  const TensorLabel& label = verdict.label;
+  if (verdict.fan_in == 0) {
+    return "no matrix product or convolution sums over it";
+  }
+  if (verdict.is_in_grouped_convolution) {
+    return "grouped convolutions get no sparse kernel";
+  }
+  const uint64_t outputs = count_elements(label.shape) / verdict.fan_in;
+  if (std::min(verdict.fan_in, outputs) < kFewestChannels) {
+    return fmt::format("it has {} inputs and {} outputs, and dense kernels win below {}",
+                       verdict.fan_in, outputs, kFewestChannels);
+  }
+  const unsigned bits = bits_of(label.dtype);
+  if (!verdict.is_narrowed && bits != 8 && bits != 16) {
+    return fmt::format("it is {}, and sparse kernels pay in 16 and 8 bits", name_of(label.dtype));
+  }
+  return "";
+}
+
+}  // namespace
 
 Verdict verdict_on(const ConstantInfo& info) {
-  return {label_of(info), info.groups(), info.obstacle, info.reason};
+  return {label_of(info),  info.groups(), info.obstacle,
+          info.reason,     info.fan_in,   info.is_in_grouped_convolution,
+          info.is_narrowed};
 }
 
 std::string describe_axis_length(uint64_t length) {
@@ -52,7 +84,8 @@ void SparsityScan::add(const Verdict& verdict, const Tensor& tensor, bool marked
                              .axis = groups.axis,
                              .is_two_four = marked_two_four,
                              .obstacle = verdict.obstacle,
-                             .reason = verdict.reason});
+                             .reason = verdict.reason,
+                             .hindrance = find_hindrance(verdict)});
 }
 
 SparsityReport SparsityScan::finish(const Execution& execution) && {
@@ -67,6 +100,8 @@ SparsityReport SparsityScan::finish(const Execution& execution) && {
     if (weight.is_two_four) {
       weight.obstacle = Obstacle::None;
       weight.reason.clear();
+    } else if (weight.hindrance.empty()) {
+      weight.hindrance = "it is not 2:4";
     }
   }
   return std::move(report_);

@@ -18,6 +18,11 @@ struct Verdict {
   std::optional<Reduction> groups;
   Obstacle obstacle = Obstacle::None;
   std::string reason;
+
+  // What tells whether a sparse kernel would pay:
+  uint64_t fan_in = 0;
+  bool is_in_grouped_convolution = false;
+  bool is_narrowed = false;
 };
 
 Verdict verdict_on(const ConstantInfo& info);

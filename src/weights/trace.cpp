@@ -163,6 +163,9 @@ class Tracer {
                              step.integer_attribute("block_size", 0)};
       }
     }
+    const auto target = static_cast<DType>(step.integer_attribute("to", 0));
+    info_->is_narrowed = info_->is_narrowed || form == Form::Quantize ||
+                         (form == Form::Cast && bits_of(target) == 16);
     enqueue(std::move(next));
     return true;
   }
@@ -183,6 +186,8 @@ class Tracer {
       return;
     }
     info_->fan_in = std::max(info_->fan_in, sum->fan_in);
+    info_->is_in_grouped_convolution =
+        info_->is_in_grouped_convolution || step.integer_attribute("group", 1) > 1;
     const View::Run run = path.view.innermost_run(sum->axis);
     if (sum->length % 4 != 0) {
       note(Obstacle::AxisLength, describe_axis_length(sum->length));

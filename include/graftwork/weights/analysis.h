@@ -45,6 +45,8 @@ enum class Obstacle : uint8_t {
   NotAMatrix,
   DType,
   VaryingScale,
+  NotCalibrated,  ///< This and the next are only of pruning with calibration.
+  TooSensitive,
   None,
 };
 
@@ -80,6 +82,8 @@ struct ConstantInfo {
   std::string reason;  ///< The obstacle, for people.
 
   uint64_t fan_in = 0;  ///< Terms in each sum that it enters; 0 if unknown.
+  bool is_in_grouped_convolution = false;
+  bool is_narrowed = false;  ///< Whether it is quantized, or cast to 16 bits, before it is used.
   Quantization quantization;
 
   const Tensor& tensor() const { return site.constant->tensor; }

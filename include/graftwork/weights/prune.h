@@ -18,6 +18,9 @@ struct PruneReport {
   struct Pruned {
     TensorLabel tensor;
     std::optional<size_t> axis;
+
+    /// With calibration: how far the layer's results move, relative to their norm.
+    std::optional<double> error;
   };
 
   struct Skipped {

@@ -21,6 +21,9 @@ struct SparsityReport {
     bool is_two_four = false;            ///< For a stripped weight, whether it is marked so.
     Obstacle obstacle = Obstacle::None;  ///< Why `prune` would not make it 2:4, if it is not yet.
     std::string reason;
+
+    /// Why TensorRT is unlikely to run its layer faster with sparse kernels; empty if it is likely.
+    std::string hindrance;
   };
 
   std::vector<Weight> weights;

@@ -205,6 +205,15 @@ std::string unsharded_name(const Checkpoint& checkpoint) {
   return checkpoint.index->name.substr(0, checkpoint.index->name.rfind(kIndexSuffix));
 }
 
+void require_checkpoint_folder(const fs::path& folder, const std::string& unsharded_name) {
+  std::error_code ignored;
+  if (fs::is_directory(folder, ignored) && !fs::is_empty(folder, ignored) &&
+      checkpoint_files_in(folder, unsharded_name).empty()) {
+    throw Error(ErrorCode::InvalidArgument,
+                "holds files but no checkpoint; name a new or empty folder", folder);
+  }
+}
+
 std::set<fs::path> checkpoint_files_in(const fs::path& folder, const std::string& unsharded_name) {
   const std::string index_name = unsharded_name + std::string(kIndexSuffix);
   std::set<fs::path> files;

@@ -57,6 +57,10 @@ std::string unsharded_name(const Checkpoint& checkpoint);
 std::set<std::filesystem::path> checkpoint_files_in(const std::filesystem::path& folder,
                                                     const std::string& unsharded_name);
 
+/// Throws if `folder` holds files but no such checkpoint: a mistyped output must not become one.
+void require_checkpoint_folder(const std::filesystem::path& folder,
+                               const std::string& unsharded_name);
+
 /// Whether `module` is outside the lists of layers and has a row for each token, as a table of
 /// embeddings and an output head do.
 bool spans_vocabulary(const Checkpoint& checkpoint, const std::string& module, const Shape& shape);

@@ -1,0 +1,157 @@
+#include "calibration/layers.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "graftwork/tensor/cast.h"
+#include "graftwork/tensor/view.h"
+
+namespace graftwork::calibration {
+namespace {
+
+Layer::Step transposing(const Shape& shape, Shape permutation) {
+  Shape after;
+  for (const int64_t axis : permutation) {
+    after.push_back(shape.at(axis));
+  }
+  return {shape, std::move(permutation), after};
+}
+
+/// The weight behind an operand, and the steps from it. Null if anything else lies between.
+const Value* trace_back(const Value* operand, const Inference& facts,
+                        std::vector<Layer::Step>& steps) {
+  for (const Node* node = operand->producer(); node != nullptr && !node->is("Constant");
+       node = operand->producer()) {
+    const ValueType& type = facts.fact(node->input(0)).type;
+    const std::optional<Shape> before = type.fixed_shape();
+    const std::optional<Shape> after = facts.fact(operand).type.fixed_shape();
+    const bool keeps_order = std::ranges::any_of(
+        std::array{"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"},
+        [&](const char* op) { return node->is(op); });
+    if (!before || !after || kind_of(type.dtype) != DTypeKind::Float ||
+        (!keeps_order && !node->is("Transpose"))) {
+      return nullptr;
+    }
+    Shape reversed(before->size());
+    std::iota(reversed.rbegin(), reversed.rend(), 0);
+    steps.insert(steps.begin(), keeps_order
+                                    ? Layer::Step{*before, {}, *after}
+                                    : transposing(*before, node->attribute_or("perm", reversed)));
+    operand = node->input(0);
+  }
+  return operand;
+}
+
+/// Adds the steps from the operand to a matrix. False for a stack of several matrices.
+bool lay_out(Layer& layer, size_t slot, const Shape& shape) {
+  const Node& node = *layer.node;
+  const auto count = static_cast<int64_t>(count_elements(shape));
+  if (node.is("Conv") && slot == 1 && shape.size() > 2) {
+    Shape order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    layer.steps.push_back(transposing(shape, order));
+    layer.steps.push_back({layer.steps.back().after, {}, {shape[0], count / shape[0]}});
+    layer.kernel.assign(shape.begin() + 2, shape.end());
+    layer.groups = node.attribute_or<int64_t>("group", 1);
+    return layer.groups > 0 && shape[0] % layer.groups == 0;
+  }
+  if (node.is("Conv") || shape.size() < 2 || shape.back() * shape[shape.size() - 2] != count) {
+    return false;
+  }
+  const auto sums_columns = [&](size_t operand) {
+    return (operand == 0) ==
+           (node.attribute_or<int64_t>(operand == 0 ? "transA" : "transB", 0) == 0);
+  };
+  const Shape matrix(shape.end() - 2, shape.end());
+  layer.steps.push_back({shape, {}, matrix});
+  if (!sums_columns(slot)) {
+    layer.steps.push_back(transposing(matrix, {1, 0}));
+  }
+  layer.sums_last_axis = sums_columns(1 - slot);
+  return true;
+}
+
+Tensor in_memory(const Tensor& tensor) { return tensor_of(floats_of(tensor), tensor.shape()); }
+
+}  // namespace
+
+Floats Layer::as_matrix(const Tensor& stored) const {
+  Tensor tensor = stored;
+  for (const Step& step : steps) {
+    tensor = step.permutation.empty() ? reshape_tensor(tensor, step.after)
+                                      : transpose_tensor(in_memory(tensor), step.permutation);
+  }
+  return floats_of(tensor);
+}
+
+Tensor Layer::as_stored(Floats matrix) const {
+  Tensor tensor = tensor_of(std::move(matrix), steps.back().after);
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    Shape inverse(step->permutation.size());
+    for (size_t axis = 0; axis < inverse.size(); ++axis) {
+      inverse[step->permutation[axis]] = static_cast<int64_t>(axis);
+    }
+    tensor = inverse.empty() ? reshape_tensor(tensor, step->before)
+                             : in_memory(transpose_tensor(tensor, inverse));
+  }
+  return cast_tensor(tensor, dense.dtype(), Overflow::ClampFinite);
+}
+
+std::unordered_set<const Value*> values_from_inputs(const Graph& graph) {
+  std::unordered_set<const Value*> values;
+  for (const Value* const input : graph.inputs()) {
+    if (input->initializer() == nullptr) {
+      values.insert(input);
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    if (std::ranges::any_of(values_read_by(node),
+                            [&](const Value* value) { return values.contains(value); })) {
+      values.insert(node.outputs().begin(), node.outputs().end());
+    }
+  }
+  values.erase(nullptr);
+  return values;
+}
+
+std::vector<Layer> find_layers(const Model& model, const Inference& facts, PruneReport& report) {
+  std::multimap<std::string, PruneReport::Pruned> wanted;
+  for (PruneReport::Pruned& entry : std::exchange(report.pruned, {})) {
+    wanted.emplace(entry.tensor.name, entry);
+  }
+  std::map<std::string, Constant*> constants;
+  for (const ConstantSite& site : all_constants(model)) {
+    constants.emplace(site.name, site.constant);
+  }
+  const std::unordered_set<const Value*> live = values_from_inputs(*model.graph);
+  std::vector<Layer> layers;
+  for (const Node& node : model.graph->nodes()) {
+    const bool is_product = node.is("MatMul") || node.is("Gemm") || node.is("Conv");
+    if (!is_product || node.inputs().size() < 2 ||
+        live.contains(node.input(0)) == live.contains(node.input(1))) {
+      continue;
+    }
+    const size_t slot = live.contains(node.input(0)) ? 1 : 0;
+    Layer layer = {.node = &node, .input = node.input(1 - slot)};
+    const std::optional<Shape> shape = facts.fact(node.input(slot)).type.fixed_shape();
+    const Value* const weight = shape ? trace_back(node.input(slot), facts, layer.steps) : nullptr;
+    if (weight == nullptr || !shape || wanted.count(weight->name()) != 1 ||
+        !lay_out(layer, slot, *shape)) {
+      continue;
+    }
+    layer.entry = wanted.extract(weight->name()).mapped();
+    layer.constant = constants.at(weight->name());
+    layer.dense = layer.constant->tensor;
+    layers.push_back(std::move(layer));
+  }
+  for (const auto& [name, entry] : wanted) {
+    report.skipped.push_back(
+        {entry.tensor, Obstacle::NotCalibrated,
+         "calibration reaches only unquantized MatMul, Gemm and Conv of the main graph"});
+  }
+  return layers;
+}
+
+}  // namespace graftwork::calibration

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "calibration/matrix.h"
+#include "graftwork/formats/onnx/inference.h"
+#include "graftwork/weights/prune.h"
+
+namespace graftwork::calibration {
+
+/// A weight, and the first MatMul, Gemm or Conv that uses it.
+struct Layer {
+  /// A Transpose or, with no permutation, a Reshape.
+  struct Step {
+    Shape before;
+    Shape permutation;
+    Shape after;
+  };
+
+  PruneReport::Pruned entry;
+  Constant* constant = nullptr;
+  Tensor dense;
+
+  const Node* node = nullptr;
+  Value* input = nullptr;
+  bool sums_last_axis = true;  ///< Of the input of a matrix product; else the one before it.
+  int64_t groups = 1;
+  Shape kernel;  ///< A convolution's spatial sizes.
+
+  /// From the tensor as it is stored to [outputs, inputs], with a kernel's channels innermost.
+  std::vector<Step> steps;
+
+  int64_t input_width() const { return steps.back().after.back(); }
+
+  Floats as_matrix(const Tensor& stored) const;
+  Tensor as_stored(Floats matrix) const;
+};
+
+/// The values that depend on the inputs which have no default. The graph must be sorted.
+std::unordered_set<const Value*> values_from_inputs(const Graph& graph);
+
+/// A layer for each weight in `report.pruned`, in the order of the graph. Weights that have none
+/// are added to `report.skipped`, and `report.pruned` is emptied.
+std::vector<Layer> find_layers(const Model& model, const Inference& facts, PruneReport& report);
+
+}  // namespace graftwork::calibration

@@ -1,0 +1,105 @@
+#include "calibration/matrix.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "graftwork/base/error.h"
+#include "graftwork/tensor/cast.h"
+
+namespace graftwork::calibration {
+namespace {
+
+// CBLAS's enumerations.
+constexpr int kRowMajor = 101;
+constexpr int kAsItIs = 111;
+constexpr int kTransposed = 112;
+constexpr int kUpper = 121;
+
+struct Blas {
+  void (*set_threads)(int);
+  void (*gemm)(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
+               float*, int);
+  void (*syrk)(int, int, int, int, int, float, const float*, int, float, float*, int);
+
+  // LAPACK's are Fortran: by columns, by reference, and with each text's length at the end.
+  void (*potrf)(const char*, const int*, float*, const int*, int*, size_t);
+  void (*trtri)(const char*, const char*, const int*, float*, const int*, int*, size_t, size_t);
+};
+
+Blas load_blas() {
+  void* const handle = ::dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+  const auto bind = [&]<typename Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(handle != nullptr ? ::dlsym(handle, name) : nullptr);
+    if (function == nullptr) {
+      const char* const cause = ::dlerror();
+      throw Error(ErrorCode::NotFound,
+                  std::string("cannot load OpenBLAS, which calibration needs: ") +
+                      (cause != nullptr ? cause : name));
+    }
+  };
+  Blas blas = {};
+  bind(blas.set_threads, "openblas_set_num_threads");
+  bind(blas.gemm, "cblas_sgemm");
+  bind(blas.syrk, "cblas_ssyrk");
+  bind(blas.potrf, "spotrf_");
+  bind(blas.trtri, "strtri_");
+  return blas;
+}
+
+const Blas& blas() {
+  static const Blas loaded = load_blas();
+  return loaded;
+}
+
+int narrow(int64_t size) {
+  if (size > INT32_MAX) {
+    throw Error(ErrorCode::LimitExceeded, "a batch is too large; lower --batch-size");
+  }
+  return static_cast<int>(size);
+}
+
+}  // namespace
+
+Floats floats_of(const Tensor& tensor) {
+  Floats values(tensor.element_count());
+  cast_tensor(tensor, DType::Float32).source()->read(0, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+Tensor tensor_of(Floats values, const Shape& shape) {
+  const auto owner = std::make_shared<const Floats>(std::move(values));
+  return {DType::Float32, shape, borrowed_source(std::as_bytes(std::span(*owner)), owner)};
+}
+
+void use_blas_threads(unsigned count) { blas().set_threads(static_cast<int>(count)); }
+
+void multiply(float factor, const Block& left, const Block& right, float keep,
+              const Block& result) {
+  blas().gemm(kRowMajor, kAsItIs, kAsItIs, narrow(left.rows), narrow(right.columns),
+              narrow(left.columns), factor, left.data, narrow(left.stride), right.data,
+              narrow(right.stride), keep, result.data, narrow(result.stride));
+}
+
+void add_outer_products(const Block& x, bool rows_are_features, const Block& sum) {
+  blas().syrk(kRowMajor, kUpper, rows_are_features ? kAsItIs : kTransposed, narrow(sum.rows),
+              narrow(rows_are_features ? x.columns : x.rows), 1, x.data, narrow(x.stride), 1,
+              sum.data, narrow(sum.stride));
+}
+
+bool factor_inverse(const Block& square) {
+  // With both axes reversed, H's Cholesky factor is the inverse of U. That saves forming
+  // inverse(H), and half the digits.
+  const std::span<float> all(square.data, square.rows * square.columns);
+  const int size = narrow(square.rows);
+  int fault = 0;
+  std::ranges::reverse(all);
+  blas().potrf("U", &size, all.data(), &size, &fault, 1);
+  if (fault == 0) {
+    blas().trtri("U", "N", &size, all.data(), &size, &fault, 1, 1);
+  }
+  std::ranges::reverse(all);
+  return fault == 0;
+}
+
+}  // namespace graftwork::calibration

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "graftwork/tensor/tensor.h"
+
+// Row-major float32 matrices, on OpenBLAS, which is loaded when it is first needed.
+namespace graftwork::calibration {
+
+using Floats = std::vector<float>;
+
+/// Part of a matrix that something else owns.
+struct Block {
+  float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t stride;
+
+  float* row(int64_t index) const { return data + index * stride; }
+  Block part(int64_t first_row, int64_t first_column, int64_t height, int64_t width) const {
+    return {row(first_row) + first_column, height, width, stride};
+  }
+};
+
+inline Block as_block(Floats& values, int64_t columns) {
+  return {values.data(), std::ssize(values) / columns, columns, columns};
+}
+
+Floats floats_of(const Tensor& tensor);
+Tensor tensor_of(Floats values, const Shape& shape);
+
+/// Throws if OpenBLAS is missing. The count holds for the whole process.
+void use_blas_threads(unsigned count);
+
+/// result = keep * result + factor * left * right.
+void multiply(float factor, const Block& left, const Block& right, float keep, const Block& result);
+
+/// Adds x' x to the upper triangle of `sum`, or x x' if the rows of x are the features.
+void add_outer_products(const Block& x, bool rows_are_features, const Block& sum);
+
+/// Replaces the upper triangle of a symmetric H with the U for which inverse(H) = U' U. Returns
+/// false, and leaves rubbish, unless H is positive definite.
+bool factor_inverse(const Block& square);
+
+}  // namespace graftwork::calibration

@@ -1,0 +1,190 @@
+#include "calibration/stages.h"
+
+#include <algorithm>
+
+#include "graftwork/graph/copy.h"
+#include "graftwork/runtime/runner.h"
+#include "graftwork/tensor/spill.h"
+
+namespace graftwork::calibration {
+namespace {
+
+class Planner {
+ public:
+  Planner(const Model& model, const Inference& facts)
+      : facts_(&facts), live_(values_from_inputs(*model.graph)) {
+    for (const Node& node : model.graph->nodes()) {
+      positions_.emplace(&node, positions_.size());
+    }
+    for (const Value* const input : model.graph->inputs()) {
+      if (live_.contains(input)) {
+        spans_[input] = {};
+      }
+    }
+  }
+
+  /// Constants and sequences are not kept, so each stage that reads one makes it again.
+  void add_stage(const std::vector<Value*>& targets, std::vector<size_t> layers) {
+    Stage& stage = stages_.emplace_back(Stage{.layers = std::move(layers)});
+    std::unordered_set<const void*> seen;
+    for (std::vector<Value*> pending = targets; !pending.empty();) {
+      Value* const value = pending.back();
+      pending.pop_back();
+      if (spans_.contains(value) && seen.insert(value).second) {
+        stage.inputs.push_back(value);
+        note_use(value, stages_.size() - 1);
+      } else if (const Node* const node = value->producer();
+                 !spans_.contains(value) && node != nullptr && seen.insert(node).second) {
+        stage.nodes.push_back(node);
+        std::ranges::copy(values_read_by(*node), std::back_inserter(pending));
+      }
+    }
+    std::erase_if(stage.inputs,
+                  [&](const Value* input) { return seen.contains(input->producer()); });
+    std::ranges::sort(stage.nodes, {}, [&](const Node* node) { return positions_.at(node); });
+    for (const Node* const node : stage.nodes) {
+      for (const Value* const output : node->outputs()) {
+        if (live_.contains(output) && facts_->fact(output).type.other.empty()) {
+          spans_.try_emplace(output, Span{.maker = stages_.size() - 1});
+        }
+      }
+    }
+    for (Value* const target : targets) {
+      note_use(target, stages_.size());
+    }
+  }
+
+  std::vector<Stage> finish() && {
+    for (const auto& [value, span] : spans_) {
+      if (span.last_use && *span.last_use < stages_.size()) {
+        stages_[*span.last_use].unneeded.push_back(value);
+      }
+    }
+    return std::move(stages_);
+  }
+
+ private:
+  struct Span {
+    std::optional<size_t> maker;
+    std::optional<size_t> last_use;
+  };
+
+  void note_use(Value* value, size_t stage) {
+    Span& span = spans_.at(value);
+    if (span.maker && !span.last_use) {
+      stages_[*span.maker].outputs.push_back(value);
+    }
+    span.last_use = std::max(span.last_use.value_or(0), stage);
+  }
+
+  const Inference* facts_;
+  std::unordered_set<const Value*> live_;
+  std::unordered_map<const Node*, size_t> positions_;
+  std::unordered_map<const Value*, Span> spans_;
+  std::vector<Stage> stages_;
+};
+
+void copy_initializer(const Value& value, Graph& graph, GraphCopier& copier) {
+  if (graph.find_value(value.name()) != nullptr || &value.graph() == &graph) {
+    return;
+  }
+  if (const Constant* const constant = value.initializer()) {
+    copier.bind(value, &graph.add_initializer(value.name(), *constant));
+  } else if (const SparseConstant* const sparse = value.sparse_initializer()) {
+    copier.bind(value, &graph.add_sparse_initializer(std::make_shared<SparseConstant>(*sparse)));
+  }
+}
+
+}  // namespace
+
+std::vector<Value*> measurable_outputs(const Model& model, const Inference& facts) {
+  const std::unordered_set<const Value*> live = values_from_inputs(*model.graph);
+  std::vector<Value*> outputs;
+  std::ranges::copy_if(
+      model.graph->outputs(), std::back_inserter(outputs), [&](const Value* output) {
+        const DType inferred = facts.fact(output).type.dtype;
+        return live.contains(output) &&
+               kind_of(inferred != DType::Undefined ? inferred : declared_type(*output).dtype) ==
+                   DTypeKind::Float;
+      });
+  return outputs;
+}
+
+std::vector<Stage> plan_stages(const Model& model, const Inference& facts,
+                               const std::vector<Layer>& layers) {
+  std::unordered_map<const Value*, std::vector<size_t>> by_input;
+  for (size_t index = 0; index < layers.size(); ++index) {
+    by_input[layers[index].input].push_back(index);
+  }
+  Planner planner(model, facts);
+  for (const Layer& layer : layers) {
+    if (auto readers = by_input.extract(layer.input)) {
+      planner.add_stage({layer.input}, std::move(readers.mapped()));
+    }
+  }
+  planner.add_stage(measurable_outputs(model, facts), {});
+  return std::move(planner).finish();
+}
+
+Activations::Activations(const Model& model, std::span<const Batch> batches)
+    : model_(&model), batch_count_(batches.size()) {
+  for (const Batch& batch : batches) {
+    for (const auto& [name, tensor] : batch.inputs) {
+      tensors_[model.graph->find_value(name)].push_back(tensor);
+    }
+  }
+}
+
+void Activations::advance(const Stage& stage, const RuntimeOptions& runtime) {
+  if (!stage.outputs.empty()) {
+    run(stage, runtime);
+  }
+  for (const Value* const value : stage.unneeded) {
+    tensors_.erase(value);
+  }
+}
+
+void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
+  Model part = {
+      .format_version = model_->format_version, .opsets = model_->opsets, .origin = model_->origin};
+  separate_initializers_from_inputs(part);
+  Graph& graph = *part.graph;
+  graph.name = "stage";
+  GraphCopier copier;
+  for (const Value* const input : stage.inputs) {
+    copier.bind(*input, &graph.add_input(input->name(), {.dtype = of(input).front().dtype()}));
+  }
+  for (const Node* const node : stage.nodes) {
+    for (const Value* const value : values_read_by(*node)) {
+      copy_initializer(*value, graph, copier);
+    }
+    copier.copy_node(*node, graph);
+  }
+  for (Value* const output : stage.outputs) {
+    graph.add_output(*copier.copy_of(output), {});
+  }
+  for (const auto& [id, function] : functions_called_by(graph, function_table(*model_))) {
+    part.functions.push_back(GraphCopier().copy_function(*function));
+  }
+
+  const Runner runner(part, {.runtime = runtime});
+  std::vector<TensorStore> stores(stage.outputs.size());  // So that each frees its space by itself.
+  for (size_t batch = 0; batch < batch_count_; ++batch) {
+    Sample inputs;
+    for (const Value* const input : stage.inputs) {
+      inputs.push_back({input->name(), of(input).at(batch)});
+    }
+    const Sample results = runner.run(inputs).outputs;
+    for (size_t index = 0; index < stores.size(); ++index) {
+      const Value* const output = stage.outputs[index];
+      const Tensor* const result = find_tensor(results, output->name());
+      if (result == nullptr) {
+        throw Error(ErrorCode::Unsupported, "is of unknown type and turns out to be no tensor", {},
+                    describe("value", output->name()));
+      }
+      tensors_[output].push_back(stores[index].keep(*result));
+    }
+  }
+}
+
+}  // namespace graftwork::calibration
