@@ -55,7 +55,7 @@ def require_old_version(library: Path) -> None:
 def prepare(source: Path, target: Path) -> None:
     """Fills `target` with links to the libraries, and patched copies of those that need it."""
     target.mkdir()
-    for library in source.glob("lib*.so.*"):
+    for library in source.glob("lib*.so*"):
         if library.name.startswith((*HOST_LIBRARIES, "libonnxruntime")):
             continue
         if NEW_VERSION.encode() not in library.read_bytes():

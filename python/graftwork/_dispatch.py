@@ -6,9 +6,11 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from graftwork import _core
 from graftwork.arrays import as_tensor, plain
@@ -18,6 +20,8 @@ from graftwork.report import Report
 
 TaskRunner = Callable[[list[bytes]], list[bytes]]
 
+# To a command, an empty value is one that was not given: all weights, or random inputs.
+_NEVER_EMPTY = {"output", "include", "targets", "outputs", "load_inputs", "held_out"}
 _SAMPLES = {"load_inputs", "load_outputs", "calibration", "held_out"}
 
 
@@ -28,11 +32,9 @@ def keywords() -> dict[str, dict[str, str]]:
 
 
 def _word(value: object, *, quotes: bool = False) -> str:
-    value = plain(value)
+    value = plain(value.tolist() if isinstance(value, np.ndarray) else value)
     if isinstance(value, list):
-        return (
-            f"[{','.join('?' if item is None else _word(item, quotes=quotes) for item in value)}]"
-        )
+        return f"[{','.join('?' if item is None else _word(item, quotes=True) for item in value)}]"
     if isinstance(value, str) and quotes:
         return f'"{value}"' if "'" in value else f"'{value}'"
     if isinstance(value, (str, bytes, os.PathLike)):
@@ -65,9 +67,12 @@ def dispatch(
     """Raises if the report is of a failed check, unless checking is all that the command does."""
     from graftwork.model import Model  # Its methods are commands.
 
-    if more.get("output") == "":
-        raise InvalidArgumentError("the output is empty")
+    if misplaced := options.keys() & {"model", "output", *more}:
+        raise InvalidArgumentError(f"{min(misplaced)} is not an option here")
     given = {key: value for key, value in {**options, **more}.items() if value is not None}
+    for keyword in given.keys() & _NEVER_EMPTY:
+        if isinstance(given[keyword], Sized) and not len(given[keyword]):
+            raise InvalidArgumentError(f"{keyword} is empty")
     progress = given.pop("progress", None)
     if "python" in keywords()[command]:
         given.setdefault("python", sys.executable)
@@ -75,16 +80,16 @@ def dispatch(
     models, samples = {}, {}
     for keyword, value in given.items():
         word = f"<{keyword}>"
-        if isinstance(value, Model):
+        if isinstance(value, Model) and keyword in ("model", "other"):
             models[word], value = value._handle, word
         elif keyword in _SAMPLES and (arrays := _samples_in(value)):
             samples[word] = [
                 [(name, as_tensor(array)) for name, array in each.items()] for each in arrays
             ]
             value = word
-        is_flag = isinstance(value, bool)
+        is_flag = isinstance(value, (bool, np.bool_))
         settings[keyword] = (
-            value if is_flag else [os.fsencode(each) for each in _words(keyword, value)]
+            bool(value) if is_flag else [os.fsencode(each) for each in _words(keyword, value)]
         )
 
     with watching(progress) as watcher:

@@ -41,13 +41,14 @@ def text_or_bytes(data: bytes) -> str | bytes:
         return data
 
 
-def _from_torch(tensor: Any) -> _core.Tensor:
+def _from_torch(tensor: Any, pins: bool) -> _core.Tensor:
     torch = sys.modules["torch"]
     if tensor.is_meta or tensor.layout != torch.strided or tensor.is_quantized:
         raise InvalidArgumentError("a tensor must be a plain one that has its values")
     flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().view(-1)
     # A single element counts as contiguous whatever its stride.
-    data = flat.as_strided([flat.numel()], [1]).view(torch.uint8).numpy()
+    data = flat.as_strided([flat.numel()], [1]).view(torch.uint8)
+    data = data.numpy() if pins or not data.numel() else np.from_dlpack(data)
     return _core.borrow(dtype_name(tensor.dtype), list(tensor.shape), data)
 
 
@@ -62,13 +63,18 @@ def _from_numpy(array: NDArray[Any]) -> _core.Tensor:
     return _core.borrow(array.dtype.name, array.shape, data)
 
 
-def as_tensor(value: Any, *, copy: bool = False) -> _core.Tensor:
-    """Without `copy`, a contiguous array in main memory is used where it lies."""
+def as_tensor(value: Any, *, copy: bool = False, pins: bool = False) -> _core.Tensor:
+    """Without `copy`, a contiguous array in main memory is used where it lies.
+
+    `pins` stops PyTorch from ever moving it, for a tensor that outlives the call.
+    """
     if isinstance(value, _core.Tensor):
         return value
     if is_torch(value):
-        return _from_torch(value.detach().clone() if copy else value)
-    return _from_numpy(np.array(value) if copy else np.asarray(value))
+        return _from_torch(value.detach().clone() if copy else value, pins)
+    array = np.array(value) if copy else np.asarray(value)
+    is_of_python_floats = array.dtype == np.float64 and not hasattr(value, "dtype")
+    return _from_numpy(array.astype(np.float32) if is_of_python_floats else array)
 
 
 def read_bytes(

@@ -37,7 +37,8 @@ def load(model: StrPath, **options: Unpack[takes.Load]) -> Model:
 @_explained
 def run(model: Source, feed: Samples | None = None, **options: Unpack[takes.Run]) -> Report:
     """Run a model on the arrays in `feed`, and random ones for the rest. See `report.arrays`."""
-    return dispatch("run", {"load_inputs": feed, **options}, model=model)
+    given = {key: value for key, value in options.items() if value is not None}
+    return dispatch("run", given, model=model, **({} if feed is None else {"load_inputs": feed}))
 
 
 def operators() -> Report:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,7 +58,7 @@ class Model:
 
     def save(self, path: StrPath, **options: Unpack[takes.Layout]) -> Report:
         """Write it whole or not at all. TensorFlow's graphs stay so under .pb and .pbtxt."""
-        return dispatch("convert", options, model=self, output=path)
+        return dispatch("convert", options, model=self, output=os.fspath(path))
 
     def convert(self, **options: Unpack[takes.Convert]) -> Model:
         return dispatch("convert", options, model=self).model

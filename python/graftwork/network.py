@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from graftwork import _core
 from graftwork.arrays import as_tensor
+from graftwork.errors import InvalidArgumentError
 from graftwork.model import Model
 from graftwork.options import StrPath
 from graftwork.report import Report
@@ -33,6 +34,10 @@ class Network(_core.Network):
     ) -> None:
         if model is None:
             super().__init__(name, opset, dtype)
+        elif (name, opset, dtype) != ("network", 22, "float32"):
+            raise InvalidArgumentError(
+                "a model has its own name and opset; `with_dtype` sets a type"
+            )
         else:
             super().__init__(model._handle)
 
@@ -54,7 +59,7 @@ class Network(_core.Network):
 
     def bind(self, state_dict: Mapping[str, Any]) -> None:
         """Fill the parameters from these arrays, which are not copied and must not change."""
-        self.bind_tensors({name: as_tensor(array) for name, array in state_dict.items()})
+        self.bind_tensors({name: as_tensor(array, pins=True) for name, array in state_dict.items()})
 
     def to_model(self, *, strip_unfilled: bool = False) -> Model:
         return Model(self.finish(strip_unfilled))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from graftwork import _core
@@ -33,7 +32,7 @@ class Pattern:
     def load(
         cls, path: StrPath, where: Predicate | None = None, attributes: Attributes | None = None
     ) -> Pattern:
-        return cls(Path(path).read_text(encoding="utf-8-sig"), where, attributes)
+        return cls(_core.read_text(path), where, attributes)
 
     def spec(self) -> tuple[str, Predicate | None, Attributes | None]:
         return self.text, self.where, self.attributes

@@ -73,7 +73,8 @@ def _on_cluster(
 ) -> Report:
     if not ray.is_initialized():
         raise InvalidArgumentError("no Ray cluster is connected; call ray.init first")
-    run_tasks = functools.partial(_run_tasks, task_options or {}, options.get("progress"))
+    task_options = {"num_cpus": options.get("threads") or 1, **(task_options or {})}
+    run_tasks = functools.partial(_run_tasks, task_options, options.get("progress"))
     return dispatch(command, options, run_tasks, model=model, output=output)
 
 

@@ -51,23 +51,30 @@ def _read_changed(
     }
     changed = {name: tensor for name, tensor in after.items() if name not in kept}
     arrays = _read(changed, any(map(is_torch, state_dict.values())), None, threads, watcher)
-    return {name: state_dict[name] if name in kept else arrays[name] for name in after}
+    places = {name: place for place, name in enumerate(state_dict)}
+    modules = {name.rpartition(".")[0]: places[name] for name in before if name not in kept}
+    order = sorted(
+        after, key=lambda name: places.get(name, modules.get(name.rpartition(".")[0], 0))
+    )
+    return {name: state_dict[name] if name in kept else arrays[name] for name in order}
 
 
 def compress_state_dict(
     state_dict: Mapping[str, Any],
     *,
     format: str = "auto",
-    targets: Names = (),
+    targets: Names | None = None,
     ignore: Names = (),
     threads: int = 0,
     progress: Progress = None,
 ) -> dict[str, Any]:
     """As `compress`. The parts are made on the CPU; other tensors are not copied."""
+    if targets is not None and not targets:
+        raise InvalidArgumentError("targets is empty")
     dense = {name: as_tensor(array) for name, array in state_dict.items()}
     with watching(progress) as watcher:
         stored, warnings = _core.compress(
-            dense, format, _listed(targets), _listed(ignore), threads, watcher
+            dense, format, _listed(targets or ()), _listed(ignore), threads, watcher
         )
         warn(warnings)
         return _read_changed(state_dict, dense, stored, threads, watcher)
@@ -112,14 +119,16 @@ def load_state_dict(
     progress: Progress = None,
 ) -> dict[str, Any]:
     """All that `iter_tensors` gives."""
-    if device is not None:  # One at a time, so that main memory never holds them all.
-        return dict(
-            iter_tensors(path, framework=framework, device=device, skip=skip, threads=threads)
-        )
+    uses_torch = _uses_torch(framework, device)
     tensors, warnings = _core.open_checkpoint(path, _listed(skip))
     warn(warnings)
+    # For a device, one at a time, so that main memory never holds them all.
+    lots = [tensors] if device is None else [{name: tensor} for name, tensor in tensors.items()]
+    state_dict: dict[str, Any] = {}
     with watching(progress) as watcher:
-        return _read(tensors, _uses_torch(framework, None), None, threads, watcher)
+        for lot in lots:
+            state_dict.update(_read(lot, uses_torch, device, threads, watcher))
+    return state_dict
 
 
 def load_config(path: StrPath) -> dict[str, Any]:

@@ -11,13 +11,31 @@
 #include <nanobind/stl/vector.h>
 
 #include "graftwork/graph/model.h"
+#include "graftwork/surgery/type_guard.h"
 
 namespace graftwork::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
-using ModelPtr = std::shared_ptr<Model>;
+/// A model that Python may edit freely. Its types are checked before a command takes it.
+class HeldModel : public Model {
+ public:
+  explicit HeldModel(Model model) : Model(std::move(model)) {}
+
+  /// Call it before each edit. Throws while a pattern is being searched for.
+  void begin_edit();
+
+  /// Throws if the edits have made a node invalid, and brings the declared types up to date.
+  void settle();
+
+  bool is_being_searched = false;
+
+ private:
+  std::optional<TypeGuard> guard_;
+};
+
+using ModelPtr = std::shared_ptr<HeldModel>;
 
 void bind_tensors(nb::module_& module);
 void bind_graph(nb::module_& module);

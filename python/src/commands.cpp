@@ -46,7 +46,7 @@ class Host final : public cli::Console {
 
   bool keeps_results() const override { return true; }
   void keep(const Model& result) override {
-    outcome.model = std::make_shared<Model>(copy_model(result));
+    outcome.model = std::make_shared<HeldModel>(copy_model(result));
   }
 
   void keep(const Sample& outputs) override {
@@ -209,6 +209,9 @@ Outcome run_command(const std::string& name, const std::map<std::string, Setting
   Host host(watcher, run_tasks);
   // Copies, since another thread may edit a model once the GIL is let go.
   for (const auto& [word, model] : models) {
+    if (name != "inspect" && name != "draw") {  // These help to find what an edit has broken.
+      model->settle();
+    }
     host.models.emplace(word, copy_model(*model));
   }
   for (const auto& [word, list] : samples) {

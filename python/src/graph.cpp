@@ -63,7 +63,7 @@ std::vector<NodeHandle> users_of(const ValueHandle& value) {
 }
 
 void set_tensor(const ValueHandle& value, nb::handle array) {
-  Constant* const initializer = value->initializer();
+  Constant* const initializer = value.edited().initializer();
   if (initializer == nullptr) {
     throw misuse(describe("tensor", value->name()) + " is not an initializer");
   }
@@ -75,7 +75,7 @@ void set_tensor(const ValueHandle& value, nb::handle array) {
 
 void replace_uses(const ValueHandle& value, const ValueHandle& other,
                   const std::vector<NodeHandle>& but) {
-  Value& replacement = *operand_of(other, value->graph(), value.model);
+  Value& replacement = *operand_of(other, value.edited().graph(), value.model);
   const std::vector<Use> uses(value->uses().begin(), value->uses().end());
   for (const auto& [node, slot] : uses) {
     if (std::ranges::find(but, node, &NodeHandle::object) == but.end()) {
@@ -89,7 +89,7 @@ void bind_value(nb::class_<ValueHandle>& value) {
       .def_prop_rw(
           "name", [](const ValueHandle& self) { return self->name(); },
           [](const ValueHandle& self, const std::string& name) {
-            self->graph().rename(*self, name);
+            self.edited().graph().rename(*self, name);
           })
       .def_prop_ro(
           "dtype", [](const ValueHandle& self) { return dtype_name(type_of(self)); },
@@ -124,7 +124,10 @@ Attribute fitted(const Operator& op, const Model& model, const std::string& name
   const std::optional<Schema> schema = Schema::find(op, model.opsets);
   if (const std::optional<AttributeValue> kind =
           schema ? schema->attribute_kind(name) : std::nullopt) {
-    attribute.value = in_kind(attribute, *kind);
+    const bool is_array = attribute.get<Constant>() != nullptr && nb::hasattr(value, "tolist");
+    const bool takes_numbers = !std::holds_alternative<std::monostate>(*kind);
+    attribute.value = in_kind(
+        is_array && takes_numbers ? to_attribute(name, value.attr("tolist")()) : attribute, *kind);
   }
   return attribute;
 }
@@ -133,14 +136,14 @@ void set_input(const NodeHandle& node, size_t slot, const std::optional<ValueHan
   if (slot > node->inputs().size()) {
     throw misuse(describe(*node) + " has no input before that slot");
   }
-  node->set_input(slot, operand_of(value, node->graph(), node.model));
+  node.edited().set_input(slot, operand_of(value, node->graph(), node.model));
 }
 
 void bind_node(nb::class_<NodeHandle>& node) {
   node.def_prop_ro("name", [](const NodeHandle& self) { return self->name(); })
       .def_prop_rw(
           "op", [](const NodeHandle& self) { return self->op.type; },
-          [](const NodeHandle& self, const std::string& type) { self->op.type = type; })
+          [](const NodeHandle& self, const std::string& type) { self.edited().op.type = type; })
       .def_prop_ro("domain", [](const NodeHandle& self) { return self->op.domain; })
       .def_prop_ro("graph",
                    [](const NodeHandle& self) { return GraphHandle{self.model, &self->graph()}; })
@@ -160,12 +163,14 @@ void bind_node(nb::class_<NodeHandle>& node) {
       .def(
           "set_attribute",
           [](const NodeHandle& self, const std::string& name, nb::handle value) {
-            self->set_attribute(fitted(self->op, *self.model, name, value));
+            self.edited().set_attribute(fitted(self->op, *self.model, name, value));
           },
           "name"_a, "value"_a)
       .def(
           "remove_attribute",
-          [](const NodeHandle& self, const std::string& name) { self->remove_attribute(name); },
+          [](const NodeHandle& self, const std::string& name) {
+            self.edited().remove_attribute(name);
+          },
           "name"_a)
       .def("__repr__", [](const NodeHandle& self) {
         return "<Node " + format_operator(self.object->op) + " '" + self.object->name() + "'>";
@@ -201,18 +206,21 @@ NodeHandle add_node(const GraphHandle& graph, const std::string& type, const Por
   }
   for (const std::string& output : outputs) {
     const Value* const taken = graph->find_value(output);
-    if (output.empty() || (taken != nullptr && taken->is_defined()) ||
-        std::ranges::count(outputs, output) > 1) {
-      throw misuse("the output name '" + output + "' is empty or taken");
+    if (!output.empty() &&
+        ((taken != nullptr && taken->is_defined()) || std::ranges::count(outputs, output) > 1)) {
+      throw misuse("the output name '" + output + "' is taken");
     }
   }
-  Node& node = graph->add_node(op, name);
+  Node& node = graph.edited().add_node(op, name);
   for (Value* const operand : operands) {
     node.set_input(node.inputs().size(), operand);
   }
   for (const std::string& output : outputs) {
-    Value* const orphan = graph->find_value(output);
-    node.set_output(node.outputs().size(), orphan != nullptr ? orphan : &graph->add_value(output));
+    Value* value = graph->find_value(output);
+    if (value == nullptr && !output.empty()) {
+      value = &graph->add_value(output);
+    }
+    node.set_output(node.outputs().size(), value);
   }
   for (Attribute& attribute : settings) {
     node.add_attribute(std::move(attribute));
@@ -226,10 +234,13 @@ NodeHandle add_node(const GraphHandle& graph, const std::string& type, const Por
 void add_output(const GraphHandle& graph, const ValueHandle& value, nb::handle dtype,
                 const std::optional<Sizes>& shape) {
   const ValueType type = dtype.is_none() ? type_of(value) : to_type(dtype, shape);
-  if (!type.is_known()) {
-    throw misuse(describe("tensor", value->name()) + " declares no type; give a dtype and a shape");
+  if (type.other.empty() && (type.dtype == DType::Undefined || (!dtype.is_none() && !shape))) {
+    throw misuse(describe("tensor", value->name()) + " needs a dtype and a shape");
   }
-  graph->add_output(*operand_of(value, *graph, graph.model), type);
+  if (&value.in(graph.model).graph() != &*graph) {
+    throw misuse("an output must be of the graph itself; pass it through an Identity");
+  }
+  graph.edited().add_output(*value, type);
 }
 
 void bind_graph_edits(nb::class_<GraphHandle>& graph) {
@@ -238,7 +249,7 @@ void bind_graph_edits(nb::class_<GraphHandle>& graph) {
           "add_input",
           [](const GraphHandle& self, const std::string& name, nb::handle dtype,
              const Sizes& shape) {
-            return ValueHandle{self.model, &self->add_input(name, to_type(dtype, shape))};
+            return ValueHandle{self.model, &self.edited().add_input(name, to_type(dtype, shape))};
           },
           "name"_a, "dtype"_a, "shape"_a)
       .def(
@@ -246,23 +257,25 @@ void bind_graph_edits(nb::class_<GraphHandle>& graph) {
           [](const GraphHandle& self, const std::string& name, nb::handle array) {
             separate_initializers_from_inputs(*self.model);
             return ValueHandle{self.model,
-                               &self->add_initializer(name, {.tensor = to_tensor(array)})};
+                               &self.edited().add_initializer(name, {.tensor = to_tensor(array)})};
           },
           "name"_a, "array"_a)
       .def("add_node", add_node, "op"_a, "inputs"_a, "outputs"_a, "attributes"_a = nb::dict(),
            nb::kw_only(), "name"_a = "", "domain"_a = "",
-           "Order does not matter. An output may be one that an erased node has left in use.")
+           "Order does not matter. An output may be \"\", or one that an erased node has left in "
+           "use.")
       .def("add_output", add_output, "value"_a, "dtype"_a = nb::none(), "shape"_a = nb::none())
-      .def("clear_outputs", [](const GraphHandle& self) { self->clear_outputs(); })
+      .def("clear_outputs", [](const GraphHandle& self) { self.edited().clear_outputs(); })
       .def(
           "erase",
           [](const GraphHandle& self, const NodeHandle& node) {
-            node.in(self.model).graph().erase(*node);
+            node.in(self.model).graph().erase(node.edited());
           },
           "node"_a)
       .def(
           "remove_unused",
           [](const GraphHandle& self) {
+            self.model->begin_edit();
             sort_nodes(*self.model);
             return remove_dead_nodes(*self);
           },

@@ -19,6 +19,9 @@ class LongCall {
   /// exception goes on once the work has cleaned up.
   void run(const std::function<void()>& work);
 
+  /// At exit: ends the calls of daemon threads, before the library's tables are destroyed.
+  static void cancel_all();
+
   // For the work's threads:
   Execution execution(unsigned threads = 0);
   void report(const Progress& progress);
@@ -28,6 +31,7 @@ class LongCall {
   /// Not an `Error`, which a pass might take for a fault of the model and go on.
   struct Cancelled : std::exception {};
 
+  void cancel();
   void attend();
   void show_progress();
 

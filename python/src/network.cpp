@@ -94,6 +94,7 @@ void bind_handles(nb::module_& module) {
   nb::class_<Layer> layer(module, "Layer", "A node of a network.");
   bind_identity(variable);
   bind_identity(layer);
+  variable.attr("__array_ufunc__") = nb::none();  // Or NumPy would add a layer for each element.
   variable.def_prop_ro("name", &Variable::name)
       .def_prop_ro("dtype", [](const Variable& self) { return dtype_name(self.type()); })
       .def_prop_ro("shape", [](const Variable& self) { return sizes_of(self.type()); })
@@ -279,7 +280,8 @@ void bind_queries_and_rewriting(nb::class_<Network>& network) {
       .def("remove_unused", &Network::remove_unused)
       .def("hash", &Network::hash, "with_weights"_a = false)
       .def("finish", [](const Network& self, bool strips) {
-        return std::make_shared<Model>(self.to_model(strips ? Unfilled::Strip : Unfilled::Refuse));
+        return std::make_shared<HeldModel>(
+            self.to_model(strips ? Unfilled::Strip : Unfilled::Refuse));
       });
 }
 
@@ -292,7 +294,10 @@ void bind_network(nb::module_& module) {
       .def("__init__", [](Network* self, const std::string& name, int64_t opset,
                           nb::handle dtype) { new (self) Network({name, opset, to_dtype(dtype)}); })
       .def("__init__",
-           [](Network* self, const Model& model) { new (self) Network(copy_model(model)); })
+           [](Network* self, HeldModel& model) {
+             model.settle();
+             new (self) Network(copy_model(model));
+           })
       .def_prop_ro("opset", &Network::opset)
       .def_prop_ro("default_dtype",
                    [](const Network& self) { return name_of(self.default_dtype()); });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/formats/onnx/message.h"
 #include "graftwork/plugin/match.h"
@@ -71,11 +72,15 @@ std::vector<Pattern> make_patterns(const std::vector<PatternSpec>& specs, const 
   return patterns;
 }
 
-std::vector<Match> search(Model& model, const std::vector<Pattern>& patterns, double tolerance) {
+std::vector<Match> search(HeldModel& model, const std::vector<Pattern>& patterns,
+                          double tolerance) {
   if (model.dialect != Dialect::Onnx) {
     throw Error(ErrorCode::Unsupported, "is a TensorFlow model; convert it to ONNX first",
                 model.origin.path());
   }
+  const auto finish = [](HeldModel* searched) { searched->is_being_searched = false; };
+  const std::unique_ptr<HeldModel, decltype(finish)> searching(&model);
+  model.is_being_searched = true;
   return find_matches(model, patterns, {.tolerance = tolerance}).matches;
 }
 
@@ -110,7 +115,9 @@ std::tuple<uint64_t, std::vector<std::string>, std::vector<std::string>> replace
     replacements.push_back(body ? as_subgraph(match, body)
                                 : as_plugin(match, *model, with_fallback));
   }
+  model->begin_edit();
   const ReplaceReport report = replace_regions(*model, replacements);
+  model->settle();
   std::vector<std::string> skipped;
   std::ranges::transform(report.skipped, std::back_inserter(skipped),
                          &ReplaceReport::Skipped::reason);
@@ -142,6 +149,7 @@ void bind_patterns(nb::module_& module) {
           },
           "name"_a);
   module.def("check_patterns", [](const std::string& text) { parse_patterns(text); }, "text"_a);
+  module.def("read_text", read_text_file, "path"_a);
   module.def("find", find, "model"_a, "patterns"_a, "tolerance"_a);
   module.def("replace", replace, "model"_a, "patterns"_a, "tolerance"_a, "subgraph"_a.none(),
              "fallback"_a);

@@ -48,6 +48,11 @@ struct Handle {
   }
   T* operator->() const { return &**this; }
 
+  T& edited() const {
+    model->begin_edit();
+    return **this;
+  }
+
   /// Throws unless it is of that model.
   T& in(const ModelPtr& owner) const {
     if (model != owner) {

@@ -126,6 +126,8 @@ def test_run_takes_and_gives_arrays():
         (lambda: gw.fold("model.onnx", threads=-1), gw.InvalidArgumentError, "whole number"),
         (lambda: gw.fold(small()), gw.InvalidArgumentError, "not ModelProto"),
         (lambda: gw.fold("model.onnx", inline=True), gw.InvalidArgumentError, "needs an output"),
+        (lambda: gw.prune("model.onnx", include=[]), gw.InvalidArgumentError, "include is empty"),
+        (lambda: gw.load("model.onnx").fold(output="x"), gw.InvalidArgumentError, "not an option"),
         (lambda: gw.cast("model.onnx", to="int8"), gw.InvalidArgumentError, "one of fp16"),
         (lambda: gw.load("model.onnx").save(""), gw.InvalidArgumentError, "output"),
         (lambda: gw.load("model.onnx").save("model.onnx/x"), gw.IoError, "model.onnx"),
@@ -174,7 +176,24 @@ def test_progress_is_reported_and_raising_from_it_writes_nothing():
 
     with pytest.raises(TimeoutError):
         gw.run(model, iterations=1_000_000, save_outputs="outputs.npz", progress=stop)
+    with pytest.raises(TimeoutError):
+        model.save("quick.onnx", progress=stop)
     assert list(files_in()) == ["out.onnx"]
+
+
+@pytest.mark.parametrize("call", ["model.fold()", "model.graph.initializers[0].tensor.numpy()"])
+def test_python_may_exit_while_a_daemon_thread_is_in_a_call(call):
+    code = f"""import threading, time, graftwork
+model = graftwork.load({str(save(small()))!r})
+threading.Thread(target=lambda: [{call} for _ in range(10**9)], daemon=True).start()
+time.sleep(0.1)"""
+    for _ in range(3):
+        subprocess.run(
+            [sys.executable, "-c", code],
+            env={"PYTHONPATH": BUILD / "python"},
+            check=True,
+            timeout=60,
+        )
 
 
 def test_other_threads_run_during_a_call_and_ctrl_c_stops_it(capsys):

@@ -4,6 +4,7 @@ import gc
 
 import graftwork as gw
 import numpy as np
+import onnx
 import pytest
 import torch
 from graftwork import layers
@@ -67,6 +68,28 @@ def test_misuse_of_a_graph_is_an_error_and_never_a_crash():
     other.graph.erase(other.graph.nodes[0])
     with pytest.raises(gw.InvalidInputError, match="'a'"):
         other.save("broken.onnx")
+
+
+def test_an_edit_that_changes_a_type_is_followed_or_refused():
+    model = gw.Model.from_onnx(onnx.shape_inference.infer_shapes(leaky().to_onnx()))
+    graph = model.graph
+    first = graph.nodes[0]
+    graph.add_node("Cast", [graph.find_value("a")], ["narrow"], {"to": 1})
+    graph.nodes[1].set_input(0, graph.find_value("narrow"))
+    graph.erase(first)
+    graph.add_node("Cast", graph.inputs, ["a"], {"to": 11})
+    graph.nodes[0].set_input(1, graph.add_initializer("half", 0.5))
+    onnx.checker.check_model(model.to_onnx(), full_check=True)
+    graph.find_value("w").set_tensor(np.ones(4))
+    with pytest.raises(gw.InvalidInputError, match="would be invalid"):
+        model.save("broken.onnx")
+    model = leaky()
+    with pytest.raises(gw.InvalidArgumentError, match="may not edit"):
+        model.find(gw.Pattern(SCALED, where=lambda match: model.graph.erase(match.nodes[0])))
+    with pytest.raises(TypeError, match="callback"):
+        model.find(gw.Pattern(SCALED, attributes=lambda _: None))
+    with pytest.raises(TypeError):
+        gw.Network(model).inputs[0] + normal(4)
 
 
 def test_patterns_take_predicates_and_compute_attributes():

@@ -36,6 +36,8 @@ def test_either_library_reads_the_others_tensors(sparse_format, make, dtype):
     ours = gw.compress_state_dict(dense, format=sparse_format, targets=["a", "b"])
     assert "a.weight" not in ours
     assert ours["a.bias"] is dense["a.bias"]
+    assert list(gw.decompress_state_dict(ours)) == list(dense)
+    assert dense["a.bias"].untyped_storage().resizable()
     assert_same_values(gw.decompress_state_dict(ours), dense)
     weights = {name: dense[name].contiguous() for name in ("a.weight", "b.weight")}
     theirs = oracle(sparse_format).compress(weights, {"a", "b"})
