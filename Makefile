@@ -62,6 +62,7 @@ configure:
 test-tools: configure
 	@$(INSTALL) tests/environment.yml .deps/test
 	@$(INSTALL) tests/tf/environment.yml .deps/tf
+	@$(INSTALL) tests/openvino-environment.yml .deps/openvino
 	@$(CMAKE) --preset release --log-level=WARNING -DGRAFTWORK_BUILD_PYTHON=ON \
 		-DPython_EXECUTABLE=$(abspath $(TEST_PYTHON)) >/dev/null
 	$(BUILD)

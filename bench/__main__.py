@@ -13,6 +13,7 @@ from bench import (
     onnx_weights,
     plugins,
     saved_models,
+    segments,
     state_dicts,
 )
 from bench.timing import Settings
@@ -29,6 +30,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "fold-peers": folding.run_peers,
     "fold-scale": folding.run_scale,
     "plugins": plugins.run,
+    "partition": segments.run,
     "networks": networks.run,
     "tensorflow": saved_models.run,
 }

@@ -20,7 +20,7 @@ ROWS = [
     ["inspect", "surgery", "weights"],
     ["calibration", "freeze", "plugin"],
     ["draw", "network"],
-    ["convert"],
+    ["convert", "engine"],
     ["cli", "worker"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}

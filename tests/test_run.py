@@ -177,3 +177,14 @@ def test_models_that_cannot_run_say_why(dense):
     assert "Mine" in refusal(
         "run", save(build("g (float[2] x) => (float[2] y) { y = trt.Mine(x) }"))
     )
+
+
+def test_a_range_that_feeds_a_gather_can_be_an_output():
+    text = """net (float[n] x) => (int64[n] steps, float[n] y)
+        <int64 zero = {0}, int64 one = {1}> {
+        size = Size(x)
+        steps = Range(zero, size, one)
+        y = Gather(x, steps)
+    }"""
+    graftwork("run", save(build(text)), "--input-shapes", "x:[3]", "--save-outputs", "o.npz")
+    assert np.load("o.npz")["steps"].tolist() == [0, 1, 2]

@@ -47,6 +47,8 @@ def _word(value: object, *, quotes: bool = False) -> str:
 def _words(keyword: str, value: object) -> list[str]:
     if isinstance(value, Mapping) and keyword == "attrs":
         return [f"{name}={_word(item, quotes=True)}" for name, item in value.items()]
+    if isinstance(value, Mapping) and keyword == "provider_options":
+        return [f"{name}={_word(item)}" for name, item in value.items()]
     if isinstance(value, Mapping):
         return [f"{name}:{_word(item)}" for name, item in value.items()]
     if isinstance(value, (list, tuple, set)) and keyword != "val_range":

@@ -77,6 +77,10 @@ def as_tensor(value: Any, *, copy: bool = False, pins: bool = False) -> _core.Te
     return _from_numpy(array.astype(np.float32) if is_of_python_floats else array)
 
 
+def copy_as_tensor(value: Any) -> _core.Tensor:
+    return as_tensor(value, copy=True)
+
+
 def read_bytes(
     tensors: Sequence[_core.Tensor], threads: int = 0, watcher: Watcher = None
 ) -> list[NDArray[np.uint8]]:

@@ -199,3 +199,25 @@ def plugin_replace(
 ) -> Report:
     """Replace the subgraphs in a config.yaml; for a loaded model with no config, all that match."""
     return dispatch("plugin replace", options, model=model, output=output, plugin_dir=plugin_dir)
+
+
+@_explained
+def partition(model: Source, **options: Unpack[takes.Partition]) -> Report:
+    """Find the segments that TensorRT can take, and say why the rest stays out."""
+    return dispatch("partition", options, model=model)
+
+
+@_explained
+def engine_build(
+    model: Source, output: StrPath | None = None, **options: Unpack[takes.EngineBuild]
+) -> Report:
+    """Compile a model's segments to engines, through a provider of ONNX Runtime."""
+    return dispatch("engine build", options, model=model, output=output)
+
+
+@_explained
+def engine_extract(
+    model: Source, output: StrPath, **options: Unpack[takes.EngineExtract]
+) -> Report:
+    """Write the engines of EPContext and TRTEngineOp nodes to files."""
+    return dispatch("engine extract", options, model=model, output=output)

@@ -93,6 +93,9 @@ class Model:
     def plugin_replace(self, plugin_dir: StrPath, **options: Unpack[takes.PluginReplace]) -> Model:
         return dispatch("plugin replace", options, model=self, plugin_dir=plugin_dir).model
 
+    def engine_build(self, **options: Unpack[takes.EngineBuild]) -> Model:
+        return dispatch("engine build", options, model=self).model
+
     def find(self, *sought: patterns.Pattern, tolerance: float = 1e-3) -> list[_core.Match]:
         """The places where the patterns fit. They may overlap."""
         return _core.find(self._handle, [pattern.spec() for pattern in sought], tolerance)

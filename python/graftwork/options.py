@@ -47,12 +47,17 @@ class Layout(Threaded, total=False):
     inline: bool
 
 
-class Runtime(TypedDict, total=False):
+class Library(TypedDict, total=False):
     onnxruntime_lib: StrPath
+    provider_options: Mapping[str, Any]
+    provider_lib: StrPath
+
+
+class Runtime(Library, total=False):
     providers: Names
 
 
-class Running(Runtime, total=False):
+class Trying(TypedDict, total=False):
     input_shapes: Shapes
     val_range: Range | Mapping[str, Range]
     seed: int
@@ -60,6 +65,10 @@ class Running(Runtime, total=False):
     load_inputs: Samples
     atol: Bounds
     rtol: Bounds
+
+
+class Running(Runtime, Trying, total=False):
+    pass
 
 
 class RunningTensorFlow(Running, total=False):
@@ -107,7 +116,37 @@ class Diff(Threaded, Choosing, total=False):
     exit_code: bool
 
 
-class Draw(Load, Threaded, total=False):
+class Segmenting(TypedDict, total=False):
+    minimum_segment_size: int
+    operators: StrPath | Sequence[StrPath]
+
+
+class Partition(Load, Threaded, Segmenting, total=False):
+    save_segments: StrPath
+
+
+class EngineExtract(Load, Threaded, total=False):
+    pass
+
+
+class EngineBuild(Writing, Choosing, Library, Trying, Segmenting, total=False):
+    verify: bool
+    provider: Literal["tensorrt", "tensorrt-rtx", "openvino"]
+    workspace_size: Size
+    max_batch_size: int
+    trt_min_shapes: Shapes
+    trt_opt_shapes: Shapes
+    trt_max_shapes: Shapes
+    fp16: bool
+    int8: bool
+    fp8: bool
+    sparse_weights: bool
+    refittable: bool
+    cache: StrPath
+
+
+class Draw(Load, Threaded, Segmenting, total=False):
+    segments: bool
     depth: int
     around: str
     radius: int

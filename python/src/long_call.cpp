@@ -1,10 +1,9 @@
 #include "long_call.h"
 
-#include <cxxabi.h>
-#include <unistd.h>
-
 #include <set>
 #include <thread>
+
+#include "callback.h"
 
 namespace graftwork::python {
 namespace {
@@ -20,13 +19,6 @@ struct Registry {
 Registry& registry() {
   static auto* const all = new Registry();  // A daemon thread may outlive static objects.
   return *all;
-}
-
-/// Python ends a daemon thread that wants the GIL at exit by unwinding it, which C++ cannot bear.
-[[noreturn]] void wait_for_exit() {
-  while (true) {
-    ::pause();
-  }
 }
 
 void without_gil(const std::function<void()>& wait) {
@@ -131,7 +123,7 @@ void LongCall::show_progress() {
   lock.unlock();
   if (progress && !watcher_.is_none()) {
     progress->activity = activity;
-    watcher_(activity, progress->done, progress->total, bar_.line_for(*progress));
+    call_back(watcher_, activity, progress->done, progress->total, bar_.line_for(*progress));
   }
 }
 

@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "callback.h"
 #include "cli/console.h"
 #include "long_call.h"
 
@@ -12,10 +13,9 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
     PyErr_SetString(PyExc_TypeError, "a callback has returned something of the wrong type");
   } catch (const Error& error) {
     const nb::object exception =
-        nb::module_::import_("graftwork.errors")
-            .attr("from_code")(std::string(cli::code_name(error.code())),
-                               to_python_bytes(error.what()), to_python_bytes(error.file()),
-                               to_python_bytes(error.subject()));
+        call_back(helper("graftwork.errors", "from_code"),
+                  std::string(cli::code_name(error.code())), to_python_bytes(error.what()),
+                  to_python_bytes(error.file()), to_python_bytes(error.subject()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "callback.h"
 #include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/formats/onnx/message.h"
@@ -57,13 +58,14 @@ std::vector<Pattern> make_patterns(const std::vector<PatternSpec>& specs, const 
     for (Pattern& pattern : parse_patterns(text)) {
       if (predicate) {
         pattern.predicate = [call = *predicate, model](const Match& match, const Inference& facts) {
-          return static_cast<bool>(nb::bool_(call(snapshot(match, facts, model))));
+          return static_cast<bool>(nb::bool_(call_back(call, snapshot(match, facts, model))));
         };
       }
       if (attributes) {
         pattern.computed_attributes = [call = *attributes, model](const Match& match,
                                                                   const Inference& facts) {
-          return to_attributes(nb::cast<PythonAttributes>(call(snapshot(match, facts, model))));
+          return to_attributes(
+              nb::cast<PythonAttributes>(call_back(call, snapshot(match, facts, model))));
         };
       }
       patterns.push_back(std::move(pattern));

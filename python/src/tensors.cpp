@@ -1,5 +1,6 @@
 #include <nanobind/ndarray.h>
 
+#include "callback.h"
 #include "graftwork/tensor/tensor.h"
 #include "long_call.h"
 #include "values.h"
@@ -43,7 +44,7 @@ void read_into(const std::vector<Tensor>& tensors, const std::vector<Buffer>& bu
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  return nb::module_::import_("graftwork.arrays").attr("to_numpy")(Tensor(tensor));
+  return call_back(helper("graftwork.arrays", "to_numpy"), Tensor(tensor));
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 #include "values.h"
 
+#include "callback.h"
+
 namespace graftwork::python {
 namespace {
 
-nb::object array_helper(const char* name) {
-  return nb::module_::import_("graftwork.arrays").attr(name);
+template <typename Argument>
+nb::object call_array_helper(const char* name, Argument&& argument) {
+  return call_back(helper("graftwork.arrays", name), std::forward<Argument>(argument));
 }
 
 template <typename T>
@@ -15,7 +18,7 @@ std::optional<AttributeValue> as(nb::handle value) {
 
 /// A NumPy array is a tensor, though it could pass for a number or a list.
 AttributeValue to_attribute_value(nb::handle given) {
-  const nb::object value = array_helper("plain")(given);
+  const nb::object value = call_array_helper("plain", given);
   if (nb::isinstance<Body>(value)) {
     return nb::cast<Body>(value).graph;
   }
@@ -48,7 +51,7 @@ struct AttributeReader {
     return *model ? nb::cast(handle_to(graph, *model)) : nb::none();
   }
   nb::object operator()(const std::string& text) const {
-    return array_helper("text_or_bytes")(to_python_bytes(text));
+    return call_array_helper("text_or_bytes", to_python_bytes(text));
   }
 
   template <typename T>
@@ -64,8 +67,9 @@ struct AttributeReader {
 }  // namespace
 
 DType to_dtype(nb::handle dtype) {
-  return dtype.is_none() ? DType::Undefined
-                         : parse_dtype(nb::cast<std::string>(array_helper("dtype_name")(dtype)));
+  return dtype.is_none()
+             ? DType::Undefined
+             : parse_dtype(nb::cast<std::string>(call_array_helper("dtype_name", dtype)));
 }
 
 ValueType to_type(nb::handle dtype, const std::optional<Sizes>& shape) {
@@ -112,7 +116,7 @@ std::optional<Sizes> sizes_of(const ValueType& type) {
 }
 
 Tensor to_tensor(nb::handle array) {
-  return nb::cast<Tensor>(array_helper("as_tensor")(array, "copy"_a = true));
+  return nb::cast<Tensor>(call_array_helper("copy_as_tensor", array));
 }
 
 Attribute to_attribute(const std::string& name, nb::handle value) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graftwork/graph/copy.h"
 #include "graftwork/runtime/runner.h"
+#include "graftwork/surgery/part.h"
 #include "graftwork/tensor/spill.h"
 
 namespace graftwork::calibration {
@@ -84,17 +84,6 @@ class Planner {
   std::vector<Stage> stages_;
 };
 
-void copy_initializer(const Value& value, Graph& graph, GraphCopier& copier) {
-  if (graph.find_value(value.name()) != nullptr || &value.graph() == &graph) {
-    return;
-  }
-  if (const Constant* const constant = value.initializer()) {
-    copier.bind(value, &graph.add_initializer(value.name(), *constant));
-  } else if (const SparseConstant* const sparse = value.sparse_initializer()) {
-    copier.bind(value, &graph.add_sparse_initializer(std::make_shared<SparseConstant>(*sparse)));
-  }
-}
-
 }  // namespace
 
 std::vector<Value*> measurable_outputs(const Model& model, const Inference& facts) {
@@ -145,29 +134,15 @@ void Activations::advance(const Stage& stage, const RuntimeOptions& runtime) {
 }
 
 void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
-  Model part = {
-      .format_version = model_->format_version, .opsets = model_->opsets, .origin = model_->origin};
-  separate_initializers_from_inputs(part);
-  Graph& graph = *part.graph;
-  graph.name = "stage";
-  GraphCopier copier;
-  for (const Value* const input : stage.inputs) {
-    copier.bind(*input, &graph.add_input(input->name(), {.dtype = of(input).front().dtype()}));
+  std::vector<TypedValue> ports_in;
+  for (Value* const input : stage.inputs) {
+    ports_in.push_back({input, {.dtype = of(input).front().dtype()}});
   }
-  for (const Node* const node : stage.nodes) {
-    for (const Value* const value : values_read_by(*node)) {
-      copy_initializer(*value, graph, copier);
-    }
-    copier.copy_node(*node, graph);
-  }
+  std::vector<TypedValue> ports_out;
   for (Value* const output : stage.outputs) {
-    graph.add_output(*copier.copy_of(output), {});
+    ports_out.push_back({output});
   }
-  for (const auto& [id, function] : functions_called_by(graph, function_table(*model_))) {
-    part.functions.push_back(GraphCopier().copy_function(*function));
-  }
-
-  const Runner runner(part, {.runtime = runtime});
+  const Runner runner(copy_part(*model_, stage.nodes, ports_in, ports_out), {.runtime = runtime});
   std::vector<TensorStore> stores(stage.outputs.size());  // So that each frees its space by itself.
   for (size_t batch = 0; batch < batch_count_; ++batch) {
     Sample inputs;

@@ -12,7 +12,8 @@ CommandList make_commands(Console& console) {
         make_extract_command,      make_insert_command,         make_run_command,
         make_compare_command,      make_diff_command,           make_plugin_list_command,
         make_plugin_match_command, make_plugin_replace_command, make_draw_command,
-        make_freeze_command,       make_operators_command}) {
+        make_freeze_command,       make_operators_command,      make_partition_command,
+        make_engine_build_command, make_engine_extract_command}) {
     commands.push_back(make(console));
   }
   return commands;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/model_io.h"
+#include "cli/partition_flags.h"
 #include "graftwork/draw/draw.h"
 
 namespace graftwork::cli {
@@ -24,13 +25,19 @@ class DrawCommand final : public ReadingCommand {
          {"--around", "NODE", "Draw only what is near this node or tensor", &options_.around},
          {"--radius", "N", "How many steps are near (default: 3)", &options_.radius},
          {"--graphviz", "PROGRAM", "Graphviz's layout program (default: dot)", &options_.graphviz},
-         console().threads_argument()});
+         {"--segments", "", "Colour the segments that `partition` finds", &shows_segments_},
+         console().threads_argument()},
+        partition_.arguments());
   }
 
   void run() override {
     options_.depth = depth_ == UINT64_MAX ? std::nullopt : std::optional(depth_);
     options_.execution = console().execution();
-    const DrawReport result = draw(load(), output_, options_);
+    Model model = load();
+    if (shows_segments_ || partition_.are_given()) {
+      options_.segments = partition(model, partition_.options()).segments_by_tensor();
+    }
+    const DrawReport result = draw(model, output_, options_);
     Text text;
     text.line(fmt::format("Wrote {} ({} boxes, {} edges)", output_, result.boxes, result.edges));
     console().report({{"input", input()},
@@ -44,6 +51,8 @@ class DrawCommand final : public ReadingCommand {
   bool reads_tensorflow() const override { return true; }
 
   DrawOptions options_;
+  PartitionFlags partition_;
+  bool shows_segments_ = false;
   std::string output_;
   uint64_t depth_ = UINT64_MAX;
 };

@@ -20,7 +20,10 @@ std::vector<Argument> RunFlags::runtime_arguments() {
            "The ONNX Runtime to load (default: $GRAFTWORK_ONNXRUNTIME_LIB, or the one built with)",
            &library_},
           {"--providers,--execution-providers", "NAME", "Such as cuda or tensorrt (default: cpu)",
-           &providers_}};
+           &providers_},
+          {"--provider-options", "KEY=VALUE", "Options of the first provider", &provider_options_},
+          {"--provider-lib", "FILE", "A provider that is a plugin of ONNX Runtime",
+           &provider_library_}};
 }
 
 std::vector<Argument> RunFlags::arguments() {
@@ -60,7 +63,16 @@ RuntimeOptions RunFlags::runtime(Console& console) const {
   const auto count_run = [execution, runs = std::make_shared<uint64_t>()] {
     execution.on_progress({.activity = "running", .done = ++*runs, .counts_bytes = false});
   };
-  return {library_, providers_, execution.threads, tensorflow, count_run};
+  RuntimeOptions options = {library_,   providers_, execution.threads,
+                            tensorflow, count_run,  provider_library_};
+  for (const std::string& word : provider_options_) {
+    const size_t sign = word.find('=');
+    if (sign == std::string::npos) {
+      throw Error(ErrorCode::InvalidArgument, fmt::format("expected KEY=VALUE, not '{}'", word));
+    }
+    options.provider_options[word.substr(0, sign)] = word.substr(sign + 1);
+  }
+  return options;
 }
 
 InputOptions RunFlags::inputs(const Console& console) const {

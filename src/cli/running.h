@@ -34,6 +34,8 @@ class RunFlags {
   bool allow_growth_ = false;
   bool xla_ = false;
   Words providers_;
+  Words provider_options_;
+  std::string provider_library_;
   Words shapes_;
   Words ranges_;
   Words input_files_;

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <array>
+
 #include "draw/scene.h"
 #include "graftwork/base/text.h"
 
@@ -33,6 +35,15 @@ struct Cluster {
 const char* colour_of(const Box& box) {
   if (box.kind == BoxKind::Port) {
     return "#e5e7eb";
+  }
+  if (box.segments.size() > 1) {
+    return "#ffffff";
+  }
+  if (!box.segments.empty()) {
+    constexpr std::array kColours = {"#bbf7d0", "#bfdbfe", "#fde68a",
+                                     "#fbcfe8", "#a5f3fc", "#ddd6fe"};
+    const size_t segment = *box.segments.begin();
+    return segment == kHost ? "#d1d5db" : kColours.at(segment % kColours.size());
   }
   if (box.kind == BoxKind::Plugin) {
     return "#e9d5ff";

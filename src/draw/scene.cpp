@@ -153,6 +153,19 @@ class Composer {
     }
   }
 
+  size_t segment_of(const Node& inner, const std::map<std::string, size_t>& segments) const {
+    const Node* node = &inner;
+    while (&node->graph() != model_.graph.get() && node->graph().owner() != nullptr) {
+      node = node->graph().owner();
+    }
+    for (const Value* const output : node->outputs()) {
+      if (output != nullptr && segments.contains(output->name())) {
+        return segments.at(output->name());
+      }
+    }
+    return kHost;
+  }
+
   void add_node(const Placed& placed) {
     const Node& node = *placed.node;
     const size_t index = boxes_[&node] = box_for(placed);
@@ -166,6 +179,9 @@ class Composer {
     box.members.push_back(node.name());
     for (const Value* const output : node.outputs()) {
       box.members.push_back(output != nullptr ? output->name() : "");
+    }
+    if (options_->segments) {
+      box.segments.insert(segment_of(node, *options_->segments));
     }
     if (box.kind == BoxKind::Module && is_plugin(node) && box.details.empty()) {
       box.details.emplace_back("has plugins");
@@ -244,6 +260,14 @@ class Composer {
   }
 
   static void finish(Box& box) {
+    std::vector<std::string> places;
+    for (const size_t segment : box.segments) {
+      places.push_back(segment == kHost ? "host" : fmt::format("segment-{}", segment));
+    }
+    if (!places.empty()) {
+      places.resize(std::min(places.size(), kMostDetails));
+      box.details.push_back(fmt::format("{}", fmt::join(places, ", ")));
+    }
     if (box.kind != BoxKind::Module) {
       return;
     }

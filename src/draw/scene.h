@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@
 namespace graftwork::drawing {
 
 enum class BoxKind : uint8_t { Port, Operator, Plugin, Module };
+
+inline constexpr size_t kHost = SIZE_MAX;
 
 struct Box {
   BoxKind kind = BoxKind::Operator;
@@ -25,6 +28,9 @@ struct Box {
   bool has_two_four = false;
   bool has_stripped = false;
   bool is_focus = false;
+
+  /// Those of its nodes, with `kHost` for none. Empty unless segments are drawn.
+  std::set<size_t> segments;
 };
 
 struct Edge {

@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "graftwork/base/limits.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/network/profiles.h"
 #include "graftwork/surgery/shapes.h"
@@ -229,6 +230,60 @@ Profile resolve_profile(const Model& model, const ProfileSpec& spec) {
   require_agreeing_dimensions(model, profile);
   check_points(model, profile);
   return profile;
+}
+
+ProfileTracer::ProfileTracer(const Model& model, const std::vector<Profile>& profiles) {
+  const auto trace = [&](const Profile& profile, const Shape Range::* point) {
+    const Model fixed = at_point(model, profile, point);
+    const std::unique_ptr<Inference> facts = infer_shapes(fixed);
+    Point known;
+    for (const Value* const value : fixed.graph->values()) {
+      const Fact& fact = facts->fact(value);
+      const bool is_list = fact.constant && is_integer(fact.type.dtype) &&
+                           fact.constant->element_count() <= limits::kRank;
+      known[value->name()] = {
+          fact.type.fixed_shape(),
+          is_list ? std::optional(
+                        cast_tensor(*fact.constant, DType::Int64).leading_integers(limits::kRank))
+                  : std::nullopt};
+    }
+    for (const auto& [name, is_shape_tensor, range] : profile) {
+      known[name].values = is_shape_tensor ? std::optional(range.*point) : std::nullopt;
+    }
+    return known;
+  };
+  for (const Profile& profile : profiles) {
+    points_.push_back(
+        {trace(profile, &Range::min), trace(profile, &Range::opt), trace(profile, &Range::max)});
+  }
+}
+
+std::vector<Profile> ProfileTracer::profiles_for(const Model& part) const {
+  const std::unordered_set<const Value*> shape_tensors = find_shape_tensors(part);
+  std::vector<Profile> profiles;
+  for (const MinOptMax<Point>& points : points_) {
+    Profile& profile = profiles.emplace_back();
+    for (const Value* const input : part.graph->inputs()) {
+      const bool is_fixed = input->type.fixed_shape().has_value();
+      const bool takes_values =
+          is_fixed && shape_tensors.contains(input) && is_integer(input->type.dtype);
+      const auto at = [&](const Point& point) {
+        const Known& known = point.at(input->name());
+        const std::optional<Shape>& numbers = takes_values ? known.values : known.shape;
+        if (!numbers) {
+          throw bad_range(*input,
+                          "depends on the data for its range, so the profile gives it none; keep "
+                          "its readers with the host by --operators");
+        }
+        return *numbers;
+      };
+      if (takes_values || !is_fixed) {
+        profile.push_back(
+            {input->name(), takes_values, {at(points.min), at(points.opt), at(points.max)}});
+      }
+    }
+  }
+  return profiles;
 }
 
 }  // namespace graftwork

@@ -2,9 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -21,7 +19,6 @@ constexpr uint32_t kApiVersion = 18;
 
 constexpr const char* kVariable = "GRAFTWORK_ONNXRUNTIME_LIB";
 constexpr std::string_view kFileName = "libonnxruntime.so";
-constexpr std::string_view kProviderSuffix = "ExecutionProvider";
 
 std::string path_to_open(fs::path named) {
   if (const char* const variable = std::getenv(kVariable); named.empty() && variable != nullptr) {
@@ -39,9 +36,16 @@ std::string path_to_open(fs::path named) {
   return fs::exists(named, not_a_folder) ? fs::absolute(named) : named;
 }
 
-/// Errors come back from the calls, and warnings concern the runtime's own optimizer.
-void ignore_log(void* /*context*/, OrtLoggingLevel /*level*/, const char* /*category*/,
-                const char* /*id*/, const char* /*place*/, const char* /*message*/) {}
+std::string& last_logged_error() {
+  thread_local std::string message;
+  return message;
+}
+
+/// A provider that fails to start gives its reason only here.
+void note_log(void* /*context*/, OrtLoggingLevel /*level*/, const char* /*category*/,
+              const char* /*id*/, const char* /*place*/, const char* message) {
+  last_logged_error() = message;
+}
 
 Library open_library(const std::string& path) {
   const auto missing = [](const std::string& cause) {
@@ -58,42 +62,18 @@ Library open_library(const std::string& path) {
   if (get_base == nullptr) {
     throw missing(fmt::format("'{}' is another library", path));
   }
-  Library library = {.api = get_base()->GetApi(kApiVersion),
+  Library library = {.base = get_base(),
+                     .api = get_base()->GetApi(kApiVersion),
                      .version = get_base()->GetVersionString()};
   if (library.api == nullptr) {
     throw missing(
         fmt::format("'{}' is version {}, before 1.{}", path, library.version, kApiVersion));
   }
-  library.check(library.api->CreateEnvWithCustomLogger(ignore_log, nullptr, ORT_LOGGING_LEVEL_FATAL,
+  library.check(library.api->CreateEnvWithCustomLogger(note_log, nullptr, ORT_LOGGING_LEVEL_ERROR,
                                                        "graftwork", &library.environment));
   library.check(library.api->DisableTelemetryEvents(library.environment));
   library.check(library.api->GetAllocatorWithDefaultOptions(&library.allocator));
   return library;
-}
-
-std::vector<std::string> resolve_providers(const Library& library, const RuntimeOptions& options) {
-  char** names = nullptr;
-  int count = 0;
-  library.check(library.api->GetAvailableProviders(&names, &count));
-  const std::vector<std::string> available(names, names + count);
-  library.check(library.api->ReleaseAvailableProviders(names, count));
-
-  std::vector<std::string> chosen;
-  for (const std::string& asked : options.providers) {
-    const auto found = std::ranges::find_if(available, [&](const std::string& name) {
-      return lower_case(name) == lower_case(asked) ||
-             lower_case(name) == lower_case(asked + std::string(kProviderSuffix));
-    });
-    if (found == available.end()) {
-      throw Error(
-          ErrorCode::NotFound,
-          fmt::format("ONNX Runtime {} has no provider '{}', only {}; name a build that has "
-                      "it with --onnxruntime-lib",
-                      library.version, asked, fmt::join(available, ", ")));
-    }
-    chosen.push_back(*found);
-  }
-  return chosen;
 }
 
 }  // namespace
@@ -108,36 +88,16 @@ const Library& Library::load(const RuntimeOptions& options) {
 }
 
 void Library::check(OrtStatus* status) const {
+  const std::string logged = std::exchange(last_logged_error(), {});
   if (status == nullptr) {
     return;
   }
+  const std::string message = api->GetErrorMessage(status);
+  const bool is_vague = message.ends_with("Failed to load shared library") && !logged.empty();
   const Owned<OrtStatus> owner(status, api->ReleaseStatus);
   const bool lacks_kernel = api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED;
   throw Error(lacks_kernel ? ErrorCode::Unsupported : ErrorCode::InvalidInput,
-              "ONNX Runtime says: " + single_line(api->GetErrorMessage(status)));
-}
-
-void Library::add_providers(OrtSessionOptions* session, const RuntimeOptions& options) const {
-  for (std::string name : resolve_providers(*this, options)) {
-    name.resize(name.rfind(kProviderSuffix));
-    if (name == "CPU") {
-      return;  // It takes every node, so later ones would get none.
-    }
-    if (name == "CUDA") {
-      OrtCUDAProviderOptionsV2* usual = nullptr;
-      check(api->CreateCUDAProviderOptions(&usual));
-      const Owned<OrtCUDAProviderOptionsV2> owner(usual, api->ReleaseCUDAProviderOptions);
-      check(api->SessionOptionsAppendExecutionProvider_CUDA_V2(session, usual));
-    } else if (name == "Tensorrt") {
-      OrtTensorRTProviderOptionsV2* usual = nullptr;
-      check(api->CreateTensorRTProviderOptions(&usual));
-      const Owned<OrtTensorRTProviderOptionsV2> owner(usual, api->ReleaseTensorRTProviderOptions);
-      check(api->SessionOptionsAppendExecutionProvider_TensorRT_V2(session, usual));
-    } else {
-      const std::string key = name == "Xnnpack" ? "XNNPACK" : name;
-      check(api->SessionOptionsAppendExecutionProvider(session, key.c_str(), nullptr, nullptr, 0));
-    }
-  }
+              "ONNX Runtime says: " + single_line(is_vague ? logged : message));
 }
 
 }  // namespace ort
@@ -146,7 +106,7 @@ bool RuntimeInfo::is_cpu_only() const { return providers.front() == "CPUExecutio
 
 RuntimeInfo load_runtime(const RuntimeOptions& options) {
   const ort::Library& library = ort::Library::load(options);
-  RuntimeInfo info = {"ONNX Runtime", library.version, ort::resolve_providers(library, options)};
+  RuntimeInfo info = {"ONNX Runtime", library.version, library.resolve_providers(options)};
   if (info.providers.empty()) {
     info.providers = {"CPUExecutionProvider"};
   }

@@ -13,6 +13,7 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 
 /// One loaded build of ONNX Runtime. It is never unloaded: its threads may outlive any caller.
 struct Library {
+  const OrtApiBase* base = nullptr;
   const OrtApi* api = nullptr;
   OrtEnv* environment = nullptr;
   OrtAllocator* allocator = nullptr;
@@ -23,6 +24,9 @@ struct Library {
 
   /// Throws the error that a call returned, if it did.
   void check(OrtStatus* status) const;
+
+  /// The full names of those asked for. Throws, saying what to install, if one is missing.
+  std::vector<std::string> resolve_providers(const RuntimeOptions& options) const;
 
   void add_providers(OrtSessionOptions* session, const RuntimeOptions& options) const;
 };

@@ -64,6 +64,24 @@ void prepare_for_tensorflow(Model& model, const RunnerOptions& options) {
   }
 }
 
+bool is_made_by_range(const Value* value) {
+  return value->producer() != nullptr && value->producer()->is("Range");
+}
+
+void require_tensor_outputs(const Graph& graph, const Sample& results) {
+  if (std::ranges::equal(graph.outputs(), results, {}, &Value::name, &NamedTensor::name)) {
+    return;
+  }
+  for (const Value* const output : graph.outputs()) {
+    const ValueType type = declared_type(*output);
+    const bool is_tensor = type.dtype != DType::Undefined && type.other.empty();
+    if (is_tensor && find_tensor(results, output->name()) == nullptr) {
+      throw Error(ErrorCode::Unsupported, "the runtime has given it no value", {},
+                  describe("output", output->name()));
+    }
+  }
+}
+
 }  // namespace
 
 Runner::Runner(const Model& model, const RunnerOptions& options)
@@ -96,8 +114,14 @@ Runner::Runner(const Model& model, const RunnerOptions& options)
 }
 
 void Runner::open(const RunnerOptions& options) {
+  RuntimeOptions runtime = options.runtime;
+  if (std::ranges::any_of(model_.graph->outputs(), is_made_by_range)) {
+    // It removes a Range that feeds a Gather, even one that is an output, which is then left empty.
+    runtime.session_entries.emplace("optimization.disable_specified_optimizers",
+                                    "GatherToSliceFusion");
+  }
   const auto make_session = [&] {
-    session_ = std::make_unique<Session>(to_message(model_), options.runtime, !options.literally);
+    session_ = std::make_unique<Session>(to_message(model_), runtime, !options.literally);
   };
   try {
     make_session();
@@ -128,7 +152,12 @@ RunResult Runner::run(const Sample& inputs) const {
                     describe("input", input->name()));
       }
     }
-    return session_ ? session_->run(taken) : tensorflow_session_->run(taken);
+    if (!session_) {
+      return tensorflow_session_->run(taken);
+    }
+    RunResult result = session_->run(taken);
+    require_tensor_outputs(*model_.graph, result.outputs);
+    return result;
   } catch (const Error& error) {
     throw error.located(model_.origin.path());
   }

@@ -25,6 +25,10 @@ Owned<OrtSessionOptions> make_options(const Library& library, const RuntimeOptio
     library.check(api.AddSessionConfigEntry(made, "session.disable_prepacking", "1"));
     library.check(api.AddSessionConfigEntry(made, "session.intra_op.allow_spinning", "0"));
   }
+  // TensorRT's provider reads these as it is added.
+  for (const auto& [key, value] : options.session_entries) {
+    library.check(api.AddSessionConfigEntry(made, key.c_str(), value.c_str()));
+  }
   library.add_providers(made, options);
   return owner;
 }

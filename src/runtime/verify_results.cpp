@@ -128,7 +128,8 @@ VerifyReport judge(const std::vector<Expectation>& runs, std::vector<std::string
   tolerances.share = tolerances.share != 0 ? tolerances.share : usual_share(changed);
   VerifyReport report = {Comparison(tolerances), runs.size(), std::move(warnings)};
   try {
-    const Runner runner(changed, {.runtime = options.runtime, .literally = true});
+    const Runner runner(
+        changed, {.runtime = options.changed_runtime.value_or(options.runtime), .literally = true});
     for (const auto& [inputs, outputs] : runs) {
       report.comparison.add(outputs, runner.run(inputs).outputs);
     }

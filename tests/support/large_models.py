@@ -170,6 +170,25 @@ def write_long_pairs(path: Path, nodes: int, layout: str) -> Path:
     return write_chain(path, graph, result)
 
 
+def write_broken_chain(path: Path, nodes: int) -> Path:
+    """Residual blocks around an operator that TensorRT lacks, which all read one mask."""
+    graph, last = onnx.GraphProto(name="chain"), "x0"
+    graph.node.add(op_type="Neg", input=["x0"], output=["mask"])
+    for block in range(nodes // 5):
+        a, b, c, d, e = (f"{letter}{block}" for letter in "abcde")
+        steps = [
+            ("Relu", [last]),
+            ("Mul", [a, "mask"]),
+            ("Tanh", [b]),
+            ("Unheard", [c]),
+            ("Add", [a, d]),
+        ]
+        for (op, inputs), output in zip(steps, (a, b, c, d, e), strict=True):
+            graph.node.add(op_type=op, input=inputs, output=[output])
+        last = e
+    return write_chain(path, graph, last)
+
+
 def write_chain(path: Path, graph: onnx.GraphProto, output: str) -> Path:
     for ports, name in [(graph.input, "x0"), (graph.output, output)]:
         ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", 2, 2]))

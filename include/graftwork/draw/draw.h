@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ struct DrawOptions {
 
   std::string graphviz = "dot";
   Execution execution;
+
+  /// Colours each node by the segment that its outputs are of. Those with none are grey.
+  std::optional<std::map<std::string, size_t>> segments;
 };
 
 struct DrawReport {

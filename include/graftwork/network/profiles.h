@@ -46,6 +46,26 @@ using Profile = std::vector<InputRange>;
 /// the optimal or the largest sizes. The model must be sorted.
 Profile resolve_profile(const Model& model, const ProfileSpec& spec);
 
+/// Follows a model's profiles to the inputs of parts that are cut out of it.
+class ProfileTracer {
+ public:
+  /// The model must be sorted, and may change afterwards.
+  ProfileTracer(const Model& model, const std::vector<Profile>& profiles);
+
+  /// Throws if a size or a shape tensor that the part takes depends on the data.
+  std::vector<Profile> profiles_for(const Model& part) const;
+
+ private:
+  /// What is known of a tensor at one point of a profile.
+  struct Known {
+    std::optional<Shape> shape;
+    std::optional<Shape> values;
+  };
+  using Point = std::map<std::string, Known>;
+
+  std::vector<MinOptMax<Point>> points_;
+};
+
 /// In the model's metadata, under "graftwork.profiles".
 void store_profiles(const std::vector<Profile>& profiles, Model& model);
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -35,6 +36,10 @@ struct RuntimeOptions {
 
   /// Called before each run of a whole model. Throwing from it cancels the work.
   std::function<void()> before_run;
+
+  std::filesystem::path provider_library;               ///< A provider that is a plugin.
+  std::map<std::string, std::string> provider_options;  ///< For the first provider.
+  std::map<std::string, std::string> session_entries;   ///< Such as "ep.context_enable".
 };
 
 struct RuntimeInfo {

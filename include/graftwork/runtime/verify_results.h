@@ -15,6 +15,8 @@ struct VerifyOptions {
 
   /// Without bounds, `share` follows the narrowest float type that the changed model computes in.
   Tolerances tolerances;
+
+  std::optional<RuntimeOptions> changed_runtime;  ///< If the changed model needs another.
 };
 
 struct VerifyReport {
