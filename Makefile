@@ -10,10 +10,13 @@ INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installe
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
 LINT := .deps/lint/bin
 CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h')
+# What the OpenVINO provider needs to load its own engines, and does not ship.
+OPENVINO_READER := libopenvino_ir_frontend.so.2541 libpugixml.so.1
 DEMO := build/demo
 DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
 
-.PHONY: build wheel demo test test-packages bench lint format clean configure test-tools lint-tools
+.PHONY: build wheel demo test test-packages test-sanitized fuzz bench lint format clean
+.PHONY: configure test-tools sanitized-tools lint-tools
 .NOTPARALLEL:
 
 build: configure
@@ -30,11 +33,20 @@ demo: build
 
 test: test-tools
 	build/bin/unit_tests --gtest_brief=1
+	build/bin/thread_tests --gtest_brief=1
 	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
 	$(TF_PYTHON) -m pytest tests/tf $(PYTEST_FLAGS)
 
 test-packages: test-tools
 	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
+
+test-sanitized: sanitized-tools
+	ASAN_OPTIONS=detect_container_overflow=0 build-sanitize/bin/unit_tests --gtest_brief=1
+	build-threads/bin/thread_tests --gtest_brief=1
+	$(TEST_PYTHON) -m tests.fuzz
+
+fuzz: sanitized-tools
+	$(TEST_PYTHON) -m tests.fuzz --seconds 600 $(FUZZ_FLAGS)
 
 bench: test-tools
 	$(TEST_PYTHON) -m bench $(BENCH_FLAGS)
@@ -63,9 +75,17 @@ test-tools: configure
 	@$(INSTALL) tests/environment.yml .deps/test
 	@$(INSTALL) tests/tf/environment.yml .deps/tf
 	@$(INSTALL) tests/openvino-environment.yml .deps/openvino
+	@cp -u $(addprefix .deps/openvino/lib/,$(OPENVINO_READER)) \
+		.deps/openvino/lib/python3.11/site-packages/onnxruntime/capi
 	@$(CMAKE) --preset release --log-level=WARNING -DGRAFTWORK_BUILD_PYTHON=ON \
 		-DPython_EXECUTABLE=$(abspath $(TEST_PYTHON)) >/dev/null
 	$(BUILD)
+
+sanitized-tools: test-tools lint-tools
+	for preset in sanitize threads; do \
+		$(CMAKE) --preset $$preset --log-level=WARNING && \
+		$(CMAKE) --build --preset $$preset --parallel $(JOBS) || exit; \
+	done
 
 lint-tools:
 	@$(INSTALL) scripts/lint-environment.yml .deps/lint

@@ -13,6 +13,7 @@ from bench import (
     onnx_weights,
     plugins,
     saved_models,
+    scale,
     segments,
     state_dicts,
 )
@@ -33,6 +34,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "partition": segments.run,
     "networks": networks.run,
     "tensorflow": saved_models.run,
+    "scale": scale.run,
 }
 
 

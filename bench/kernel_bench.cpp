@@ -6,9 +6,10 @@
 #include <cstring>
 #include <functional>
 
-#include "graftwork/kernels/bitmask.h"
-#include "graftwork/kernels/random.h"
-#include "graftwork/kernels/two_four.h"
+#include "internal/base/scratch.h"
+#include "internal/kernels/bitmask.h"
+#include "internal/kernels/random.h"
+#include "internal/kernels/two_four.h"
 
 namespace {
 

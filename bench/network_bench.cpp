@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "graftwork/base/text.h"
 #include "graftwork/network/layers.h"
+#include "internal/base/text.h"
 
 int main(int argc, char** argv) {
   using namespace graftwork;

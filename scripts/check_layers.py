@@ -36,8 +36,11 @@ def find_fault(layer: str, is_public: bool, quote: str, header: str) -> str | No
             if is_public and not is_standard
             else None
         )
-    included = header.removeprefix("graftwork/").split("/")[0]
-    if not header.startswith("graftwork/") and (is_public or included != layer):
+    is_shared = header.startswith(("graftwork/", "internal/"))
+    included = header.split("/")[1 if is_shared else 0]
+    if is_public and not header.startswith("graftwork/"):
+        return "that header is not public"
+    if not is_shared and included != layer:
         return "that header is private to its folder"
     if included != layer and ROW_OF.get(included, len(ROWS)) >= ROW_OF[layer]:
         return f"{included} is not below {layer}"
@@ -48,7 +51,8 @@ def check(root: Path) -> list[str]:
     faults = []
     for top in (root / "include" / "graftwork", root / "src"):
         for path in sorted([*top.rglob("*.h"), *top.rglob("*.cpp")]):
-            layer = path.relative_to(top).parts[0]
+            parts = path.relative_to(top).parts
+            layer = parts[1] if parts[0] == "internal" else parts[0]
             name = path.relative_to(root)
             if layer not in ROW_OF:
                 faults.append(f"{name}: {layer} is not a known layer")

@@ -5,5 +5,6 @@ dependencies:
   - clang-format 22.*
   - clang-tools 22.*
   - clang 22.*
+  - compiler-rt 22.* # For the sanitizers and libFuzzer.
   - ruff
   - mypy

@@ -5,6 +5,22 @@ graftwork_add_program(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE GTest::gtest_main hwy::hwy)
 add_test(NAME unit_tests COMMAND unit_tests)
 
+# Every build compiles the fuzz targets, and one with libFuzzer links them.
+add_library(fuzz_targets OBJECT fuzz/main.cpp fuzz/targets.cpp)
+graftwork_set_options(fuzz_targets)
+target_link_libraries(fuzz_targets PUBLIC graftwork_layers fmt::fmt libzip::zip)
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "fuzzer-no-link")
+  graftwork_add_program(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz_targets)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()
+
+# Only the lowest layers, so that a build with TSan is quick.
+add_executable(thread_tests threads/writer_test.cpp)
+graftwork_set_options(thread_tests)
+target_link_libraries(thread_tests PRIVATE graftwork_tensor GTest::gtest_main hwy::hwy)
+add_test(NAME thread_tests COMMAND thread_tests)
+
 add_executable(measure tools/measure.cpp)
 graftwork_set_options(measure)
 

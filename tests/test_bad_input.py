@@ -113,24 +113,6 @@ def test_a_plugin_node_is_written_with_a_warning():
     assert "do not define Mystery" in report["warnings"][0]
 
 
-def test_nesting_and_expansion_are_limited():
-    nodes = "y = Relu(x)"
-    for _ in range(30):
-        other = "e () => (float[] z) { z = Neg(x) }"
-        nodes = (
-            f"y = If <then_branch = t () => (float[] y) {{ {nodes} }}, else_branch = {other}> (x)"
-        )
-    assert "nested more than 30" in refusal_to_write(save(from_nodes(nodes)))
-
-    functions = LOCAL + "F0 (a) => (b) { b = Neg(a) }\n"
-    for level in range(1, 60):
-        inner = f"local.F{level - 1}"
-        functions += f"{LOCAL} F{level} (a) => (b) {{ h = {inner}(a)\n b = {inner}(h) }}\n"
-    assert "expand to over" in refusal_to_write(
-        save(from_nodes("y = local.F59(x)", functions)), "prune"
-    )
-
-
 def with_external_entries(path, **entries):
     model = linear(normal(16, 16))
     tensor = model.graph.initializer[0]

@@ -363,3 +363,35 @@ def test_sparsity_says_which_layers_are_likely_to_gain():
     assert "grouped" in weights["grouped"]["hindrance"]
     assert "64 outputs" in weights["thin"]["hindrance"]
     assert weights["last"]["hindrance"] == "it is not 2:4"
+
+
+@pytest.mark.parametrize("rows", [1, 6, 8])
+def test_a_function_may_name_a_constant_like_a_weight(rows):
+    values = ", ".join(map(str, normal(64)))
+    text = f"""g (float[n, 8] x, float[n, {rows}] z) => (float[n, 8] y) {{
+        h = local.F(x)  k = MatMul(z, w)  y = Add(h, k) }}
+        <domain: "local", opset_import: ["" : 21]> F (p) => (q) {{
+        w = Constant <value = float[8, 8] {{{values}}}> ()  q = MatMul(p, w) }}"""
+    w = normal(rows, 8)
+    report, arrays = prune(build(text, w=w), "wanda", x=normal(16, 8), z=normal(16, rows))
+    assert len(report["pruned"]) == (rows == 8)
+    assert is_two_four(arrays["w"], 0) if rows == 8 else np.array_equal(arrays["w"], w)
+
+
+def test_each_use_of_a_shared_weight_counts():
+    text = "g (float[n, 8] x) => (float[n, 8] y) { a = MatMul(x, w)  y = MatMul(a, w) }"
+    report, _ = prune(build(text, w=normal(8, 8)), "wanda", x=normal(16, 8))
+    assert report["sparse_share"] == 1
+    assert "has 2 uses" in report["warnings"][0]
+
+
+def test_a_budget_needs_something_to_measure():
+    text = """g (float[n, 8] x) => (int64[n, 1] label, float[n, 8] y) {
+        a = MatMul(x, w)  label = ArgMax <axis = 1> (a)  y = Log(x) }"""
+    model, x = build(text, w=normal(8, 8)), np.abs(normal(40, 8))
+    report, _ = prune(model, "wanda", "--max-error", 0, x=x)
+    assert (report["pruned"], len(report["skipped"])) == ([], 1)
+    np.savez("negative.npz", x=-x)
+    command = ["prune", "model.onnx", "-o", "o.onnx", "--calibration", "negative.npz"]
+    assert "no finite value" in refusal(*command, "--max-error", 1)
+    assert "--max-error" in refusal(*command, "--max-error", "", status=2)

@@ -10,20 +10,11 @@ import pytest
 
 from tests.support import real_models
 from tests.support.models import build, files_in, normal, run_model, save
-from tests.support.programs import ROOT, graftwork, refusal, run
+from tests.support.programs import OPENVINO_LIBRARY, OPENVINO_RUNTIME, graftwork, refusal, run
 
-PREFIX = ROOT / ".deps" / "openvino" / "lib"
-LIBRARY = PREFIX / "python3.11" / "site-packages" / "onnxruntime" / "capi"
 BUILD = ["engine", "build", "model.onnx", "-o", "out.onnx", "--provider", "openvino"]
-RUNTIME = ["--onnxruntime-lib", LIBRARY]
+RUNTIME = OPENVINO_RUNTIME
 ON_OPENVINO = [*RUNTIME, "--providers", "openvino"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def with_the_library_that_reads_engines():
-    for name in ("libopenvino_ir_frontend.so.2541", "libpugixml.so.1"):
-        if not (LIBRARY / name).exists():
-            shutil.copy(PREFIX / name, LIBRARY / name)
 
 
 def split_in_two(batch="n"):
@@ -90,10 +81,70 @@ def test_a_range_of_one_size_fixes_the_input():
 
 def test_a_machine_that_cannot_load_engines_still_builds_them():
     split_in_two()
-    shutil.copytree(LIBRARY, "bare", ignore=shutil.ignore_patterns("*ir_frontend*", "*pybind*"))
-    (warning,) = graftwork(*BUILD, "--onnxruntime-lib", "bare")["warnings"]
-    assert "does not load on this machine" in warning
+    shutil.copytree(OPENVINO_LIBRARY, "bare", ignore=shutil.ignore_patterns("*ir_frontend*", "*pybind*"))
+    bare = [*BUILD, "--onnxruntime-lib", "bare"]
+    assert "cannot check" in refusal(*bare, "--minimum-segment-size", 2)
+    assert "loads no engine" in graftwork(*bare)["warnings"][-1]
     assert_runs_like_the_original(x=normal(1, 4, 6, 6))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Tanh(x)  b = Neg(a)  y = Abs(b)  c = Sin(x)  d = Neg(c)  z = Abs(d)",
+        'a = Tanh(x)  b = Neg(a)  y = Abs(b)  z = Resize <mode = "cubic"> (y, "", scales)',
+    ],
+    ids=["side by side", "a host node that it supports"],
+)
+def test_segments_that_openvino_would_regroup_are_left_to_it(body):
+    text = f"g (float[1, 1, 4, 4] x) => (float[1, 1, 4, 4] y, float[1, 1, 4, 4] z) {{ {body} }}"
+    save(build(text, scales=np.ones(4, np.float32)))
+    assert "cannot load what it has" in refusal(*BUILD, *RUNTIME, "--minimum-segment-size", 3)
+    assert not Path("out.onnx").exists()
+    assert "chose the segments" in graftwork(*BUILD, *RUNTIME)["warnings"][0]
+    assert_runs_like_the_original(x=normal(1, 1, 4, 4))
+
+
+def test_a_real_quantized_model():
+    graftwork("fold", real_models.minilm("model_quantized"), "-o", "model.onnx")
+    assert len(graftwork(*BUILD, *RUNTIME)["engines"]) >= 1
+    graftwork("run", "out.onnx", *ON_OPENVINO, "--validate")
+
+
+def test_an_engine_that_cannot_load_is_never_written():
+    text = "g (float[2] x, float s) => (float[2] y) { a = Mul(x, s)  b = Neg(a)  y = Abs(b) }"
+    save(build(text))
+    assert "cannot load what it has" in refusal(*BUILD, *RUNTIME)
+    assert not Path("out.onnx").exists()
+
+
+def test_an_input_with_a_default_becomes_a_constant():
+    text = """g (float[2, 4] x, float[4, 4] w) => (float[2, 4] y) {
+        a = MatMul(x, w)  b = Tanh(a)  y = Neg(b) }"""
+    save(build(text, w=normal(4, 4)))
+    assert "can no longer be fed" in graftwork(*BUILD, *RUNTIME)["warnings"][0]
+    assert_runs_like_the_original(x=normal(2, 4))
+
+
+def test_a_range_gives_a_shape_tensor_its_values():
+    text = """g (float[n, 4] x, int64[2] s) => (float[?, ?] y) {
+        a = Reshape(x, s)  b = Neg(a)  y = Abs(b) }"""
+    save(build(text))
+    smallest = ["--trt-min-shapes", "x:[1,4]", "s:[2,2]"]
+    graftwork(*BUILD, *RUNTIME, *smallest, "--trt-max-shapes", "x:[4,4]", "s:[8,2]")
+    assert_runs_like_the_original(x=normal(2, 4), s=np.array([4, 2]))
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        ("--cache a --provider-options cache_dir=b", "sets cache_dir"),
+        ("--max-batch-size 8 --provider-options reshape_input=x[1..2,4,6,6]", "sets reshape_input"),
+    ],
+)
+def test_options_may_not_contradict_each_other(flags, named):
+    split_in_two()
+    assert named in refusal(*BUILD, *RUNTIME, *flags.split(), status=2)
 
 
 def test_fp16_and_the_minimum_size():

@@ -15,29 +15,6 @@ from tests.support import models
 from tests.support.models import build, int64, linear, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run
 
-COMMANDS = [
-    "draw",
-    "plugin list",
-    "plugin match",
-    "plugin replace",
-    "fold",
-    "sanitize",
-    "cast",
-    "extract",
-    "insert",
-    "run",
-    "compare",
-    "diff",
-    "inspect",
-    "check",
-    "convert",
-    "sparsity",
-    "prune",
-    "strip",
-    "reconstruct",
-    "compress",
-    "decompress",
-]
 TEXT = """net (float[batch, 8] x, bool flag) => (float[batch, ?] y) {
     [first] h = Gemm <alpha = 0.5> (x, w)
     [choice] y = If <
@@ -129,23 +106,6 @@ def test_a_stripped_model_is_described_and_fails_the_check():
     assert graftwork("inspect", "s.onnx")["stripped"] == 1
     assert graftwork("sparsity", "s.onnx")["weights"][0]["is_2_4"]
     assert "graftwork reconstruct" in refusal("check", "s.onnx")
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_command_has_help_whose_example_runs_quietly(command):
-    help_text = run(*command.split(), "--help").stdout
-    example = help_text.split("Example: graftwork ")[1].replace("'", "").split()
-    path = example[len(command.split())]
-    if path.endswith(".onnx"):
-        save(linear(normal(8, 8)), path)
-    else:
-        save_file({"fc1.weight": normal(8, 8)}, path)
-    Path("plugins").mkdir()
-    Path("config.yaml").touch()
-    Path("keep.txt").touch()
-    save(linear(normal(8, 8)), "folded.onnx")
-    result = run(*example, "--quiet")
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,16 @@ def test_plugins_count_and_users_add_to_the_table():
     assert "table.txt: line 2" in refusal("partition", "model.onnx", "--operators", "table.txt")
 
 
+def test_each_call_is_judged_and_counted_by_its_body():
+    text = """g (float[8, 8] x, int32[8, 8] whole) => (float[8, 8] y, int32[8, 8] z) {
+        a = local.F(x, w)  b = local.F(a, w)  c = local.F(b, w)  y = Mish(c)
+        z = local.F(whole, whole) }
+        <domain: "local", opset_import: ["" : 21]> F (p, k) => (q) { q = MatMul(p, k) }"""
+    report = partition(build(text, w=normal(8, 8)))
+    assert [part["compute_share"] for part in report["parts"] if "segment" in part["name"]] == [0.75]
+    assert any("int32" in entry["reason"] for entry in report["left_out"])
+
+
 def test_a_large_graph():
     report = graftwork("partition", write_broken_chain(Path("chain.onnx"), 100_000))
     assert (report["segments"], len(report["left_out"])) == (20_000, 20_001)

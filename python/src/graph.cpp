@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 #include "values.h"
 
 namespace graftwork::python {

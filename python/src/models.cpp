@@ -1,6 +1,7 @@
-#include "graftwork/formats/onnx/message.h"
+#include "graftwork/formats/onnx/text.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/message.h"
 #include "values.h"
 
 namespace graftwork::python {

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "callback.h"
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/formats/onnx/message.h"
+#include "graftwork/formats/onnx/text.h"
 #include "graftwork/plugin/match.h"
 #include "graftwork/plugin/replace.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/message.h"
 #include "values.h"
 
 namespace graftwork::python {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <memory>
 #include <utility>
+#include "internal/base/scratch.h"
 
 namespace graftwork {
 namespace {

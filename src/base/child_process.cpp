@@ -1,4 +1,4 @@
-#include "graftwork/base/child_process.h"
+#include "internal/base/child_process.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -6,7 +6,7 @@
 #include <system_error>
 #include <utility>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

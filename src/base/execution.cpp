@@ -8,6 +8,7 @@
 #include <system_error>
 #include <thread>
 #include <vector>
+#include "internal/base/parallel.h"
 
 namespace graftwork {
 namespace {

@@ -1,4 +1,4 @@
-#include "graftwork/base/file.h"
+#include "internal/base/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,9 +1,9 @@
-#include "graftwork/base/installation.h"
+#include "internal/base/installation.h"
 
 #include <dlfcn.h>
 #include <link.h>
 
-#include "graftwork/base/file.h"
+#include "internal/base/file.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;

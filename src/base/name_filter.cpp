@@ -1,4 +1,4 @@
-#include "graftwork/base/name_filter.h"
+#include "internal/base/name_filter.h"
 
 #include <re2/re2.h>
 

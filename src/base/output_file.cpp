@@ -1,4 +1,4 @@
-#include "graftwork/base/output_file.h"
+#include "internal/base/output_file.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -164,8 +164,11 @@ void commit_pair(OutputFile& main, OutputFile& companion, const MainFileWriter& 
       companion.target().filename().string() + std::string(kInterimInfix);
 
   // Two runs on one target take turns, so that neither mixes its files with the other's.
+  // An `OutputFolder` is one run's alone, and that run holds its lock already.
   const Descriptor turn = open_folder(main_folder);
-  ::flock(turn.get(), LOCK_EX);
+  if (!main_folder.filename().string().starts_with(kHiddenPrefix)) {
+    ::flock(turn.get(), LOCK_EX);
+  }
 
   if (name_is_taken(main.target()) && name_is_taken(companion.target())) {
     const fs::path interim_companion = unique_name(companion_folder, interim_prefix);

@@ -1,4 +1,4 @@
-#include "graftwork/base/output_folder.h"
+#include "internal/base/output_folder.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "graftwork/base/file.h"
+#include "internal/base/file.h"
 
 // What output files and output folders share: hidden names, and clearing away abandoned ones.
 namespace graftwork::staging {

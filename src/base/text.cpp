@@ -1,4 +1,4 @@
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 #include <fmt/format.h>
 

@@ -7,9 +7,9 @@
 #include <cerrno>
 
 #include "graftwork/base/error.h"
-#include "graftwork/base/file.h"
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
+#include "internal/base/file.h"
+#include "internal/base/limits.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

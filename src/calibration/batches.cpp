@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
 #include "graftwork/calibration/prune.h"
 #include "graftwork/graph/names.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/base/text.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -18,6 +18,13 @@ namespace {
 
 Error fault(const std::string& input, const std::string& cause) {
   return {ErrorCode::InvalidInput, cause, {}, describe("input", input)};
+}
+
+void require_finite(const std::string& input, const Tensor& given) {
+  if (const Statistics values = summarize_tensor(given); values.nans + values.infinities != 0) {
+    throw fault(input, fmt::format("has {} NaN and {} infinite values among its samples",
+                                   values.nans, values.infinities));
+  }
 }
 
 /// An input's values for all the samples of one set.
@@ -66,10 +73,7 @@ Column column_for(const Value& input, const Sample& set) {
     throw fault(input.name(), fmt::format("is {}, but its samples are {} {}", format_type(type),
                                           name_of(given->dtype()), format_shape(given->shape())));
   }
-  if (const Statistics values = summarize_tensor(*given); values.nans + values.infinities != 0) {
-    throw fault(input.name(), fmt::format("has {} NaN and {} infinite values among its samples",
-                                          values.nans, values.infinities));
-  }
+  require_finite(input.name(), *given);
   return column;
 }
 
@@ -82,8 +86,9 @@ std::vector<Column> columns_for(const Model& model, const Sample& set) {
   }
   for (const auto& [name, tensor] : set) {
     if (std::ranges::count(names, name) == 0) {
-      throw fault(name, "is among the samples, but the model has no such input" +
-                            suggest_names(name, names));
+      throw fault(name,
+                  "is among the samples, but the model has no such input, or has a default for it" +
+                      suggest_names(name, names));
     }
   }
   std::vector<Column> columns;
@@ -166,6 +171,11 @@ std::vector<Sample> load_calibration(const fs::path& path) {
   for (const fs::path& file : files) {
     for (Sample& set : load_samples(file)) {
       for (NamedTensor& array : set) {
+        try {
+          calibration::require_finite(array.name, array.tensor);
+        } catch (const Error& error) {
+          throw error.located(file);
+        }
         array.tensor = store.keep(array.tensor);
       }
       sets.push_back(std::move(set));

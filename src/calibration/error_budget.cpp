@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "graftwork/tensor/measure.h"
+
 namespace graftwork::calibration {
 namespace {
 
@@ -53,6 +55,19 @@ double output_error(const Trial& trial, const Activations& expected, const Activ
   return largest;
 }
 
+/// Without one, any error would pass.
+void require_finite_value(const Trial& trial, const Activations& expected) {
+  for (const Value* const output : trial.outputs) {
+    for (const Tensor& batch : expected.of(output)) {
+      if (summarize_tensor(batch).finite != 0) {
+        return;
+      }
+    }
+  }
+  throw Error(ErrorCode::InvalidInput,
+              "gives no finite value for the held-out samples, so no error can be measured");
+}
+
 /// The layers, the worst first. The model must be dense.
 std::vector<size_t> rank_layers(const Trial& trial, const Batch& probe) {
   const std::vector<Stage>& stages = *trial.stages;
@@ -99,6 +114,7 @@ Budget keep_within(double limit, const Trial& trial, const Batch& probe,
   Budget best = {std::vector(count, true)};
   set_weights(trial, best.is_dense);
   const Activations expected = run_from(0, start, trial);
+  require_finite_value(trial, expected);
   const auto try_out = [&](const std::vector<bool>& is_dense) {
     set_weights(trial, is_dense);
     const double error = output_error(trial, expected, run_from(0, start, trial));
@@ -112,14 +128,22 @@ Budget keep_within(double limit, const Trial& trial, const Batch& probe,
     return best;
   }
   const std::vector<size_t> order = rank_layers(trial, probe);
-  Steps steps(trial.execution, "choosing layers", static_cast<double>(std::bit_width(count)));
-  for (size_t too_few = 0, enough = count; enough - too_few > 1; steps.advance(1)) {
+  const size_t tries = std::bit_width(count);
+  Steps steps(trial.execution, "choosing layers", static_cast<double>(2 * tries));
+  size_t too_few = 0;
+  for (size_t enough = count; enough - too_few > 1; steps.advance(1)) {
     const size_t middle = std::midpoint(too_few, enough);
     std::vector<bool> is_dense(count);
     for (const size_t place : std::span(order).first(middle)) {
       is_dense[place] = true;
     }
     (try_out(is_dense) ? enough : too_few) = middle;
+  }
+  // The layer at `too_few` did not fit, but a smaller one before it may.
+  for (size_t back = 1; back <= std::min(tries, too_few); ++back, steps.advance(1)) {
+    std::vector<bool> is_dense = best.is_dense;
+    is_dense[order[too_few - back]] = false;
+    try_out(is_dense);
   }
   return best;
 }

@@ -38,7 +38,7 @@ struct Budget {
 
 /// Ranks the layers on `probe`, by the squared error that each causes alone for a multiply-add that
 /// it saves. Then finds by bisection how many of the worst must be dense for the error on
-/// `held_out` to be within `limit`, and leaves the model so.
+/// `held_out` to be within `limit`, tries a few of those again, and leaves the model so.
 Budget keep_within(double limit, const Trial& trial, const Batch& probe,
                    std::span<const Batch> held_out);
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "graftwork/graph/copy.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::calibration {
 namespace {
@@ -73,6 +75,34 @@ bool lay_out(Layer& layer, size_t slot, const Shape& shape) {
   return true;
 }
 
+/// The constants that `prune` takes, by identity: a function may use a name of the main graph's.
+std::map<const Constant*, Constant*> select_constants(const Model& model,
+                                                      const PruneOptions& selection,
+                                                      PruneReport& report) {
+  Model by_magnitude = copy_model(model);
+  report = prune(by_magnitude, selection);
+  std::multimap<std::string, const ByteSource*> results;
+  for (const ConstantSite& site : all_constants(by_magnitude)) {
+    results.emplace(site.name, site.constant->tensor.source().get());
+  }
+  std::map<const Constant*, Constant*> selected;
+  for (const ConstantSite& site : all_constants(model)) {
+    const auto result = results.extract(results.lower_bound(site.name));
+    if (result.mapped() != site.constant->tensor.source().get()) {
+      selected.emplace(site.constant, site.constant);
+    }
+  }
+  return selected;
+}
+
+const Constant* constant_in(const Value* value) {
+  if (value == nullptr || value->producer() == nullptr) {
+    return value != nullptr ? value->initializer() : nullptr;
+  }
+  const Attribute* const attribute = value->producer()->attribute("value");
+  return attribute != nullptr ? attribute->get<Constant>() : nullptr;
+}
+
 Tensor in_memory(const Tensor& tensor) { return tensor_of(floats_of(tensor), tensor.shape()); }
 
 }  // namespace
@@ -99,32 +129,14 @@ Tensor Layer::as_stored(Floats matrix) const {
   return cast_tensor(tensor, dense.dtype(), Overflow::ClampFinite);
 }
 
-std::unordered_set<const Value*> values_from_inputs(const Graph& graph) {
-  std::unordered_set<const Value*> values;
-  for (const Value* const input : graph.inputs()) {
-    if (input->initializer() == nullptr) {
-      values.insert(input);
-    }
+std::vector<Layer> find_layers(const Model& model, const Inference& facts,
+                               const PruneOptions& selection, PruneReport& report) {
+  const auto selected = select_constants(model, selection, report);
+  std::multimap<std::pair<std::string, Shape>, PruneReport::Pruned> wanted;
+  for (const PruneReport::Pruned& entry : std::exchange(report.pruned, {})) {
+    wanted.emplace(std::pair(entry.tensor.name, entry.tensor.shape), entry);
   }
-  for (const Node& node : graph.nodes()) {
-    if (std::ranges::any_of(values_read_by(node),
-                            [&](const Value* value) { return values.contains(value); })) {
-      values.insert(node.outputs().begin(), node.outputs().end());
-    }
-  }
-  values.erase(nullptr);
-  return values;
-}
-
-std::vector<Layer> find_layers(const Model& model, const Inference& facts, PruneReport& report) {
-  std::multimap<std::string, PruneReport::Pruned> wanted;
-  for (PruneReport::Pruned& entry : std::exchange(report.pruned, {})) {
-    wanted.emplace(entry.tensor.name, entry);
-  }
-  std::map<std::string, Constant*> constants;
-  for (const ConstantSite& site : all_constants(model)) {
-    constants.emplace(site.name, site.constant);
-  }
+  std::map<const Constant*, size_t> places;
   const std::unordered_set<const Value*> live = values_from_inputs(*model.graph);
   std::vector<Layer> layers;
   for (const Node& node : model.graph->nodes()) {
@@ -137,19 +149,25 @@ std::vector<Layer> find_layers(const Model& model, const Inference& facts, Prune
     Layer layer = {.node = &node, .input = node.input(1 - slot)};
     const std::optional<Shape> shape = facts.fact(node.input(slot)).type.fixed_shape();
     const Value* const weight = shape ? trace_back(node.input(slot), facts, layer.steps) : nullptr;
-    if (weight == nullptr || !shape || wanted.count(weight->name()) != 1 ||
-        !lay_out(layer, slot, *shape)) {
+    const Constant* const constant = constant_in(weight);
+    if (places.contains(constant)) {
+      layers[places.at(constant)].later_users.push_back(&node);
       continue;
     }
-    layer.entry = wanted.extract(weight->name()).mapped();
-    layer.constant = constants.at(weight->name());
-    layer.dense = layer.constant->tensor;
+    if (!selected.contains(constant) || !shape || !lay_out(layer, slot, *shape) ||
+        layer.input_width() % 4 != 0) {
+      continue;
+    }
+    layer.constant = selected.at(constant);
+    layer.dense = constant->tensor;
+    layer.entry = wanted.extract({weight->name(), layer.dense.shape()}).mapped();
+    places.emplace(constant, layers.size());
     layers.push_back(std::move(layer));
   }
   for (const auto& [name, entry] : wanted) {
-    report.skipped.push_back(
-        {entry.tensor, Obstacle::NotCalibrated,
-         "calibration reaches only unquantized MatMul, Gemm and Conv of the main graph"});
+    report.skipped.push_back({entry.tensor, Obstacle::NotCalibrated,
+                              "calibration takes one unquantized matrix or kernel of a MatMul, "
+                              "Gemm or Conv of the main graph"});
   }
   return layers;
 }

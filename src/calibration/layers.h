@@ -1,10 +1,9 @@
 #pragma once
 
-#include <unordered_set>
-
 #include "calibration/matrix.h"
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/weights/prune.h"
+#include "internal/graph/dependence.h"
 
 namespace graftwork::calibration {
 
@@ -22,6 +21,7 @@ struct Layer {
   Tensor dense;
 
   const Node* node = nullptr;
+  std::vector<const Node*> later_users;
   Value* input = nullptr;
   bool sums_last_axis = true;  ///< Of the input of a matrix product; else the one before it.
   int64_t groups = 1;
@@ -36,11 +36,9 @@ struct Layer {
   Tensor as_stored(Floats matrix) const;
 };
 
-/// The values that depend on the inputs which have no default. The graph must be sorted.
-std::unordered_set<const Value*> values_from_inputs(const Graph& graph);
-
-/// A layer for each weight in `report.pruned`, in the order of the graph. Weights that have none
-/// are added to `report.skipped`, and `report.pruned` is emptied.
-std::vector<Layer> find_layers(const Model& model, const Inference& facts, PruneReport& report);
+/// A layer for each weight that `prune` would take, in the order of the graph. `report` gets the
+/// weights that have none.
+std::vector<Layer> find_layers(const Model& model, const Inference& facts,
+                               const PruneOptions& selection, PruneReport& report);
 
 }  // namespace graftwork::calibration

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "graftwork/base/error.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork::calibration {
 namespace {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "internal/base/text.h"
+
 namespace graftwork::calibration {
 namespace {
 
@@ -122,12 +124,24 @@ void add_product(const Layer& layer, Floats& input, const Shape& shape, const Bl
   }
 }
 
+Floats zero_moments(const Layer& layer) {
+  const uint64_t count = count_elements({layer.groups, layer.input_width(), layer.input_width()});
+  try {
+    return Floats(count);
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::LimitExceeded,
+                "needs " + format_bytes(count * sizeof(float)) +
+                    " of memory for its statistics; leave it out with --exclude",
+                {}, describe("tensor", layer.entry.tensor.name));
+  }
+}
+
 }  // namespace
 
 Floats second_moments(const Layer& layer, const std::vector<Tensor>& batches,
                       const std::function<void()>& after_batch) {
   const int64_t width = layer.input_width();
-  Floats moments(count_elements({layer.groups, width, width}));
+  Floats moments = zero_moments(layer);
   const Block sums = as_block(moments, width);
   for (const Tensor& batch : batches) {
     if (Floats input = floats_of(batch); !input.empty()) {

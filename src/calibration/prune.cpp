@@ -1,5 +1,7 @@
 #include "graftwork/calibration/prune.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -7,9 +9,11 @@
 #include "calibration/moments.h"
 #include "calibration/solvers.h"
 #include "graftwork/graph/copy.h"
-#include "graftwork/surgery/cost.h"
-#include "graftwork/surgery/shapes.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/base/parallel.h"
+#include "internal/graph/dependence.h"
+#include "internal/surgery/cost.h"
+#include "internal/surgery/shapes.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork {
 namespace {
@@ -32,10 +36,6 @@ class Pruner {
 
   CalibrationReport run() {
     split_samples();
-    Model by_magnitude = copy_model(*model_);
-    PruneReport selected = prune(by_magnitude, options_->selection);
-    std::ranges::move(report_.weights.warnings, std::back_inserter(selected.warnings));
-    report_.weights = std::move(selected);
     plan();
     calibrate();
     Budget budget = {std::vector(layers_.size(), false)};
@@ -83,7 +83,12 @@ class Pruner {
 
   void plan() {
     const std::unique_ptr<Inference> facts = infer();
-    layers_ = find_layers(*model_, *facts, report_.weights);
+    const std::vector<std::string> earlier = report_.weights.warnings;
+    layers_ = find_layers(*model_, *facts, options_->selection, report_.weights);
+    std::ranges::copy(earlier, std::back_inserter(report_.weights.warnings));
+    if (options_->max_error) {
+      leave_out_unmeasured(measurable_outputs(*model_, *facts));
+    }
     stages_ = plan_stages(*model_, *facts, layers_);
     trial_ = {.model = model_,
               .layers = &layers_,
@@ -96,11 +101,43 @@ class Pruner {
     if (!held_out_.empty() && trial_.outputs.empty()) {
       throw Error(ErrorCode::Unsupported, "has no float output whose error could be measured");
     }
+    count_work(*facts);
+  }
+
+  void leave_out_unmeasured(const std::vector<Value*>& outputs) {
+    const std::unordered_set<const Node*> measured = nodes_behind(outputs);
+    std::erase_if(layers_, [&](const Layer& layer) {
+      if (!measured.contains(layer.node)) {
+        report_.weights.skipped.push_back(
+            {layer.entry.tensor, Obstacle::TooSensitive,
+             "--max-error cannot judge it: no float output needs it"});
+      }
+      return !measured.contains(layer.node);
+    });
+  }
+
+  void count_work(const Inference& facts) {
+    std::vector<std::string>& warnings = report_.weights.warnings;
+    bool is_rough = false;
     for (const Node& node : model_->graph->nodes()) {
-      all_multiply_adds_ += count_multiply_adds(node, *facts);
+      const double amount = count_multiply_adds(node, facts);
+      all_multiply_adds_ += amount;
+      is_rough = is_rough || (amount > 0 && !facts.fact(node.output(0)).type.fixed_shape());
+    }
+    if (is_rough) {
+      warnings.emplace_back(
+          "some layers' sizes could not be inferred and count as 1 in the share of multiply-adds");
     }
     for (const Layer& layer : layers_) {
-      trial_.multiply_adds.push_back(count_multiply_adds(*layer.node, *facts));
+      double& amount = trial_.multiply_adds.emplace_back(count_multiply_adds(*layer.node, facts));
+      for (const Node* const user : layer.later_users) {
+        amount += count_multiply_adds(*user, facts);
+      }
+      if (!layer.later_users.empty()) {
+        warnings.push_back(fmt::format("{} has {} uses; its pruning and its error go by the first",
+                                       describe("tensor", layer.entry.tensor.name),
+                                       layer.later_users.size() + 1));
+      }
     }
   }
 

@@ -6,8 +6,10 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
-#include "graftwork/base/checked.h"
+#include "internal/base/checked.h"
+#include "internal/base/parallel.h"
 
 namespace graftwork::calibration {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graftwork/runtime/runner.h"
-#include "graftwork/surgery/part.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/surgery/part.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork::calibration {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "calibration/batches.h"
 #include "calibration/layers.h"
-#include "graftwork/runtime/session.h"
+#include "internal/runtime/session.h"
 
 // Runs a model a few nodes at a time over all batches, so that one stage's weights are in memory.
 namespace graftwork::calibration {

@@ -5,6 +5,7 @@
 #include "cli/model_io.h"
 #include "graftwork/sparse/compress.h"
 #include "graftwork/sparse/decompress.h"
+#include "internal/sparse/format.h"
 
 namespace graftwork::cli {
 namespace {

@@ -3,6 +3,7 @@
 #include "cli/model_io.h"
 #include "cli/partition_flags.h"
 #include "graftwork/draw/draw.h"
+#include "graftwork/graph/copy.h"
 
 namespace graftwork::cli {
 namespace {
@@ -35,7 +36,8 @@ class DrawCommand final : public ReadingCommand {
     options_.execution = console().execution();
     Model model = load();
     if (shows_segments_ || partition_.are_given()) {
-      options_.segments = partition(model, partition_.options()).segments_by_tensor();
+      Model inlined = copy_model(model);
+      options_.segments = partition(inlined, partition_.options()).segments_by_tensor();
     }
     const DrawReport result = draw(model, output_, options_);
     Text text;

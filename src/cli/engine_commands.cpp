@@ -182,7 +182,7 @@ class BuildCommand final : public VerifiedCommand {
 
   void change(Model& model, Report& report) override {
     options_.runtime = verify_flags().run.runtime(console());
-    options_.table = partition_.options().table;
+    options_.table = partition_.table();
     options_.minimum_segment_size = partition_.minimum_size();
     options_.workspace_bytes =
         workspace_.empty() ? std::nullopt : std::optional(parse_bytes(workspace_));

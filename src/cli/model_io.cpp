@@ -6,9 +6,9 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "graftwork/formats/inner_path.h"
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/tensorflow/interface.h"
+#include "internal/formats/inner_path.h"
+#include "internal/formats/tensorflow/interface.h"
 
 namespace graftwork::cli {
 

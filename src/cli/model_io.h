@@ -8,12 +8,12 @@
 
 #include "cli/console.h"
 #include "cli/tensorflow_flags.h"
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/load.h"
 #include "graftwork/formats/onnx/save.h"
 #include "graftwork/sparse/job.h"
 #include "graftwork/tensor/measure.h"
-#include "graftwork/weights/analysis.h"
+#include "internal/base/text.h"
+#include "internal/weights/analysis.h"
 
 namespace graftwork::cli {
 

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <optional>
 
-#include "graftwork/base/text.h"
 #include "graftwork/graph/names.h"
+#include "internal/base/text.h"
 
 namespace graftwork::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "cli/terminal.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::cli {
 namespace {
@@ -154,7 +154,14 @@ struct OptionAdder {
   }
 
   CLI::Option* operator()(std::string* text) const {
-    return app->add_option(argument->names, *text, argument->help);
+    // An unset variable in a script must not pass for a flag that was left out.
+    const auto store = [text, names = argument->names](const std::string& value) {
+      if (value.empty() && names != "--domain") {
+        throw usage_error(names + " is empty");
+      }
+      *text = value;
+    };
+    return app->add_option_function<std::string>(argument->names, store, argument->help);
   }
 
   CLI::Option* operator()(std::optional<std::string>* text) const {

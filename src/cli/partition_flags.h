@@ -19,6 +19,10 @@ class PartitionFlags {
     return minimum_size_ == UINT64_MAX ? std::nullopt : std::optional(minimum_size_);
   }
 
+  std::optional<OperatorTable> table() const {
+    return tables_.empty() ? std::nullopt : std::optional(options().table);
+  }
+
   PartitionOptions options() const {
     PartitionOptions options;
     options.minimum_segment_size = minimum_size().value_or(options.minimum_segment_size);

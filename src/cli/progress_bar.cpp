@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include "graftwork/calibration/prune.h"
 #include "graftwork/network/checkpoint.h"
 #include "graftwork/weights/checkpoint.h"
+#include "internal/formats/safetensors/folder.h"
 
 namespace graftwork::cli {
 namespace {
@@ -147,8 +148,11 @@ class PruneCommand final : public WritingCommand {
       add_to_output(prune(model, options_), output);
     }
     if (!checkpoint_folder_.empty()) {
-      const uint64_t bytes =
-          save_checkpoint(recorded_checkpoint(model), checkpoint_folder_, console().execution());
+      if (!checkpoint_files_in(checkpoint_folder_, std::string(kUsualFileName)).empty()) {
+        output.warnings.push_back("the checkpoint in " + checkpoint_folder_ + " was replaced");
+      }
+      const uint64_t bytes = save_checkpoint(recorded_checkpoint(model, &output.warnings),
+                                             checkpoint_folder_, console().execution());
       output.document["checkpoint"] = {{"path", checkpoint_folder_}, {"bytes", bytes}};
       output.text.line(fmt::format("Wrote {} ({})", checkpoint_folder_, format_bytes(bytes)));
     }

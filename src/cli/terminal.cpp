@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::cli {
 namespace {

@@ -7,7 +7,8 @@
 
 #include "convert/expr.h"
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/runtime/session.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/runtime/session.h"
 
 namespace graftwork::convert {
 

@@ -8,13 +8,13 @@
 #include "convert/kernels.h"
 #include "convert/layout.h"
 #include "convert/walk.h"
-#include "graftwork/base/text.h"
 #include "graftwork/convert/keras.h"
-#include "graftwork/formats/tensorflow/interface.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/freeze/freeze.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/surgery/fold.h"
+#include "internal/base/text.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace {

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "convert/builder.h"
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::convert {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::convert {
 namespace {

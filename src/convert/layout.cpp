@@ -5,8 +5,8 @@
 
 #include "convert/turns.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/surgery/shapes.h"
-#include "graftwork/tensor/view.h"
+#include "internal/surgery/shapes.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::convert {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "convert/expr.h"
-#include "graftwork/formats/tensorflow/attributes.h"
+#include "internal/formats/tensorflow/attributes.h"
 
 namespace graftwork::convert {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "convert/builder.h"
-#include "graftwork/formats/tensorflow/operators.h"
+#include "internal/formats/tensorflow/operators.h"
 
 // The tables that say how each TensorFlow operator is written in ONNX: one file of operators/ for
 // each family.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::convert {
 namespace {

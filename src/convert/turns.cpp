@@ -6,7 +6,7 @@
 namespace graftwork::convert {
 namespace {
 
-constexpr size_t kLongestList = 128;
+constexpr size_t kLongestTurnedList = 128;
 
 bool is_elementwise(const Node& node) {
   constexpr std::array kTypes = {"Abs",         "Add",         "And",        "Cast",
@@ -28,8 +28,8 @@ bool is_elementwise(const Node& node) {
 std::optional<Integers> list_in(const Value* value, const Inference& facts) {
   const std::optional<Tensor>& tensor = facts.fact(value).constant;
   const bool fits =
-      tensor && tensor->dtype() == DType::Int64 && tensor->element_count() <= kLongestList;
-  return fits ? std::optional(tensor->leading_integers(kLongestList)) : std::nullopt;
+      tensor && tensor->dtype() == DType::Int64 && tensor->element_count() <= kLongestTurnedList;
+  return fits ? std::optional(tensor->leading_integers(kLongestTurnedList)) : std::nullopt;
 }
 
 int64_t turned_axis(int64_t axis, const Integers& order) {

@@ -4,7 +4,7 @@
 #include "graftwork/convert/convert.h"
 #include "graftwork/convert/keras.h"
 #include "graftwork/runtime/runner.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/base/limits.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::convert {
 namespace {

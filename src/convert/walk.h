@@ -7,7 +7,7 @@
 
 #include "convert/rules.h"
 #include "convert/switch_structure.h"
-#include "graftwork/formats/tensorflow/functions.h"
+#include "internal/formats/tensorflow/functions.h"
 
 namespace graftwork::convert {
 

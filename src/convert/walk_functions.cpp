@@ -1,8 +1,9 @@
 #include <algorithm>
+#include <utility>
 
 #include "convert/control_flow.h"
 #include "convert/walk.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::convert {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "draw/scene.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::drawing {
 namespace {

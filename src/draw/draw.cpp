@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "draw/scene.h"
-#include "graftwork/base/child_process.h"
-#include "graftwork/base/output_file.h"
-#include "graftwork/base/text.h"
+#include "internal/base/child_process.h"
+#include "internal/base/output_file.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

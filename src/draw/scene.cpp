@@ -7,12 +7,13 @@
 #include <set>
 
 #include "draw/selection.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
-#include "graftwork/plugin/nodes.h"
-#include "graftwork/surgery/shapes.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/plugin/nodes.h"
+#include "internal/surgery/shapes.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork::drawing {
 namespace {

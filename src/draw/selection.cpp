@@ -5,9 +5,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "graftwork/formats/onnx/notes.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/notes.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::drawing {
 namespace {

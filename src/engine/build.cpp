@@ -5,14 +5,15 @@
 
 #include <algorithm>
 
+#include "engine/loading.h"
 #include "engine/prepare.h"
 #include "engine/providers.h"
 #include "engine/save_parts.h"
 #include "engine/splice.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/names.h"
-#include "graftwork/runtime/compile.h"
-#include "graftwork/surgery/shapes.h"
+#include "internal/runtime/compile.h"
+#include "internal/surgery/shapes.h"
 
 namespace graftwork {
 namespace {
@@ -21,20 +22,6 @@ using namespace engine;
 
 size_t count_contexts(const Model& model) {
   return std::ranges::count_if(model.graph->nodes(), is_context);
-}
-
-/// The tensors that the provider has left to other nodes than its own.
-std::set<std::string> left_to_the_host(const Model& compiled, const Model& segment) {
-  std::set<std::string> names;
-  for (const Node& node : compiled.graph->nodes()) {
-    for (const Value* const output : node.outputs()) {
-      if (!is_context(node) && output != nullptr &&
-          segment.graph->find_value(output->name()) != nullptr) {
-        names.insert(output->name());
-      }
-    }
-  }
-  return names;
 }
 
 /// TensorRT's provider writes only the last engine if it splits a model.
@@ -55,37 +42,52 @@ void require_whole(const Model& compiled, const Model& segment) {
   }
 }
 
-/// The runtime checks the whole graph before it finds that the CPU has no kernel for an engine.
-void require_sound_graph(const Model& model, const RuntimeOptions& runtime) {
-  try {
-    const Session session(to_message(model), {.library = runtime.library}, /*optimize=*/false);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::Unsupported) {
-      throw;
-    }
-  }
-}
-
 class Builder {
  public:
   Builder(const BuildOptions& options, BuildReport& report)
       : options_(&options), report_(&report), runtime_(options.runtime) {
     runtime_.providers = {options.provider};
-    report.provider_options = runtime_.provider_options;
-    report.provider_options.merge(general_settings(options));
+    report.provider_options = general_settings(options);
     load_runtime(runtime_);
   }
 
-  void build(Model& model, const std::vector<Profile>& profiles,
-             std::set<std::string> host_tensors) {
-    const Partition parts = partition(
-        model, {options_->table,
-                options_->minimum_segment_size.value_or(PartitionOptions().minimum_segment_size),
-                std::move(host_tensors)});
+  Model build(const Model& model, const std::vector<Profile>& profiles) {
+    const bool may_cut_otherwise =
+        regroups_engines(options_->provider) && !options_->table && !options_->minimum_segment_size;
+    const PartitionOptions cutting = {
+        options_->table.value_or(tensorrt_operators()),
+        options_->minimum_segment_size.value_or(PartitionOptions().minimum_segment_size)};
+    const size_t earlier_warnings = report_->warnings.size();
+    try {
+      Model result = copy_model(model);
+      compile_parts(result, partition(result, cutting).parts, profiles, /*may_split=*/true);
+      check(result, /*is_cut_by_provider=*/false);
+      return result;
+    } catch (const Error&) {
+      if (!may_cut_otherwise) {
+        throw;
+      }
+    }
+    report_->warnings.resize(earlier_warnings);
+    report_->warnings.emplace_back(
+        "the provider chose the segments itself, as it cannot use those of `partition`");
+    Model result = copy_model(model);
+    partition(result,
+              cutting);  // It inlines the functions, as the runtime would under other names.
+    if (const std::optional<Model> whole = call_provider(result, profiles)) {
+      compile_parts(result, parts_behind_engines(*whole, result), profiles, /*may_split=*/false);
+    }
+    check(result, /*is_cut_by_provider=*/true);
+    return result;
+  }
+
+ private:
+  void compile_parts(Model& model, const std::vector<Partition::Part>& parts,
+                     const std::vector<Profile>& profiles, bool may_split) {
     const std::unique_ptr<Inference> facts = infer_shapes(model);
     const ProfileTracer tracer(model, profiles);
     NameSupply names(model);
-    for (const Partition::Part& part : parts.parts) {
+    for (const Partition::Part& part : parts) {
       if (!part.is_segment) {
         continue;
       }
@@ -95,7 +97,8 @@ class Builder {
         for (Value* const output : part.outputs) {  // Nothing can infer an engine's results.
           output->type = declared_type(*segment.graph->find_value(output->name()));
         }
-        if (const std::optional<Model> compiled = compile(std::move(segment), tracer, part)) {
+        if (const std::optional<Model> compiled =
+                compile(std::move(segment), tracer, part, may_split)) {
           splice(*compiled, part, model, names);
         }
       } catch (const Error& error) {
@@ -106,18 +109,23 @@ class Builder {
     remove_dead_nodes(*model.graph);
   }
 
-  /// A fault of the provider's may be this machine's, as when it has no GPU, so it is a warning.
-  void try_loading(const Model& model) {
-    try {
-      runtime_.provider_options = report_->provider_options;
-      const Session session(to_message(model), runtime_, /*optimize=*/false);
-    } catch (const Error& error) {
-      require_sound_graph(model, runtime_);
-      report_->warnings.push_back(
-          "the result does not load on this machine; docs/engines.md says what each provider "
-          "needs. " +
-          error.cause());
+  void check(const Model& result, bool is_cut_by_provider) {
+    if (count_contexts(result) == 0) {
+      throw Error(ErrorCode::Unsupported, why_no_engine());
     }
+    runtime_.provider_options = report_->provider_options;
+    const std::optional<std::string> fault = check_loading(result, runtime_);
+    if (!fault) {
+      return;
+    }
+    const std::string advice =
+        "this machine loads no engine of the provider's; docs/engines.md says what it needs. " +
+        *fault;
+    if (regroups_engines(options_->provider) && !is_cut_by_provider &&
+        result.graph->node_count() > 1) {
+      throw Error(ErrorCode::Unsupported, "cannot check these segments: " + advice);
+    }
+    report_->warnings.push_back("the result has not been checked: " + advice);
   }
 
   std::string why_no_engine() const {
@@ -132,27 +140,34 @@ class Builder {
                        fmt::join(settings, " "));
   }
 
- private:
-  std::optional<Model> compile(Model segment, const ProfileTracer& tracer,
-                               const Partition::Part& part) {
+  std::optional<Model> call_provider(const Model& model, const std::vector<Profile>& profiles) {
     if (options_->execution.on_progress) {
       options_->execution.on_progress(
           {.activity = "compiling segment", .done = segment_count_, .counts_bytes = false});
     }
-    const std::vector<Profile> profiles = tracer.profiles_for(segment);
     runtime_.provider_options = report_->provider_options;
-    runtime_.provider_options.merge(profile_settings(options_->provider, profiles));
-    std::optional<Model> compiled = compile_with_provider(segment, runtime_);
+    add_settings(runtime_.provider_options, profile_settings(options_->provider, profiles));
+    std::optional<Model> compiled = compile_with_provider(model, runtime_);
     if (!compiled || count_contexts(*compiled) == 0) {
+      return std::nullopt;
+    }
+    require_whole(*compiled, model);
+    return compiled;
+  }
+
+  std::optional<Model> compile(Model segment, const ProfileTracer& tracer,
+                               const Partition::Part& part, bool may_split) {
+    const std::vector<Profile> profiles = tracer.profiles_for(segment);
+    std::optional<Model> compiled = call_provider(segment, profiles);
+    if (!compiled) {
       report_->warnings.push_back(
           fmt::format("the provider took none of the {} nodes of {}", part.size, part.name));
       return std::nullopt;
     }
-    require_whole(*compiled, segment);
-    // Engines that were made together share one blob. Made apart, each stands by itself.
-    if (std::set<std::string> left = left_to_the_host(*compiled, segment);
-        count_contexts(*compiled) > 1 && !left.empty() && barred_.insert(left).second) {
-      build(segment, profiles, std::move(left));
+    // Engines that were made together share one blob, which OpenVINO's provider fails to load.
+    if (may_split && count_contexts(*compiled) > 1) {
+      compile_parts(segment, parts_behind_engines(*compiled, segment), profiles,
+                    /*may_split=*/false);
       return segment;
     }
     return compiled;
@@ -162,14 +177,13 @@ class Builder {
   BuildReport* report_;
   RuntimeOptions runtime_;
   uint64_t segment_count_ = 0;
-  std::set<std::set<std::string>> barred_;
 };
 
 void list_engines(const Model& model, BuildReport& report) {
   for (const Node& node : model.graph->nodes()) {
-    const Attribute* const blob = node.attribute("ep_cache_context");
-    if (is_context(node) && blob != nullptr && blob->get<std::string>() != nullptr) {
-      report.engines.push_back({node.name(), blob->get<std::string>()->size()});
+    if (is_context(node)) {
+      report.engines.push_back(
+          {node.name(), node.attribute_or<std::string>("ep_cache_context", "").size()});
     }
   }
   report.host_nodes = model.graph->node_count() - report.engines.size();
@@ -187,20 +201,15 @@ BuildReport build_engines(Model& model, const BuildOptions& options) {
     }
     Model result = copy_model(model);
     sort_nodes(result);
+    freeze_defaults(result, report.warnings);
     set_precision(result, options, report.warnings);
     const std::vector<Profile> profiles = choose_profiles(result, options);
     if (options.cache.empty()) {
-      builder.build(result, profiles, {});
+      result = builder.build(result, profiles);
     } else {
-      report.provider_options.merge(profile_settings(options.provider, profiles));
+      add_settings(report.provider_options, profile_settings(options.provider, profiles));
     }
     list_engines(result, report);
-    if (options.cache.empty() && report.engines.empty()) {
-      throw Error(ErrorCode::Unsupported, builder.why_no_engine());
-    }
-    if (options.cache.empty()) {
-      builder.try_loading(result);
-    }
     model = std::move(result);
     return report;
   } catch (const Error& error) {

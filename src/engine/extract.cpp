@@ -6,7 +6,8 @@
 
 #include "engine/numbered_folder.h"
 #include "engine/splice.h"
-#include "graftwork/formats/inner_path.h"
+#include "internal/formats/inner_path.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace {

@@ -1,6 +1,6 @@
 #include "engine/numbered_folder.h"
 
-#include "graftwork/base/name_filter.h"
+#include "internal/base/name_filter.h"
 
 namespace graftwork::engine {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graftwork/base/output_folder.h"
 #include "graftwork/graph/model.h"
+#include "internal/base/output_folder.h"
 
 namespace graftwork::engine {
 

@@ -9,7 +9,7 @@
 #include <span>
 
 #include "graftwork/base/error.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

@@ -6,28 +6,17 @@
 
 #include "engine/clusters.h"
 #include "engine/support.h"
-#include "graftwork/base/text.h"
-#include "graftwork/surgery/cost.h"
-#include "graftwork/surgery/shapes.h"
+#include "internal/base/text.h"
+#include "internal/graph/dependence.h"
+#include "internal/surgery/cost.h"
+#include "internal/surgery/inline.h"
+#include "internal/surgery/shapes.h"
 
 namespace graftwork {
 namespace {
 
 using engine::Clusters;
 using Part = Partition::Part;
-
-std::unordered_set<const Node*> needed_nodes(const Graph& graph) {
-  std::unordered_set<const Node*> needed;
-  for (std::vector<Value*> pending(graph.outputs().begin(), graph.outputs().end());
-       !pending.empty();) {
-    const Node* const node = pending.back()->producer();
-    pending.pop_back();
-    if (node != nullptr && needed.insert(node).second) {
-      std::ranges::copy(values_read_by(*node), std::back_inserter(pending));
-    }
-  }
-  return needed;
-}
 
 class Partitioner {
  public:
@@ -58,17 +47,10 @@ class Partitioner {
   };
 
   void judge_nodes() {
-    const std::unordered_set<const Node*> needed = needed_nodes(*graph_);
+    const std::unordered_set<const Node*> needed = nodes_behind(graph_->outputs());
     for (Node& node : graph_->nodes()) {
       positions_.emplace(&node, positions_.size());
       std::string obstacle = support_.find_obstacle(node);
-      const auto is_barred = [&](const Value* value) {
-        return value != nullptr && options_->host_tensors.contains(value->name());
-      };
-      if (obstacle.empty() && !support_.is_constant(node.output(0)) &&
-          std::ranges::any_of(node.outputs(), is_barred)) {
-        obstacle = "the provider does not take it";
-      }
       const auto is_constant = [&](const Value* value) { return support_.is_constant(value); };
       if (!needed.contains(&node)) {
         result_.left_out.push_back({&node, "no output needs it"});
@@ -243,6 +225,14 @@ Partition partition(Model& model, const PartitionOptions& options) {
                 model.origin.path());
   }
   sort_nodes(model);
+  if (!model.functions.empty()) {
+    // TensorRT does so too, unless it knows the function's name.
+    NameSupply names(model);
+    inline_calls(model, names, [&](const Node& call) {
+      return engine::is_plugin(call) || options.table.operators.contains(call.op.type);
+    });
+    sort_nodes(model);
+  }
   return Partitioner(model, options).run();
 }
 

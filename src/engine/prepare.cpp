@@ -6,7 +6,9 @@
 
 #include "engine/providers.h"
 #include "graftwork/surgery/cast.h"
-#include "graftwork/surgery/shapes.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/surgery/shapes.h"
 
 namespace graftwork::engine {
 namespace {
@@ -81,7 +83,42 @@ void fix_single_sizes(Model& model, std::vector<Profile>& profiles) {
   }
 }
 
+/// As in Polygraphy, the range for an input of integers with a fixed shape is that of its values.
+/// A range also tells the rank of an input that has none.
+ProfileSpec fitted(ProfileSpec spec, Model& model) {
+  for (Value* const input : model.graph->inputs()) {
+    const auto given = spec.shapes.find(input->name());
+    if (given == spec.shapes.end()) {
+      continue;
+    }
+    if (!input->type.shape) {
+      input->type.shape.emplace(given->second.max.size());
+    } else if (is_integer(input->type.dtype) && input->type.fixed_shape()) {
+      spec.values.insert(spec.shapes.extract(given));
+    }
+  }
+  return spec;
+}
+
 }  // namespace
+
+void freeze_defaults(Model& model, std::vector<std::string>& warnings) {
+  separate_initializers_from_inputs(model);
+  Graph& graph = *model.graph;
+  std::vector<Value*> inputs(graph.inputs().begin(), graph.inputs().end());
+  const size_t frozen = std::erase_if(inputs, [](const Value* input) {
+    return input->initializer() != nullptr || input->sparse_initializer() != nullptr;
+  });
+  if (frozen == 0) {
+    return;
+  }
+  graph.clear_inputs();
+  for (Value* const input : inputs) {
+    graph.mark_input(*input);
+  }
+  warnings.push_back(
+      fmt::format("{} with a default value can no longer be fed", count_of(frozen, "input")));
+}
 
 void set_precision(Model& model, const BuildOptions& options, std::vector<std::string>& warnings) {
   if (options.int8) {
@@ -110,7 +147,7 @@ std::vector<Profile> choose_profiles(Model& model, const BuildOptions& options) 
   }
   std::vector<Profile> profiles = specs.empty() ? stored_profiles(model) : std::vector<Profile>();
   for (const ProfileSpec& spec : specs) {
-    profiles.push_back(resolve_profile(model, spec));
+    profiles.push_back(resolve_profile(model, fitted(spec, model)));
   }
   if (!profiles.empty()) {
     fix_single_sizes(model, profiles);

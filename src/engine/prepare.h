@@ -4,6 +4,9 @@
 
 namespace graftwork::engine {
 
+/// An input that has an initializer becomes a constant: a provider leaves such a port unbound.
+void freeze_defaults(Model& model, std::vector<std::string>& warnings);
+
 /// Casts the graph, or checks that it is quantized, as the options ask.
 void set_precision(Model& model, const BuildOptions& options, std::vector<std::string>& warnings);
 

@@ -15,43 +15,58 @@ void refuse_if(bool is_asked, const std::string& provider, const std::string& wh
   }
 }
 
-std::string workspace_of(const BuildOptions& options) {
-  return std::to_string(options.workspace_bytes.value_or(kUsualWorkspaceBytes));
-}
+/// What the options ask for, and what holds unless a provider option says otherwise.
+struct Choices {
+  Settings asked;
+  Settings usual;
+
+  void set(const char* key, std::optional<uint64_t> given, uint64_t otherwise) {
+    (given ? asked : usual)[key] = std::to_string(given.value_or(otherwise));
+  }
+};
 
 /// No flag for precision is set: each would make the network weakly typed, and the graph has its
 /// types.
-Settings for_tensorrt(const BuildOptions& options) {
-  Settings settings = {{"trt_max_workspace_size", workspace_of(options)},
-                       {"trt_min_subgraph_size", "1"}};
+Choices for_tensorrt(const BuildOptions& options) {
+  Choices choices;
+  choices.set("trt_max_workspace_size", options.workspace_bytes, kUsualWorkspaceBytes);
   if (options.sparse_weights) {
-    settings["trt_sparsity_enable"] = "1";
+    choices.asked["trt_sparsity_enable"] = "1";
   }
-  if (!options.cache.empty()) {
-    settings["trt_min_subgraph_size"] = std::to_string(
-        options.minimum_segment_size.value_or(PartitionOptions().minimum_segment_size));
-    settings["trt_engine_cache_enable"] = "1";
-    settings["trt_engine_cache_path"] = options.cache;
+  if (options.cache.empty()) {
+    choices.usual["trt_min_subgraph_size"] = "1";
+    return choices;
   }
-  return settings;
+  choices.set("trt_min_subgraph_size", options.minimum_segment_size,
+              PartitionOptions().minimum_segment_size);
+  choices.asked["trt_engine_cache_enable"] = "1";
+  choices.asked["trt_engine_cache_path"] = options.cache;
+  return choices;
 }
 
-Settings for_tensorrt_rtx(const BuildOptions& options) {
+Choices for_tensorrt_rtx(const BuildOptions& options) {
   refuse_if(!options.cache.empty(), options.provider,
             "--cache: it caches kernels, and not engines");
-  return {{"nv_max_workspace_size", workspace_of(options)}};
+  Choices choices;
+  choices.set("nv_max_workspace_size", options.workspace_bytes, kUsualWorkspaceBytes);
+  return choices;
 }
 
-Settings for_openvino(const BuildOptions& options) {
+Choices for_openvino(const BuildOptions& options) {
   refuse_if(options.workspace_bytes.has_value(), options.provider, "--workspace-size");
   refuse_if(options.fp8, options.provider, "--fp8");
-  Settings settings = {{"device_type", "CPU"}};
+  for (const ProfileSpec& spec : options.profiles) {
+    for (const auto& [input, range] : spec.shapes) {
+      refuse_if(range.opt != range.max, options.provider, "--trt-opt-shapes");
+    }
+  }
+  Choices choices = {.usual = {{"device_type", "CPU"}}};
   if (!options.cache.empty()) {
     refuse_if(options.minimum_segment_size.has_value(), options.provider,
               "--minimum-segment-size with --cache");
-    settings["cache_dir"] = options.cache;
+    choices.asked["cache_dir"] = options.cache;
   }
-  return settings;
+  return choices;
 }
 
 /// "x[1..4,8]".
@@ -65,6 +80,8 @@ std::string openvino_ranges(const Profile& profile) {
       axes.push_back(low == high ? std::to_string(low) : fmt::format("{}..{}", low, high));
     }
     if (!is_shape_tensor) {
+      refuse_if(input.find_first_of("[]") != std::string::npos, "openvino",
+                fmt::format("a range for '{}', which has brackets in its name", input));
       inputs.push_back(fmt::format("{}[{}]", input, fmt::join(axes, ",")));
     }
   }
@@ -74,7 +91,7 @@ std::string openvino_ranges(const Profile& profile) {
 }  // namespace
 
 Settings general_settings(const BuildOptions& options) {
-  const std::map<std::string, Settings (*)(const BuildOptions&)> makers = {
+  const std::map<std::string, Choices (*)(const BuildOptions&)> makers = {
       {"tensorrt", for_tensorrt}, {"tensorrt-rtx", for_tensorrt_rtx}, {"openvino", for_openvino}};
   if (!makers.contains(options.provider)) {
     throw Error(ErrorCode::InvalidArgument, "the provider is tensorrt, tensorrt-rtx or openvino");
@@ -84,7 +101,23 @@ Settings general_settings(const BuildOptions& options) {
             "--refittable; give the files of `partition --save-segments` to `trtexec --refit`");
   refuse_if(options.sparse_weights && options.provider != "tensorrt", options.provider,
             "--sparse-weights");
-  return makers.at(options.provider)(options);
+  refuse_if(options.table && !options.cache.empty(), options.provider, "--operators with --cache");
+  Choices choices = makers.at(options.provider)(options);
+  Settings settings = options.runtime.provider_options;
+  add_settings(settings, choices.asked);
+  settings.merge(choices.usual);
+  return settings;
+}
+
+void add_settings(Settings& settings, const Settings& more) {
+  for (const auto& [key, value] : more) {
+    if (settings.emplace(key, value).first->second != value) {
+      throw Error(ErrorCode::InvalidArgument,
+                  fmt::format("--provider-options sets {}, which another option or the model's "
+                              "profile sets to {}",
+                              key, value));
+    }
+  }
 }
 
 Settings profile_settings(const std::string& provider, const std::vector<Profile>& profiles) {

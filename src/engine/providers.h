@@ -7,10 +7,17 @@ namespace graftwork::engine {
 
 using Settings = std::map<std::string, std::string>;
 
-/// Throws for an unknown provider, and for what it cannot honour.
+/// The user's own among them. Throws for an unknown provider, and for what it cannot honour.
 Settings general_settings(const BuildOptions& options);
 
+/// Throws if `settings` has another value for one of the keys.
+void add_settings(Settings& settings, const Settings& more);
+
 Settings profile_settings(const std::string& provider, const std::vector<Profile>& profiles);
+
+/// As it loads a model, it joins an engine with any neighbour that it could compile, and then
+/// fails.
+inline bool regroups_engines(const std::string& provider) { return provider == "openvino"; }
 
 /// Without one, it would leave the building to the first run.
 inline bool needs_profile(const std::string& provider) { return provider == "tensorrt"; }

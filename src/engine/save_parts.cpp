@@ -2,8 +2,8 @@
 
 #include "engine/numbered_folder.h"
 #include "graftwork/formats/onnx/save.h"
-#include "graftwork/surgery/part.h"
-#include "graftwork/surgery/shapes.h"
+#include "internal/surgery/part.h"
+#include "internal/surgery/shapes.h"
 
 namespace graftwork {
 namespace {

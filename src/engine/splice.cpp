@@ -30,7 +30,46 @@ void take_from_its_producer(Value& value, NameSupply& names) {
   producer.set_output(slot, &value.graph().add_value(names.fresh(value.name())));
 }
 
+Partition::Part part_behind(const Node& engine, const Model& model) {
+  Partition::Part part = {.name = "segment", .is_segment = true};
+  for (const Value* const input : engine.inputs()) {
+    if (Value& value = require_value(model, input->name()); value.initializer() == nullptr) {
+      part.inputs.push_back(&value);
+    }
+  }
+  for (const Value* const output : engine.outputs()) {
+    part.outputs.push_back(&require_value(model, output->name()));
+  }
+  std::set<const void*> seen(part.inputs.begin(), part.inputs.end());
+  for (std::vector<Value*> pending = part.outputs; !pending.empty();) {
+    const Value* const value = pending.back();
+    pending.pop_back();
+    Node* const node = value->producer();
+    if (!seen.contains(value) && node != nullptr && seen.insert(node).second) {
+      part.nodes.push_back(node);
+      std::ranges::copy(values_read_by(*node), std::back_inserter(pending));
+    }
+  }
+  part.size = part.nodes.size();
+  return part;
+}
+
 }  // namespace
+
+std::vector<Partition::Part> parts_behind_engines(const Model& compiled, const Model& model) {
+  std::unordered_map<const Node*, size_t> positions;
+  for (const Node& node : model.graph->nodes()) {
+    positions.emplace(&node, positions.size());
+  }
+  std::vector<Partition::Part> parts;
+  for (const Node& node : compiled.graph->nodes()) {
+    if (is_context(node)) {
+      std::ranges::sort(parts.emplace_back(part_behind(node, model)).nodes, {},
+                        [&](const Node* each) { return positions.at(each); });
+    }
+  }
+  return parts;
+}
 
 void splice(const Model& compiled, const Partition::Part& part, Model& model, NameSupply& names) {
   const std::set<std::string> ports = engine_ports(*compiled.graph);

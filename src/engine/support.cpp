@@ -5,7 +5,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/limits.h"
+#include "internal/base/limits.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork::engine {
 namespace {
@@ -23,6 +24,10 @@ std::string text_of(const Attribute& attribute) {
 }
 
 }  // namespace
+
+bool is_plugin(const Node& node) {
+  return names_a_plugin(node) || node.attribute("plugin_version") != nullptr;
+}
 
 Support::Support(const Model& model, const Inference& facts, const OperatorTable& table)
     : model_(&model), facts_(&facts), table_(&table), functions_(function_table(model)) {}
@@ -55,8 +60,7 @@ std::string Support::check_operator(const Node& node, const OperatorTable::Entry
     return fmt::format("the operator is not supported for {}", name_of(dtype));
   }
   for (const size_t slot : entry.constant_inputs) {
-    // What a function's input is depends on the call.
-    if (!is_constant(node.input(slot)) && (call_depth_ == 0 || !node.input(slot)->is_input())) {
+    if (!is_constant(node.input(slot))) {
       return fmt::format("its input {} must be a constant", slot);
     }
   }
@@ -95,7 +99,7 @@ std::string Support::check_call(const Function& function) {
 }
 
 std::string Support::find_obstacle(const Node& node) {
-  if (names_a_plugin(node) || node.attribute("plugin_version") != nullptr) {
+  if (is_plugin(node)) {
     return check_types(node);
   }
   // TensorRT goes by the name alone, and turns to a function last.

@@ -7,6 +7,8 @@
 
 namespace graftwork::engine {
 
+bool is_plugin(const Node& node);
+
 /// Holds nodes against a table.
 class Support {
  public:

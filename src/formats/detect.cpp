@@ -1,4 +1,4 @@
-#include "graftwork/formats/detect.h"
+#include "internal/formats/detect.h"
 
 #include <algorithm>
 #include <array>

@@ -1,11 +1,11 @@
-#include "graftwork/formats/inner_path.h"
+#include "internal/formats/inner_path.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "graftwork/base/error.h"
-#include "graftwork/base/file.h"
+#include "internal/base/file.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graftwork/base/error.h"
-#include "graftwork/base/limits.h"
+#include "internal/base/limits.h"
 
 namespace graftwork {
 namespace {

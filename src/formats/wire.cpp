@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
+#include "internal/base/limits.h"
+#include "internal/base/text.h"
 
 namespace graftwork::wire {
 namespace {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "graftwork/tensor/source.h"
+#include "internal/tensor/rope.h"
 
 /// Protobuf's wire format, walked with 64-bit offsets and without reading what is stepped over.
 namespace graftwork::wire {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "internal/base/scratch.h"
 
 namespace graftwork::wire {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graftwork/base/limits.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::wire {
 

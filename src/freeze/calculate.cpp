@@ -4,10 +4,11 @@
 #include <numeric>
 
 #include "freeze/evaluate.h"
-#include "graftwork/base/checked.h"
-#include "graftwork/formats/tensorflow/nodes.h"
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 // Floats are worked on as doubles and then rounded, which for + - * / and square roots gives just
 // what their own type would. Integers are worked on as 64 bits, and then wrap as theirs would.

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graftwork/base/limits.h"
 #include "graftwork/graph/copy.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::freezing {
 

@@ -4,10 +4,10 @@
 #include <set>
 #include <string>
 
-#include "graftwork/formats/tensorflow/functions.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/freeze/freeze.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/formats/tensorflow/functions.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork::freezing {
 

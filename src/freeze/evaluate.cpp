@@ -1,7 +1,7 @@
 #include "freeze/evaluate.h"
 
-#include "graftwork/base/limits.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/base/limits.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::freezing {
 

@@ -8,8 +8,8 @@
 #include "freeze/start_up.h"
 #include "freeze/variables.h"
 #include "graftwork/formats/tensorflow/check.h"
-#include "graftwork/formats/tensorflow/interface.h"
 #include "graftwork/graph/names.h"
+#include "internal/formats/tensorflow/interface.h"
 
 namespace graftwork {
 namespace {
@@ -20,14 +20,6 @@ void require_tensorflow(const Model& model) {
   if (model.dialect != Dialect::TensorFlow) {
     throw Error(ErrorCode::Unsupported, "is not a TensorFlow model", model.origin.path());
   }
-}
-
-uint64_t count_nodes(const Model& model) {
-  uint64_t count = 0;
-  for (const Graph* const graph : all_graphs(model)) {
-    count += graph->node_count();
-  }
-  return count;
 }
 
 /// The other notes on a node tell where it came from, and types that TensorFlow works out again.
@@ -111,7 +103,7 @@ FreezeReport freeze(Model& model, const FreezeOptions& options) {
   require_tensorflow(model);
   tf::choose_outputs(model, {});
   try {
-    const uint64_t nodes_before = count_nodes(model);
+    const uint64_t nodes_before = count_nodes(all_graphs(model));
     Scope scope = {model.graph.get()};
     const StartUp start_up(model, scope);
     remove_unneeded(scope);
@@ -134,7 +126,7 @@ FreezeReport freeze(Model& model, const FreezeOptions& options) {
 
     FreezeReport report = std::move(context.report);
     report.nodes_before = nodes_before;
-    report.nodes_after = count_nodes(model);
+    report.nodes_after = count_nodes(all_graphs(model));
     warn_of_training_mode(model, report.warnings);
     return report;
   } catch (const Error& error) {

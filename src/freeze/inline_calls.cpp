@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "freeze/context.h"
-#include "graftwork/base/limits.h"
 #include "graftwork/graph/names.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::freezing {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::freezing {
 namespace {

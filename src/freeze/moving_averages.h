@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_set>
 
-#include "graftwork/formats/tensorflow/functions.h"
+#include "internal/formats/tensorflow/functions.h"
 
 // A batch norm in training mode moves its averages towards each batch's statistics. That changes no
 // result of the run, so such a write can go. It is told by what it computes, not by any name.

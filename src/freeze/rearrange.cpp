@@ -2,11 +2,11 @@
 #include <map>
 
 #include "freeze/evaluate.h"
-#include "graftwork/formats/tensorflow/nodes.h"
-#include "graftwork/formats/tensorflow/strided_slice.h"
-#include "graftwork/tensor/assemble.h"
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/formats/tensorflow/strided_slice.h"
+#include "internal/tensor/assemble.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::freezing {
 namespace {
@@ -197,10 +197,10 @@ Tensor filled_like(const Tensor& tensor, double number) {
                           tensor.shape());
 }
 
-using Rule = Tensor (*)(const Node&, const Operands&);
+using Rearranger = Tensor (*)(const Node&, const Operands&);
 
-const std::map<std::string_view, Rule>& rules() {
-  static const std::map<std::string_view, Rule> table = {
+const std::map<std::string_view, Rearranger>& rules() {
+  static const std::map<std::string_view, Rearranger> table = {
       {"Reshape", reshape},
       {"Squeeze", squeeze},
       {"Pack", pack},

@@ -7,6 +7,7 @@
 
 #include "graftwork/graph/names.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork::freezing {
 namespace {

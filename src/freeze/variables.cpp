@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "freeze/moving_averages.h"
-#include "graftwork/base/limits.h"
 #include "graftwork/graph/edit.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::freezing {
 namespace {

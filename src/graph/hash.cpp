@@ -9,6 +9,8 @@
 #include <unordered_set>
 
 #include "graftwork/graph/edit.h"
+#include "internal/base/parallel.h"
+#include "internal/base/scratch.h"
 
 namespace graftwork {
 namespace {

@@ -1,6 +1,7 @@
 #include "graftwork/graph/model.h"
 
 #include <algorithm>
+#include "internal/base/file.h"
 
 namespace graftwork {
 namespace {
@@ -30,6 +31,8 @@ std::optional<int64_t> find_opset_version(std::span<const Opset> opsets, std::st
   return std::nullopt;
 }
 
+std::filesystem::path Origin::path() const { return model_file ? model_file->path() : ""; }
+
 void Origin::verify_unchanged() const {
   if (model_file) {
     model_file->verify_unchanged();
@@ -43,7 +46,9 @@ void Origin::verify_unchanged() const {
 
 void require_not_an_input(const std::filesystem::path& path, const Origin& origin) {
   const auto is_replaced = [&](const std::filesystem::path& file) { return replaces(path, file); };
+  const auto is_read = [&](const auto& file) { return is_replaced(file->path()); };
   if ((origin.model_file && is_replaced(origin.path())) ||
+      std::ranges::any_of(origin.other_inputs, is_read) ||
       std::ranges::any_of(origin.data_paths, is_replaced)) {
     throw Error(ErrorCode::InvalidArgument,
                 "writing it would destroy the model; choose another name", path);
@@ -72,6 +77,14 @@ std::vector<Graph*> all_graphs(const Model& model) {
     graphs.insert(graphs.end(), inner.begin(), inner.end());
   }
   return graphs;
+}
+
+size_t count_nodes(const std::vector<Graph*>& graphs) {
+  size_t count = 0;
+  for (const Graph* const graph : graphs) {
+    count += graph->node_count();
+  }
+  return count;
 }
 
 std::vector<ConstantSite> all_constants(const Model& model) {

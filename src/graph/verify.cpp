@@ -10,8 +10,8 @@
 #include <unordered_map>
 
 #include "graftwork/base/error.h"
-#include "graftwork/base/limits.h"
 #include "graftwork/graph/edit.h"
+#include "internal/base/limits.h"
 
 namespace graftwork {
 namespace {

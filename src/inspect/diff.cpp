@@ -5,8 +5,9 @@
 
 #include <map>
 
-#include "graftwork/tensor/cast.h"
 #include "inspect/inventory.h"
+#include "internal/base/parallel.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork {
 namespace {

@@ -6,9 +6,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "graftwork/formats/onnx/notes.h"
-#include "graftwork/formats/onnx/schema.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/formats/onnx/notes.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace {
@@ -26,7 +26,7 @@ InventoryItem tensor_item(std::string name, const Tensor& tensor) {
           tensor};
 }
 
-std::string names_of(std::span<Value* const> values) {
+std::string joined_names(std::span<Value* const> values) {
   std::vector<std::string_view> names;
   for (const Value* const value : values) {
     names.push_back(value != nullptr ? std::string_view(value->name()) : "");
@@ -139,8 +139,8 @@ class ModelLister {
                           scope + (goes_by_name ? node.name() : node.output(0)->name()),
                           format_operator(node.op),
                           {{"operator", format_operator(node.op) + node.op.overload},
-                           {"inputs", names_of(node.inputs())},
-                           {"outputs", names_of(node.outputs())}}};
+                           {"inputs", joined_names(node.inputs())},
+                           {"outputs", joined_names(node.outputs())}}};
     item.traits.merge(is_onnx_ ? notes_of(node) : tensorflow_notes_of(node));
     item.traits["name"] = node.name();
     const std::optional<Constant> constant = constant_of(node);

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/tensorflow/interface.h"
+#include "internal/base/text.h"
+#include "internal/formats/tensorflow/interface.h"
 
 namespace graftwork {
 namespace {

@@ -3,3 +3,6 @@ graftwork_add_layer(kernels BELOW base USES hwy::hwy)
 # These targets add compile time and no instruction that the kernels use.
 target_compile_definitions(graftwork_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+
+# Highway has each source include itself again for each instruction set.
+set_target_properties(graftwork_kernels PROPERTIES UNITY_BUILD OFF)

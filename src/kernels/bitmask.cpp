@@ -1,4 +1,4 @@
-#include "graftwork/kernels/bitmask.h"
+#include "internal/kernels/bitmask.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "graftwork/kernels/floats.h"
+#include "internal/kernels/floats.h"
 
 #include <cstring>
 
@@ -8,6 +8,7 @@
 // Must follow foreach_target.h.
 #include <hwy/highway.h>
 
+#include "internal/base/scratch.h"
 #include "kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "graftwork/kernels/two_four.h"
+#include "internal/kernels/two_four.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graftwork::kernels::HWY_NAMESPACE {

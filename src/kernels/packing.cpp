@@ -1,4 +1,4 @@
-#include "graftwork/kernels/packing.h"
+#include "internal/kernels/packing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/packing.cpp"

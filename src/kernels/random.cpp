@@ -1,4 +1,4 @@
-#include "graftwork/kernels/random.h"
+#include "internal/kernels/random.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/random.cpp"

@@ -1,4 +1,4 @@
-#include "graftwork/kernels/transpose.h"
+#include "internal/kernels/transpose.h"
 
 #include <array>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "graftwork/kernels/two_four.h"
+#include "internal/kernels/two_four.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/two_four.cpp"

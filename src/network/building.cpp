@@ -7,7 +7,8 @@
 #include <cmath>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/tensor/cast.h"
 #include "network/state.h"
 
 namespace graftwork {

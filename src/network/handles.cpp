@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/notes.h"
+#include "internal/formats/onnx/notes.h"
 #include "network/state.h"
 
 namespace graftwork {

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/weightless.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/hash.h"
 #include "graftwork/network/checkpoint.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/weightless.h"
 #include "network/state.h"
 
 namespace graftwork {

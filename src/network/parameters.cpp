@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graftwork/formats/onnx/weightless.h"
 #include "graftwork/sparse/dense_view.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/random.h"
-#include "graftwork/tensor/view.h"
+#include "internal/formats/onnx/weightless.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 #include "network/state.h"
 
 namespace graftwork {

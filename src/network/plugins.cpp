@@ -5,6 +5,7 @@
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/plugin/pattern.h"
+#include "internal/formats/onnx/schema.h"
 #include "network/state.h"
 
 namespace graftwork {

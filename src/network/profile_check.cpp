@@ -7,12 +7,12 @@
 #include <set>
 #include <unordered_set>
 
-#include "graftwork/base/limits.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/network/profiles.h"
-#include "graftwork/surgery/shapes.h"
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "internal/base/limits.h"
+#include "internal/surgery/shapes.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork {
 namespace {

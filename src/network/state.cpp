@@ -5,9 +5,10 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/onnx/notes.h"
-#include "graftwork/surgery/shapes.h"
-#include "graftwork/surgery/type_guard.h"
+#include "internal/formats/onnx/notes.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/surgery/shapes.h"
+#include "internal/surgery/type_guard.h"
 
 namespace graftwork::network {
 

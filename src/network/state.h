@@ -10,7 +10,7 @@
 
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/network/network.h"
-#include "graftwork/plugin/nodes.h"
+#include "internal/plugin/nodes.h"
 
 namespace graftwork::network {
 

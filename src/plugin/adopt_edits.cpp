@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/plugin/nodes.h"
 #include "graftwork/plugin/pattern.h"
-#include "graftwork/surgery/type_guard.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/plugin/nodes.h"
+#include "internal/surgery/type_guard.h"
 
 namespace graftwork::plugin {
 namespace {

@@ -17,7 +17,7 @@ constexpr std::array kCommutative = {"Add",        "Mul",       "And",       "Or
 constexpr size_t kMostReorderedOperands = 5;
 
 // Interchangeable branches multiply the ways to fail.
-constexpr size_t kMostTries = 1'000'000;
+constexpr size_t kMostTries = 200'000;
 
 std::span<Value* const> without_trailing_gaps(std::span<Value* const> values) {
   while (!values.empty() && values.back() == nullptr) {

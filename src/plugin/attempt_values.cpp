@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "internal/formats/onnx/schema.h"
 #include "plugin/constants.h"
 #include "plugin/search.h"
 

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <set>
 
-#include "graftwork/base/text.h"
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/config.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

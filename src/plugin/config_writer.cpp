@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "graftwork/base/output_file.h"
-#include "graftwork/base/text.h"
 #include "graftwork/plugin/config.h"
+#include "internal/base/output_file.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <cmath>
 
-#include "graftwork/formats/onnx/schema.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
-#include "graftwork/tensor/view.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::plugin {
 namespace {
@@ -16,8 +16,6 @@ namespace {
 constexpr int kLongestIdentityChain = 16;
 constexpr size_t kLongestCapturedList = 65536;
 constexpr size_t kShownElements = 6;
-
-bool is_real(DType dtype) { return can_cast(dtype, DType::Float64); }
 
 template <typename T>
 AttributeValue one_or_all(std::vector<T> values, bool is_list) {

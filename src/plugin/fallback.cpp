@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graftwork/plugin/replace.h"
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 #include "plugin/constants.h"
 #include "plugin/search_plan.h"
 

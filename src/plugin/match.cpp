@@ -2,7 +2,7 @@
 #include <set>
 
 #include "graftwork/graph/edit.h"
-#include "graftwork/surgery/shapes.h"
+#include "internal/surgery/shapes.h"
 #include "plugin/search.h"
 
 namespace graftwork {

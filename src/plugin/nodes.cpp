@@ -1,13 +1,13 @@
-#include "graftwork/plugin/nodes.h"
+#include "internal/plugin/nodes.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/message.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/copy.h"
+#include "internal/formats/onnx/message.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork {
 namespace {

@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <set>
 
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/message.h"
-#include "graftwork/formats/onnx/schema.h"
+#include "graftwork/formats/onnx/text.h"
 #include "graftwork/graph/edit.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/message.h"
+#include "internal/formats/onnx/schema.h"
 #include "plugin/search_plan.h"
 
 namespace graftwork {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork::plugin {
 namespace {

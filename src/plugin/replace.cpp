@@ -5,10 +5,11 @@
 #include <ranges>
 #include <set>
 
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/plugin/nodes.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/plugin/nodes.h"
 #include "plugin/joint_cycles.h"
 #include "plugin/replacer.h"
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "graftwork/base/child_process.h"
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/formats/onnx/message.h"
 #include "graftwork/graph/copy.h"
+#include "internal/base/child_process.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/message.h"
 #include "plugin/adopt_edits.h"
 
 namespace graftwork::plugin {

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "graftwork/formats/tensorflow/interface.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
 #include "graftwork/runtime/runner.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/nodes.h"
 #include "runtime/trial_sizes.h"
 
 namespace graftwork {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "graftwork/tensor/cast.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork {
 namespace {

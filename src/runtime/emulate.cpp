@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork {
 namespace {

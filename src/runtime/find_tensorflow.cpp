@@ -8,7 +8,7 @@ namespace graftwork {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr const char* kVariable = "GRAFTWORK_TENSORFLOW_LIB";
+constexpr const char* kTensorFlowVariable = "GRAFTWORK_TENSORFLOW_LIB";
 
 // It imports nothing of TensorFlow's, and nothing from the current folder.
 constexpr const char* kFindPackage = R"(
@@ -48,7 +48,7 @@ fs::path library_of_python() {
 }  // namespace
 
 fs::path find_tensorflow(const TensorFlowOptions& options) {
-  const char* const variable = std::getenv(kVariable);
+  const char* const variable = std::getenv(kTensorFlowVariable);
   const fs::path named =
       options.library.empty() && variable != nullptr ? variable : options.library;
   std::error_code ignored;
@@ -65,7 +65,7 @@ fs::path find_tensorflow(const TensorFlowOptions& options) {
       ErrorCode::NotFound,
       fmt::format("running a TensorFlow graph needs TensorFlow: run `pip install tensorflow-cpu` "
                   "(or tensorflow), or name its library with --tensorflow-lib or {}",
-                  kVariable));
+                  kTensorFlowVariable));
 }
 
 }  // namespace graftwork

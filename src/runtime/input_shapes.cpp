@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/base/text.h"
+#include "internal/base/checked.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

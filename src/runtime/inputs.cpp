@@ -7,15 +7,16 @@
 #include <cmath>
 #include <set>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/schema.h"
-#include "graftwork/formats/tensorflow/interface.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
 #include "graftwork/tensor/random.h"
-#include "graftwork/tensor/view.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/rope.h"
+#include "internal/tensor/view.h"
 #include "runtime/index_ranges.h"
 #include "runtime/input_shapes.h"
 

@@ -6,8 +6,9 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <utility>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace ort {

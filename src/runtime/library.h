@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "graftwork/runtime/session.h"
+#include "internal/runtime/session.h"
 
 namespace graftwork::ort {
 

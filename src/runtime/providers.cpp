@@ -8,7 +8,7 @@
 #include <mutex>
 #include <set>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 #include "runtime/library.h"
 
 namespace graftwork::ort {

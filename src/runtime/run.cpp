@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
+#include "internal/base/file.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/onnx/schema.h"
-#include "graftwork/formats/tensorflow/interface.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/tensor/cast.h"
 #include "runtime/emulate.h"
 #include "runtime/tensorflow_session.h"
 
@@ -121,7 +121,7 @@ void Runner::open(const RunnerOptions& options) {
                                     "GatherToSliceFusion");
   }
   const auto make_session = [&] {
-    session_ = std::make_unique<Session>(to_message(model_), runtime, !options.literally);
+    session_ = std::make_shared<Session>(to_message(model_), runtime, !options.literally);
   };
   try {
     make_session();

@@ -1,4 +1,4 @@
-#include "graftwork/runtime/session.h"
+#include "internal/runtime/session.h"
 
 #include <chrono>
 

@@ -4,11 +4,11 @@
 
 #include <cstdlib>
 
-#include "graftwork/base/installation.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/tensorflow/config.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/formats/tensorflow/save.h"
+#include "internal/base/installation.h"
+#include "internal/base/text.h"
+#include "internal/formats/tensorflow/config.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/base/child_process.h"
-#include "graftwork/runtime/session.h"
-#include "graftwork/runtime/worker_protocol.h"
+#include "internal/base/child_process.h"
+#include "internal/runtime/session.h"
+#include "internal/runtime/worker_protocol.h"
 
 namespace graftwork {
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
+#include "internal/formats/tensorflow/nodes.h"
 #include "runtime/trial_sizes.h"
 
 namespace graftwork {

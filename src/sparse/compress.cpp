@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "graftwork/base/name_filter.h"
+#include "internal/base/name_filter.h"
+#include "internal/formats/safetensors/folder.h"
 #include "sparse/names.h"
 #include "sparse/remote.h"
 #include "sparse/sparsity_config.h"

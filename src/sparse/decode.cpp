@@ -7,9 +7,9 @@
 #include <mutex>
 #include <utility>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/base/limits.h"
-#include "graftwork/kernels/bitmask.h"
+#include "internal/base/checked.h"
+#include "internal/base/limits.h"
+#include "internal/kernels/bitmask.h"
 #include "sparse/encode.h"
 #include "sparse/row_padding.h"
 

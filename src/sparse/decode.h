@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graftwork/sparse/format.h"
+#include "internal/sparse/format.h"
 
 namespace graftwork::sparse {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "graftwork/base/name_filter.h"
+#include "internal/base/name_filter.h"
 #include "sparse/names.h"
 
 namespace graftwork {

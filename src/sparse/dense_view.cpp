@@ -7,6 +7,8 @@
 #include <ranges>
 #include <utility>
 
+#include "internal/base/parallel.h"
+#include "internal/formats/safetensors/folder.h"
 #include "sparse/names.h"
 #include "sparse/sparsity_config.h"
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <utility>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/kernels/bitmask.h"
+#include "internal/base/checked.h"
+#include "internal/kernels/bitmask.h"
 #include "sparse/row_padding.h"
 
 namespace graftwork::sparse {

@@ -6,10 +6,13 @@
 #include <array>
 #include <system_error>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/safetensors/names.h"
 #include "graftwork/tensor/measure.h"
-#include "graftwork/tensor/two_four.h"
+#include "internal/base/text.h"
+#include "internal/formats/safetensors/folder.h"
+#include "internal/formats/safetensors/names.h"
+#include "internal/sparse/format.h"
+#include "internal/tensor/file_source.h"
+#include "internal/tensor/two_four.h"
 #include "sparse/remote.h"
 
 namespace graftwork {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "graftwork/formats/safetensors/names.h"
-#include "graftwork/sparse/format.h"
+#include "internal/formats/safetensors/names.h"
+#include "internal/sparse/format.h"
 
 // A module P's dense tensor is P.weight, and its parts are P.compressed and so on. Up to
 // compressed-tensors 0.8, parts were added to the tensor's full name, as in P.bias.compressed.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graftwork/sparse/job.h"
+#include "internal/sparse/shards.h"
 
 // The steps of a job, with one task for each shard.
 namespace graftwork::sparse {

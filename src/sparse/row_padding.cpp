@@ -4,7 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "graftwork/base/checked.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
 
 namespace graftwork::sparse {
 namespace {

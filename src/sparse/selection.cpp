@@ -7,9 +7,10 @@
 #include <numeric>
 #include <string_view>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/kernels/bitmask.h"
-#include "graftwork/tensor/two_four.h"
+#include "internal/base/checked.h"
+#include "internal/base/parallel.h"
+#include "internal/kernels/bitmask.h"
+#include "internal/tensor/two_four.h"
 
 namespace graftwork {
 namespace sparse {

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-#include "graftwork/sparse/format.h"
+#include "internal/base/scratch.h"
+#include "internal/sparse/format.h"
 
 namespace graftwork::sparse {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "graftwork/sparse/format.h"
+#include "internal/sparse/format.h"
 
 namespace graftwork::sparse {
 namespace {

@@ -7,7 +7,7 @@
 #include <set>
 #include <span>
 
-#include "graftwork/formats/safetensors/names.h"
+#include "internal/formats/safetensors/names.h"
 
 namespace graftwork::sparse {
 namespace {

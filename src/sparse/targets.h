@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/formats/safetensors/file.h"
+#include "internal/formats/safetensors/file.h"
 
 namespace graftwork::sparse {
 

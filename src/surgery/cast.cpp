@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/surgery/inline.h"
 #include "surgery/evaluation.h"
 #include "surgery/interface.h"
 #include "surgery/materialize.h"
@@ -29,41 +30,6 @@ void require_opset(const Model& model, DType dtype) {
   }
 }
 
-/// Whether each node of the function means the same under the model's opsets.
-bool fits_opsets(const Function& function, const Model& model) {
-  for (const Graph* const graph : graphs_within(*function.body)) {
-    for (const Node& node : graph->nodes()) {
-      if (!find_opset_version(model.opsets, node.op.domain) ||
-          Schema::find(node, function.opsets) != Schema::find(node, model.opsets)) {
-        return false;
-      }
-    }
-  }
-  return true;
-}
-
-/// A function has no types of its own, so each call needs its own casts.
-size_t inline_calls(Model& model, NameSupply& names) {
-  FunctionSweeper sweeper(model);
-  FunctionTable functions = calls_are_bounded(model) ? function_table(model) : FunctionTable();
-  std::erase_if(functions, [&](const auto& entry) { return !fits_opsets(*entry.second, model); });
-  size_t count = 0;
-  for (size_t before = SIZE_MAX; count != before;) {
-    before = count;
-    for (const Graph* const graph : graphs_within(*model.graph)) {
-      for (Node& node : graph->nodes()) {
-        const auto callee = functions.find(node.op);
-        if (callee != functions.end() && !names_a_plugin(node)) {
-          inline_function(node, *callee->second, names);
-          ++count;
-        }
-      }
-    }
-  }
-  sweeper.sweep();
-  return count;
-}
-
 void report_plan(const PrecisionPlan& plan, CastReport& report) {
   std::map<std::pair<std::string, std::string>, uint64_t> counts;
   for (const auto& [node, reason] : plan.kept) {
@@ -83,7 +49,8 @@ void report_plan(const PrecisionPlan& plan, CastReport& report) {
 
 CastReport cast_prepared(Model& model, const CastOptions& options) {
   NameSupply names(model);
-  CastReport report = {.inlined_calls = inline_calls(model, names)};
+  // A function has no types of its own, so each call needs its own casts.
+  CastReport report = {.inlined_calls = inline_calls(model, names, names_a_plugin)};
   hoist_constants(model);
   // Exporters share a weight through Identity nodes, which would hide what it is used for.
   remove_identities(model, names, /*only_of_constants=*/true);

@@ -1,4 +1,4 @@
-#include "graftwork/surgery/cost.h"
+#include "internal/surgery/cost.h"
 
 #include <algorithm>
 #include <map>

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graftwork/graph/edit.h"
+#include "internal/base/scratch.h"
 
 namespace graftwork::surgery {
 namespace {

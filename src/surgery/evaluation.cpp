@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/tensor/cast.h"
 #include "surgery/lazy_operators.h"
 #include "surgery/node_runner.h"
 #include "surgery/runtime_quirks.h"

@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/runtime/session.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/runtime/session.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork::surgery {
 

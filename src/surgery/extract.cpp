@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 #include "surgery/interface.h"
 
 namespace graftwork {
@@ -161,12 +161,12 @@ ExtractReport extract(Model& model, const ExtractOptions& options) {
   try {
     prepare_for_surgery(model);
     separate_initializers_from_inputs(model);
-    ExtractReport report = {.nodes_before = count_nodes(model)};
+    ExtractReport report = {.nodes_before = count_nodes(graphs_within(*model.graph))};
     Extraction(model, options).run(report);
     const FunctionTable needed = functions_called_by(*model.graph, function_table(model));
     std::erase_if(model.functions, [&](const Function& each) { return !needed.contains(each.id); });
     model.graph->loose_declarations.clear();
-    report.nodes_after = count_nodes(model);
+    report.nodes_after = count_nodes(graphs_within(*model.graph));
     return report;
   } catch (const Error& error) {
     throw error.located(model.origin.path());

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
 #include "surgery/duplicates.h"
 #include "surgery/fuse_affine.h"
 #include "surgery/interface.h"
@@ -163,7 +163,7 @@ FoldReport fold(Model& model, const FoldOptions& options) {
   }
   try {
     prepare_for_surgery(model);
-    FoldReport report = {.nodes_before = count_nodes(model)};
+    FoldReport report = {.nodes_before = count_nodes(graphs_within(*model.graph))};
     FunctionSweeper functions(model);
     if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
       replace_outputs(model, options);
@@ -175,7 +175,7 @@ FoldReport fold(Model& model, const FoldOptions& options) {
     }
     Folder(model, options, report).run();
     functions.sweep();
-    report.nodes_after = count_nodes(model);
+    report.nodes_after = count_nodes(graphs_within(*model.graph));
     return report;
   } catch (const Error& error) {
     throw error.located(model.origin.path());

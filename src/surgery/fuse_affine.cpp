@@ -4,10 +4,10 @@
 #include <cmath>
 #include <ranges>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/tensor/cast.h"
 #include "surgery/materialize.h"
 
 namespace graftwork::surgery {

@@ -6,8 +6,8 @@
 #include <cctype>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 #include "surgery/evaluation.h"
 #include "surgery/interface.h"
 

@@ -125,12 +125,4 @@ void FunctionSweeper::sweep() {
   std::erase_if(model_->functions, [&](const Function& each) { return !needed.contains(each.id); });
 }
 
-size_t count_nodes(const Model& model) {
-  size_t count = 0;
-  for (const Graph* const graph : graphs_within(*model.graph)) {
-    count += graph->node_count();
-  }
-  return count;
-}
-
 }  // namespace graftwork::surgery

@@ -6,8 +6,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "graftwork/surgery/type_guard.h"
 #include "graftwork/surgery/type_search.h"
+#include "internal/surgery/type_guard.h"
 
 // What the edits of a model's inputs and outputs share.
 namespace graftwork::surgery {
@@ -38,7 +38,5 @@ class FunctionSweeper {
   Model* model_;
   std::set<Operator> called_before_;
 };
-
-size_t count_nodes(const Model& model);
 
 }  // namespace graftwork::surgery

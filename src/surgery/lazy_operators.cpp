@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/base/limits.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork::surgery {
 namespace {

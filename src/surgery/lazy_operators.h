@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 // The operators that are evaluated without reading their data, so in any size and any type.
 namespace graftwork::surgery {

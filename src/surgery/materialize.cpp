@@ -4,8 +4,8 @@
 #include <numeric>
 #include <ranges>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork::surgery {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
 #include "surgery/runtime_quirks.h"
 
 namespace graftwork::surgery {

@@ -9,7 +9,7 @@
 
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/runtime/session.h"
+#include "internal/runtime/session.h"
 
 namespace graftwork::surgery {
 

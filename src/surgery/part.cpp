@@ -1,9 +1,9 @@
-#include "graftwork/surgery/part.h"
+#include "internal/surgery/part.h"
 
-#include "graftwork/formats/onnx/schema.h"
-#include "graftwork/formats/onnx/weightless.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/weightless.h"
 
 namespace graftwork {
 namespace {

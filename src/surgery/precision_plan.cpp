@@ -6,9 +6,9 @@
 #include <set>
 #include <unordered_set>
 
-#include "graftwork/base/name_filter.h"
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/base/name_filter.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork::surgery {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/onnx/schema.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork::surgery {
 namespace {

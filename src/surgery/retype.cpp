@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "graftwork/graph/edit.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/tensor/cast.h"
 #include "surgery/materialize.h"
 
 namespace graftwork::surgery {

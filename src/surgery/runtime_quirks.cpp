@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/base/limits.h"
+#include "internal/tensor/cast.h"
 #include "surgery/lazy_operators.h"
 
 namespace graftwork::surgery {

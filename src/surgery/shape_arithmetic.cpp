@@ -1,8 +1,9 @@
 #include "surgery/shape_arithmetic.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "graftwork/base/limits.h"
+#include "internal/base/limits.h"
 #include "surgery/lazy_operators.h"
 
 namespace graftwork::surgery {

@@ -1,4 +1,4 @@
-#include "graftwork/surgery/shapes.h"
+#include "internal/surgery/shapes.h"
 
 #include "surgery/evaluation.h"
 

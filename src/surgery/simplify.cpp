@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/onnx/schema.h"
 #include "surgery/shape_arithmetic.h"
 
 namespace graftwork::surgery {

@@ -1,4 +1,4 @@
-#include "graftwork/surgery/type_guard.h"
+#include "internal/surgery/type_guard.h"
 
 #include "surgery/evaluation.h"
 #include "surgery/interface.h"

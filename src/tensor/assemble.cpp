@@ -1,11 +1,12 @@
-#include "graftwork/tensor/assemble.h"
+#include "internal/tensor/assemble.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/tensor/view.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork {
 namespace {

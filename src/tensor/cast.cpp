@@ -1,4 +1,4 @@
-#include "graftwork/tensor/cast.h"
+#include "internal/tensor/cast.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "graftwork/base/checked.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
 #include "tensor/converter.h"
 
 namespace graftwork {
@@ -143,10 +144,6 @@ class ScaledSource final : public ElementwiseSource {
   std::vector<float> single_factors_;
   uint64_t run_length_;
 };
-
-bool is_real(DType dtype) {
-  return kind_of(dtype) == DTypeKind::Float || is_integer(dtype) || dtype == DType::Bool;
-}
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include "internal/base/scratch.h"
 
 namespace graftwork {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "graftwork/base/bytes.h"
-#include "graftwork/kernels/floats.h"
 #include "graftwork/tensor/dtype.h"
+#include "internal/kernels/floats.h"
 
 namespace graftwork {
 

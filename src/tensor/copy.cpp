@@ -1,7 +1,9 @@
 #include <algorithm>
 
-#include "graftwork/base/checked.h"
 #include "graftwork/tensor/source.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "graftwork/base/error.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {
@@ -162,6 +162,10 @@ DType parse_dtype(std::string_view name) {
                 "'" + std::string(name) + "' is not a type such as float32 or int64");
   }
   return static_cast<DType>(found - kTraits.begin());
+}
+
+bool is_real(DType dtype) {
+  return kind_of(dtype) == DTypeKind::Float || is_integer(dtype) || dtype == DType::Bool;
 }
 
 bool is_integer(DType dtype) { return kind_of(dtype) == Signed || kind_of(dtype) == Unsigned; }

@@ -4,7 +4,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "graftwork/kernels/transpose.h"
+#include "internal/base/scratch.h"
+#include "internal/kernels/transpose.h"
 
 namespace graftwork {
 namespace {

@@ -5,8 +5,10 @@
 #include <cmath>
 #include <cstring>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/tensor/cast.h"
+#include "internal/base/checked.h"
+#include "internal/base/parallel.h"
+#include "internal/base/scratch.h"
+#include "internal/tensor/cast.h"
 #include "tensor/converter.h"
 
 namespace graftwork {

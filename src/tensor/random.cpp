@@ -9,8 +9,10 @@
 #include <memory>
 #include <optional>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/kernels/random.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
+#include "internal/kernels/random.h"
+#include "internal/tensor/rope.h"
 #include "tensor/converter.h"
 
 namespace graftwork {
@@ -42,9 +44,9 @@ class PagedSource : public ByteSource {
 };
 
 /// The common float types: 16 random bits an element, scaled by a vector kernel.
-class ScaledSource final : public PagedSource {
+class SpreadSource final : public PagedSource {
  public:
-  ScaledSource(uint64_t size, uint64_t key, kernels::FloatFormat format, Uniform distribution)
+  SpreadSource(uint64_t size, uint64_t key, kernels::FloatFormat format, Uniform distribution)
       : PagedSource(size, key),
         format_(format),
         shift_(static_cast<int32_t>(distribution.center / distribution.radius * kLevelsPerRadius)),
@@ -146,7 +148,7 @@ std::optional<kernels::FloatFormat> kernel_format(DType dtype, Uniform distribut
 
 SourcePtr random_source(DType dtype, uint64_t size, uint64_t key, Uniform distribution) {
   if (const auto format = kernel_format(dtype, distribution)) {
-    return std::make_shared<ScaledSource>(size, key, *format, distribution);
+    return std::make_shared<SpreadSource>(size, key, *format, distribution);
   }
   return std::make_shared<PaletteSource>(size, key, dtype, distribution);
 }

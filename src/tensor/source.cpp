@@ -6,7 +6,9 @@
 #include <cstring>
 #include <utility>
 
-#include "graftwork/base/checked.h"
+#include "internal/base/checked.h"
+#include "internal/tensor/file_source.h"
+#include "internal/tensor/rope.h"
 
 namespace graftwork {
 namespace {

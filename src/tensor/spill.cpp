@@ -1,4 +1,4 @@
-#include "graftwork/tensor/spill.h"
+#include "internal/tensor/spill.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include "internal/base/scratch.h"
 
 namespace graftwork {
 namespace {
 
 constexpr uint64_t kLargestInMemory = 4096;
-constexpr uint64_t kChunkBytes = uint64_t{4} << 20;
+constexpr uint64_t kSpilledAtOnce = uint64_t{4} << 20;
 
 std::filesystem::path temporary_folder() {
   const char* const folder = std::getenv("TMPDIR");
@@ -76,8 +77,8 @@ Tensor TensorStore::keep(const Tensor& tensor) {
   }
   const uint64_t start = size_;
   size_ += source.size();
-  for (uint64_t offset = 0; offset < source.size(); offset += kChunkBytes) {
-    const Scratch buffer(std::min(kChunkBytes, source.size() - offset));
+  for (uint64_t offset = 0; offset < source.size(); offset += kSpilledAtOnce) {
+    const Scratch buffer(std::min(kSpilledAtOnce, source.size() - offset));
     source.read(offset, buffer.bytes());
     transfer_all(::pwrite, *file_, start + offset, buffer.bytes());
   }

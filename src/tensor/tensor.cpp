@@ -7,9 +7,10 @@
 #include <cstring>
 #include <utility>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
+#include "internal/base/checked.h"
+#include "internal/base/limits.h"
+#include "internal/base/scratch.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

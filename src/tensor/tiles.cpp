@@ -6,9 +6,10 @@
 #include <cstring>
 #include <utility>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/kernels/packing.h"
-#include "graftwork/tensor/two_four.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
+#include "internal/kernels/packing.h"
+#include "internal/tensor/two_four.h"
 
 namespace graftwork {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "graftwork/base/bytes.h"
-#include "graftwork/kernels/two_four.h"
 #include "graftwork/tensor/tensor.h"
+#include "internal/kernels/two_four.h"
 
 namespace graftwork {
 

@@ -1,12 +1,14 @@
-#include "graftwork/tensor/two_four.h"
+#include "internal/tensor/two_four.h"
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <memory>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/kernels/packing.h"
+#include "internal/base/checked.h"
+#include "internal/base/parallel.h"
+#include "internal/base/scratch.h"
+#include "internal/kernels/packing.h"
 #include "tensor/tiles.h"
 
 namespace graftwork {

@@ -1,11 +1,12 @@
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "graftwork/tensor/cast.h"
+#include "internal/base/scratch.h"
+#include "internal/tensor/cast.h"
 #include "tensor/gather.h"
 
 namespace graftwork {

@@ -1,4 +1,4 @@
-#include "graftwork/weights/analysis.h"
+#include "internal/weights/analysis.h"
 
 #include <algorithm>
 #include <array>

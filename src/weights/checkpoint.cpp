@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graftwork/base/name_filter.h"
-#include "graftwork/formats/safetensors/names.h"
+#include "internal/base/name_filter.h"
+#include "internal/formats/safetensors/names.h"
 #include "weights/checkpoint_roles.h"
 #include "weights/reports.h"
 

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "graftwork/base/name_filter.h"
-#include "graftwork/formats/safetensors/names.h"
-#include "graftwork/tensor/two_four.h"
+#include "internal/base/name_filter.h"
+#include "internal/formats/safetensors/folder.h"
+#include "internal/formats/safetensors/names.h"
+#include "internal/tensor/two_four.h"
 #include "weights/reports.h"
 #include "weights/view.h"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graftwork/formats/safetensors/checkpoint.h"
-#include "graftwork/weights/analysis.h"
+#include "internal/weights/analysis.h"
 
 namespace graftwork::weights {
 

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "graftwork/base/limits.h"
+#include "graftwork/graph/verify.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::weights {
 namespace {
@@ -101,7 +102,6 @@ class DataflowBuilder {
     }
     const auto [entry, is_new] = frame.flows.try_emplace(value);
     if (is_new) {
-      count_growth(frame);
       entry->second = &result_->flows_.emplace_back(Flow{.index = result_->flows_.size(),
                                                          .constant = value->initializer(),
                                                          .name = value->name()});
@@ -117,16 +117,7 @@ class DataflowBuilder {
     return flows;
   }
 
-  void count_growth(const Frame& frame) {
-    if (frame.caller != nullptr && ++inlined_size_ > limits::kInlinedSize) {
-      throw Error(ErrorCode::LimitExceeded,
-                  fmt::format("its function calls expand to over {} nodes and values",
-                              limits::kInlinedSize));
-    }
-  }
-
   void add_step(Step added) {
-    count_growth(*added.frame);
     added.index = result_->steps_.size();
     const Step& step = result_->steps_.emplace_back(std::move(added));
     for (size_t slot = 0; slot < step.inputs.size(); ++slot) {
@@ -193,14 +184,7 @@ class DataflowBuilder {
   }
 
   void add_call(const Step& call, const Function& function, const Frame& caller) {
-    if (caller.depth >= limits::kCallDepth) {
-      throw Error(ErrorCode::LimitExceeded,
-                  fmt::format("functions call each other over {} deep", limits::kCallDepth), {},
-                  describe(*call.node));
-    }
-    count_growth(caller);
-    Frame& callee =
-        result_->frames_.emplace_back(Frame{&caller, call.node, &function, caller.depth + 1});
+    Frame& callee = result_->frames_.emplace_back(Frame{&caller, call.node, &function});
     const Graph& body = *function.body;
     for (size_t slot = 0; slot < body.inputs().size(); ++slot) {
       callee.flows[body.inputs()[slot]] = slot < call.inputs.size() ? call.inputs[slot] : nullptr;
@@ -266,10 +250,17 @@ class DataflowBuilder {
   Dataflow* result_;
   std::map<Operator, const Function*> functions_;
   std::deque<std::pair<const Graph*, Frame*>> pending_;
-  uint64_t inlined_size_ = 0;
 };
 
-Dataflow::Dataflow(const Model& model) { DataflowBuilder(model, *this).build(); }
+Dataflow::Dataflow(const Model& model) {
+  if (!calls_are_bounded(model)) {
+    throw Error(
+        ErrorCode::LimitExceeded,
+        fmt::format("its function calls go over {} deep, or expand to over {} nodes and values",
+                    limits::kCallDepth, limits::kInlinedSize));
+  }
+  DataflowBuilder(model, *this).build();
+}
 
 const Flow& original_of(const Flow& flow) {
   std::vector<const Flow*> copies;

@@ -36,7 +36,6 @@ struct Frame {
   const Frame* caller = nullptr;
   const Node* call = nullptr;
   const Function* function = nullptr;
-  int depth = 0;
   std::unordered_map<const Value*, Flow*> flows;
 };
 

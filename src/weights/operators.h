@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "graftwork/weights/analysis.h"
+#include "internal/weights/analysis.h"
 #include "weights/dataflow.h"
 
 namespace graftwork::weights {

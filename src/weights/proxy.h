@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graftwork/tensor/random.h"
-#include "graftwork/weights/analysis.h"
+#include "internal/weights/analysis.h"
 
 namespace graftwork::weights {
 

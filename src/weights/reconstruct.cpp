@@ -4,9 +4,9 @@
 
 #include <unordered_map>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/weightless.h"
-#include "graftwork/tensor/two_four.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/weightless.h"
+#include "internal/tensor/two_four.h"
 #include "weights/proxy.h"
 
 namespace graftwork {

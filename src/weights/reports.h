@@ -4,10 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/base/name_filter.h"
-#include "graftwork/tensor/two_four.h"
 #include "graftwork/weights/prune.h"
 #include "graftwork/weights/sparsity.h"
+#include "internal/base/name_filter.h"
+#include "internal/tensor/two_four.h"
+#include "internal/weights/analysis.h"
 
 // What pruning and measuring share between ONNX models and checkpoints.
 namespace graftwork::weights {

@@ -1,6 +1,6 @@
 #include "graftwork/weights/sparsity.h"
 
-#include "graftwork/formats/onnx/weightless.h"
+#include "internal/formats/onnx/weightless.h"
 #include "weights/reports.h"
 
 namespace graftwork {

@@ -6,9 +6,10 @@
 #include <functional>
 #include <set>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/weightless.h"
-#include "graftwork/tensor/two_four.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/weightless.h"
+#include "internal/tensor/two_four.h"
+#include "internal/weights/analysis.h"
 
 namespace graftwork {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "graftwork/tensor/two_four.h"
+#include "internal/tensor/two_four.h"
 #include "weights/products.h"
 #include "weights/reports.h"
 #include "weights/view.h"

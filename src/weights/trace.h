@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "graftwork/weights/analysis.h"
+#include "internal/weights/analysis.h"
 #include "weights/roles.h"
 
 namespace graftwork::weights {

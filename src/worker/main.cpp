@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "graftwork/runtime/worker_protocol.h"
+#include "internal/runtime/worker_protocol.h"
 #include "worker/tensorflow_api.h"
 
 namespace graftwork::worker {

@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 GRAFTWORK = Path(os.environ.get("GRAFTWORK_PROGRAM", BUILD / "bin" / "graftwork")).resolve()
 TENSORFLOW_PYTHON = ROOT / ".deps" / "tf" / "bin" / "python"
+OPENVINO_LIBRARY = ROOT / ".deps/openvino/lib/python3.11/site-packages/onnxruntime/capi"
+OPENVINO_RUNTIME = ("--onnxruntime-lib", str(OPENVINO_LIBRARY))
 POLYGRAPHY = [sys.executable, str(Path(sys.executable).parent / "polygraphy")]
 
 
@@ -50,7 +52,6 @@ def with_faults(**settings: object) -> dict[str, str]:
         **os.environ,
         **faults,
         "LD_PRELOAD": preload,
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
     }
 
 

@@ -1,7 +1,8 @@
 // Preloaded into the program under test to make the file system fail on cue.
 //
 //   FAULT_AT=n      the n-th call that changes a file is struck, counting from 1
-//   FAULT_KIND      "kill": the process dies there; "full": the call fails with ENOSPC;
+//   FAULT_KIND      "kill": the process dies there; "interrupt": it gets Ctrl-C there;
+//                   "full": the call fails with ENOSPC;
 //                   "shrink": the file named by FAULT_FILE is cut short there
 //   FAULT_PLAIN_FS  if set, there are no unnamed files and no hard links, as on FAT
 //   FAULT_LOG       a file that gets the name of each such call
@@ -40,6 +41,9 @@ bool strikes(const char* call) {
   }
   if (setting("FAULT_KIND") == "kill") {
     kill(getpid(), SIGKILL);
+  }
+  if (setting("FAULT_KIND") == "interrupt") {
+    return kill(getpid(), SIGINT) != 0;
   }
   errno = ENOSPC;
   return true;

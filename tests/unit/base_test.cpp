@@ -1,8 +1,9 @@
 #include <atomic>
 
-#include "graftwork/base/name_filter.h"
-#include "graftwork/base/text.h"
 #include "helpers.h"
+#include "internal/base/name_filter.h"
+#include "internal/base/parallel.h"
+#include "internal/base/text.h"
 
 namespace graftwork::test {
 namespace {

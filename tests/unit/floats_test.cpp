@@ -2,10 +2,10 @@
 
 #include <numeric>
 
-#include "graftwork/kernels/floats.h"
-#include "graftwork/tensor/cast.h"
 #include "graftwork/tensor/measure.h"
 #include "helpers.h"
+#include "internal/kernels/floats.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork {
 namespace {

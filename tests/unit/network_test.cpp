@@ -6,13 +6,13 @@
 
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/formats/onnx/load.h"
-#include "graftwork/formats/onnx/notes.h"
 #include "graftwork/network/layers.h"
 #include "graftwork/runtime/compare.h"
 #include "graftwork/runtime/runner.h"
 #include "graftwork/tensor/measure.h"
 #include "graftwork/weights/reconstruct.h"
 #include "helpers.h"
+#include "internal/formats/onnx/notes.h"
 
 namespace graftwork {
 namespace {

@@ -2,9 +2,10 @@
 
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/formats/onnx/message.h"
+#include "graftwork/formats/onnx/text.h"
 #include "graftwork/plugin/replace.h"
 #include "helpers.h"
+#include "internal/formats/onnx/message.h"
 
 namespace graftwork {
 namespace {

@@ -1,4 +1,4 @@
-#include "graftwork/kernels/random.h"
+#include "internal/kernels/random.h"
 
 #include <cstring>
 #include <numbers>

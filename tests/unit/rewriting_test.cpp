@@ -3,9 +3,10 @@
 #include <set>
 
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/message.h"
+#include "graftwork/formats/onnx/text.h"
 #include "graftwork/network/layers.h"
 #include "helpers.h"
+#include "internal/formats/onnx/message.h"
 
 namespace graftwork {
 namespace {

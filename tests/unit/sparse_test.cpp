@@ -1,9 +1,12 @@
 #include <cstring>
 
-#include "graftwork/kernels/bitmask.h"
 #include "graftwork/sparse/compress.h"
-#include "graftwork/tensor/two_four.h"
 #include "helpers.h"
+#include "internal/kernels/bitmask.h"
+#include "internal/sparse/format.h"
+#include "internal/sparse/shards.h"
+#include "internal/tensor/file_source.h"
+#include "internal/tensor/two_four.h"
 
 namespace graftwork::test {
 namespace {

@@ -1,4 +1,5 @@
 #include "helpers.h"
+#include "internal/tensor/rope.h"
 
 namespace graftwork::test {
 namespace {

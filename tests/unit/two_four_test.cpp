@@ -1,10 +1,10 @@
-#include "graftwork/tensor/two_four.h"
+#include "internal/tensor/two_four.h"
 
 #include <cstring>
 #include <numeric>
 
-#include "graftwork/kernels/packing.h"
 #include "helpers.h"
+#include "internal/kernels/packing.h"
 
 namespace graftwork::test {
 namespace {

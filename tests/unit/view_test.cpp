@@ -1,11 +1,11 @@
 // Lazy rearrangements, against indexing one element at a time.
 
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 #include <numeric>
 
-#include "graftwork/kernels/transpose.h"
 #include "helpers.h"
+#include "internal/kernels/transpose.h"
 
 namespace graftwork {
 namespace {

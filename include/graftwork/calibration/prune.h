@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "graftwork/runtime/session.h"
+#include "graftwork/runtime/options.h"
 #include "graftwork/weights/prune.h"
 
 // Pruning to 2:4 by what each layer sees of sample inputs.

@@ -13,10 +13,10 @@ namespace graftwork {
 struct BuildOptions {
   std::string provider = "tensorrt";  ///< Or "tensorrt-rtx" or "openvino".
 
-  /// Its `providers` are not used. Its `provider_options` override those that are worked out.
+  /// Its `providers` are not used. Its `provider_options` may not contradict the fields below.
   RuntimeOptions runtime;
 
-  OperatorTable table = tensorrt_operators();
+  std::optional<OperatorTable> table;            ///< By default TensorRT's.
   std::optional<uint64_t> minimum_segment_size;  ///< By default 3.
   std::optional<uint64_t> workspace_bytes;       ///< By default 16 MiB.
 

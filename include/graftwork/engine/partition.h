@@ -16,9 +16,6 @@ struct PartitionOptions {
 
   /// Identities, and nodes that only prepare constants, do not count.
   uint64_t minimum_segment_size = 3;
-
-  /// The nodes that make these tensors stay with the host.
-  std::set<std::string> host_tensors;
 };
 
 /// Valid until the model is edited.
@@ -48,8 +45,9 @@ struct Partition {
   std::map<std::string, size_t> segments_by_tensor() const;
 };
 
-/// Sorts the model, and finds connected segments of which no two could be joined without a cycle.
-/// Its time is near-linear, at the price of a bound on the search for such pairs.
+/// Sorts the model, inlines its functions, and finds connected segments of which no two could be
+/// joined without a cycle. Its time is near-linear, at the price of a bound on the search for such
+/// pairs.
 Partition partition(Model& model, const PartitionOptions& options = {});
 
 /// Writes each part as NAME.onnx. The folder appears whole or not at all.

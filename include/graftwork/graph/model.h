@@ -9,10 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/base/file.h"
 #include "graftwork/graph/graph.h"
 
 namespace graftwork {
+
+class InputFile;
 
 /// Whose operators a model uses. The two never mix.
 enum class Dialect : uint8_t { Onnx, TensorFlow };
@@ -54,7 +55,7 @@ struct Origin {
   /// Files of another kind that it reads from, such as a checkpoint's shards.
   std::vector<std::shared_ptr<const InputFile>> other_inputs;
 
-  std::filesystem::path path() const { return model_file ? model_file->path() : ""; }
+  std::filesystem::path path() const;
 
   /// Throws if one of the files has been written to since it was opened.
   void verify_unchanged() const;
@@ -96,6 +97,8 @@ std::vector<Graph*> graphs_within(Graph& root);
 
 /// The main graph, the bodies of the functions, and the graphs inside those.
 std::vector<Graph*> all_graphs(const Model& model);
+
+size_t count_nodes(const std::vector<Graph*>& graphs);
 
 /// A dense constant and where it is. Valid until the model's structure is edited.
 struct ConstantSite {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "graftwork/formats/safetensors/file.h"
 #include "graftwork/graph/model.h"
+#include "graftwork/tensor/tensor_map.h"
 
 // The way back from a model that a `Network` built to the checkpoint that it was bound to.
 namespace graftwork {
@@ -17,7 +17,8 @@ struct BoundCheckpoint {
 void record_checkpoint(const BoundCheckpoint& checkpoint, Model& model);
 
 /// With the values that the model has now. Throws if there is no record, or a parameter is gone.
-BoundCheckpoint recorded_checkpoint(const Model& model);
+BoundCheckpoint recorded_checkpoint(const Model& model,
+                                    std::vector<std::string>* warnings = nullptr);
 
 /// Writes a Hugging Face folder, whole or not at all, and returns the bytes of its tensors' file.
 uint64_t save_checkpoint(const BoundCheckpoint& checkpoint, const std::filesystem::path& folder,

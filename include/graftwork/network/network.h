@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "graftwork/formats/onnx/save.h"
-#include "graftwork/formats/safetensors/file.h"
 #include "graftwork/network/handles.h"
 #include "graftwork/network/profiles.h"
+#include "graftwork/tensor/tensor_map.h"
 
 namespace graftwork {
 

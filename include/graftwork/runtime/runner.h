@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "graftwork/graph/model.h"
-#include "graftwork/runtime/session.h"
+#include "graftwork/runtime/options.h"
 
 namespace graftwork {
 
+class Session;
 class TensorFlowSession;
 
 struct RunnerOptions {
@@ -40,7 +41,7 @@ class Runner {
   Model model_;
   RuntimeInfo runtime_;
   std::function<void()> before_run_;
-  std::unique_ptr<Session> session_;
+  std::shared_ptr<const Session> session_;
   std::shared_ptr<const TensorFlowSession> tensorflow_session_;
   std::vector<std::string> warnings_;
 };

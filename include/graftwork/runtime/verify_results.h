@@ -5,7 +5,7 @@
 
 #include "graftwork/runtime/comparison.h"
 #include "graftwork/runtime/inputs.h"
-#include "graftwork/runtime/session.h"
+#include "graftwork/runtime/options.h"
 
 namespace graftwork {
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "graftwork/formats/safetensors/checkpoint.h"
-#include "graftwork/sparse/format.h"
 
 namespace graftwork {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/base/output_folder.h"
 #include "graftwork/sparse/dense_view.h"
+#include "graftwork/sparse/profile.h"
 #include "graftwork/sparse/tasks.h"
 
 // A job on a checkpoint is a plan, one independent step for each shard, and a commit. With a
@@ -34,29 +34,12 @@ CheckpointPlan copying_plan(const DenseView& input);
 /// The lazy tensors that the plan makes of the dense ones.
 TensorMap apply_plan(const CheckpointPlan& plan, const TensorMap& dense);
 
-struct ShardResult {
-  std::string shard;
-  std::vector<std::string> tensor_names;
-  uint64_t tensor_bytes = 0;
-  uint64_t file_bytes = 0;  ///< 0 if no tensor was left for it, and it was not written.
-};
-
-/// Writes shard number `shard` into `folder`, whole or not at all.
-ShardResult write_shard(const DenseView& input, const CheckpointPlan& plan, size_t shard,
-                        const std::filesystem::path& folder, const Execution& execution = {});
-
 struct CheckpointOutput {
   std::filesystem::path path;
   uint64_t tensor_bytes = 0;
   uint64_t file_bytes = 0;  ///< Of the safetensors files.
   std::vector<std::string> warnings;
 };
-
-/// Once each shard is in `output.staging()`: adds the index, the config and the other files, and
-/// puts the folder in place.
-CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan& plan,
-                                   const std::vector<ShardResult>& results, OutputFolder& output,
-                                   const Execution& execution = {});
 
 /// The whole job. A file comes out as a file and a folder as a folder; `output` may be the input.
 /// A folder's shards are left to `run_tasks` if there is one.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graftwork/runtime/inputs.h"
-#include "graftwork/runtime/session.h"
+#include "graftwork/runtime/options.h"
 
 namespace graftwork {
 

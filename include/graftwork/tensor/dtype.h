@@ -56,6 +56,9 @@ DType parse_dtype(std::string_view name);
 
 bool is_integer(DType dtype);
 
+/// A float, an integer or bool.
+bool is_real(DType dtype);
+
 /// The value of an element whose bits are `code`. For floats, integers and bool.
 double decode_element(DType dtype, uint64_t code);
 

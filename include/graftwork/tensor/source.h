@@ -9,8 +9,6 @@
 #include "graftwork/base/bytes.h"
 #include "graftwork/base/error.h"
 #include "graftwork/base/execution.h"
-#include "graftwork/base/file.h"
-#include "graftwork/base/output_file.h"
 
 namespace graftwork {
 
@@ -62,41 +60,8 @@ SourcePtr memory_source(std::string bytes);
 /// Bytes that `owner` keeps alive, and that must not change while they are in use.
 SourcePtr borrowed_source(ConstBytes bytes, std::shared_ptr<const void> owner);
 
-SourcePtr file_source(std::shared_ptr<const InputFile> file);
-
 /// A range of another source. Throws if it does not lie inside it.
 SourcePtr slice_source(SourcePtr whole, uint64_t offset, uint64_t length);
-
-/// A source of known size whose reads throw `reason`.
-SourcePtr unreadable_source(uint64_t size, Error reason);
-
-/// Bytes and sources laid end to end: the plan of a file that has not been written yet.
-class Rope {
- public:
-  uint64_t size() const { return size_; }
-
-  void append(std::string_view bytes);
-  void append(SourcePtr source);
-  void append(Rope&& other);
-
-  /// Appends zeros up to the next multiple of `alignment`.
-  void pad_to(uint64_t alignment);
-
-  SourcePtr finish() &&;
-
- private:
-  struct Piece {
-    SourcePtr source;
-    std::string bytes;  ///< They follow the source.
-  };
-
-  std::vector<Piece> pieces_;
-  uint64_t size_ = 0;
-};
-
-/// Streams `source` into `file` on all threads, through one small buffer each.
-void copy_to_file(const ByteSource& source, OutputFile& file, const Execution& execution,
-                  ProgressMeter& meter);
 
 /// Fills each buffer with the source in the same place, which must be of its size, on all threads.
 void copy_to_memory(std::span<const SourcePtr> sources, std::span<const Bytes> buffers,

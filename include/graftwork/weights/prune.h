@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/weights/analysis.h"
+#include "graftwork/weights/roles.h"
 
 namespace graftwork {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graftwork/base/execution.h"
-#include "graftwork/weights/analysis.h"
+#include "graftwork/weights/roles.h"
 
 namespace graftwork {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "convert/keras/rules.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::keras {
 namespace {

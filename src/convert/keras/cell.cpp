@@ -1,7 +1,7 @@
 #include "convert/keras/cell.h"
 
-#include "graftwork/tensor/assemble.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/assemble.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::keras {
 namespace {

@@ -5,13 +5,10 @@
 
 #include <algorithm>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::keras {
 namespace {
-
-// Models that each call the next twice would otherwise expand without end.
-constexpr uint64_t kMostCalls = 100'000;
 
 /// The results of a model's calls so far.
 class Results {
@@ -227,9 +224,6 @@ Values Converter::run_nested(Call& call) {
 }
 
 Values Converter::apply(const LayerSpec& layer, std::vector<Argument> arguments) {
-  if (++calls_ > kMostCalls) {
-    throw Error(ErrorCode::LimitExceeded, fmt::format("has over {} calls of layers", kMostCalls));
-  }
   const Prepared& prepared = prepared_.at(&layer);
   if (!prepared.build) {
     if (refusals_.empty()) {
@@ -244,9 +238,6 @@ Values Converter::apply(const LayerSpec& layer, std::vector<Argument> arguments)
     call.finish();
     return results;
   } catch (const Error& error) {
-    if (calls_ > kMostCalls) {
-      throw;
-    }
     refuse(layer, error.subject().empty() || error.code() != ErrorCode::InvalidInput
                       ? error.cause()
                       : error.subject() + " " + error.cause());

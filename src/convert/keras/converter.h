@@ -45,7 +45,6 @@ class Converter {
   std::set<const LayerSpec*> refused_;
   std::vector<std::string> refusals_;
   std::vector<const LayerSpec*> with_bad_weights_;
-  uint64_t calls_ = 0;
 };
 
 /// The type of an InputLayer; undefined if it has none.

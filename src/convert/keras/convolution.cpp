@@ -2,7 +2,7 @@
 
 #include "convert/keras/activations.h"
 #include "convert/keras/window.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::keras {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <sstream>
 
-#include "graftwork/base/child_process.h"
-#include "graftwork/base/text.h"
 #include "graftwork/convert/keras.h"
-#include "graftwork/formats/keras/load.h"
+#include "internal/base/child_process.h"
+#include "internal/base/text.h"
+#include "internal/formats/keras/load.h"
 
 namespace graftwork::keras {
 namespace {

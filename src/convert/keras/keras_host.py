@@ -75,6 +75,8 @@ def run(keras: Any, model: Any) -> list[Any]:
 def main() -> None:
     sys.path[:] = [folder for folder in sys.path if folder]  # Not the current folder.
     file, version, suffix = sys.argv[1:]
+    for stream in (1, 2):  # TensorFlow logs whatever it is told. Faults go by the channel.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
         keras = import_keras(version)
         model = load(keras, file, suffix)

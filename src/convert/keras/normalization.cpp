@@ -1,5 +1,5 @@
 #include "convert/keras/rules.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::keras {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "graftwork/formats/keras/load.h"
+#include "internal/formats/keras/load.h"
 
 namespace graftwork::keras {
 

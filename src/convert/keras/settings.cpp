@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "graftwork/tensor/cast.h"
+#include "internal/tensor/cast.h"
 
 namespace graftwork::keras {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "graftwork/formats/keras/load.h"
+#include "internal/formats/keras/load.h"
 
 namespace graftwork::keras {
 

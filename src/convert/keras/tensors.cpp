@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "convert/keras/settings.h"
-#include "graftwork/tensor/view.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::keras {
 namespace {

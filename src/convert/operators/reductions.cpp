@@ -6,11 +6,11 @@
 namespace graftwork::convert {
 namespace {
 
-constexpr int64_t kFirstOpsetWithAxesAsInputs = 18;
+constexpr int64_t kFirstOpsetToReduceByInput = 18;
 
 Expr reduce_computed_axes(const std::string& type, const Expr& x, const Expr& given,
                           bool keeps_axes) {
-  if (type != "ReduceSum" && x.builder().opset() < kFirstOpsetWithAxesAsInputs) {
+  if (type != "ReduceSum" && x.builder().opset() < kFirstOpsetToReduceByInput) {
     throw unsupported("has axes that are computed, which needs --opset 18");
   }
   const Expr axes =

@@ -1,12 +1,10 @@
-#include <limits>
+#include <cmath>
 
 #include "convert/indexing.h"
 #include "convert/rules.h"
 
 namespace graftwork::convert {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Expr as_size(const Expr& count) { return as_vector(as_scalar(as_int64(count))); }
 
@@ -72,7 +70,7 @@ Expr segment_lengths(const Call& call) {
 Rule sorted_extremes(const std::string& reduction) {
   return [reduction](const Call& call) {
     const Expr& x = call[0];
-    const double infinity = reduction == "min" ? kInfinity : -kInfinity;
+    const double infinity = reduction == "min" ? HUGE_VAL : -HUGE_VAL;
     const Expr start = x.is_float() ? x.like(infinity) : neutral_element(x, reduction);
     return where(segment_lengths(call) > 0, reduce_sorted_segments(call, start, reduction), 0);
   };

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "convert/rules.h"
-#include "graftwork/formats/tensorflow/strided_slice.h"
+#include "internal/formats/tensorflow/strided_slice.h"
 
 namespace graftwork::convert {
 namespace {

@@ -1,5 +1,5 @@
 #include <array>
-#include <limits>
+#include <cmath>
 #include <numbers>
 
 #include "convert/rules.h"
@@ -10,7 +10,6 @@ namespace graftwork::convert {
 namespace {
 
 constexpr double kPi = std::numbers::pi;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kLogOfPi = 1.1447298858494002;
 constexpr double kHalfLogOfTwoPi = 0.9189385332046727;
 constexpr int64_t kShift = 10;
@@ -56,7 +55,7 @@ Results log_gamma(const Call& call) {
   const Expr direct = stirling - reduce("ReduceSum", log_of(argument.passed), {-1});
   const Expr sine = op("Abs", {sine_of_half_turns(argument.fraction)});
   const Expr result = where(argument.is_reflected, kLogOfPi - log_of(sine) - direct, direct);
-  return where(equal(z, kInfinity), kInfinity, result);
+  return where(equal(z, HUGE_VAL), HUGE_VAL, result);
 }
 
 Results digamma(const Call& call) {

@@ -9,10 +9,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/base/text.h"
-#include "graftwork/tensor/cast.h"
-#include "graftwork/tensor/view.h"
+#include "internal/base/checked.h"
+#include "internal/base/text.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork {
 namespace {

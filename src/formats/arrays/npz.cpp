@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "formats/arrays/npy.h"
+#include "internal/base/scratch.h"
 
 namespace graftwork {
 namespace {

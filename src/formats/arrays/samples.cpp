@@ -8,8 +8,9 @@
 
 #include "formats/arrays/npz.h"
 #include "formats/arrays/polygraphy_json.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/detect.h"
+#include "internal/base/text.h"
+#include "internal/formats/detect.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/base/limits.h"
+#include "internal/base/text.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork::keras {
 namespace {

@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "formats/keras/hdf5_driver.h"
-#include "graftwork/base/checked.h"
-#include "graftwork/tensor/spill.h"
+#include "internal/base/checked.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork::keras {
 namespace {

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::keras {
 namespace {

@@ -3,7 +3,7 @@
 #include <cctype>
 
 #include "formats/keras/wiring.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::keras {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graftwork/formats/keras/load.h"
+#include "internal/formats/keras/load.h"
 
 namespace graftwork::keras {
 

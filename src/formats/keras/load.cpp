@@ -1,4 +1,4 @@
-#include "graftwork/formats/keras/load.h"
+#include "internal/formats/keras/load.h"
 
 #include <fmt/format.h>
 
@@ -8,13 +8,15 @@
 #include "formats/keras/layer_config.h"
 #include "formats/keras/python_json.h"
 #include "formats/keras/weights.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork::keras {
 namespace {
 
 constexpr std::string_view kZipSignature = "PK\x03\x04";
 constexpr uint64_t kHeadBytes = 64;
+constexpr uint64_t kMostCalls = 100'000;
 constexpr const char* kMetadataMember = "metadata.json";
 constexpr const char* kConfigMember = "config.json";
 constexpr const char* kWeightsMember = "model.weights.h5";
@@ -38,6 +40,18 @@ void read_version(const std::string& version, KerasFile& result) {
               fmt::format("is from Keras {}; only files from Keras 2 and 3 can be read", version));
 }
 
+/// A nested model's layers count for each call of it, so a small file can ask for very many.
+uint64_t count_calls(const LayerSpec& owner) {
+  uint64_t count = 0;
+  for (const LayerSpec& layer : owner.layers) {
+    count += std::max<uint64_t>(layer.calls.size(), 1) * (1 + count_calls(layer));
+    if (count > kMostCalls) {
+      throw Error(ErrorCode::LimitExceeded, fmt::format("has over {} calls of layers", kMostCalls));
+    }
+  }
+  return count;
+}
+
 LayerSpec read_model(const std::string& config, int version) {
   LayerSpec model = read_layer(parse_python_json(config), version);
   if (!model.is_model()) {
@@ -46,6 +60,7 @@ LayerSpec read_model(const std::string& config, int version) {
                             "it as a SavedModel and convert that",
                             model.class_name));
   }
+  count_calls(model);
   return model;
 }
 

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "formats/json.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::keras {
 namespace {

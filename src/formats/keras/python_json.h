@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "graftwork/formats/keras/setting.h"
+#include "internal/formats/keras/setting.h"
 
 namespace graftwork::keras {
 

@@ -1,4 +1,4 @@
-#include "graftwork/formats/keras/setting.h"
+#include "internal/formats/keras/setting.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

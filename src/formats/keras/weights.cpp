@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork::keras {
 namespace {

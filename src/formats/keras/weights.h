@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/keras/hdf5_file.h"
-#include "graftwork/formats/keras/load.h"
+#include "internal/formats/keras/load.h"
 
 // Gives each layer its weights, or a `weights_fault` if the file has more or fewer than it takes.
 namespace graftwork::keras {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graftwork/formats/keras/load.h"
+#include "internal/formats/keras/load.h"
 
 // How the layers of a model are connected, in the spellings of each Keras version.
 namespace graftwork::keras {

@@ -7,8 +7,8 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/gate.h"
-#include "graftwork/base/text.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

@@ -6,9 +6,10 @@
 #include <system_error>
 #include <utility>
 
-#include "graftwork/base/checked.h"
-#include "graftwork/formats/detect.h"
-#include "graftwork/formats/inner_path.h"
+#include "internal/base/checked.h"
+#include "internal/formats/detect.h"
+#include "internal/formats/inner_path.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork::onnx_io {
 namespace fs = std::filesystem;

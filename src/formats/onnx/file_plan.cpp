@@ -9,8 +9,8 @@
 #include "formats/onnx/export.h"
 #include "formats/onnx/gate.h"
 #include "formats/onnx/typed_data.h"
-#include "graftwork/base/text.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/text.h"
 
 namespace graftwork::onnx_io {
 namespace {

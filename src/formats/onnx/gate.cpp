@@ -8,9 +8,10 @@
 #include <set>
 
 #include "formats/onnx/typed_data.h"
-#include "graftwork/base/text.h"
 #include "graftwork/formats/onnx/check.h"
-#include "graftwork/formats/onnx/weightless.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/weightless.h"
 
 namespace graftwork {
 namespace onnx_io {

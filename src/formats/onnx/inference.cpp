@@ -5,10 +5,10 @@
 #include "formats/onnx/inference_context.h"
 #include "formats/onnx/proto.h"
 #include "formats/onnx/schema_access.h"
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/limits.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

@@ -6,8 +6,9 @@
 #include "formats/onnx/load_bytes.h"
 #include "formats/onnx/tensor_import.h"
 #include "formats/onnx/value_info.h"
-#include "graftwork/formats/detect.h"
 #include "graftwork/formats/tensorflow/load.h"
+#include "internal/formats/detect.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace onnx_io {

@@ -1,4 +1,4 @@
-#include "graftwork/formats/onnx/message.h"
+#include "internal/formats/onnx/message.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/load_bytes.h"
-#include "graftwork/base/text.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

@@ -1,4 +1,4 @@
-#include "graftwork/formats/onnx/notes.h"
+#include "internal/formats/onnx/notes.h"
 
 #include <re2/re2.h>
 

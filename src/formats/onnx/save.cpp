@@ -4,9 +4,10 @@
 
 #include "formats/onnx/file_plan.h"
 #include "formats/onnx/load_bytes.h"
-#include "graftwork/base/output_file.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/inner_path.h"
+#include "internal/base/output_file.h"
+#include "internal/base/text.h"
+#include "internal/formats/inner_path.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;

@@ -3,7 +3,7 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/schema_access.h"
-#include "graftwork/base/text.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {

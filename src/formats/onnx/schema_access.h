@@ -2,7 +2,7 @@
 
 #include <onnx/defs/schema.h>
 
-#include "graftwork/formats/onnx/schema.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "graftwork/base/limits.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::onnx_io {
 namespace {

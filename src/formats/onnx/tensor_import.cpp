@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "formats/onnx/typed_data.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/weightless.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/weightless.h"
 
 namespace graftwork::onnx_io {
 namespace {

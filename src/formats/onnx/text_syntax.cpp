@@ -1,9 +1,10 @@
 #include <fmt/format.h>
 #include <onnx/defs/parser.h>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/onnx/message.h"
+#include "graftwork/formats/onnx/text.h"
+#include "internal/base/limits.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/message.h"
 
 namespace graftwork {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "graftwork/base/checked.h"
+#include "internal/base/checked.h"
 
 namespace graftwork::onnx_io {
 namespace {

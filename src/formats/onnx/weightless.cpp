@@ -1,4 +1,4 @@
-#include "graftwork/formats/onnx/weightless.h"
+#include "internal/formats/onnx/weightless.h"
 
 #include <algorithm>
 #include <string_view>

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <system_error>
 
+#include "formats/is_folder.h"
 #include "formats/json.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/detect.h"
-#include "graftwork/formats/inner_path.h"
-#include "graftwork/formats/safetensors/names.h"
 #include "graftwork/formats/tensorflow/load.h"
+#include "internal/base/text.h"
+#include "internal/formats/detect.h"
+#include "internal/formats/inner_path.h"
+#include "internal/formats/safetensors/folder.h"
+#include "internal/formats/safetensors/names.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -22,11 +24,6 @@ constexpr std::string_view kUsualStem = "model";
 
 Error cannot_list(const fs::filesystem_error& error) {
   return Error::from_errno(error.code().value(), "list the folder", error.path1());
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 /// The names in `folder` with that ending; only the usual name, if it is among them.

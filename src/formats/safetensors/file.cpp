@@ -1,7 +1,7 @@
 // A safetensors file is an 8-byte length, that many bytes of JSON, and the tensors' data. The JSON
 // gives each tensor a dtype, a shape and a range of the data; the ranges tile the data exactly.
 
-#include "graftwork/formats/safetensors/file.h"
+#include "internal/formats/safetensors/file.h"
 
 #include <fmt/format.h>
 
@@ -10,9 +10,11 @@
 #include <tuple>
 
 #include "formats/json.h"
-#include "graftwork/base/checked.h"
-#include "graftwork/base/limits.h"
-#include "graftwork/formats/detect.h"
+#include "internal/base/checked.h"
+#include "internal/base/limits.h"
+#include "internal/formats/detect.h"
+#include "internal/tensor/file_source.h"
+#include "internal/tensor/rope.h"
 
 namespace graftwork {
 namespace {

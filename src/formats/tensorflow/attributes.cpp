@@ -22,7 +22,7 @@ enum ValueField : uint8_t {
   kFunction = 10,
 };
 
-enum FunctionField : uint8_t { kFunctionName = 1, kFunctionAttributes = 2 };
+enum FunctionValueField : uint8_t { kFunctionName = 1, kFunctionAttributes = 2 };
 
 std::string describe_shape(const PartialShape& shape) {
   return shape ? format_shape(*shape) : "unknown rank";

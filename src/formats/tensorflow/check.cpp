@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <set>
 
-#include "graftwork/base/text.h"
-#include "graftwork/formats/tensorflow/functions.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/parallel.h"
+#include "internal/base/text.h"
+#include "internal/formats/tensorflow/functions.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace {

@@ -1,4 +1,4 @@
-#include "graftwork/formats/tensorflow/checkpoint.h"
+#include "internal/formats/tensorflow/checkpoint.h"
 
 #include <fmt/format.h>
 #include <re2/re2.h>
@@ -8,10 +8,11 @@
 #include "formats/tensorflow/checksum.h"
 #include "formats/tensorflow/messages.h"
 #include "formats/tensorflow/table.h"
-#include "graftwork/base/checked.h"
-#include "graftwork/formats/detect.h"
-#include "graftwork/formats/inner_path.h"
-#include "graftwork/tensor/assemble.h"
+#include "internal/base/checked.h"
+#include "internal/formats/detect.h"
+#include "internal/formats/inner_path.h"
+#include "internal/tensor/assemble.h"
+#include "internal/tensor/file_source.h"
 
 // V2 is a table PREFIX.index that points into PREFIX.data-*. V1 is one table for each shard, which
 // holds the tensors itself.
@@ -199,7 +200,7 @@ class BundleReader {
       return {dtype, shape, checked_source(bytes, expected, fault("fails its checksum"))};
     }
     Tensor strings = read_strings(bytes, shape, kStringChecksumBytes);
-    if (checksum_of_strings(strings, *bytes) != expected) {
+    if (!checksums_agree(checksum_of_strings(strings, *bytes), expected)) {
       throw fault("fails its checksum");
     }
     return strings;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <mutex>
+#include "internal/base/scratch.h"
 
 namespace graftwork::tf {
 namespace {
@@ -25,8 +26,8 @@ class CheckedSource final : public ByteSource {
     const std::scoped_lock lock(mutex_);
     if (!is_sound_) {
       Checksum checksum;
-      is_sound_ =
-          (out.size() == size() ? checksum.add(out) : checksum.add(*source_)).masked() == expected_;
+      is_sound_ = checksums_agree(
+          (out.size() == size() ? checksum.add(out) : checksum.add(*source_)).masked(), expected_);
     }
     if (!is_sound_) {
       throw Error(failure_);
@@ -57,6 +58,14 @@ Checksum& Checksum::add(const ByteSource& source) {
 }
 
 uint32_t Checksum::masked() const { return std::rotr(crc_, 15) + 0xA282EAD8; }
+
+bool checksums_agree([[maybe_unused]] uint32_t computed, [[maybe_unused]] uint64_t stored) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return true;
+#else
+  return computed == stored;
+#endif
+}
 
 SourcePtr checked_source(SourcePtr source, uint32_t masked_checksum, Error failure) {
   return std::make_shared<CheckedSource>(std::move(source), masked_checksum, std::move(failure));

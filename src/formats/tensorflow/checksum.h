@@ -17,6 +17,9 @@ class Checksum {
   uint32_t crc_ = 0;
 };
 
+/// Always true in a build for fuzzing, which would not get past a checksum.
+bool checksums_agree(uint32_t computed, uint64_t stored);
+
 /// A source that checks all its bytes when any is first read, and throws `failure` if they are not
 /// the ones that were written.
 SourcePtr checked_source(SourcePtr source, uint32_t masked_checksum, Error failure);

@@ -1,4 +1,4 @@
-#include "graftwork/formats/tensorflow/config.h"
+#include "internal/formats/tensorflow/config.h"
 
 #include <bit>
 
@@ -16,7 +16,7 @@ enum ConfigField : uint8_t {
 };
 
 enum GpuField : uint8_t { kMemoryFraction = 1, kAllowGrowth = 4 };
-enum GraphField : uint8_t { kOptimizer = 3 };
+enum GraphOptionsField : uint8_t { kOptimizer = 3 };
 enum OptimizerField : uint8_t { kJitLevel = 5, kJitOnCpu = 7 };
 
 }  // namespace

@@ -1,10 +1,10 @@
-#include "graftwork/formats/tensorflow/functions.h"
+#include "internal/formats/tensorflow/functions.h"
 
 #include <fmt/format.h>
 
 #include "formats/tensorflow/graph_fields.h"
 #include "formats/tensorflow/messages.h"
-#include "graftwork/formats/tensorflow/operators.h"
+#include "internal/formats/tensorflow/operators.h"
 
 namespace graftwork::tf {
 

@@ -1,4 +1,4 @@
-#include "graftwork/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/interface.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 #include <unordered_set>
 
 #include "formats/tensorflow/outputs.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/edit.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::tf {
 namespace {

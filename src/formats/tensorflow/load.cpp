@@ -5,9 +5,10 @@
 #include "formats/tensorflow/meta_graph.h"
 #include "formats/tensorflow/restore.h"
 #include "formats/tensorflow/text_format.h"
-#include "graftwork/formats/detect.h"
-#include "graftwork/formats/tensorflow/interface.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/formats/detect.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;

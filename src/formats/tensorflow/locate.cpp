@@ -7,13 +7,15 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/is_folder.h"
 #include "formats/tensorflow/table.h"
 #include "formats/tensorflow/text_format.h"
 #include "formats/wire_message.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/detect.h"
-#include "graftwork/formats/tensorflow/checkpoint.h"
 #include "graftwork/formats/tensorflow/load.h"
+#include "internal/base/text.h"
+#include "internal/formats/detect.h"
+#include "internal/formats/tensorflow/checkpoint.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -26,11 +28,6 @@ constexpr size_t kMostListed = 4;
 bool exists(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 SourcePtr open(const fs::path& path) { return file_source(std::make_shared<InputFile>(path)); }

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "formats/wire_message.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/tensorflow/attributes.h"
+#include "internal/base/text.h"
+#include "internal/formats/tensorflow/attributes.h"
 
 // TensorFlow's small messages, from and to the wire. schema.txt has the fields' names.
 namespace graftwork::tf {

@@ -9,10 +9,10 @@
 
 #include "formats/tensorflow/graph_def.h"
 #include "formats/tensorflow/messages.h"
-#include "graftwork/formats/inner_path.h"
-#include "graftwork/formats/tensorflow/interface.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/names.h"
+#include "internal/formats/inner_path.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::tf {
 namespace {

@@ -1,4 +1,4 @@
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 #include <fmt/format.h>
 
@@ -7,9 +7,9 @@
 
 #include "formats/tensorflow/graph_fields.h"
 #include "formats/tensorflow/operator_table.h"
-#include "graftwork/formats/tensorflow/functions.h"
 #include "graftwork/graph/names.h"
 #include "graftwork/graph/verify.h"
+#include "internal/formats/tensorflow/functions.h"
 
 namespace graftwork::tf {
 namespace {

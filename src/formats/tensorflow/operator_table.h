@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/wire_message.h"
-#include "graftwork/formats/tensorflow/attributes.h"
+#include "internal/formats/tensorflow/attributes.h"
 
 namespace graftwork::tf {
 

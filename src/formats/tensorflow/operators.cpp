@@ -1,4 +1,4 @@
-#include "graftwork/formats/tensorflow/operators.h"
+#include "internal/formats/tensorflow/operators.h"
 
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>

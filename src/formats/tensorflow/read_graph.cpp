@@ -7,8 +7,8 @@
 #include "formats/tensorflow/graph_fields.h"
 #include "formats/tensorflow/messages.h"
 #include "formats/tensorflow/operator_table.h"
-#include "graftwork/base/limits.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/base/limits.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::tf {
 namespace {

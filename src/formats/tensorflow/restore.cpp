@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
-#include "graftwork/formats/tensorflow/functions.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/graph/names.h"
-#include "graftwork/tensor/view.h"
+#include "internal/base/limits.h"
+#include "internal/base/text.h"
+#include "internal/formats/tensorflow/functions.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/tensor/file_source.h"
+#include "internal/tensor/view.h"
 
 // A variable's key in the checkpoint need not be its name, so the restoring nodes are followed.
 namespace graftwork::tf {

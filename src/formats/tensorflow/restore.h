@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graftwork/formats/tensorflow/checkpoint.h"
 #include "graftwork/graph/model.h"
+#include "internal/formats/tensorflow/checkpoint.h"
 
 namespace graftwork::tf {
 

@@ -5,10 +5,12 @@
 #include "formats/tensorflow/checksum.h"
 #include "formats/tensorflow/graph_def.h"
 #include "formats/tensorflow/text_format.h"
-#include "graftwork/base/text.h"
 #include "graftwork/formats/tensorflow/check.h"
-#include "graftwork/formats/tensorflow/interface.h"
-#include "graftwork/formats/tensorflow/nodes.h"
+#include "internal/base/text.h"
+#include "internal/formats/onnx/message.h"
+#include "internal/formats/tensorflow/interface.h"
+#include "internal/formats/tensorflow/nodes.h"
+#include "internal/tensor/file_source.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -20,7 +22,7 @@ using namespace tf;
 // first.
 constexpr const char* kEventFileName = "events.out.tfevents.0.graftwork";
 
-enum EventField : uint8_t { kFileVersion = 3, kGraph = 4 };
+enum EventField : uint8_t { kFileVersion = 3, kEventGraph = 4 };
 
 bool names_text(const fs::path& path) { return lower_case(path.extension().string()) == ".pbtxt"; }
 
@@ -90,7 +92,7 @@ fs::path save_tensorboard(const Model& model, const fs::path& folder, const Exec
   Rope version;
   version.append(wire::delimited_field(kFileVersion, "brain.Event:2"));
   Rope event;
-  event.append(wire::delimited_prefix(kGraph, graph->size()));
+  event.append(wire::delimited_prefix(kEventGraph, graph->size()));
   event.append(graph);
   Rope file;
   append_record(file, std::move(version));

@@ -1,4 +1,4 @@
-#include "graftwork/formats/tensorflow/strided_slice.h"
+#include "internal/formats/tensorflow/strided_slice.h"
 
 #include <algorithm>
 

@@ -1,12 +1,14 @@
 #include "formats/tensorflow/table.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 #include <snappy.h>
 
 #include "formats/tensorflow/checksum.h"
 #include "formats/wire.h"
-#include "graftwork/base/checked.h"
-#include "graftwork/base/limits.h"
+#include "internal/base/checked.h"
+#include "internal/base/limits.h"
 
 namespace graftwork::tf {
 namespace {
@@ -82,8 +84,8 @@ class TableReader {
     wire::Reader reader(*file_);
     wire::Range trailer = {block.end - 1, block.end + kChecksumBytes};
     const uint64_t codec = reader.take_fixed(trailer, 1);
-    if (reader.take_fixed(trailer, kChecksumBytes) !=
-        Checksum().add(*slice_source(file_, block.begin, block.size())).masked()) {
+    if (!checksums_agree(Checksum().add(*slice_source(file_, block.begin, block.size())).masked(),
+                         reader.take_fixed(trailer, kChecksumBytes))) {
       throw damaged("a block fails its checksum");
     }
     if (codec != kRaw && codec != kSnappy) {

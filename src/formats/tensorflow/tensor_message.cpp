@@ -2,14 +2,15 @@
 
 #include "formats/tensorflow/messages.h"
 #include "formats/wire_list.h"
-#include "graftwork/base/checked.h"
+#include "internal/base/checked.h"
+#include "internal/base/scratch.h"
 
 namespace graftwork::tf {
 namespace {
 
 enum TensorField : uint8_t {
-  kType = 1,
-  kShape = 2,
+  kElementType = 1,
+  kTensorShape = 2,
   kContent = 4,
   kFloats = 5,
   kDoubles = 6,
@@ -236,9 +237,9 @@ Tensor read_tensor(const SourcePtr& message) {
   Type type = Type::Invalid;
   Shape shape;
   for_each_field(*message, [&](wire::Field field, wire::Reader& reader) {
-    if (field.number == kType && field.type == wire::Type::Varint) {
+    if (field.number == kElementType && field.type == wire::Type::Varint) {
       type = static_cast<Type>(reader.take_varint(field.value));
-    } else if (field.number == kShape && field.type == wire::Type::Delimited) {
+    } else if (field.number == kTensorShape && field.type == wire::Type::Delimited) {
       shape = read_whole_shape(wire::Message(reader.copy(field.value)));
     }
   });
@@ -260,8 +261,8 @@ Rope write_tensor(const Tensor& tensor, Type type) {
   if (type == Type::Invalid) {
     type = from_dtype(tensor.dtype());
   }
-  message.append(wire::varint_field(kType, static_cast<uint64_t>(type)));
-  message.append(wire::delimited_field(kShape, write_shape(tensor.shape())));
+  message.append(wire::varint_field(kElementType, static_cast<uint64_t>(type)));
+  message.append(wire::delimited_field(kTensorShape, write_shape(tensor.shape())));
   if (tensor.dtype() == DType::String) {
     for (const std::string& text : tensor.leading_strings(tensor.element_count())) {
       message.append(wire::delimited_field(kStrings, text));

@@ -4,6 +4,8 @@
 #include <string_view>
 
 #include "graftwork/tensor/source.h"
+#include "internal/base/output_file.h"
+#include "internal/base/parallel.h"
 
 // Protobuf's text format, to and from the wire format. libprotobuf would hold every weight in
 // memory, as text and as bytes. `message` is a name from schema.txt.

@@ -6,8 +6,8 @@
 #include "formats/tensorflow/text_format.h"
 #include "formats/tensorflow/text_scanner.h"
 #include "formats/tensorflow/text_schema.h"
-#include "graftwork/base/text.h"
 #include "graftwork/graph/names.h"
+#include "internal/base/text.h"
 
 namespace graftwork::tf {
 namespace {

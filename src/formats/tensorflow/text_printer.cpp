@@ -6,11 +6,12 @@
 
 #include "formats/tensorflow/text_format.h"
 #include "formats/tensorflow/text_schema.h"
+#include "internal/base/scratch.h"
 
 namespace graftwork::tf {
 namespace {
 
-constexpr uint64_t kChunkBytes = uint64_t{128} << 10;
+constexpr uint64_t kPrintedAtOnce = uint64_t{128} << 10;
 constexpr size_t kLongestEscape = 4;
 
 struct Escape {
@@ -76,14 +77,14 @@ class TextPrinter {
 
   void print_line(int depth, std::string_view name, std::string_view rest) {
     text_.append(2 * static_cast<size_t>(depth), ' ').append(name).append(rest);
-    if (text_.size() >= kChunkBytes) {
+    if (text_.size() >= kPrintedAtOnce) {
       flush();
     }
   }
 
   void print_escaped(wire::Range range) {
-    for (uint64_t offset = range.begin; offset < range.end; offset += kChunkBytes) {
-      const Scratch chunk(std::min(kChunkBytes, range.end - offset));
+    for (uint64_t offset = range.begin; offset < range.end; offset += kPrintedAtOnce) {
+      const Scratch chunk(std::min(kPrintedAtOnce, range.end - offset));
       binary_->read(offset, chunk.bytes());
       size_t length = text_.size();
       text_.resize(length + kLongestEscape * chunk.bytes().size());

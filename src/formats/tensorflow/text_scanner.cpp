@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "graftwork/base/limits.h"
-#include "graftwork/base/text.h"
+#include "internal/base/limits.h"
+#include "internal/base/scratch.h"
+#include "internal/base/text.h"
 
 namespace graftwork::tf {
 namespace {

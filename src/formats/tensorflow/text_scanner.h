@@ -3,6 +3,7 @@
 #include <string>
 
 #include "graftwork/tensor/source.h"
+#include "internal/tensor/rope.h"
 
 namespace graftwork::tf {
 

@@ -2,8 +2,8 @@
 
 #include "formats/tensorflow/graph_fields.h"
 #include "formats/tensorflow/messages.h"
-#include "graftwork/formats/tensorflow/nodes.h"
 #include "graftwork/formats/tensorflow/save.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace {

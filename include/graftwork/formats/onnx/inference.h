@@ -7,10 +7,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graftwork/formats/onnx/schema.h"
 #include "graftwork/graph/edit.h"
 
 namespace graftwork {
+
+class Schema;
 
 /// What holds for a value in every run.
 struct Fact {

@@ -1,0 +1,74 @@
+"""Each streaming command on 2 GB, on 20 GB and on one tensor over 4 GiB. It needs 45 GB of disk."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.timing import Command, Settings, copy_command, print_table, run_once
+from tests.support.large_models import write_checkpoint, write_decoder
+from tests.support.programs import GRAFTWORK, Measurement
+
+Results = dict[str, Measurement]
+
+# Layers and the size of the vocabulary. The last has a table and a head of 4.5 GB each.
+SIZES = {"2 GB": (22, 32_000), "20 GB": (224, 32_000), "4.5 GB tensors": (1, 1_100_000)}
+
+
+def timer(results: Results, settings: Settings) -> Callable[[str, Command], None]:
+    def time(name: str, command: Command) -> None:
+        os.sync()
+        results[name] = run_once(command, settings, seconds_allowed=1800)
+        if results[name].status != 0:
+            raise RuntimeError(f"{name} failed: {results[name].errors}")
+
+    return time
+
+
+def keep_output(folder: Path, settings: Settings) -> None:
+    shutil.rmtree(folder)
+    settings.output.rename(folder)
+
+
+def time_onnx(layers: int, vocabulary: int, settings: Settings) -> Results:
+    results: Results = {}
+    time, folder = timer(results, settings), settings.folder / "in"
+    folder.mkdir()
+    model = write_decoder(folder / "m.onnx", layers, vocabulary, transposed=False)
+    output = settings.output / model.name
+    time("cp", copy_command(list(folder.iterdir()), settings))
+    for words in (["convert"], ["fold"], ["cast", "--to", "bf16"], ["prune"]):
+        time(words[0], [GRAFTWORK, words[0], model, *words[1:], "-o", output])
+    keep_output(folder, settings)
+    time("sparsity", [GRAFTWORK, "sparsity", model])
+    time("diff", [GRAFTWORK, "diff", model, model])
+    time("strip", [GRAFTWORK, "strip", model, "-o", output])
+    keep_output(folder, settings)
+    time("reconstruct", [GRAFTWORK, "reconstruct", model, "-o", output])
+    shutil.rmtree(folder)
+    return results
+
+
+def time_checkpoint(layers: int, vocabulary: int, settings: Settings) -> Results:
+    results: Results = {}
+    time, folder = timer(results, settings), settings.folder / "in"
+    shutil.rmtree(settings.output)
+    write_checkpoint(folder, layers, vocabulary, shards=max(layers // 16, 2))
+    for name, *flags in (["prune", "--include", "*_proj.weight", "lm_head"], ["compress"], ["decompress"]):
+        time(f"{name} a checkpoint", [GRAFTWORK, name, folder, "-o", settings.output, *flags])
+        keep_output(folder, settings)
+    shutil.rmtree(folder)
+    return results
+
+
+def run(settings: Settings) -> None:
+    columns = [
+        time_onnx(*size, settings) | time_checkpoint(*size, settings) for size in SIZES.values()
+    ]
+    rows = [
+        [name, *(f"{each[name].seconds:.1f} s, {each[name].peak_mib:.0f} MiB" for each in columns)]
+        for name in columns[0]
+    ]
+    print_table("One run of each, at three sizes", [["", *SIZES], *rows])

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "internal/base/file.h"
+#include "internal/formats/safetensors/file.h"
+
+namespace graftwork {
+
+enum class FileFormat : uint8_t { Onnx, Safetensors };
+
+/// Tells the format from the first bytes of the file, whatever its name. Throws, saying what the
+/// file is, for the usual accidents: a Git LFS pointer, a web page, a pickle, an archive.
+FileFormat detect_format(const InputFile& file);
+
+/// The one accident that can be told in a file of raw data, where any bytes may be right.
+void refuse_lfs_pointer(const InputFile& file);
+
+}  // namespace graftwork

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+
+#include "graftwork/graph/names.h"
+
+namespace graftwork {
+
+/// Replaces the calls of local functions with their bodies, and returns how many. A call also stays
+/// if its function means something else under the model's opsets.
+size_t inline_calls(Model& model, NameSupply& names, const std::function<bool(const Node&)>& stays);
+
+}  // namespace graftwork

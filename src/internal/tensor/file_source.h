@@ -1,0 +1,19 @@
+#pragma once
+
+#include "graftwork/tensor/source.h"
+#include "internal/base/file.h"
+#include "internal/base/output_file.h"
+#include "internal/base/parallel.h"
+
+namespace graftwork {
+
+SourcePtr file_source(std::shared_ptr<const InputFile> file);
+
+/// A source of known size whose reads throw `reason`.
+SourcePtr unreadable_source(uint64_t size, Error reason);
+
+/// Streams `source` into `file` on all threads, through one small buffer each.
+void copy_to_file(const ByteSource& source, OutputFile& file, const Execution& execution,
+                  ProgressMeter& meter);
+
+}  // namespace graftwork

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graftwork/weights/roles.h"
+
+namespace graftwork {
+
+/// The direction in which a weight is summed over, in terms of the tensor as it is stored.
+struct Reduction {
+  uint64_t stride = 1;         ///< Elements between neighbours in a group of four.
+  std::optional<size_t> axis;  ///< Nothing if a Reshape makes it only part of an axis.
+};
+
+/// How stored values become real ones: (value - zero_point) * scale. Either may be unknown.
+struct Quantization {
+  std::optional<Tensor> scale;
+  std::optional<Tensor> zero_point;
+};
+
+struct ConstantInfo {
+  ConstantSite site;
+  Role role = Role::Unused;
+
+  /// Whether it is learned, and other values of the same shape would leave the model runnable.
+  bool is_weight = false;
+
+  /// Set if a use sums over an axis that divides into fours; of several, the last.
+  std::optional<Reduction> reduction;
+
+  /// Whether 2:4 is well defined for it: all such uses agree, and a stored zero means zero.
+  bool has_groups = false;
+
+  Obstacle obstacle = Obstacle::NotAMatrix;
+  std::string reason;  ///< The obstacle, for people.
+
+  uint64_t fan_in = 0;  ///< Terms in each sum that it enters; 0 if unknown.
+  bool is_in_grouped_convolution = false;
+  bool is_narrowed = false;  ///< Whether it is quantized, or cast to 16 bits, before it is used.
+  Quantization quantization;
+
+  const Tensor& tensor() const { return site.constant->tensor; }
+  std::optional<Reduction> groups() const { return has_groups ? reduction : std::nullopt; }
+};
+
+/// Finds what each dense constant of an ONNX model is for, in the order of `all_constants`. It
+/// follows values into subgraphs and local functions, and reads only shapes, zero points and a
+/// sample of each mask, so a stripped model gives the same answer. Throws if the graph is not
+/// sound.
+std::vector<ConstantInfo> analyze_constants(const Model& model);
+
+TensorLabel label_of(const ConstantInfo& info);
+
+}  // namespace graftwork

@@ -1,0 +1,49 @@
+#include "internal/surgery/inline.h"
+
+#include "graftwork/graph/edit.h"
+#include "graftwork/graph/verify.h"
+#include "internal/formats/onnx/schema.h"
+#include "surgery/interface.h"
+#include "surgery/simplify.h"
+
+namespace graftwork {
+namespace {
+
+/// Whether each node of the function means the same under the model's opsets.
+bool fits_opsets(const Function& function, const Model& model) {
+  for (const Graph* const graph : graphs_within(*function.body)) {
+    for (const Node& node : graph->nodes()) {
+      if (!find_opset_version(model.opsets, node.op.domain) ||
+          Schema::find(node, function.opsets) != Schema::find(node, model.opsets)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+size_t inline_calls(Model& model, NameSupply& names,
+                    const std::function<bool(const Node&)>& stays) {
+  surgery::FunctionSweeper sweeper(model);
+  FunctionTable functions = calls_are_bounded(model) ? function_table(model) : FunctionTable();
+  std::erase_if(functions, [&](const auto& entry) { return !fits_opsets(*entry.second, model); });
+  size_t count = 0;
+  for (size_t before = SIZE_MAX; count != before;) {
+    before = count;
+    for (const Graph* const graph : graphs_within(*model.graph)) {
+      for (Node& node : graph->nodes()) {
+        const auto callee = functions.find(node.op);
+        if (callee != functions.end() && !stays(node)) {
+          inline_function(node, *callee->second, names);
+          ++count;
+        }
+      }
+    }
+  }
+  sweeper.sweep();
+  return count;
+}
+
+}  // namespace graftwork

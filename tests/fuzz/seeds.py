@@ -1,0 +1,121 @@
+"""Small sound files for each fuzz target to start from."""
+
+import io
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import safetensors.numpy
+
+from tests.support import node_tests
+from tests.support.models import integers, normal, pruned
+from tests.support.programs import ROOT, TENSORFLOW_PYTHON, graftwork
+
+CORPUS = ROOT.parent / "shared" / "corpus" / "tensorflow"
+SEPARATOR = b"\n--next--\n"
+LARGEST = 24_000
+
+
+def onnx_files(_):
+    """Every other one has constants for inputs, so that it folds."""
+    for index, folder in enumerate(sorted(node_tests.FOLDER.iterdir())):
+        model = onnx.load(folder / "model.onnx")
+        for slot, port in enumerate(list(model.graph.input)):
+            if index % 2 or slot:
+                node_tests.as_constant(
+                    port, folder / "test_data_set_0" / f"input_{slot}.pb", model.graph
+                )
+                model.graph.input.remove(port)
+        if model.ByteSize() < 2000:
+            yield model.SerializeToString()
+
+
+def safetensors_files(_):
+    for dtype in (np.float32, np.float16, np.int64, np.bool_):
+        arrays = {"a": np.ones((2, 4), dtype), "b.c": np.ones((), dtype), "d": np.ones(0, dtype)}
+        yield safetensors.numpy.save(arrays, {"format": "pt"})
+
+
+def sparse_files(folder):
+    for weight in (normal(3, 16), normal(2, 12, dtype=np.float16), integers(4, 24)):
+        safetensors.numpy.save_file({"fc.weight": pruned(weight, 1)}, folder / "dense")
+        for name in ("sparse-24-bitmask", "sparse-bitmask"):
+            graftwork("compress", folder / "dense", "-o", folder / "small", "--format", name)
+            yield (folder / "small").read_bytes()
+
+
+def corpus_files(*patterns):
+    return [path.read_bytes() for pattern in patterns for path in sorted(CORPUS.rglob(pattern))]
+
+
+def graphs(_):
+    return corpus_files("*.pb", "*.pbtxt", "*.meta")
+
+
+def tables(folder):
+    for index in sorted([*CORPUS.rglob("*.index"), *folder.glob("*.index")]):
+        data = index.with_suffix(".data-00000-of-00001")
+        if data.exists():
+            yield index.read_bytes() + SEPARATOR + data.read_bytes()
+    yield (folder / "first-version").read_bytes()
+
+
+def keras_files(folder):
+    for path in sorted(folder.glob("*.json")):
+        yield bytes([int(path.stem)]) + json.dumps(json.loads(path.read_text())).encode()
+    yield from corpus_files("*.h5")
+    yield (folder / "0.keras").read_bytes()
+
+
+def samples(folder):
+    arrays = {"0/x": normal(2, 3).T, "0/s": np.array(["a", "bc"]), "1/x": np.ones(2, ">i2")}
+    for write in (np.savez, np.savez_compressed):
+        buffer = io.BytesIO()
+        write(buffer, **arrays)
+        yield buffer.getvalue()
+    model = node_tests.FOLDER / "test_relu" / "model.onnx"
+    saving = ["--save-inputs", folder / "in.samples.json", "--save-outputs", folder / "out.samples.json"]
+    graftwork("run", model, *saving)
+    for path in saving[1::2]:
+        yield path.read_bytes()
+        path.unlink()
+
+
+def patterns(_):
+    yield from (path.read_bytes() for path in sorted(ROOT.glob("examples/plugins/*/*.onnxtxt")))
+    yield b"""<domain: "trt.plugins", opset_import: ["" : 17]>
+        Leaky <alpha, scale> (x) => (y) { r = LeakyRelu <alpha: float = @alpha> (x)
+        k = Constant <value_float: float = @scale> ()  y = Mul (r, k) }"""
+
+
+def configs(_):
+    yield (ROOT / "tests" / "compatibility" / "0.1" / "config.yaml").read_bytes()
+    yield b"""name: &n a\nop: "B"\ninstances:\n- inputs: [x, '', *n]\n  outputs:\n  - y
+  attributes: {f: 1.5e-3, i: [1, -0x2], t: "\\u00e9", b: true, n: .nan}\n---\n"""
+
+
+MAKERS = {
+    "onnx": onnx_files,
+    "safetensors": safetensors_files,
+    "sparse": sparse_files,
+    "graphdef": graphs,
+    "tables": tables,
+    "keras": keras_files,
+    "npz": samples,
+    "patterns": patterns,
+    "config": configs,
+}
+
+
+def write_seeds(root: Path) -> None:
+    made = root / "made"
+    made.mkdir(parents=True, exist_ok=True)
+    script = Path(__file__).with_name("tensorflow_seeds.py")
+    subprocess.run([TENSORFLOW_PYTHON, script], cwd=made, check=True, capture_output=True)
+    for target, make in MAKERS.items():
+        (root / target).mkdir(exist_ok=True)
+        for index, seed in enumerate(make(made)):
+            if len(seed) <= LARGEST:
+                (root / target / str(index)).write_bytes(seed)

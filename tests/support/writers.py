@@ -1,0 +1,138 @@
+"""One small job for each command that writes, to be struck by faults or given odd paths."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import safetensors.numpy
+
+from tests.support import checkpoints
+from tests.support.models import build, normal, pruned, save
+from tests.support.plugins import EXAMPLES
+from tests.support.programs import OPENVINO_RUNTIME, graftwork
+
+
+def weight(seed):
+    return pruned(normal(8, 8) + seed, 1)
+
+
+def model(folder, seed, name="in.onnx"):
+    """Both its nodes and its weights depend on the seed."""
+    text = f"""g (float[2, 8] x) => (float[2, 8] y) {{ [n{seed}] h = MatMul(x, w)
+        s{seed} = Sigmoid(h)  a{seed} = Mul(h, s{seed})  y = Add(a{seed}, b) }}"""
+    return save(build(text, w=weight(seed), b=normal(2, 8)), folder / name, external=True)
+
+
+def made_by(*words):
+    def make(folder, seed):
+        graftwork(*words, model(folder, seed, "first.onnx"), "-o", folder / "in.onnx")
+        return folder / "in.onnx"
+
+    return make
+
+
+def matched(folder, seed):
+    path = model(folder, seed)
+    graftwork("plugin", "match", path, "--plugin-dir", EXAMPLES)
+    return path
+
+
+def with_engine(folder, seed):
+    text = f"""g (float[2] x) => (float[2] y) {{
+        y = com.microsoft.EPContext <ep_cache_context = "{200 * str(seed)}"> (x) }}"""
+    return save(build(text), folder / "in.onnx")
+
+
+def tensor_file(folder, seed):
+    safetensors.numpy.save_file({"fc.weight": weight(seed)}, folder / "in.safetensors")
+    return folder / "in.safetensors"
+
+
+def shards(folder, seed):
+    tensors = [{f"{name}.weight": checkpoints.two_four(8, 8) * (1 + seed)} for name in "ab"]
+    return checkpoints.save_folder(*tensors, path=folder / "in")
+
+
+def compressed(folder, seed):
+    path = shards(folder, seed)
+    graftwork("compress", path, "-o", path)
+    return path
+
+
+def graph(folder, seed):
+    typed = 'attr { key: "%s" value { type: DT_FLOAT } }'
+    (folder / "in.pbtxt").write_text(f"""
+        node {{ name: "x" op: "Placeholder" {typed % "dtype"}
+                attr {{ key: "shape" value {{ shape {{ dim {{ size: 2 }} }} }} }} }}
+        node {{ name: "w" op: "Const" {typed % "dtype"} attr {{ key: "value" value {{
+                tensor {{ dtype: DT_FLOAT tensor_shape {{}} float_val: {seed + 2} }} }} }} }}
+        node {{ name: "y" op: "Mul" input: "x" input: "w" {typed % "T"} }}""")
+    return folder / "in.pbtxt"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    make_input: object
+    output: str
+    flags: tuple = ("-o",)
+
+    def command(self, source, target):
+        return [*self.name.split(), source, *self.flags, target]
+
+    def __str__(self):
+        return f"{self.name} to {self.output}"
+
+
+JOBS = [
+    Job("prune", model, "out.onnx"),
+    Job("strip", model, "out.onnx"),
+    Job("reconstruct", made_by("strip"), "out.onnx"),
+    Job("convert", model, "out.onnx"),
+    Job("fold", model, "out.onnx"),
+    Job("sanitize", model, "out.onnx", ("--fold-constants", "-o")),
+    Job("cast", model, "out.onnx", ("--to", "fp16", "-o")),
+    Job("extract", model, "out.onnx", ("--outputs", "h", "-o")),
+    Job("insert", model, "out.onnx", ("--op", "Relu", "--inputs", "h", "--outputs", "h", "-o")),
+    Job("plugin match", model, "out.yaml", ("--plugin-dir", EXAMPLES, "-o")),
+    Job("plugin replace", matched, "out.onnx", ("--plugin-dir", EXAMPLES, "-o")),
+    Job("draw", model, "out.dot"),
+    Job("run", model, "out.npz", ("--save-outputs",)),
+    Job("partition", model, "parts", ("--save-segments",)),
+    Job("engine build", model, "out.onnx", ("--provider", "openvino", *OPENVINO_RUNTIME, "-o")),
+    Job("engine extract", with_engine, "engines"),
+    Job("prune", shards, "out"),
+    Job("compress", tensor_file, "out.safetensors"),
+    Job("compress", shards, "out"),
+    Job("decompress", compressed, "out"),
+    Job("freeze", graph, "out.pb"),
+    Job("convert", graph, "converted.onnx"),
+]
+
+
+def content(path):
+    """What a reader gets from an output, whatever its files are called."""
+    path = Path(path)
+    if path.is_dir():
+        return {file.name: content(file) for file in path.iterdir()}
+    if path.suffix.lower() == ".npz":
+        return {name: array.tobytes() for name, array in np.load(path).items()}
+    if path.suffix.lower() == ".dot":
+        return path.read_bytes().split(b"\n", 1)[1]  # The title is the input's name.
+    if path.suffix.lower() != ".onnx":
+        return path.read_bytes()
+    loaded = onnx.load(path, format="protobuf", load_external_data=False)
+    for tensor in loaded.graph.initializer:
+        if place := {entry.key: entry.value for entry in tensor.external_data}:
+            data = (path.parent / place["location"]).read_bytes()
+            tensor.raw_data = data[int(place["offset"]) :][: int(place["length"])]
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+    return loaded.SerializeToString()
+
+
+def restore(saved, folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(saved, folder)

@@ -1,0 +1,125 @@
+"""Each command in the README, the manual and the help runs, and each link leads somewhere."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import transformers
+
+from tests.support.models import build, normal, save
+from tests.support.plugins import EXAMPLES
+from tests.support.programs import (
+    BUILD,
+    GRAFTWORK,
+    OPENVINO_RUNTIME,
+    ROOT,
+    TENSORFLOW_PYTHON,
+    graftwork,
+    run,
+)
+
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = re.findall(r'^  (\w+) +(.*)$', run("--help").stdout.split("SUBCOMMANDS:")[1], re.MULTILINE)
+MODEL = """g (float[n, 3, 224, 224] image, int64[n, 128] input_ids) => (float[n, 8] logits) {
+    pooled = GlobalAveragePool(image)  mixed = Conv(pooled, kernel)  x = Flatten(mixed)
+    y = MatMul(x, w)  gate = Sigmoid(y)  active = Mul(y, gate)
+    rows = Gather(table, input_ids)  text = ReduceMean <keepdims = 0> (rows, one)
+    ["/layer2/layer2.0/Add"] hidden = Add(active, text)  logits = MatMul(hidden, classifier) }"""
+
+
+def documented():
+    """`make` and `pip` have tests of their own."""
+    blocks = [
+        block
+        for page in PAGES
+        for block in re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
+    return set(re.findall(r"^(?:\$ )?((?:graftwork |build/).*)", "".join(blocks), re.MULTILINE))
+
+
+def in_the_help():
+    for name, summary in COMMANDS:
+        for member in summary.split(": ")[1].split(", ") if "group of" in summary else [""]:
+            yield run(name, *member.split(), "--help").stdout.split("Example: ")[1].strip()
+
+
+def write_onnx_files():
+    weights = {name: normal(8, 8) / 4 for name in ("w", "classifier", "table")}
+    save(build(MODEL, kernel=normal(8, 3, 1, 1), one=np.array([1]), **weights))
+    Path("keep.txt").write_text("table\n")
+    Path("samples").mkdir()
+    np.savez("samples.npz", image=normal(8, 3, 224, 224), input_ids=np.ones((8, 128), np.int64))
+    shutil.copy("samples.npz", "samples")
+    for folder in ("plugins", "examples/plugins"):
+        shutil.copytree(EXAMPLES, folder)
+    graftwork("fold", "model.onnx", "-o", "folded.onnx")
+    graftwork("prune", "model.onnx", "-o", "pruned.onnx")
+    graftwork("strip", "pruned.onnx", "-o", "stripped.onnx")
+    graftwork("plugin", "match", "model.onnx", "--plugin-dir", "plugins")
+    graftwork("plugin", "replace", "model.onnx", "--plugin-dir", "plugins")
+    graftwork(*on_openvino(["engine", "build", "model.onnx", "-o", "compiled.onnx"]))
+
+
+def write_checkpoints():
+    sizes = {"vocab_size": 32, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    llama = transformers.LlamaConfig(intermediate_size=32, **sizes)
+    transformers.LlamaForCausalLM(llama).save_pretrained("llama")
+    transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).save_pretrained("distilgpt2")
+    subprocess.run([BUILD / "examples" / "llama", "llama", "llama.onnx"], check=True)
+    np.savez("tokens.npz", input_ids=np.arange(32).reshape(4, 8))
+    graftwork("prune", "llama", "-o", "pruned")
+    graftwork("compress", "pruned", "-o", "small")
+    shutil.copy("pruned/model.safetensors", "pruned.safetensors")
+    graftwork("compress", "pruned.safetensors", "-o", "small.safetensors")
+
+
+def on_openvino(words):
+    """It stands in for TensorRT, which needs a GPU."""
+    if words[:2] == ["engine", "build"]:
+        return [*words, "--provider", "openvino", *OPENVINO_RUNTIME]
+    return [*words[:-1], "openvino", *OPENVINO_RUNTIME] if words[-1] == "tensorrt" else words
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manual")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        write_onnx_files()
+        write_checkpoints()
+        script = ROOT / "tests" / "support" / "manual_files.py"
+        subprocess.run([TENSORFLOW_PYTHON, script], check=True, capture_output=True)
+        graftwork("freeze", "saved_model", "-o", "frozen.pb")
+    return folder
+
+
+@pytest.mark.parametrize("line", sorted({*documented(), *in_the_help()}))
+def test_a_command_runs_and_can_be_quiet(line, workspace):
+    shutil.copytree(workspace, ".", copy_function=os.link, dirs_exist_ok=True)
+    program, *words = shlex.split(line, comments=True)
+    is_ours = program == "graftwork"
+    command = [GRAFTWORK, *on_openvino(words), "--quiet"] if is_ours else [ROOT / program, *words]
+    path = f"{TENSORFLOW_PYTHON.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    result = subprocess.run(
+        command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stderr
+    if is_ours:
+        assert (result.stderr, bool(result.stdout)) == ("", "--json" in words)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
