@@ -56,7 +56,11 @@ def time_checkpoint(layers: int, vocabulary: int, settings: Settings) -> Results
     time, folder = timer(results, settings), settings.folder / "in"
     shutil.rmtree(settings.output)
     write_checkpoint(folder, layers, vocabulary, shards=max(layers // 16, 2))
-    for name, *flags in (["prune", "--include", "*_proj.weight", "lm_head"], ["compress"], ["decompress"]):
+    for name, *flags in (
+        ["prune", "--include", "*_proj.weight", "lm_head"],
+        ["compress"],
+        ["decompress"],
+    ):
         time(f"{name} a checkpoint", [GRAFTWORK, name, folder, "-o", settings.output, *flags])
         keep_output(folder, settings)
     shutil.rmtree(folder)

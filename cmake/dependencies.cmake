@@ -38,10 +38,12 @@ find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h REQUIRED
 add_library(onnxruntime::header INTERFACE IMPORTED)
 target_include_directories(onnxruntime::header INTERFACE ${ONNXRUNTIME_INCLUDE_DIR})
 
-# So is libhdf5.
+# FindHDF5 would need the C language enabled.
 find_path(HDF5_INCLUDE_DIR hdf5.h REQUIRED)
-add_library(hdf5::header INTERFACE IMPORTED)
-target_include_directories(hdf5::header INTERFACE ${HDF5_INCLUDE_DIR})
+find_library(HDF5_LIBRARY hdf5 REQUIRED)
+add_library(hdf5::library INTERFACE IMPORTED)
+target_include_directories(hdf5::library INTERFACE ${HDF5_INCLUDE_DIR})
+target_link_libraries(hdf5::library INTERFACE ${HDF5_LIBRARY})
 
 # xxHash ships no CMake package, and is used as a header alone.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

@@ -6,9 +6,9 @@ endif()
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/graftwork)
 
-set_target_properties(graftwork graftwork_library graftwork-tensorflow-worker PROPERTIES
+set_target_properties(graftwork graftwork_library ${workers} PROPERTIES
   INSTALL_RPATH "$ORIGIN/../${bundle_dir};$ORIGIN/../${bundle_dir}/cxx")
-install(TARGETS graftwork graftwork-tensorflow-worker)
+install(TARGETS graftwork ${workers})
 install(TARGETS graftwork_library EXPORT graftwork INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/graftwork TYPE INCLUDE)
 install(EXPORT graftwork NAMESPACE graftwork:: FILE graftwork-config.cmake DESTINATION ${package_dir})

@@ -16,7 +16,7 @@ function(graftwork_add_layer name)
   list(TRANSFORM layer_BELOW PREPEND graftwork_)
   add_library(graftwork_${name} STATIC ${sources})
   graftwork_set_options(graftwork_${name})
-  # In a unity build, each subfolder is compiled by itself.
+  # Each subfolder is one unit of the unity build.
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)

@@ -1,7 +1,7 @@
-"""Run clang-tidy on each compiled file, passing over those that have passed unchanged before.
+"""Run clang-tidy on each unit of the build, passing over those that have passed unchanged before.
 
-A file counts as unchanged while it, the project headers that it reaches, its flags, the checks and
-the installed packages are the same. The record is shared by all checkouts of one user.
+A unit counts as unchanged while the project files that it reaches, its flags, the checks and the
+installed packages are the same. The record is shared by all checkouts of one user.
 """
 
 from __future__ import annotations
@@ -26,7 +26,9 @@ def project_files_reached(source: Path) -> list[Path]:
     for path in reached:
         for name in QUOTED_INCLUDE.findall(path.read_text(encoding="utf-8")):
             candidates = (folder / name for folder in (path.parent, ROOT / "include", ROOT / "src"))
-            reached += [file for file in candidates if file.is_file() and file not in reached]
+            found = next((file for file in candidates if file.is_file()), None)
+            if found and found not in reached and ROOT / ".deps" not in found.parents:
+                reached.append(found)
     return reached
 
 
@@ -37,8 +39,7 @@ def setup_digest() -> bytes:
         for prefix in ("build", "lint")
         for path in ROOT.glob(f".deps/{prefix}/conda-meta/*")
     )
-    files = [ROOT / ".clang-tidy", ROOT / "tests" / "unit" / ".clang-tidy", Path(__file__)]
-    settings = "".join(file.read_text() for file in files)
+    settings = (ROOT / ".clang-tidy").read_text() + Path(__file__).read_text()
     return hashlib.sha256((settings + repr(packages)).encode()).digest()
 
 
@@ -56,11 +57,13 @@ def passes(entry: dict[str, str]) -> bool:
     digest = hashlib.sha256(setup_digest())
     digest.update(entry["command"].replace(str(ROOT), "").replace(" -Werror", "").encode())
     for path in project_files_reached(Path(entry["file"])):
-        digest.update(path.read_bytes())
+        digest.update(path.read_bytes().replace(bytes(ROOT), b""))
     record = PASSED / digest.hexdigest()
     if record.exists():
         return True
     command = [*clang_tidy_command(), entry["file"]]
+    if "unit_tests.dir" in entry["file"]:  # A test may well throw on an empty optional.
+        command.append("--checks=-bugprone-unchecked-optional-access")
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -71,6 +74,7 @@ def passes(entry: dict[str, str]) -> bool:
 
 def main() -> None:
     entries = json.loads((ROOT / "build" / "compile_commands.json").read_text())
+    entries = [entry for entry in entries if "nanobind-static.dir" not in entry["command"]]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(passes, entries)).count(False)

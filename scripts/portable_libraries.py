@@ -58,6 +58,9 @@ def prepare(source: Path, target: Path) -> None:
     for library in source.glob("lib*.so*"):
         if library.name.startswith((*HOST_LIBRARIES, "libonnxruntime")):
             continue
+        if library.name.startswith("libhdf5.so"):
+            copy_without_curl(library, target)
+            continue
         if NEW_VERSION.encode() not in library.read_bytes():
             (target / library.name).symlink_to(library)
             continue

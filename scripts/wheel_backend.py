@@ -52,7 +52,6 @@ def build_wheel(
         )
         portable_libraries.prepare(PREFIX / "lib", libraries)
         (extras / "lib").mkdir(parents=True)
-        portable_libraries.copy_without_curl(PREFIX / "lib" / "libhdf5.so", extras / "lib")
         shutil.copy(PREFIX / "lib" / "libopenblas.so.0", extras / "lib")
         copy_licences(extras / "licenses")
 

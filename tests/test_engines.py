@@ -81,7 +81,9 @@ def test_a_range_of_one_size_fixes_the_input():
 
 def test_a_machine_that_cannot_load_engines_still_builds_them():
     split_in_two()
-    shutil.copytree(OPENVINO_LIBRARY, "bare", ignore=shutil.ignore_patterns("*ir_frontend*", "*pybind*"))
+    shutil.copytree(
+        OPENVINO_LIBRARY, "bare", ignore=shutil.ignore_patterns("*ir_frontend*", "*pybind*")
+    )
     bare = [*BUILD, "--onnxruntime-lib", "bare"]
     assert "cannot check" in refusal(*bare, "--minimum-segment-size", 2)
     assert "loads no engine" in graftwork(*bare)["warnings"][-1]

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from safetensors.numpy import save_file
 
 from tests.support import models
 from tests.support.models import build, int64, linear, normal, save

@@ -136,7 +136,9 @@ def keras_calls():
     nodes = [{"args": [], "kwargs": {}}] * 100_001
     layer = {"class_name": "ReLU", "name": "a", "inbound_nodes": nodes, "config": {"name": "a"}}
     ports = {"input_layers": ["a", 0, 0], "output_layers": ["a", 0, 0]}
-    return keras_file(json.dumps({"class_name": "Functional", "config": {"layers": [layer], **ports}}))
+    return keras_file(
+        json.dumps({"class_name": "Functional", "config": {"layers": [layer], **ports}})
+    )
 
 
 @refused_with("1000")

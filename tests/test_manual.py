@@ -25,7 +25,9 @@ from tests.support.programs import (
 )
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
-COMMANDS = re.findall(r'^  (\w+) +(.*)$', run("--help").stdout.split("SUBCOMMANDS:")[1], re.MULTILINE)
+COMMANDS = re.findall(
+    r"^  (\w+) +(.*)$", run("--help").stdout.split("SUBCOMMANDS:")[1], re.MULTILINE
+)
 MODEL = """g (float[n, 3, 224, 224] image, int64[n, 128] input_ids) => (float[n, 8] logits) {
     pooled = GlobalAveragePool(image)  mixed = Conv(pooled, kernel)  x = Flatten(mixed)
     y = MatMul(x, w)  gate = Sigmoid(y)  active = Mul(y, gate)

@@ -145,7 +145,9 @@ def test_each_call_is_judged_and_counted_by_its_body():
         z = local.F(whole, whole) }
         <domain: "local", opset_import: ["" : 21]> F (p, k) => (q) { q = MatMul(p, k) }"""
     report = partition(build(text, w=normal(8, 8)))
-    assert [part["compute_share"] for part in report["parts"] if "segment" in part["name"]] == [0.75]
+    assert [part["compute_share"] for part in report["parts"] if "segment" in part["name"]] == [
+        0.75
+    ]
     assert any("int32" in entry["reason"] for entry in report["left_out"])
 
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "internal/base/child_process.h"
+#include "internal/base/packet.h"
 #include "internal/runtime/session.h"
-#include "internal/runtime/worker_protocol.h"
 
 namespace graftwork {
 

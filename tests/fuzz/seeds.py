@@ -76,7 +76,12 @@ def samples(folder):
         write(buffer, **arrays)
         yield buffer.getvalue()
     model = node_tests.FOLDER / "test_relu" / "model.onnx"
-    saving = ["--save-inputs", folder / "in.samples.json", "--save-outputs", folder / "out.samples.json"]
+    saving = [
+        "--save-inputs",
+        folder / "in.samples.json",
+        "--save-outputs",
+        folder / "out.samples.json",
+    ]
     graftwork("run", model, *saving)
     for path in saving[1::2]:
         yield path.read_bytes()

@@ -19,7 +19,7 @@ for word; do
   [[ $previous == -o || $previous == -MF ]] && word=$PWD/$word
   words+=("$word") previous=$word
 done
-cd _deps/graftwork-src/cmake && CCACHE_BASEDIR=$(dirname "$PWD") exec {TOOLS}/ccache "${{words[@]}}"
+cd _deps/graftwork-src/build && CCACHE_BASEDIR=$(dirname "$PWD") exec {TOOLS}/ccache "${{words[@]}}"
 """
 
 

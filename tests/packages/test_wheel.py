@@ -67,7 +67,7 @@ def test_the_command_converts_folds_and_runs(programs):
     assert (package / "_core.pyi").is_file()
     for binary in (
         package / "bin" / "graftwork",
-        package / "lib" / "libhdf5.so",
+        package / "bin" / "graftwork-hdf5-worker",
         *package.glob("_core*.so"),
     ):
         found = re.findall(r"=> (\S+)", call("ldd", binary))

@@ -9,14 +9,9 @@
 #include "internal/tensor/spill.h"
 
 namespace graftwork::keras {
-namespace {
-
-Error damaged(const std::string& cause) {
-  return {ErrorCode::InvalidInput, "is not a sound .keras archive: " + cause};
-}
 
 /// Serves libzip's reads.
-struct Reader {
+struct ZipReader {
   SourcePtr bytes;
   uint64_t position = 0;
   zip_error_t error{};
@@ -41,8 +36,14 @@ struct Reader {
   }
 };
 
+namespace {
+
+Error damaged(const std::string& cause) {
+  return {ErrorCode::InvalidInput, "is not a sound .keras archive: " + cause};
+}
+
 zip_int64_t serve(void* context, void* data, zip_uint64_t length, zip_source_cmd_t command) {
-  Reader& reader = *static_cast<Reader*>(context);
+  ZipReader& reader = *static_cast<ZipReader*>(context);
   switch (command) {
     case ZIP_SOURCE_SUPPORTS:
       return ZIP_SOURCE_SUPPORTS_SEEKABLE;
@@ -90,7 +91,7 @@ class MemberStream final : public ByteSource {
 }  // namespace
 
 struct Archive::State {
-  Reader reader;
+  ZipReader reader;
   std::unique_ptr<zip_t, decltype(&zip_discard)> archive{nullptr, zip_discard};
 
   zip_stat_t find(const std::string& name) const {

@@ -90,7 +90,7 @@ std::vector<Place> places_in(LayerSpec& layer, int version) {
 }
 
 /// A long list is split into "weight_names0", "weight_names1" and so on.
-std::vector<std::string> read_weight_names(const Hdf5File& file, const std::string& group) {
+std::vector<std::string> read_weight_names(Hdf5File& file, const std::string& group) {
   std::vector<std::string> names = file.strings(group, "weight_names");
   for (size_t number = 0;; ++number) {
     const auto part = file.strings(group, fmt::format("weight_names{}", number));

@@ -4,7 +4,8 @@ project(consumer LANGUAGES CXX)
 
 if(GRAFTWORK_URL)
   include(FetchContent)
-  FetchContent_Declare(graftwork GIT_REPOSITORY ${GRAFTWORK_URL} GIT_TAG main)
+  FetchContent_Declare(graftwork GIT_REPOSITORY ${GRAFTWORK_URL} GIT_TAG main
+                       BINARY_DIR ${PROJECT_BINARY_DIR}/_deps/graftwork-src/build)
   FetchContent_MakeAvailable(graftwork)
 else()
   find_package(graftwork 0.1 REQUIRED)

@@ -1,14 +1,21 @@
-// Runs one graph on TensorFlow for the library: see worker_protocol.h.
-
-#include <fcntl.h>
-#include <unistd.h>
+// Runs one graph on TensorFlow for the library. They say this to each other:
+//
+//   worker:  a reply with TensorFlow's version
+//   library: a ConfigProto, then a GraphDef; the worker replies
+//   library: a packet of the names to feed, to fetch and to run, then each tensor to feed
+//   worker:  a reply with the nanoseconds taken, then each tensor fetched; and so on, run by run
+//
+// A reply is a packet that starts with an error message, which is empty if all went well. A tensor
+// is a packet of TensorFlow's type and the shape, and then a message with its bytes as `Tensor` has
+// them.
 
 #include <chrono>
 #include <cstdlib>
 #include <span>
 
-#include "internal/runtime/worker_protocol.h"
-#include "worker/tensorflow_api.h"
+#include "internal/base/packet.h"
+#include "worker/channel.h"
+#include "worker/tensorflow/api.h"
 
 namespace graftwork::worker {
 namespace {
@@ -16,34 +23,7 @@ namespace {
 using Handle = TensorFlowApi::Handle;
 using Output = TensorFlowApi::Output;
 
-constexpr int kChannel = 3;
 constexpr int kStringType = 7;
-
-/// The process ends when the library has gone, which is how it is told to.
-template <typename Transfer, typename Byte>
-void transfer_all(const Transfer& transfer, Byte* bytes, size_t count) {
-  for (std::span rest(bytes, count); !rest.empty();) {
-    const ssize_t moved = transfer(kChannel, rest.data(), rest.size());
-    if (moved == 0 || (moved < 0 && errno != EINTR)) {
-      std::_Exit(0);
-    }
-    rest = rest.subspan(std::max<ssize_t>(moved, 0));
-  }
-}
-
-void send(std::string_view message) {
-  const uint64_t length = message.size();
-  transfer_all(::write, reinterpret_cast<const char*>(&length), sizeof(length));
-  transfer_all(::write, message.data(), message.size());
-}
-
-std::string receive() {
-  uint64_t length = 0;
-  transfer_all(::read, reinterpret_cast<char*>(&length), sizeof(length));
-  std::string message(length, '\0');
-  transfer_all(::read, message.data(), message.size());
-  return message;
-}
 
 class Worker {
  public:
@@ -188,7 +168,7 @@ class Worker {
 /// TensorFlow logs some lines whatever its level, and its errors come back from the calls anyway.
 void silence_log_unless_asked() {
   if (std::getenv("TF_CPP_MIN_LOG_LEVEL") == nullptr) {
-    ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    silence_errors();
   }
 }
 

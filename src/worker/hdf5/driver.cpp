@@ -1,28 +1,26 @@
-#include "formats/keras/hdf5_driver.h"
+#include "worker/hdf5/driver.h"
 
 #include <algorithm>
 #include <limits>
 
-namespace graftwork::keras {
+#include "internal/formats/keras/hdf5_protocol.h"
+#include "worker/channel.h"
+#include "worker/hdf5/handle.h"
+
+namespace graftwork::worker {
 namespace {
 
 // The first that libhdf5 leaves to drivers that are not registered with its makers.
 constexpr H5FD_class_value_t kDriverNumber = 256;
-constexpr unsigned kReadOnly = 0;
-
-struct DriverInfo {
-  const ByteSource* source = nullptr;
-};
 
 struct OpenSource : H5FD_t {
-  const ByteSource* source = nullptr;
+  uint64_t size = 0;
   haddr_t end_of_addresses = 0;
 };
 
 H5FD_t* open_source(const char* /*name*/, unsigned /*flags*/, hid_t access, haddr_t /*limit*/) {
-  const auto* const info =
-      static_cast<const DriverInfo*>(Hdf5Library::get().H5Pget_driver_info(access));
-  return info != nullptr ? new (std::nothrow) OpenSource{{}, info->source} : nullptr;
+  const auto* const size = static_cast<const uint64_t*>(H5Pget_driver_info(access));
+  return size != nullptr ? new (std::nothrow) OpenSource{{}, *size} : nullptr;
 }
 
 herr_t close_source(H5FD_t* file) {
@@ -40,23 +38,26 @@ herr_t set_end_of_addresses(H5FD_t* file, H5FD_mem_t /*kind*/, haddr_t address) 
 }
 
 haddr_t get_size(const H5FD_t* file, H5FD_mem_t /*kind*/) {
-  return static_cast<const OpenSource*>(file)->source->size();
+  return static_cast<const OpenSource*>(file)->size;
 }
 
 herr_t read_bytes(H5FD_t* file, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
                   size_t size, void* buffer) {
-  // libhdf5 reads ahead, and expects zeros past the end.
-  const ByteSource& source = *static_cast<OpenSource*>(file)->source;
-  const uint64_t start = std::min<uint64_t>(address, source.size());
-  const size_t present = std::min<uint64_t>(size, source.size() - start);
-  const Bytes out(static_cast<std::byte*>(buffer), size);
-  std::ranges::fill(out.subspan(present), std::byte{0});
-  try {
-    source.read(start, out.first(present));
-    return 0;
-  } catch (const std::exception&) {
-    return -1;  // An exception must not pass through C.
+  const uint64_t file_size = static_cast<OpenSource*>(file)->size;
+  std::span rest(static_cast<char*>(buffer), size);
+  while (!rest.empty() && address < file_size) {
+    const auto count = std::min<uint64_t>({rest.size(), file_size - address, kLargestHdf5Read});
+    send(Packet()
+             .put(kNeeds)
+             .put(static_cast<int64_t>(address))
+             .put(static_cast<int64_t>(count))
+             .bytes());
+    receive().copy(rest.data(), count);
+    rest = rest.subspan(count);
+    address += count;
   }
+  std::ranges::fill(rest, 0);  // libhdf5 reads ahead, and expects zeros past the end.
+  return 0;
 }
 
 herr_t refuse_write(H5FD_t* /*file*/, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t /*address*/,
@@ -69,7 +70,7 @@ constexpr H5FD_class_t kDriver = {.version = H5FD_CLASS_VERSION,
                                   .name = "graftwork",
                                   .maxaddr = std::numeric_limits<int64_t>::max(),
                                   .fc_degree = H5F_CLOSE_WEAK,
-                                  .fapl_size = sizeof(DriverInfo),
+                                  .fapl_size = sizeof(uint64_t),
                                   .open = open_source,
                                   .close = close_source,
                                   .get_eoa = get_end_of_addresses,
@@ -80,14 +81,11 @@ constexpr H5FD_class_t kDriver = {.version = H5FD_CLASS_VERSION,
 
 }  // namespace
 
-hid_t open_hdf5_source(const ByteSource& source) {
-  const Hdf5Library& hdf5 = Hdf5Library::get();
-  hdf5.H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // Or it prints each failure.
-  static const hid_t kDriverId = checked(hdf5.H5FDregister(&kDriver));
-  const Hdf5Handle access(hdf5.H5Pcreate(hdf5.file_access_class));
-  const DriverInfo info = {&source};
-  checked(hdf5.H5Pset_driver(access.get(), kDriverId, &info));
-  return checked(hdf5.H5Fopen("model", kReadOnly, access.get()));
+hid_t open_sent_file(uint64_t size) {
+  const hid_t driver = checked(H5FDregister(&kDriver));
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  checked(H5Pset_driver(access.get(), driver, &size));
+  return checked(H5Fopen("model", H5F_ACC_RDONLY, access.get()));
 }
 
-}  // namespace graftwork::keras
+}  // namespace graftwork::worker

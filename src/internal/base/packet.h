@@ -7,17 +7,7 @@
 #include <string_view>
 #include <vector>
 
-// What the library and its TensorFlow worker say to each other, in the messages of `ChildProcess`.
-// The worker links none of the library, so this is all in the header.
-//
-//   worker:  a reply with TensorFlow's version
-//   library: a ConfigProto, then a GraphDef; the worker replies
-//   library: a packet of the names to feed, to fetch and to run, then each tensor to feed
-//   worker:  a reply with the nanoseconds taken, then each tensor fetched; and so on, run by run
-//
-// A reply is a packet that starts with an error message, which is empty if all went well. A tensor
-// is a packet of TensorFlow's type and the shape, and then a message with its bytes as `Tensor` has
-// them.
+// The worker programs link none of the library, so this is all in the header.
 namespace graftwork::worker {
 
 /// Numbers, text and lists of them, read back in the order that they were put.
@@ -69,7 +59,7 @@ class Packet {
  private:
   std::string take_bytes(size_t count) {
     if (count > bytes_.size() - position_) {
-      throw std::runtime_error("the TensorFlow worker is of another version of Graftwork");
+      throw std::runtime_error("a worker program is of another version of Graftwork");
     }
     position_ += count;
     return bytes_.substr(position_ - count, count);
