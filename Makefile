@@ -41,7 +41,8 @@ test-packages: test-tools
 	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
 
 test-sanitized: sanitized-tools
-	ASAN_OPTIONS=detect_container_overflow=0 build-sanitize/bin/unit_tests --gtest_brief=1
+	ASAN_OPTIONS=detect_container_overflow=0 LSAN_OPTIONS=suppressions=tests/fuzz/leaks.txt \
+		build-sanitize/bin/unit_tests --gtest_brief=1
 	build-threads/bin/thread_tests --gtest_brief=1
 	$(TEST_PYTHON) -m tests.fuzz
 

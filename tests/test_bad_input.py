@@ -175,6 +175,18 @@ def test_a_link_to_a_model_finds_the_data_beside_the_real_file():
     assert graftwork("check", "link.onnx")["valid"]
 
 
+@pytest.mark.parametrize("command", ["fold model.onnx -o out.onnx", "check model.onnx"])
+def test_a_crash_inside_libonnx_is_an_error(command):
+    # It divides by the square of the block size, which wraps around to zero.
+    text = """g (float[1, 8, 2, 3] x) => (float[1, 2, 4, 6] y) {
+        [spread] y = DepthToSpace <blocksize = 4294967296> (x) }"""
+    save(models.build(text))
+    error = refusal(*command.split())
+    assert "libonnx crashed on this model" in error
+    assert "spread" in error or command.startswith("check")
+    assert not Path("out.onnx").exists()
+
+
 def test_damaged_files_never_crash():
     text = (
         """g (float[1, 4] x, bool c) => (float[1, 4] y)

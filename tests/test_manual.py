@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import transformers
 
+from tests.support import real_models
 from tests.support.models import build, normal, save
 from tests.support.plugins import EXAMPLES
 from tests.support.programs import (
@@ -114,6 +115,17 @@ def test_a_command_runs_and_can_be_quiet(line, workspace):
     assert result.returncode == 0, result.stderr
     if is_ours:
         assert (result.stderr, bool(result.stdout)) == ("", "--json" in words)
+
+
+def test_the_example_in_the_readme_prints_what_it_shows():
+    shutil.copy(real_models.minilm("model"), "model.onnx")
+    shutil.copytree(EXAMPLES, "examples/plugins")
+    (session,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    for step in session.split("$ graftwork ")[1:]:
+        command, *shown = step.splitlines()
+        result = run(*command.split())
+        assert result.returncode == 0, result.stderr
+        assert set(shown) - {"..."} <= set(result.stdout.splitlines())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

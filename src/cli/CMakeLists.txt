@@ -1,4 +1,4 @@
-set(program_sources main.cpp parser.cpp terminal.cpp)
+set(program_sources crash_report.cpp main.cpp parser.cpp terminal.cpp)
 
 # The commands, which the program and the Python package share.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)

@@ -4,6 +4,7 @@
 #include <exception>
 #include <new>
 
+#include "cli/crash_report.h"
 #include "cli/parser.h"
 #include "cli/terminal.h"
 
@@ -15,6 +16,7 @@ constexpr int kWrongUsage = 2;
 
 int run(std::vector<std::string> words) {
   Terminal console;
+  report_foreign_crashes(console);
   try {
     const CommandList commands = make_commands(console);
     if (Command* const command = parse_command_line(std::move(words), commands, console)) {

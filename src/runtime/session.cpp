@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "internal/base/foreign_call.h"
 #include "runtime/values.h"
 
 namespace graftwork {
@@ -61,6 +62,7 @@ Session::Session(const OnnxMessage& model, const RuntimeOptions& options, bool o
     library.check(api.AddExternalInitializersFromFilesInMemory(
         settings.get(), locations.data(), buffers.data(), sizes.data(), contents.size()));
   }
+  const ForeignCall call("ONNX Runtime");
   OrtSession* session = nullptr;
   library.check(api.CreateSessionFromArray(library.environment, model.bytes.data(),
                                            model.bytes.size(), settings.get(), &session));
@@ -93,6 +95,7 @@ RunResult Session::run(const Sample& inputs) const {
   }
   std::vector<OrtValue*> outputs(output_names.size());
 
+  const ForeignCall call("ONNX Runtime");
   const auto start = std::chrono::steady_clock::now();
   library.check(library.api->Run(state_->session.get(), nullptr, input_names.data(),
                                  input_values.data(), inputs.size(), output_names.data(),

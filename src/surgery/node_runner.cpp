@@ -7,6 +7,7 @@
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/foreign_call.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
 #include "surgery/runtime_quirks.h"
@@ -167,6 +168,7 @@ NodeRunner::Outcome NodeRunner::run(const Node& node, const Inference& facts) {
   try {
     Sample inputs;
     const Model isolated = isolate(node, facts, inputs);
+    const ForeignCall call("ONNX Runtime", [&] { return describe(node); });
     const Loaded& loaded = load(isolated);
     if (!loaded.session) {
       return {.obstacle = loaded.failure};

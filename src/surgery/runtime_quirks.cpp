@@ -92,7 +92,7 @@ bool runtime_may_stray(const Node& node, const Inference& facts) {
     return node.input(3) == nullptr &&
            node.attribute_or<std::string>("coordinate_transformation_mode", "") == "align_corners";
   }
-  return node.is("DFT") || (node.is("MaxUnpool") && node.input(2) != nullptr);
+  return node.is("DFT") || node.is("MaxUnpool");  // That also aborts on some invalid shapes.
 }
 
 }  // namespace graftwork::surgery

@@ -2,16 +2,20 @@
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from tests.fuzz.seeds import LARGEST, MAKERS, write_seeds
 from tests.support.programs import ROOT
 
 BUILD = ROOT / "build-sanitize"
 SEEDS = BUILD / "seeds"
+FINDINGS = BUILD / "findings"
 SHORT_PASS = 500
 
 # The libraries that we load are not instrumented, and keep their tables until the end.
@@ -22,31 +26,54 @@ ENVIRONMENT = {
 }
 
 
-def passes(target, seconds):
-    findings, learned = BUILD / "findings", BUILD / "learned" / target
-    for folder in (findings, learned):
-        folder.mkdir(parents=True, exist_ok=True)
-    runs = len(list((SEEDS / target).iterdir())) + SHORT_PASS
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as forgotten:
+def fuzz(target, *flags):
+    with tempfile.TemporaryDirectory() as scratch:
         command = [
             BUILD / "bin" / "fuzz",
             f"--target={target}",
             f"--scratch={scratch}",
             f"--weights={SEEDS / 'made'}",
-            f"-artifact_prefix={findings}/{target}-",
+            f"-artifact_prefix={FINDINGS}/{target}-",
             f"-max_len={LARGEST}",
             "-timeout=60",
             "-rss_limit_mb=4096",
-            *([f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]),
-            learned if seconds else forgotten,
+            *flags,
             SEEDS / target,
         ]
-        result = subprocess.run(
+        return subprocess.run(
             command, env=os.environ | ENVIRONMENT, capture_output=True, check=False
         )
-    lines = result.stderr.decode(errors="replace").splitlines()
-    print(f"{target}:", *lines[-80 if result.returncode else -1 :], sep="\n  ", flush=True)
-    return result.returncode == 0
+
+
+def is_foreign_crash(log):
+    """The program reports a crash inside libonnx or ONNX Runtime as an error; see ForeignCall."""
+    frames = re.findall(r"^ +#\d+ 0x.*", log, re.MULTILINE)
+    ours_or_theirs = [frame for frame in frames if re.search("graftwork::|/libonnx", frame)]
+    is_signal = re.search("libFuzzer: deadly signal|AddressSanitizer: (SEGV|FPE)", log)
+    return bool(is_signal and ours_or_theirs and "/libonnx" in ours_or_theirs[0])
+
+
+def report(target, result):
+    log = result.stderr.decode(errors="replace")
+    is_fine = result.returncode == 0 or is_foreign_crash(log)
+    shown = log.splitlines()[-80 if result.returncode else -1 :]
+    print(f"{target}:", *shown, sep="\n  ", flush=True)
+    return is_fine
+
+
+def short_pass(target):
+    runs = len(list((SEEDS / target).iterdir())) + SHORT_PASS
+    with tempfile.TemporaryDirectory() as forgotten:
+        return report(target, fuzz(target, "-seed=1", f"-runs={runs}", forgotten))
+
+
+def search(target, seconds):
+    learned, end = BUILD / "learned" / target, time.monotonic() + seconds
+    learned.mkdir(parents=True, exist_ok=True)
+    while (left := int(end - time.monotonic())) > 0:
+        if not report(target, fuzz(target, f"-max_total_time={left}", learned)):
+            return False
+    return True
 
 
 def main():
@@ -55,9 +82,11 @@ def main():
     parser.add_argument("--seconds", type=int, help="for each target; default: the short pass")
     arguments = parser.parse_args()
     write_seeds(SEEDS)
+    FINDINGS.mkdir(exist_ok=True)
+    passes = partial(search, seconds=arguments.seconds) if arguments.seconds else short_pass
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda target: passes(target, arguments.seconds), arguments.only))
-    sys.exit(None if all(results) else f"The inputs that failed are in {BUILD / 'findings'}")
+        results = list(pool.map(passes, arguments.only))
+    sys.exit(None if all(results) else f"The inputs that failed are in {FINDINGS}")
 
 
 if __name__ == "__main__":

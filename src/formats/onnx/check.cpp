@@ -8,6 +8,7 @@
 #include "formats/onnx/export.h"
 #include "formats/onnx/gate.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/foreign_call.h"
 #include "internal/base/text.h"
 
 namespace graftwork {
@@ -32,6 +33,7 @@ void run_checker(const Model& model) {
   const onnx::ModelProto proto =
       onnx_io::export_model(model, onnx_io::NodeOrder::AsIs, export_tensor);
   try {
+    const ForeignCall call("libonnx");
     onnx::checker::check_model(proto, /*full_check=*/true);
   } catch (const std::bad_alloc&) {
     throw;

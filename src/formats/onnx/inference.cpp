@@ -7,6 +7,7 @@
 #include "formats/onnx/schema_access.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/verify.h"
+#include "internal/base/foreign_call.h"
 #include "internal/base/limits.h"
 #include "internal/base/text.h"
 
@@ -167,6 +168,7 @@ std::vector<ValueType> Inference::infer_operator(const Node& node, const Schema&
   is_well_formed = false;
   try {
     if (!op.Deprecated()) {
+      const ForeignCall call("libonnx", [&] { return describe(node); });
       op.Verify(context.proto());
       is_well_formed = true;
       op.GetTypeAndShapeInferenceFunction()(context);
