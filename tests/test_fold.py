@@ -171,6 +171,7 @@ def test_quantization_stays_and_what_comes_before_it_folds():
         ("bad = Gather(w, far)", "ONNX Runtime says"),
         ("q = Div(far, zero)  bad = Cast <to = 1> (q)", "differently"),
         ("q = Mod(lowest, minus)  bad = Cast <to = 1> (q)", "differently"),
+        ("bad = MaxUnpool <kernel_shape = [0]> (row, places)", "differently"),
         (
             """bad = Loop(, yes, w) <body = b (int64 i, bool go, float[4] v)
                                           => (bool on, float[4] u)
@@ -188,6 +189,8 @@ def test_one_node_that_cannot_be_evaluated_blocks_no_other(obstacle, reason):
         lowest=int64(-(2**63)),
         minus=int64(-1),
         yes=True,
+        row=normal(1, 1, 4),
+        places=np.zeros((1, 1, 4), np.int64),
     )
     report, folded = edit("fold", model, check=False)
     assert "Exp" not in operators(folded)

@@ -224,6 +224,13 @@ def test_an_edited_config_is_checked(instance, named):
     assert not Path("replaced.onnx").exists()
 
 
+@pytest.mark.parametrize("text", [",", ",#\t\0#\tm", "name: p\nop: P\ninstances: []\n---\n,\n"])
+def test_a_stray_comma_does_not_hang_the_reader(text):
+    Path("plugins").mkdir()
+    Path("config.yaml").write_text(text)
+    assert "config.yaml" in refusal("plugin", "replace", save(two_leaky()), *FOLDER)
+
+
 def test_an_instance_whose_inner_tensor_escapes_is_refused():
     Path("plugins").mkdir()
     Path("config.yaml").write_text("name: p\nop: P\ninstances: [{inputs: [x], outputs: [m]}]")

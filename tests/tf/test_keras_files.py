@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tf_keras
 
+from tests.support import programs
 from tests.support.programs import graftwork, refusal, run
 from tests.tf import corpus
 from tests.tf.keras_oracle import (
@@ -289,6 +290,16 @@ def test_damage_is_an_error_or_goes_unnoticed(suffix):
         damaged.tofile("model" + suffix)
         result = run("convert", "model" + suffix, "-o", "out.onnx")
         assert result.returncode in (0, 1), result.stderr
+
+
+@both_formats
+def test_a_crash_of_libhdf5_is_an_error(suffix, monkeypatch):
+    path = save(small_model(), "model" + suffix)
+    monkeypatch.setattr(programs, "GRAFTWORK", shutil.copy(programs.GRAFTWORK, Path.cwd()))
+    worker = Path("graftwork-hdf5-worker")
+    worker.write_text("#!/bin/sh\nkill -SEGV $$\n")
+    worker.chmod(0o755)
+    assert "libhdf5 crashed" in refused(path)
 
 
 @both_formats

@@ -12,7 +12,7 @@ enum class ErrorCode {
   NotFound,         ///< A file or a name does not exist.
   Io,               ///< The operating system refused a read or a write.
   InvalidInput,     ///< A file or a model breaks the rules of its format.
-  LimitExceeded,    ///< The input passes one of the bounds in limits.h.
+  LimitExceeded,    ///< The input passes one of the limits in docs/safety.md.
   Unsupported,      ///< The input is valid, but the operation does not apply to it.
   CheckFailed,      ///< A result is not what it must be.
 };
