@@ -114,7 +114,7 @@ def test_output_over_the_input(job, scene):
     result = run(*job.command(scene.source, scene.source))
     if scene.source.suffix == scene.target.suffix:
         assert (result.returncode, content(scene.source)) == (0, scene.new)
-    elif scene.source.suffix == ".pbtxt":
+    elif scene.source.suffix == ".pbtxt" and scene.target.suffix:
         assert (result.returncode, graftwork("inspect", scene.source)["nodes"]) == (0, 3)
     else:
         assert result.returncode in (1, 2)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from graftwork import _core
-from graftwork.arrays import as_tensor, plain
+from graftwork._arrays import as_tensor, plain
 from graftwork.errors import CheckFailedError, InvalidArgumentError, warn
 from graftwork.progress import watching
 from graftwork.report import Report

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from graftwork._dispatch import dispatch, keywords
 from graftwork.model import Model
@@ -38,7 +38,8 @@ def load(model: StrPath, **options: Unpack[takes.Load]) -> Model:
 def run(model: Source, feed: Samples | None = None, **options: Unpack[takes.Run]) -> Report:
     """Run a model on the arrays in `feed`, and random ones for the rest. See `report.arrays`."""
     given = {key: value for key, value in options.items() if value is not None}
-    return dispatch("run", given, model=model, **({} if feed is None else {"load_inputs": feed}))
+    more: dict[str, Any] = {} if feed is None else {"load_inputs": feed}
+    return dispatch("run", given, model=model, **more)
 
 
 def operators() -> Report:
@@ -53,7 +54,7 @@ def inspect(model: Source, **options: Unpack[takes.Inspect]) -> Report:
 
 
 @_explained
-def check(model: Source, **options: Unpack[takes.Load]) -> Report:
+def check(model: Source, **options: Unpack[takes.Check]) -> Report:
     """Validate a model or a checkpoint, and raise if it is not valid."""
     return dispatch("check", options, model=model)
 

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graftwork import _core, patterns, protos
+from graftwork import _core, _protos, patterns
 from graftwork._dispatch import dispatch
 from graftwork.errors import GraftworkError, warn
 from graftwork.options import Names, StrPath
@@ -34,7 +34,7 @@ class Model:
     @classmethod
     def from_onnx(cls, proto: onnx.ModelProto) -> Model:
         """A copy. Its external data must have been loaded."""
-        return cls(protos.from_proto(proto))
+        return cls(_protos.from_proto(proto))
 
     @classmethod
     def parse(cls, text: str) -> Model:
@@ -43,7 +43,7 @@ class Model:
 
     def to_onnx(self) -> onnx.ModelProto:
         """With every weight in memory."""
-        return protos.to_proto(self._handle)
+        return _protos.to_proto(self._handle)
 
     @property
     def graph(self) -> _core.Graph:
@@ -98,7 +98,7 @@ class Model:
 
     def find(self, *sought: patterns.Pattern, tolerance: float = 1e-3) -> list[_core.Match]:
         """The places where the patterns fit. They may overlap."""
-        return _core.find(self._handle, [pattern.spec() for pattern in sought], tolerance)
+        return _core.find(self._handle, [pattern._spec() for pattern in sought], tolerance)
 
     def replace(
         self,
@@ -108,10 +108,10 @@ class Model:
         tolerance: float = 1e-3,
     ) -> Model:
         """Replace each match by a plugin node, or `by` a function's body in ONNX's text syntax."""
-        handle, specs = self._handle.copy(), [pattern.spec() for pattern in sought]
+        handle, specs = self._handle.copy(), [pattern._spec() for pattern in sought]
         count, skipped, warnings = _core.replace(handle, specs, tolerance, by, fallback)
         warn(warnings)
-        document = {"replaced": count, "skipped": skipped, "warnings": warnings}
+        document = {"instances": count, "skipped": skipped, "warnings": warnings}
         return Model(handle, Report(document, f"Replaced {count}, and skipped {len(skipped)}"))
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from graftwork import _core
-from graftwork.arrays import as_tensor
+from graftwork._arrays import as_tensor
 from graftwork.errors import InvalidArgumentError
 from graftwork.model import Model
 from graftwork.options import StrPath

@@ -102,7 +102,11 @@ class Load(Reading, Choosing, total=False):
     pass
 
 
-class Inspect(Load, total=False):
+class Check(Load, Threaded, total=False):
+    pass
+
+
+class Inspect(Load, Threaded, total=False):
     show: Names
     hash_weights: bool
     save_tensorboard: StrPath

@@ -34,5 +34,5 @@ class Pattern:
     ) -> Pattern:
         return cls(_core.read_text(path), where, attributes)
 
-    def spec(self) -> tuple[str, Predicate | None, Attributes | None]:
+    def _spec(self) -> tuple[str, Predicate | None, Attributes | None]:
         return self.text, self.where, self.attributes

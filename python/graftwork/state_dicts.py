@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 from graftwork import _core
-from graftwork.arrays import as_tensor, is_torch, read_bytes, view_as_numpy, view_as_torch
+from graftwork._arrays import as_tensor, is_torch, read_bytes, view_as_numpy, view_as_torch
 from graftwork.errors import InvalidArgumentError, NotFoundError, warn
 from graftwork.options import Names, StrPath
 from graftwork.progress import Progress, Watcher, watching

@@ -6,6 +6,7 @@
 #include "cli/model_io.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/names.h"
+#include "internal/graph/lookup.h"
 #include "long_call.h"
 
 // The command line's own commands, with Python in place of the terminal.
@@ -224,7 +225,7 @@ Outcome run_command(const std::string& name, const std::map<std::string, Setting
   }
   const std::unique_ptr<cli::Command> command = make_command(name, host);
   apply(settings, *command, host);
-  host.call.run([&] { command->run(); });
+  host.call.run([&] { command->execute(); });
   return std::move(host.outcome);
 }
 

@@ -44,7 +44,7 @@ void read_into(const std::vector<Tensor>& tensors, const std::vector<Buffer>& bu
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  return call_back(helper("graftwork.arrays", "to_numpy"), Tensor(tensor));
+  return call_back(helper("graftwork._arrays", "to_numpy"), Tensor(tensor));
 }
 
 }  // namespace

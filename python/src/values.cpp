@@ -7,7 +7,7 @@ namespace {
 
 template <typename Argument>
 nb::object call_array_helper(const char* name, Argument&& argument) {
-  return call_back(helper("graftwork.arrays", name), std::forward<Argument>(argument));
+  return call_back(helper("graftwork._arrays", name), std::forward<Argument>(argument));
 }
 
 template <typename T>

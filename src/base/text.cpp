@@ -52,6 +52,10 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string lower_case_extension(const std::filesystem::path& path) {
+  return lower_case(path.extension().string());
+}
+
 std::string lower_case(std::string_view text) {
   std::string result;
   for (const char character : text) {

@@ -8,6 +8,7 @@
 #include "graftwork/graph/names.h"
 #include "graftwork/tensor/measure.h"
 #include "internal/base/text.h"
+#include "internal/graph/lookup.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/spill.h"
 
@@ -155,7 +156,7 @@ std::vector<Sample> load_calibration(const fs::path& path) {
   std::vector<fs::path> files;
   std::error_code not_a_folder;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, not_a_folder)) {
-    if (lower_case(entry.path().extension().string()) == ".npz" &&
+    if (lower_case_extension(entry.path()) == ".npz" &&
         !entry.path().filename().string().starts_with('.')) {
       files.push_back(entry.path());
     }

@@ -15,6 +15,10 @@ class CheckCommand final : public ReadingCommand {
     return {"check", "Validate a model or a checkpoint of any size", "graftwork check model.onnx"};
   }
 
+  std::vector<Argument> arguments() override {
+    return concatenated(ReadingCommand::arguments(), {console().threads_argument()});
+  }
+
   void run() override {
     std::vector<std::string> warnings;
     if (input_is_checkpoint()) {

@@ -1,6 +1,13 @@
 #include "cli/command.h"
 
+#include "cli/paths.h"
+
 namespace graftwork::cli {
+
+void Command::execute() {
+  require_separate_paths(arguments());
+  run();
+}
 
 CommandList make_commands(Console& console) {
   CommandList commands;

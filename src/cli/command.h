@@ -11,6 +11,9 @@ namespace graftwork::cli {
 
 class Console;
 
+/// What a number starts as, where 0 is a value that could be given.
+inline constexpr uint64_t kNotGiven = UINT64_MAX;
+
 /// One argument of a command. Only parser.cpp knows the parsing library, which is slow to compile.
 struct Argument {
   /// Where the value goes. A `bool` is a flag; an `optional` is a flag that may have a value.
@@ -45,6 +48,10 @@ class Command {
   /// The targets point into the command.
   virtual std::vector<Argument> arguments() = 0;
 
+  /// Once the arguments have their values.
+  void execute();
+
+  /// What `execute` does after checking the paths.
   virtual void run() = 0;
 };
 

@@ -1,10 +1,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "cli/running.h"
 #include "graftwork/convert/convert.h"
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/formats/tensorflow/save.h"
+#include "internal/formats/detect.h"
 
 namespace graftwork::cli {
 namespace {
@@ -13,7 +16,11 @@ namespace {
 void write_graph(Model model, const std::string& output, const GraphFlags& graph,
                  const VerifyFlags& verify, Console& console, Report report) {
   graph.cut(model);
-  const GraphDefOptions options = {console.execution(), verify.make_check(model, console, report)};
+  GraphDefOptions options = {console.execution(), verify.make_check(model, console, report)};
+  if (graph.saves()) {
+    options.before_commit = followed_by(std::move(options.before_commit),
+                                        [&] { graph.save_if_asked(model, console, report); });
+  }
   graph.freeze_if_asked(model, report);
   report_interface(model, console.row_limit(), report);
   GraphDefReport saved;
@@ -27,7 +34,6 @@ void write_graph(Model model, const std::string& output, const GraphFlags& graph
     }
     console.keep(model);
   }
-  graph.save_if_asked(model, console, report);
   console.report(std::move(report.document), report.text,
                  concatenated(std::move(report.warnings), saved.warnings));
 }
@@ -99,7 +105,13 @@ class ConvertCommand final : public VerifiedCommand {
          &inputs_as_nchw_},
         {"--python", "PROGRAM", "The Python whose Keras --verify runs (default: python3)",
          &python_}};
-    return concatenated(VerifiedCommand::arguments(), own, graph_.output_arguments(),
+    std::vector<Argument> shared = VerifiedCommand::arguments();
+    const auto is_shapes = [](const Argument& each) {
+      return each.names.starts_with("--input-shapes");
+    };
+    std::ranges::find_if(shared, is_shapes)->help =
+        "Shapes to give a TensorFlow or Keras model's inputs; else those of random inputs";
+    return concatenated(shared, own, graph_.output_arguments(),
                         verify_flags().run.tensorflow_arguments());
   }
 
@@ -109,7 +121,7 @@ class ConvertCommand final : public VerifiedCommand {
       convert_from_keras();
     } else if (is_graph && !names_a_graph_def(output())) {
       convert_from_tensorflow();
-    } else if (opset_ != 0 || !inputs_as_nchw_.empty()) {
+    } else if (opset_ != kNotGiven || !inputs_as_nchw_.empty()) {
       throw Error(ErrorCode::InvalidArgument,
                   "--opset and --inputs-as-nchw are for converting TensorFlow or Keras to ONNX");
     } else if (is_graph) {
@@ -140,32 +152,36 @@ class ConvertCommand final : public VerifiedCommand {
                               .inputs_as_nchw = inputs_as_nchw_,
                               .runtime = flags.runtime(console()),
                               .execution = console().execution()};
-    options.opset = opset_ == 0 ? options.opset : static_cast<int64_t>(opset_);
+    options.opset = opset_ == kNotGiven ? options.opset : static_cast<int64_t>(opset_);
     return options;
   }
 
-  void finish(const Conversion& conversion, VerifyFlags::Verifier verifier, Report& report) {
+  void finish(const Conversion& conversion, Check check, Report& report) {
     const size_t nodes = conversion.model.graph->node_count();
     report.document["nodes"] = nodes;
     report.text.line(fmt::format("Converted to {} of opset {}", count_of(nodes, "ONNX node"),
                                  conversion.model.opsets.front().version));
     report_interface(conversion.model, console().row_limit(), report);
     report.warnings = conversion.warnings;
-    save(conversion.model, verify_flags().make_check(std::move(verifier), console(), report),
-         report);
+    save(conversion.model, std::move(check), report);
   }
 
   void convert_from_tensorflow() {
+    require_onnx_output();
     Report report = {.document = {{"input", input()}}};
     Model graph = load();
     graph_.cut(graph);
     graph_.freeze_if_asked(graph, report);
     const Conversion conversion = convert_tensorflow(graph, take_options());
-    graph_.save_if_asked(graph, console(), report);
     const auto verifier = [&](const Model& written, const VerifyOptions& options) {
       return verify_conversion(graph, written, conversion.inputs_as_nchw, options);
     };
-    finish(conversion, verifier, report);
+    Check check = verify_flags().make_check(verifier, console(), report);
+    if (graph_.saves()) {
+      check =
+          followed_by(std::move(check), [&] { graph_.save_if_asked(graph, console(), report); });
+    }
+    finish(conversion, std::move(check), report);
   }
 
   void convert_from_keras() {
@@ -173,6 +189,7 @@ class ConvertCommand final : public VerifiedCommand {
       throw Error(ErrorCode::InvalidArgument,
                   "a Keras file holds no TensorFlow graph; convert it to .onnx", output());
     }
+    require_onnx_output();
     require_plain_source();
     Report report = {.document = {{"input", input()}}};
     Conversion conversion = convert_keras(input(), take_options());
@@ -180,10 +197,10 @@ class ConvertCommand final : public VerifiedCommand {
     const auto verifier = [&](const Model& written, const VerifyOptions& options) {
       return verify_conversion(input(), python_, written, conversion.inputs_as_nchw, options);
     };
-    finish(conversion, verifier, report);
+    finish(conversion, verify_flags().make_check(verifier, console(), report), report);
   }
 
-  uint64_t opset_ = 0;
+  uint64_t opset_ = kNotGiven;
   Words inputs_as_nchw_;
   std::string python_ = "python3";
   GraphFlags graph_;

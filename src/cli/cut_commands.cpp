@@ -29,6 +29,8 @@ class ExtractCommand final : public VerifiedCommand {
   }
 
  private:
+  bool may_run_for_types() const override { return true; }
+
   void change(Model& model, Report& report) override {
     const ExtractReport result =
         extract(model, {parse_ports(inputs_, model), parse_ports(outputs_, model), type_search()});

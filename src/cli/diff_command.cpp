@@ -54,7 +54,8 @@ class DiffCommand final : public Command {
         result.same_nodes == 0 ? "" : count_of(result.same_nodes, "node") + " and ";
     text.line(fmt::format("{}: {}{}", groups.empty() ? "No differences" : "Unchanged", nodes,
                           count_of(result.same_tensors, "tensor")));
-    console_->report({{"inputs", Json::array({first_, second_})},
+    console_->report({{"input", first_},
+                      {"other", second_},
                       {"identical", groups.empty()},
                       {"same_nodes", result.same_nodes},
                       {"same_tensors", result.same_tensors},

@@ -32,7 +32,7 @@ class DrawCommand final : public ReadingCommand {
   }
 
   void run() override {
-    options_.depth = depth_ == UINT64_MAX ? std::nullopt : std::optional(depth_);
+    options_.depth = depth_ == kNotGiven ? std::nullopt : std::optional(depth_);
     options_.execution = console().execution();
     Model model = load();
     if (shows_segments_ || partition_.are_given()) {
@@ -56,7 +56,7 @@ class DrawCommand final : public ReadingCommand {
   PartitionFlags partition_;
   bool shows_segments_ = false;
   std::string output_;
-  uint64_t depth_ = UINT64_MAX;
+  uint64_t depth_ = kNotGiven;
 };
 
 }  // namespace

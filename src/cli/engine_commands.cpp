@@ -147,6 +147,7 @@ class BuildCommand final : public VerifiedCommand {
   }
 
   void run() override {
+    require_onnx_output();
     Report report = {.document = {{"input", input()}, {"provider", options_.provider}}};
     Model model = as_onnx(load(), report);
     const Model original = copy_model(model);
@@ -158,8 +159,6 @@ class BuildCommand final : public VerifiedCommand {
   }
 
  private:
-  static constexpr uint64_t kNotGiven = UINT64_MAX;
-
   bool reads_tensorflow() const override { return true; }
 
   std::vector<ProfileSpec> profiles() const {

@@ -73,6 +73,8 @@ class FoldCommand final : public VerifiedCommand {
   }
 
  private:
+  bool may_run_for_types() const override { return !options_.outputs.empty(); }
+
   void change(Model& model, Report& report) override {
     options_.constants = does_everything_ || constants_;
     options_.dead_nodes = does_everything_ || cleanup_;

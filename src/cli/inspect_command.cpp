@@ -26,17 +26,8 @@ Json properties_to_json(const std::vector<Property>& properties) {
 
 Json ports_to_json(const std::vector<ModelSummary::Port>& ports) {
   Json list = Json::array();
-  for (const auto& [name, type, key] : ports) {
-    Json shape = type.shape ? Json::array() : Json();
-    for (const Dimension& dimension : type.shape.value_or(std::vector<Dimension>())) {
-      const Json symbol = dimension.symbol.empty() ? Json() : Json(dimension.symbol);
-      shape.push_back(dimension.size ? Json(*dimension.size) : symbol);
-    }
-    const std::string dtype = type.other.empty() ? name_of(type.dtype) : type.other;
-    list.push_back({{"name", name}, {"dtype", dtype}, {"shape", shape}});
-    if (!key.empty()) {
-      list.back()["key"] = key;
-    }
+  for (const ModelSummary::Port& port : ports) {
+    list.push_back(to_json(port));
   }
   return list;
 }
@@ -61,7 +52,8 @@ void add_totals(std::string_view title, const Totals& totals, Text& text) {
 }
 
 Json summary_to_json(const CheckpointSummary& summary) {
-  return {{"shards", summary.shards},
+  return {{"format", "safetensors"},
+          {"shards", summary.shards},
           {"metadata", summary.metadata},
           {"tensors", totals_to_json(summary.tensors_by_dtype)},
           {"dense_bytes", summary.dense_bytes},
@@ -109,11 +101,8 @@ Json summary_to_json(const ModelSummary& summary) {
 
 void add_ports(std::string_view title, const std::vector<ModelSummary::Port>& ports, Text& text) {
   std::vector<Text::Row> rows;
-  for (const auto& [name, type, key] : ports) {
-    rows.push_back({name, format_type(type)});
-    if (!key.empty()) {
-      rows.back().push_back(fmt::format("'{}' in the signature", key));
-    }
+  for (const ModelSummary::Port& port : ports) {
+    rows.push_back(to_row(port));
   }
   text.line(title);
   text.table(rows);
@@ -238,7 +227,8 @@ class InspectCommand final : public ReadingCommand {
           .target = &show_,
           .choices = {"layers", "attrs", "weights"}},
          {"--hash-weights", "", "Let the hash cover the weights too", &hash_weights_},
-         graph_.tensorboard_argument()});
+         graph_.tensorboard_argument(),
+         console().threads_argument()});
   }
 
   void run() override {
@@ -254,6 +244,7 @@ class InspectCommand final : public ReadingCommand {
     const ModelSummary summary = inspect(model, options);
     Report report = {summary_to_json(summary), summary_to_text(summary, console().row_limit())};
     auto& [document, text, warnings] = report;
+    document["input"] = input();
     try {
       add_profiles(stored_profiles(model), document, text);
     } catch (const Error& error) {
@@ -280,12 +271,14 @@ class InspectCommand final : public ReadingCommand {
     if (options.layers) {
       throw Error(ErrorCode::InvalidArgument, "a checkpoint has no layers; use --show weights");
     }
-    if (hash_weights_) {
-      throw Error(ErrorCode::InvalidArgument, "--hash-weights applies only to ONNX models");
+    if (hash_weights_ || graph_.saves()) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "--hash-weights and --save-tensorboard need a graph, which a checkpoint lacks");
     }
     const DenseView view = open_dense(input());
     const CheckpointSummary summary = inspect(view, options);
     Json document = summary_to_json(summary);
+    document["input"] = input();
     Text text = summary_to_text(summary);
     if (options.weights) {
       add_weights(summary.weights, document, text);

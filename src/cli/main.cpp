@@ -20,7 +20,7 @@ int run(std::vector<std::string> words) {
   try {
     const CommandList commands = make_commands(console);
     if (Command* const command = parse_command_line(std::move(words), commands, console)) {
-      command->run();
+      command->execute();
     }
     return console.has_failed() ? kFailed : 0;
   } catch (const Error& error) {

@@ -6,8 +6,9 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "graftwork/formats/onnx/check.h"
+#include "cli/paths.h"
 #include "internal/formats/inner_path.h"
+#include "internal/formats/onnx/schema.h"
 #include "internal/formats/tensorflow/interface.h"
 
 namespace graftwork::cli {
@@ -32,14 +33,11 @@ void report_interface(const Model& model, size_t row_limit, Report& report) {
     Json& entries = report.document[are_inputs ? "inputs" : "outputs"] = Json::array();
     std::vector<Text::Row> rows;
     for (const Value* const value : are_inputs ? graph.inputs() : graph.outputs()) {
-      const std::string type =
-          format_type(are_inputs ? value->type : graph.output_type(rows.size()));
-      entries.push_back({{"name", value->name()}, {"type", type}});
-      rows.push_back({value->name(), type});
-      if (const std::string key = tf::signature_key_of(model, *value); !key.empty()) {
-        entries.back()["key"] = key;
-        rows.back().push_back(fmt::format("'{}' in the signature", key));
-      }
+      const ModelSummary::Port port = {value->name(),
+                                       are_inputs ? value->type : graph.output_type(rows.size()),
+                                       tf::signature_key_of(model, *value)};
+      entries.push_back(to_json(port));
+      rows.push_back(to_row(port));
     }
     report.text.section(are_inputs ? "Inputs:" : "Outputs:", rows, row_limit);
   }
@@ -57,13 +55,22 @@ void run_checkpoint_job(const std::string& input, const std::string& output, Con
   const CheckpointOutput saved =
       run_plan(view, plan, output, console.execution(), console.task_runner());
   if (plan.verify) {
-    report.document["verified"] = true;
+    report.document["verified"] = {{"method", "read"}};
     report.text.line("Verified that each tensor reads back the same");
   }
   report.document["output"] = {{"path", saved.path.string()}, {"bytes", saved.file_bytes}};
   report.text.line(fmt::format("Wrote {} ({})", output, format_bytes(saved.file_bytes)));
   console.report(std::move(report.document), report.text,
                  concatenated(std::move(report.warnings), saved.warnings));
+}
+
+Check followed_by(Check check, std::function<void()> save_others) {
+  return [check = std::move(check), save_others = std::move(save_others)](const Model& written) {
+    if (check) {
+      check(written);
+    }
+    save_others();
+  };
 }
 
 void ReadingCommand::require_plain_source() const {
@@ -154,11 +161,16 @@ SaveOptions WritingCommand::save_options() const {
   return options;
 }
 
+void WritingCommand::require_onnx_output() const {
+  save_options();
+  require_fitting_extension(output_, ".onnx");
+}
+
 void WritingCommand::run() {
   if (output_.empty() && usual_output() != nullptr && !console().keeps_results()) {
     output_ = std::filesystem::path(input()).parent_path() / usual_output();
   }
-  save_options();  // A wrong flag is refused before the work.
+  require_onnx_output();
   // The table is built on this thread, whose heap grows in larger steps than a new thread's.
   std::future<Model> loading = std::async([this] { return load(); });
   load_standard_operators();
@@ -194,6 +206,21 @@ void WritingCommand::save(const Model& model, Check check, Report& report) const
   console().report(std::move(document), text, concatenated(std::move(warnings), saved.warnings));
 }
 
+Json to_json(const ModelSummary::Port& port) {
+  const auto& [name, type, key] = port;
+  Json shape = type.shape ? Json::array() : Json();
+  for (const Dimension& dimension : type.shape.value_or(std::vector<Dimension>())) {
+    const Json symbol = dimension.symbol.empty() ? Json() : Json(dimension.symbol);
+    shape.push_back(dimension.size ? Json(*dimension.size) : symbol);
+  }
+  const std::string dtype = type.other.empty() ? name_of(type.dtype) : type.other;
+  Json entry = {{"name", name}, {"dtype", dtype}, {"shape", shape}};
+  if (!key.empty()) {
+    entry["key"] = key;
+  }
+  return entry;
+}
+
 Json to_json(const TensorLabel& tensor) {
   return {{"name", tensor.name},
           {"dtype", name_of(tensor.dtype)},
@@ -214,6 +241,14 @@ Json to_json(const Difference& difference) {
 
 Text::Row to_row(const TensorLabel& tensor) {
   return {tensor.name, format_tensor_type(tensor.dtype, tensor.shape)};
+}
+
+Text::Row to_row(const ModelSummary::Port& port) {
+  Text::Row row = {port.name, format_type(port.type)};
+  if (!port.key.empty()) {
+    row.push_back(fmt::format("'{}' in the signature", port.key));
+  }
+  return row;
 }
 
 std::string format_tensor_type(DType dtype, const Shape& shape) {

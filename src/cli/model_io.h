@@ -10,6 +10,7 @@
 #include "cli/tensorflow_flags.h"
 #include "graftwork/formats/onnx/load.h"
 #include "graftwork/formats/onnx/save.h"
+#include "graftwork/inspect/summary.h"
 #include "graftwork/sparse/job.h"
 #include "graftwork/tensor/measure.h"
 #include "internal/base/text.h"
@@ -37,6 +38,10 @@ void run_checkpoint_job(const std::string& input, const std::string& output, Con
                         const Planner& planner);
 
 using Check = std::function<void(const Model&)>;
+
+/// `check`, if any, and then `save_others`. As the last step before a model is put in place, this
+/// keeps a failure of either output from replacing the other.
+Check followed_by(Check check, std::function<void()> save_others);
 
 /// A command that reads one model.
 class ReadingCommand : public Command {
@@ -80,6 +85,9 @@ class WritingCommand : public ReadingCommand {
   const std::string& output() const { return output_; }
   void run_on_checkpoint(const Planner& planner) const;
 
+  /// Throws if the output's name or flags are wrong, so that they are refused before the work.
+  void require_onnx_output() const;
+
   /// Writes the model, or hands it to the console if there is no output, and then reports.
   void save(const Model& model, Check check, Report& report) const;
 
@@ -90,8 +98,9 @@ class WritingCommand : public ReadingCommand {
   /// The name beside the input that the output has by default; null if it must be given.
   virtual const char* usual_output() const { return nullptr; }
 
-  /// What the written model must pass before it is put in place, if anything.
-  virtual Check make_check(const Model& /*original*/, Report& /*output*/) { return {}; }
+  /// What the written model must pass before it is put in place, if anything. It is asked for
+  /// before `model` is changed.
+  virtual Check make_check(const Model& /*model*/, Report& /*output*/) { return {}; }
 
   /// Edits the model and fills in its part of the report.
   virtual void change(Model& model, Report& output) = 0;
@@ -108,11 +117,13 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json to_json(const ModelSummary::Port& port);
 Json to_json(const TensorLabel& tensor);
 Json to_json(const Difference& difference);
 
 /// The name, and the type with the shape.
 Text::Row to_row(const TensorLabel& tensor);
+Text::Row to_row(const ModelSummary::Port& port);
 
 /// "float32 [2, 3]".
 std::string format_tensor_type(DType dtype, const Shape& shape);

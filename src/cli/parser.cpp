@@ -1,6 +1,7 @@
 #include "cli/parser.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -182,7 +183,8 @@ void add_arguments(CLI::App& app, const std::vector<Argument>& arguments) {
     CLI::Option* const option = std::visit(OptionAdder{&app, &argument}, argument.target);
     option->required(argument.required)->type_name(argument.value_name)->transform(unmarked);
     if (!argument.choices.empty()) {
-      option->check(CLI::IsMember(argument.choices));
+      option->check(CLI::IsMember(argument.choices).description(""));
+      option->type_name(fmt::format("{{{}}}", fmt::join(argument.choices, ",")));
     }
   }
 }

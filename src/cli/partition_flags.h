@@ -16,7 +16,7 @@ class PartitionFlags {
   bool are_given() const { return minimum_size() || !tables_.empty(); }
 
   std::optional<uint64_t> minimum_size() const {
-    return minimum_size_ == UINT64_MAX ? std::nullopt : std::optional(minimum_size_);
+    return minimum_size_ == kNotGiven ? std::nullopt : std::optional(minimum_size_);
   }
 
   std::optional<OperatorTable> table() const {
@@ -33,7 +33,7 @@ class PartitionFlags {
   }
 
  private:
-  uint64_t minimum_size_ = UINT64_MAX;
+  uint64_t minimum_size_ = kNotGiven;
   std::vector<std::string> tables_;
 };
 

@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cli/paths.h"
 #include "cli/running.h"
 #include "graftwork/plugin/plugins.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork::cli {
 namespace {
@@ -84,6 +86,7 @@ class FindCommand final : public ReadingCommand {
     }
     if (saves_) {
       require_not_an_input(path, model.origin);
+      require_fitting_extension(path, ".yaml");
     }
     const PluginMatchReport result = match_plugins(model, plugins, options);
 

@@ -6,6 +6,7 @@
 #include "graftwork/calibration/prune.h"
 #include "graftwork/network/checkpoint.h"
 #include "graftwork/weights/checkpoint.h"
+#include "internal/base/file.h"
 #include "internal/formats/safetensors/folder.h"
 
 namespace graftwork::cli {
@@ -36,9 +37,10 @@ class CalibrationFlags {
 
   /// Throws if the flags need samples and there are none.
   bool calibrates() const {
-    if (samples_.empty() && (method_ != "magnitude" || !max_error_.empty() || !held_out_.empty())) {
+    if (samples_.empty() && (method_ != "magnitude" || !max_error_.empty() || !held_out_.empty() ||
+                             batch_size_ != CalibrationOptions().batch_size)) {
       throw Error(ErrorCode::InvalidArgument,
-                  "wanda, sparsegpt, --max-error and --held-out need --calibration");
+                  "wanda, sparsegpt, --batch-size, --max-error and --held-out need --calibration");
     }
     return !samples_.empty();
   }
@@ -134,11 +136,31 @@ class PruneCommand final : public WritingCommand {
   }
 
  private:
-  void change(Model& model, Report& output) override {
-    if (!checkpoint_folder_.empty()) {  // If it cannot be written, say so before the long work.
-      recorded_checkpoint(model);
-      require_checkpoint_folder(checkpoint_folder_, std::string(kUsualFileName));
+  Check make_check(const Model& model, Report& report) override {
+    if (checkpoint_folder_.empty()) {
+      return {};
     }
+    // If it cannot be written, say so before the long work.
+    recorded_checkpoint(model);
+    require_checkpoint_folder(checkpoint_folder_, std::string(kUsualFileName));
+    if (!output().empty() && leads_into(directory_entry_of(output()), checkpoint_folder_)) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "is inside the folder that --save-checkpoint replaces", output());
+    }
+    return followed_by({}, [this, &model, &report] { write_checkpoint(model, report); });
+  }
+
+  void write_checkpoint(const Model& model, Report& report) const {
+    if (!checkpoint_files_in(checkpoint_folder_, std::string(kUsualFileName)).empty()) {
+      report.warnings.push_back("the checkpoint in " + checkpoint_folder_ + " was replaced");
+    }
+    const uint64_t bytes = save_checkpoint(recorded_checkpoint(model, &report.warnings),
+                                           checkpoint_folder_, console().execution());
+    report.document["checkpoint"] = {{"path", checkpoint_folder_}, {"bytes", bytes}};
+    report.text.line(fmt::format("Wrote {} ({})", checkpoint_folder_, format_bytes(bytes)));
+  }
+
+  void change(Model& model, Report& output) override {
     if (calibration_.calibrates()) {
       const CalibrationReport result =
           prune_calibrated(model, calibration_.options(options_, console()));
@@ -146,15 +168,6 @@ class PruneCommand final : public WritingCommand {
       report_calibration(result, output);
     } else {
       add_to_output(prune(model, options_), output);
-    }
-    if (!checkpoint_folder_.empty()) {
-      if (!checkpoint_files_in(checkpoint_folder_, std::string(kUsualFileName)).empty()) {
-        output.warnings.push_back("the checkpoint in " + checkpoint_folder_ + " was replaced");
-      }
-      const uint64_t bytes = save_checkpoint(recorded_checkpoint(model, &output.warnings),
-                                             checkpoint_folder_, console().execution());
-      output.document["checkpoint"] = {{"path", checkpoint_folder_}, {"bytes", bytes}};
-      output.text.line(fmt::format("Wrote {} ({})", checkpoint_folder_, format_bytes(bytes)));
     }
   }
 

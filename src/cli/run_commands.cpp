@@ -35,6 +35,13 @@ Json report_tensors(const char* title, const std::vector<TensorStatistics>& tens
   return list;
 }
 
+void report_saved(const char* key, const std::string& path, Report& report) {
+  if (!path.empty()) {
+    report.document[key] = {{"path", path}};
+    report.text.line("Wrote " + path);
+  }
+}
+
 class RunCommand final : public ReadingCommand {
  public:
   using ReadingCommand::ReadingCommand;
@@ -99,6 +106,8 @@ class RunCommand final : public ReadingCommand {
       document["matches"] = result.comparison->matches();
       document["tensors"] = report_comparison(*result.comparison, limit, text);
     }
+    report_saved("saved_inputs", inputs_path_, report);
+    report_saved("saved_outputs", outputs_path_, report);
     console().report(std::move(document), text, concatenated(std::move(warnings), result.warnings));
     judge(result);
   }
@@ -187,7 +196,8 @@ class CompareCommand final : public Command {
     const Comparison& comparison = result.comparison;
 
     Text text;
-    Json document = {{"inputs", Json::array({first_, second_})},
+    Json document = {{"input", first_},
+                     {"other", second_},
                      {"runs", result.runs},
                      {"matches", comparison.matches()}};
     document["tensors"] = report_comparison(comparison, console_->row_limit(), text);

@@ -87,6 +87,11 @@ InputOptions RunFlags::inputs(const Console& console) const {
           .supplied = load_sample_files(input_files_, console)};
 }
 
+bool RunFlags::describes_inputs() const {
+  return !shapes_.empty() || !ranges_.empty() || !input_files_.empty() ||
+         iterations_ != kNotGiven || seed_ != RunFlags().seed_;
+}
+
 Tolerances RunFlags::tolerances() const {
   return {.absolute = parse_tolerances(absolute_), .relative = parse_tolerances(relative_)};
 }
@@ -165,6 +170,7 @@ TypeSearch VerifiedCommand::type_search() const {
 }
 
 Check VerifiedCommand::make_check(const Model& original, Report& report) {
+  verify_.inputs_have_another_use = always_run_ || may_run_for_types();
   return verify_.make_check(original, console(), report);
 }
 
@@ -185,6 +191,11 @@ Check VerifyFlags::make_check(Verifier verifier, Console& console, Report& repor
     if (!options.tolerances.absolute.empty() || !options.tolerances.relative.empty()) {
       throw Error(ErrorCode::InvalidArgument, "--atol and --rtol need --verify");
     }
+    if (run.describes_inputs() && !inputs_have_another_use) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "--input-shapes and the other flags for a run's inputs need --verify; "
+                  "`graftwork fold --override-input-shapes` changes a model's shapes");
+    }
     return {};
   }
   return [&report, options, verbose = console.is_verbose(),
@@ -198,7 +209,8 @@ Check VerifyFlags::make_check(Verifier verifier, Console& console, Report& repor
                                  count_of(verified.comparison.tensors().size(), "output"),
                                  count_of(verified.runs, "run"), largest));
     Text unseen;
-    report.document["verified"] = {{"runs", verified.runs},
+    report.document["verified"] = {{"method", "run"},
+                                   {"runs", verified.runs},
                                    {"tensors", report_comparison(verified.comparison, SIZE_MAX,
                                                                  verbose ? report.text : unseen)}};
     report.warnings = concatenated(std::move(report.warnings), verified.warnings);

@@ -22,12 +22,12 @@ class RunFlags {
   InputOptions inputs(const Console& console) const;
   Tolerances tolerances() const;
 
+  bool describes_inputs() const;
+
   /// For a command that gives the model these shapes, which the random inputs then follow.
   Words take_shapes() { return std::exchange(shapes_, {}); }
 
  private:
-  static constexpr uint64_t kNotGiven = UINT64_MAX;
-
   std::string library_;
   std::string tensorflow_library_;
   std::string gpu_memory_fraction_;
@@ -58,6 +58,7 @@ std::string describe_failure(const Comparison& comparison);
 struct VerifyFlags {
   RunFlags run;
   bool is_asked = false;
+  bool inputs_have_another_use = false;
 
   std::vector<Argument> arguments();
 
@@ -82,6 +83,9 @@ class VerifiedCommand : public WritingCommand {
   TypeSearch type_search() const;
 
  private:
+  /// Whether it makes new inputs or outputs, whose types may have to come from a run.
+  virtual bool may_run_for_types() const { return false; }
+
   Check make_check(const Model& original, Report& report) override;
 
   VerifyFlags verify_;

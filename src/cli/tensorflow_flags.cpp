@@ -109,7 +109,7 @@ Argument GraphFlags::tensorboard_argument() {
 void GraphFlags::cut(Model& model) const {
   if (model.dialect == Dialect::TensorFlow) {
     cut_graph(model, {parse_ports(inputs, model), outputs, excluded});
-  } else if (!inputs.empty() || freezes || !graph_path.empty() || !tensorboard_folder.empty()) {
+  } else if (!inputs.empty() || freezes || saves()) {
     throw only_for_tensorflow("--inputs, --freeze-graph, --save-pb and --save-tensorboard");
   }
 }
@@ -146,7 +146,7 @@ void GraphFlags::save_if_asked(const Model& model, Console& console, Report& rep
   }
   if (!tensorboard_folder.empty()) {
     const std::string path = save_tensorboard(model, tensorboard_folder, console.execution());
-    report.document["tensorboard"] = path;
+    report.document["tensorboard"] = {{"path", path}};
     report.text.line("Wrote " + path);
   }
 }

@@ -60,6 +60,7 @@ struct GraphFlags {
   void cut(Model& model) const;
 
   void freeze_if_asked(Model& model, Report& report) const;
+  bool saves() const { return !graph_path.empty() || !tensorboard_folder.empty(); }
   void save_if_asked(const Model& model, Console& console, Report& report) const;
 };
 

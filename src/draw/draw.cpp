@@ -6,6 +6,7 @@
 #include "internal/base/child_process.h"
 #include "internal/base/output_file.h"
 #include "internal/base/text.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork {
 namespace {
@@ -38,7 +39,7 @@ std::string render(const drawing::Scene& scene, const std::string& format,
 }  // namespace
 
 DrawReport draw(const Model& model, const std::filesystem::path& path, const DrawOptions& options) {
-  const std::string extension = lower_case(path.extension().string());
+  const std::string extension = lower_case_extension(path);
   const bool is_dot = extension == ".dot" || extension == ".gv";
   if (!is_dot && extension != ".svg" && extension != ".png" && extension != ".pdf" &&
       extension != ".html") {

@@ -8,6 +8,7 @@
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/notes.h"
 #include "internal/formats/tensorflow/nodes.h"
+#include "internal/graph/lookup.h"
 
 namespace graftwork::drawing {
 namespace {

@@ -1,6 +1,7 @@
 #include "engine/numbered_folder.h"
 
 #include "internal/base/name_filter.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork::engine {
 

@@ -10,6 +10,7 @@
 #include "graftwork/formats/tensorflow/check.h"
 #include "graftwork/graph/names.h"
 #include "internal/formats/tensorflow/interface.h"
+#include "internal/graph/lookup.h"
 
 namespace graftwork {
 namespace {

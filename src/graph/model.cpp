@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "internal/base/file.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork {
 namespace {

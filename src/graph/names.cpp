@@ -7,6 +7,8 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "internal/graph/lookup.h"
+
 namespace graftwork {
 namespace {
 

@@ -12,6 +12,7 @@
 #include "graftwork/base/error.h"
 #include "graftwork/graph/edit.h"
 #include "internal/base/limits.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork {
 namespace {

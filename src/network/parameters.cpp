@@ -6,6 +6,7 @@
 #include "graftwork/sparse/dense_view.h"
 #include "graftwork/tensor/random.h"
 #include "internal/formats/onnx/weightless.h"
+#include "internal/graph/lookup.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/view.h"
 #include "network/state.h"

@@ -11,6 +11,7 @@
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/config.h"
 #include "internal/base/text.h"
+#include "internal/graph/lookup.h"
 
 namespace graftwork {
 namespace {

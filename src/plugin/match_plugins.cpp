@@ -4,6 +4,8 @@
 
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/plugins.h"
+#include "internal/base/text.h"
+#include "internal/graph/lookup.h"
 #include "plugin/graph_paths.h"
 #include "plugin/scripts.h"
 #include "plugin/search.h"
@@ -28,7 +30,8 @@ std::vector<fs::path> pattern_files(const fs::path& folder) {
   std::vector<fs::path> files =
       fs::is_directory(folder, ignored) ? sorted_entries(folder) : std::vector<fs::path>();
   std::erase_if(files, [](const fs::path& file) {
-    return !file.filename().string().starts_with("pattern") || file.extension() != ".onnxtxt";
+    return !file.filename().string().starts_with("pattern") ||
+           lower_case_extension(file) != ".onnxtxt";
   });
   if (files.empty() && fs::exists(folder / "pattern.py", ignored)) {
     files.push_back(folder / "pattern.py");
@@ -39,7 +42,7 @@ std::vector<fs::path> pattern_files(const fs::path& folder) {
 Plugin load_plugin(const std::string& name, const std::vector<fs::path>& files) {
   Plugin plugin = {.name = name};
   for (const fs::path& file : files) {
-    if (file.extension() == ".py") {
+    if (lower_case_extension(file) == ".py") {
       plugin.script = file;
     } else {
       std::ranges::copy(load_patterns(file), std::back_inserter(plugin.patterns));

@@ -5,6 +5,7 @@
 
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/plugins.h"
+#include "internal/graph/lookup.h"
 #include "internal/surgery/type_guard.h"
 #include "plugin/constants.h"
 #include "plugin/graph_paths.h"

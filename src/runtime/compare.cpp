@@ -11,6 +11,7 @@
 #include "graftwork/runtime/runner.h"
 #include "internal/formats/tensorflow/interface.h"
 #include "internal/formats/tensorflow/nodes.h"
+#include "internal/graph/lookup.h"
 #include "runtime/trial_sizes.h"
 
 namespace graftwork {

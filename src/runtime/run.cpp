@@ -6,6 +6,8 @@
 
 #include "internal/base/file.h"
 #include "internal/base/text.h"
+#include "internal/formats/detect.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork {
 namespace {

@@ -102,8 +102,9 @@ ShardResult write_shard_as(const DenseView& input, const CheckpointPlan& plan, s
 bool looks_like_weights(const fs::path& file) {
   constexpr std::array<std::string_view, 6> kExtensions = {".safetensors", ".h5",   ".msgpack",
                                                            ".onnx",        ".gguf", ".pth"};
-  return std::ranges::find(kExtensions, file.extension().string()) != kExtensions.end() ||
-         (file.extension() == ".bin" && file.filename().string().starts_with("pytorch_model"));
+  return std::ranges::find(kExtensions, lower_case_extension(file)) != kExtensions.end() ||
+         (lower_case_extension(file) == ".bin" &&
+          file.filename().string().starts_with("pytorch_model"));
 }
 
 void copy_other_files(const Checkpoint& input, const fs::path& folder, const Execution& execution,

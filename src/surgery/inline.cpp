@@ -3,6 +3,7 @@
 #include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/graph/guards.h"
 #include "surgery/interface.h"
 #include "surgery/simplify.h"
 

@@ -10,6 +10,7 @@
 #include "internal/base/foreign_call.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/graph/guards.h"
 #include "surgery/runtime_quirks.h"
 
 namespace graftwork::surgery {

@@ -7,6 +7,7 @@
 
 #include "graftwork/graph/verify.h"
 #include "internal/base/limits.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork::weights {
 namespace {

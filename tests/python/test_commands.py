@@ -15,7 +15,7 @@ import graftwork as gw
 import numpy as np
 import onnx
 import pytest
-from graftwork import _dispatch, options, protos
+from graftwork import _dispatch, _protos, options
 
 from tests.support.large_models import write_decoder
 from tests.support.models import build, files_in, linear, load_arrays, normal, pruned, save
@@ -150,7 +150,7 @@ def test_a_warning_names_the_callers_line():
 
 @pytest.mark.parametrize("large_bytes", [0, 1 << 30])
 def test_a_proto_comes_back_whole(large_bytes, monkeypatch):
-    monkeypatch.setattr(protos, "_LARGE_BYTES", large_bytes)
+    monkeypatch.setattr(_protos, "_LARGE_BYTES", large_bytes)
     proto = linear(normal(256, 128))
     proto.metadata_props.add(key="author", value="test")
     model = gw.Model.from_onnx(proto)

@@ -104,6 +104,7 @@ def test_patterns_take_predicates_and_compute_attributes():
         attributes=lambda match: {"top": match.values["k"].tensor.numpy().max()},
     )
     replaced = model.replace(pattern)
+    assert replaced.report.instances == 1
     (plugin,) = (node for node in replaced.graph.nodes if node.op == "Scaled")
     assert plugin.attributes["top"] == normal(4).max()
     np.testing.assert_allclose(results(replaced, x=x), results(model, x=x))

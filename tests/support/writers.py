@@ -11,7 +11,7 @@ import safetensors.numpy
 from tests.support import checkpoints
 from tests.support.models import build, normal, pruned, save
 from tests.support.plugins import EXAMPLES
-from tests.support.programs import OPENVINO_RUNTIME, graftwork
+from tests.support.programs import OPENVINO_RUNTIME, ROOT, graftwork
 
 
 def weight(seed):
@@ -37,6 +37,13 @@ def matched(folder, seed):
     path = model(folder, seed)
     graftwork("plugin", "match", path, "--plugin-dir", EXAMPLES)
     return path
+
+
+def built(folder, seed, name="in.onnx"):
+    """It records the checkpoint that it was built from."""
+    graftwork("strip", ROOT / "tests" / "compatibility" / "0.1" / "built.onnx", "-o", folder / name)
+    graftwork("reconstruct", folder / name, "-o", folder / name, "--seed", seed)
+    return folder / name
 
 
 def with_engine(folder, seed):
@@ -109,6 +116,9 @@ JOBS = [
     Job("decompress", compressed, "out"),
     Job("freeze", graph, "out.pb"),
     Job("convert", graph, "converted.onnx"),
+    Job("convert", graph, "beside.pb", ("-o", "main.onnx", "--save-pb")),
+    Job("inspect", graph, "board", ("--save-tensorboard",)),
+    Job("prune", built, "checkpoint", ("-o", "main.onnx", "--save-checkpoint")),
 ]
 
 

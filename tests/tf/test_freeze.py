@@ -68,7 +68,7 @@ def test_outputs_and_inputs_are_chosen_by_name():
         folder = save_checkpoint(opened)
     report, graph = freeze(folder, "--inputs", "hidden:[1,3]", "--outputs", "probabilities:0")
     assert [node.op for node in graph.node] == ["Placeholder", "Softmax"]
-    assert report["inputs"] == [{"name": "hidden:0", "type": "float32 [1, 3]"}]
+    assert report["inputs"] == [{"name": "hidden:0", "dtype": "float32", "shape": [1, 3]}]
     report, graph = freeze(folder, "--outputs", "mark", "all")
     assert {"matmul:0", "hidden:0", "loss:0"} <= set(port_names(report, "outputs"))
     run_graph(graph, port_names(report, "outputs"), {"x:0": normal(2, 4), "labels:0": normal(2, 3)})

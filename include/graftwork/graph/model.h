@@ -61,9 +61,6 @@ struct Origin {
   void verify_unchanged() const;
 };
 
-/// Throws if a file written to `path` would take the place of one of these.
-void require_not_an_input(const std::filesystem::path& path, const Origin& origin);
-
 /// A node that TensorFlow runs once before the others, such as the one that restores the variables.
 struct StartUpStep {
   std::string node;

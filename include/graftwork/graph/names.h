@@ -34,18 +34,12 @@ class NameSupply {
 /// `wanted`, or that with a number after it: runtimes refuse two nodes of one name.
 std::string free_node_name(const std::string& wanted, const Graph& graph);
 
-/// "; did you mean 'a' or 'b'?" with the candidates most like `name`; empty if none is near.
-std::string suggest_names(std::string_view name, const std::vector<std::string>& candidates);
-
 /// The value of the main graph with that name; null if there is none. In a TensorFlow model, ":0"
 /// may be left out, and a key of the signature will do.
 Value* find_value(const Model& model, const std::string& name);
 
 /// As `find_value`. Throws, with the nearest names, if there is none.
 Value& require_value(const Model& model, const std::string& name);
-
-/// In a list of outputs, these two words stand for every node's outputs, as in Polygraphy.
-bool marks_all(const std::vector<std::string>& names);
 
 /// The values with these `names`, or the model's outputs if there are none, less `excluded`.
 std::vector<Value*> select_outputs(const Model& model, const std::vector<std::string>& names,

@@ -17,7 +17,4 @@ std::vector<Node*> topological_order(const Graph& graph,
 /// defined twice. For ONNX, neither nodes nor functions may form a cycle. Knows no operators.
 void verify(const Model& model);
 
-/// Whether following every call of every function stays within the limits on depth and size.
-bool calls_are_bounded(const Model& model);
-
 }  // namespace graftwork

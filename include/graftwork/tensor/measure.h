@@ -48,7 +48,4 @@ struct Statistics {
 /// All zero for strings and unknown types.
 Statistics summarize_tensor(const Tensor& tensor, const Execution& execution = {});
 
-/// How many finite elements of a float16, bfloat16 or float32 tensor are over `limit` in magnitude.
-uint64_t count_beyond(const Tensor& tensor, float limit, const Execution& execution = {});
-
 }  // namespace graftwork

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 namespace {
 
 bool has_extension(const fs::path& path, std::string_view extension) {
-  return lower_case(path.extension().string()) == extension;
+  return lower_case_extension(path) == extension;
 }
 
 /// "0/x", "1/x" and so on, with no number left out, are samples. Any other names are one sample.

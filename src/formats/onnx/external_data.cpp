@@ -42,10 +42,11 @@ fs::path ExternalData::find(const std::string& location) const {
   if (!told_where && file_exists(beside_real)) {
     return beside_real;
   }
-  throw Error(ErrorCode::NotFound,
-              fmt::format("its data file '{}' is missing; put it there, or name its folder with "
-                          "--external-data-dir",
-                          path.string()));
+  throw Error(
+      ErrorCode::NotFound,
+      fmt::format("its data file '{}' is missing; put it there, or, for a command that reads one "
+                  "model, name its folder with --external-data-dir",
+                  path.string()));
 }
 
 const SourcePtr& ExternalData::open_file(const std::string& location) {

@@ -10,6 +10,7 @@
 #include "internal/base/foreign_call.h"
 #include "internal/base/limits.h"
 #include "internal/base/text.h"
+#include "internal/graph/guards.h"
 
 namespace graftwork {
 namespace {

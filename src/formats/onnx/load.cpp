@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "formats/is_folder.h"
 #include "formats/onnx/load_bytes.h"
 #include "formats/onnx/tensor_import.h"
 #include "formats/onnx/value_info.h"
@@ -291,6 +292,11 @@ Model load_onnx(const std::filesystem::path& path, const LoadOptions& options) {
     if (is_tensorflow(path)) {
       throw Error(ErrorCode::Unsupported,
                   "is a TensorFlow model; `graftwork convert` makes ONNX of it");
+    }
+    if (is_folder(path)) {
+      throw Error(
+          ErrorCode::Unsupported,
+          "is a folder, as a safetensors checkpoint is; this takes the file of an ONNX model");
     }
     const auto file = std::make_shared<InputFile>(path);
     if (detect_format(*file) != FileFormat::Onnx) {

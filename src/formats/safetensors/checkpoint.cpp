@@ -35,7 +35,8 @@ std::vector<std::string> names_ending(const fs::path& folder, std::string_view e
       if (name == fmt::format("{}{}", kUsualStem, ending)) {
         return {name};
       }
-      if (name.ends_with(ending) && !name.starts_with('.')) {
+      const std::string spelled = ending == kShardEnding ? lower_case(name) : name;
+      if (spelled.ends_with(ending) && !name.starts_with('.')) {
         names.push_back(name);
       }
     }

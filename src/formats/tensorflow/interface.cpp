@@ -9,6 +9,7 @@
 #include "formats/tensorflow/outputs.h"
 #include "graftwork/graph/edit.h"
 #include "internal/formats/tensorflow/nodes.h"
+#include "internal/graph/lookup.h"
 
 namespace graftwork::tf {
 namespace {

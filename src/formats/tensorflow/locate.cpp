@@ -264,7 +264,7 @@ bool is_tensorflow(const fs::path& path) {
     return (tf::exists(path) && recognise(tf::open(path))) || is_part_of_checkpoint(path);
   }
   const auto is_safetensors = [](const std::string& name) {
-    return name.ends_with(".safetensors");
+    return lower_case_extension(name) == ".safetensors";
   };
   return std::ranges::none_of(names_in(path), is_safetensors) &&
          (!saved_model_in(path).empty() || fs::is_regular_file(path / kStateFile) ||

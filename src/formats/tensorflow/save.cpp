@@ -7,9 +7,11 @@
 #include "formats/tensorflow/text_format.h"
 #include "graftwork/formats/tensorflow/check.h"
 #include "internal/base/text.h"
+#include "internal/formats/detect.h"
 #include "internal/formats/onnx/message.h"
 #include "internal/formats/tensorflow/interface.h"
 #include "internal/formats/tensorflow/nodes.h"
+#include "internal/graph/guards.h"
 #include "internal/tensor/file_source.h"
 
 namespace graftwork {
@@ -24,7 +26,7 @@ constexpr const char* kEventFileName = "events.out.tfevents.0.graftwork";
 
 enum EventField : uint8_t { kFileVersion = 3, kEventGraph = 4 };
 
-bool names_text(const fs::path& path) { return lower_case(path.extension().string()) == ".pbtxt"; }
+bool names_text(const fs::path& path) { return lower_case_extension(path) == ".pbtxt"; }
 
 void require_no_restored_values(const Model& model) {
   for (const Node& node : model.graph->nodes()) {
@@ -59,7 +61,7 @@ void append_record(Rope& file, Rope event) {
 }  // namespace
 
 bool names_a_graph_def(const fs::path& path) {
-  return names_text(path) || lower_case(path.extension().string()) == ".pb";
+  return names_text(path) || lower_case_extension(path) == ".pb";
 }
 
 GraphDefReport save_graph_def(const Model& model, const fs::path& path,

@@ -8,6 +8,7 @@
 #include "formats/tensorflow/text_schema.h"
 #include "graftwork/graph/names.h"
 #include "internal/base/text.h"
+#include "internal/graph/lookup.h"
 
 namespace graftwork::tf {
 namespace {

@@ -38,6 +38,9 @@ uint64_t parse_bytes(std::string_view text);
 /// ASCII letters only.
 std::string lower_case(std::string_view text);
 
+/// ".onnx" for "MODEL.ONNX".
+std::string lower_case_extension(const std::filesystem::path& path);
+
 std::string to_utf8(std::u32string_view letters);
 
 /// A byte that starts no character counts as one.

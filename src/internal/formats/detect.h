@@ -13,6 +13,13 @@ enum class FileFormat : uint8_t { Onnx, Safetensors };
 /// file is, for the usual accidents: a Git LFS pointer, a web page, a pickle, an archive.
 FileFormat detect_format(const InputFile& file);
 
+/// For inputs and outputs to be saved, ".npz" and ".json" pick the format; this throws on any
+/// other.
+void require_sample_format(const std::filesystem::path& path);
+
+/// Whether the name ends in .pb or .pbtxt, in any case.
+bool names_a_graph_def(const std::filesystem::path& path);
+
 /// The one accident that can be told in a file of raw data, where any bytes may be right.
 void refuse_lfs_pointer(const InputFile& file);
 

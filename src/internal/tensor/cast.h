@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "graftwork/base/execution.h"
 #include "graftwork/tensor/tensor.h"
 
 // Lazy arithmetic on each element of a tensor.
@@ -10,6 +11,9 @@ namespace graftwork {
 
 /// Whether `cast_tensor` takes these types: real numbers and bool, but nothing to float8_e8m0.
 bool can_cast(DType from, DType to);
+
+/// How many finite elements of a float16, bfloat16 or float32 tensor are over `limit` in magnitude.
+uint64_t count_beyond(const Tensor& tensor, float limit, const Execution& execution = {});
 
 /// As ONNX's Cast: floats round to the nearest, and integers wrap.
 Tensor cast_tensor(const Tensor& tensor, DType dtype, Overflow overflow = Overflow::ToInfinity);

@@ -24,9 +24,6 @@ const Tensor* find_tensor(const Sample& sample, std::string_view name);
 /// separate samples. Of Polygraphy's results, it reads the first runner's.
 std::vector<Sample> load_samples(const std::filesystem::path& path);
 
-/// The names ".npz" and ".json" pick the format; this throws on any other.
-void require_sample_format(const std::filesystem::path& path);
-
 /// The two below store the floats that NumPy lacks as float32, and its missing integers as int8.
 void save_inputs(const std::vector<Sample>& samples, const std::filesystem::path& path);
 

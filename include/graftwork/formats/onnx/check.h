@@ -8,10 +8,6 @@ namespace graftwork {
 /// any size will do. Throws at the first fault. A stripped model is a fault: no runtime loads it.
 void check_onnx(const Model& model);
 
-/// libonnx takes about 10 ms to build its table of operators when it is first needed, as it is by
-/// every save. A program that minds can call this early, on another thread.
-void load_standard_operators();
-
 /// Whether ONNX itself defines the operator, in any opset that libonnx knows.
 bool is_standard_operator(const Operator& op);
 

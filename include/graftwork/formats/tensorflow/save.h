@@ -24,9 +24,6 @@ struct GraphDefReport {
   std::vector<std::string> warnings;
 };
 
-/// Whether the name ends in .pb or .pbtxt, in any case.
-bool names_a_graph_def(const std::filesystem::path& path);
-
 /// Checks a TensorFlow graph, streams it out and puts it in place: as text if the name ends in
 /// .pbtxt. Throws if it has weights in a checkpoint, which the file would lose.
 GraphDefReport save_graph_def(const Model& model, const std::filesystem::path& path,

@@ -10,6 +10,10 @@
 
 namespace graftwork {
 
+/// libonnx takes about 10 ms to build its table of operators when it is first needed, as it is by
+/// every save. A program that minds can call this early, on another thread.
+void load_standard_operators();
+
 /// What ONNX says about one of its operators, in one opset. Copies are cheap.
 class Schema {
  public:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graftwork import _core
-from graftwork.arrays import as_tensor, read_bytes
+from graftwork._arrays import as_tensor, read_bytes
 from graftwork.errors import InvalidArgumentError
 
 if TYPE_CHECKING:

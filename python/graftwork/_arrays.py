@@ -47,8 +47,8 @@ def _from_torch(tensor: Any, pins: bool) -> _core.Tensor:
         raise InvalidArgumentError("a tensor must be a plain one that has its values")
     flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous().view(-1)
     # A single element counts as contiguous whatever its stride.
-    data = flat.as_strided([flat.numel()], [1]).view(torch.uint8)
-    data = data.numpy() if pins or not data.numel() else np.from_dlpack(data)
+    octets = flat.as_strided([flat.numel()], [1]).view(torch.uint8)
+    data: NDArray[Any] = octets.numpy() if pins or not octets.numel() else np.from_dlpack(octets)
     return _core.borrow(dtype_name(tensor.dtype), list(tensor.shape), data)
 
 
