@@ -81,9 +81,12 @@ def obey_permissions():
 @EACH_JOB
 def test_a_read_only_folder(scene):
     before = files_in("out")
-    Path("out").chmod(0o555)
+    folders = list(Path("out").glob("**"))
+    for folder in folders:
+        folder.chmod(0o555)
     assert "Permission denied" in refusal(*scene.command, preexec_fn=obey_permissions)
-    Path("out").chmod(0o755)
+    for folder in folders:
+        folder.chmod(0o755)
     assert files_in("out") == before
 
 

@@ -36,7 +36,7 @@ def files(in_temporary_folder):
         ("convert in.onnx -o out.pbtxt", 2, "another kind of file"),
         ("convert in.pbtxt -o out.onnx --save-pb out.onnx", 2, "both write"),
         ("prune built.onnx -o saved/model.onnx --save-checkpoint saved", 2, "inside the folder"),
-        ("prune built.onnx -o plugins --save-checkpoint saved", 2, "folder"),
+        ("prune built.onnx -o plugins --save-checkpoint saved", 1, "is a folder"),
         ("convert in.pbtxt -o o.onnx --verify --tensorflow-lib none --save-pb o.pb", 1, "none"),
         ("freeze in.pbtxt -o out.pb --save-tensorboard keep", 1, "keep"),
         ("convert in.onnx -o out.onnx --input-shapes x:[2,8]", 2, "need --verify"),

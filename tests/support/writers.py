@@ -126,7 +126,7 @@ def content(path):
     """What a reader gets from an output, whatever its files are called."""
     path = Path(path)
     if path.is_dir():
-        return {file.name: content(file) for file in path.iterdir()}
+        return {file.name: content(file) for file in path.glob("[!.]*")}
     if path.suffix.lower() == ".npz":
         return {name: array.tobytes() for name, array in np.load(path).items()}
     if path.suffix.lower() == ".dot":
