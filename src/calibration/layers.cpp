@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "graftwork/graph/copy.h"
@@ -118,12 +119,12 @@ Floats Layer::as_matrix(const Tensor& stored) const {
 
 Tensor Layer::as_stored(Floats matrix) const {
   Tensor tensor = tensor_of(std::move(matrix), steps.back().after);
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    Shape inverse(step->permutation.size());
+  for (const Step& step : std::views::reverse(steps)) {
+    Shape inverse(step.permutation.size());
     for (size_t axis = 0; axis < inverse.size(); ++axis) {
-      inverse[step->permutation[axis]] = static_cast<int64_t>(axis);
+      inverse[step.permutation[axis]] = static_cast<int64_t>(axis);
     }
-    tensor = inverse.empty() ? reshape_tensor(tensor, step->before)
+    tensor = inverse.empty() ? reshape_tensor(tensor, step.before)
                              : in_memory(transpose_tensor(tensor, inverse));
   }
   return cast_tensor(tensor, dense.dtype(), Overflow::ClampFinite);

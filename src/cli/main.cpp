@@ -37,7 +37,7 @@ int run(std::vector<std::string> words) {
 }  // namespace
 }  // namespace graftwork::cli
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   // Past the file size limit, a write should fail with a message and not kill the process.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const int status = graftwork::cli::run({argv + 1, argv + argc});
@@ -45,4 +45,7 @@ int main(int argc, char** argv) {
   // Taking libonnx's table of operators apart would add a sixth to a short run.
   static_cast<void>(std::fflush(nullptr));
   std::quick_exit(status);
+} catch (...) {
+  // Even reporting an error failed.
+  return graftwork::cli::kFailed;
 }

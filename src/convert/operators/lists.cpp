@@ -62,7 +62,7 @@ tf::PartialShape shape_of_rows(const Expr& rows) {
 
 /// `sizes` may hold -1, or be a scalar for an unknown rank.
 Expr blank_element(ListInfo& info, const Expr& sizes) {
-  const Expr zero = cast(sizes.scalar(0), info.dtype);
+  Expr zero = cast(sizes.scalar(0), info.dtype);
   info.has_stand_ins = !sizes.constant() || !is_fixed(info.declared);
   if (sizes.rank() == 0 || (sizes.constant() && info.has_stand_ins)) {
     return zero;

@@ -20,8 +20,9 @@ Results rank_of(const Call& call) {
 
 Results ensure_shape(const Call& call) {
   const std::vector<tf::PartialShape> shapes = tf::shapes_in(call.node, "shape");
+  const tf::PartialShape shape = shapes.empty() ? std::nullopt : shapes[0];
   const Expr copy = op("Identity", {call[0]});
-  return !shapes.empty() && shapes[0] ? with_shape(copy, *shapes[0]) : copy;
+  return shape ? with_shape(copy, *shape) : copy;
 }
 
 Results drop_axes(const Call& call) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "convert/rules.h"
 #include "internal/formats/tensorflow/strided_slice.h"
@@ -88,8 +89,8 @@ Results strided_slice(const Call& call) {
     ++axis;
   }
   Expr result = ranges.of(call[0]);
-  for (auto index = indices.rbegin(); index != indices.rend(); ++index) {
-    result = gather(result, index->second, index->first);
+  for (const auto& [indexed_axis, index] : std::views::reverse(indices)) {
+    result = gather(result, index, indexed_axis);
   }
   return unsqueeze(result, new_axes);
 }

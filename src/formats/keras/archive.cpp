@@ -11,7 +11,7 @@
 namespace graftwork::keras {
 
 /// Serves libzip's reads.
-struct ZipReader {
+struct ZipReader {  // NOLINT(misc-use-internal-linkage): Archive::State holds one.
   SourcePtr bytes;
   uint64_t position = 0;
   zip_error_t error{};
