@@ -1,7 +1,10 @@
 """One small job for each command that writes, to be struck by faults or given odd paths."""
 
 import shutil
+import subprocess
+import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ import safetensors.numpy
 from tests.support import checkpoints
 from tests.support.models import build, normal, pruned, save
 from tests.support.plugins import EXAMPLES
-from tests.support.programs import OPENVINO_RUNTIME, ROOT, graftwork
+from tests.support.programs import OPENVINO_RUNTIME, ROOT, TENSORFLOW_PYTHON, graftwork
 
 
 def weight(seed):
@@ -79,6 +82,29 @@ def graph(folder, seed):
     return folder / "in.pbtxt"
 
 
+@cache
+def keras_archives():
+    script = """if True:
+        import keras
+        for seed in range(2):
+            keras.utils.set_random_seed(seed)
+            keras.Sequential([keras.Input([8]), keras.layers.Dense(8)]).save(f"{seed}.keras")"""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [TENSORFLOW_PYTHON, "-c", script]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return [path.read_bytes() for path in sorted(Path(folder).iterdir())]
+
+
+def keras_archive(folder, seed):
+    (folder / "in.keras").write_bytes(keras_archives()[seed])
+    return folder / "in.keras"
+
+
+def growing_input(folder, seed):
+    text = f"g (float[{seed + 1}, 8] x) => (float[{seed + 1}, 8] y) {{ y = Relu(x) }}"
+    return save(build(text), folder / "in.onnx")
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -107,6 +133,7 @@ JOBS = [
     Job("plugin replace", matched, "out.onnx", ("--plugin-dir", EXAMPLES, "-o")),
     Job("draw", model, "out.dot"),
     Job("run", model, "out.npz", ("--save-outputs",)),
+    Job("run", growing_input, "inputs.json", ("--save-inputs",)),
     Job("partition", model, "parts", ("--save-segments",)),
     Job("engine build", model, "out.onnx", ("--provider", "openvino", *OPENVINO_RUNTIME, "-o")),
     Job("engine extract", with_engine, "engines"),
@@ -117,6 +144,7 @@ JOBS = [
     Job("freeze", graph, "out.pb"),
     Job("convert", graph, "converted.onnx"),
     Job("convert", graph, "beside.pb", ("-o", "main.onnx", "--save-pb")),
+    Job("convert", keras_archive, "from-keras.onnx"),
     Job("inspect", graph, "board", ("--save-tensorboard",)),
     Job("prune", built, "checkpoint", ("-o", "main.onnx", "--save-checkpoint")),
 ]
