@@ -241,6 +241,10 @@ def test_an_application_of_keras(name):
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0  # One batch then gives statistics that keep the signal alive.
+        if layer.name.endswith("_3_bn"):
+            # Small residual branches, as after training. With large ones, the last bit of the
+            # input moves TensorFlow's own result by nearly the tolerance.
+            layer.gamma.assign(layer.gamma / 4)
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()  # It keeps a copy of its statistics.
     model(images, training=True)

@@ -306,7 +306,9 @@ def test_a_crash_of_libhdf5_is_an_error(suffix, monkeypatch):
 def test_the_output_cannot_replace_the_input(suffix):
     path = Path(save(small_model(), "model" + suffix))
     before = path.read_bytes()
-    assert "destroy its input" in refusal("convert", path, "-o", path, status=2)
+    assert "another kind of file" in refusal("convert", path, "-o", path, status=2)
+    path.symlink_to(path.rename("target.onnx"))
+    assert "destroy its input" in refusal("convert", path, "-o", "target.onnx", status=2)
     assert path.read_bytes() == before
 
 
