@@ -32,6 +32,20 @@ HWY_INLINE bool bit_at(ConstBytes mask, size_t element) {
   return (std::to_integer<unsigned>(mask[element / 8]) >> (element % 8) & 1U) != 0;
 }
 
+/// Asks early for the `kBytes` that a loop now at `bytes[at]` will soon reach. The processor's own
+/// prefetcher stops at the end of each page.
+template <size_t kBytes>
+HWY_INLINE void fetch_ahead(ConstBytes bytes, size_t at) {
+  constexpr size_t kDistance = 2048;
+  constexpr size_t kLineBytes = 64;
+  // As a number, since it may lie past the buffer, where a prefetch is harmless.
+  const uintptr_t address = reinterpret_cast<uintptr_t>(bytes.data()) + at + kDistance;
+  HWY_UNROLL(8)
+  for (size_t line = 0; line < kBytes; line += kLineBytes) {
+    __builtin_prefetch(std::bit_cast<const void*>(address + line));
+  }
+}
+
 struct MaskNonzeros {
   template <class M>
   static HWY_INLINE uint64_t word_for(const std::byte* elements) {
@@ -51,6 +65,7 @@ struct MaskNonzeros {
     constexpr size_t kStep = kWordBits * sizeof(typename M::Type);
     size_t words = 0;
     for (; (words + 1) * kStep <= in.size(); ++words) {
+      fetch_ahead<kStep>(in, words * kStep);
       const uint64_t word = word_for<M>(&in[words * kStep]);
       std::memcpy(&mask[words * sizeof(word)], &word, sizeof(word));
     }
@@ -114,6 +129,7 @@ size_t compact_elements(ConstBytes in, ConstBytes mask, Bytes values) {
   for (; element + kWordBits <= count && filled + kWordBits * kWidth <= values.size();
        element += kWordBits) {
     const uint64_t word = word_at(mask, element);
+    fetch_ahead<kWordBits * kWidth / 2>(values, filled);
     HWY_UNROLL(16)
     for (size_t lane = 0; lane < kWordBits; lane += Move::kElements) {
       const uint64_t bits = Move::bits_of_step(word, lane);
@@ -137,6 +153,8 @@ void expand_elements(ConstBytes values, ConstBytes mask, Bytes out) {
   for (; element + kWordBits <= count && used + kWordBits * kWidth <= values.size();
        element += kWordBits) {
     const uint64_t word = word_at(mask, element);
+    fetch_ahead<kWordBits * kWidth / 2>(values, used);
+    fetch_ahead<kWordBits * kWidth>(out, element * kWidth);
     HWY_UNROLL(16)
     for (size_t lane = 0; lane < kWordBits; lane += Move::kElements) {
       const uint64_t bits = Move::bits_of_step(word, lane);

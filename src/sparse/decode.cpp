@@ -10,6 +10,7 @@
 #include "internal/base/checked.h"
 #include "internal/base/limits.h"
 #include "internal/kernels/bitmask.h"
+#include "internal/tensor/window.h"
 #include "sparse/encode.h"
 #include "sparse/row_padding.h"
 
@@ -43,8 +44,7 @@ class ExpandedSource final : public ByteSource {
     }
     std::vector<uint64_t> starts = {0};
     for (uint64_t offset = 0; offset < mask_->size(); offset += kCountingBytes) {
-      const Scratch mask(std::min(kCountingBytes, mask_->size() - offset));
-      mask_->read(offset, mask.bytes());
+      const Window mask(*mask_, offset, std::min(kCountingBytes, mask_->size() - offset));
       for (ConstBytes rest = mask.bytes(); !rest.empty();) {
         const size_t length = std::min<uint64_t>(kTileMaskBytes, rest.size());
         starts.push_back(starts.back() + kernels::count_bits(rest.first(length)));
@@ -67,13 +67,12 @@ class ExpandedSource final : public ByteSource {
       const uint64_t tile = first / kTileMaskBytes;
       const uint64_t tile_first = tile * kTileMaskBytes;
       const uint64_t end = std::min(last, tile_first + kTileMaskBytes);
-      const Scratch tile_mask(end - tile_first);
-      mask_->read(tile_first, tile_mask.bytes());
+      const Window tile_mask(*mask_, tile_first, end - tile_first);
       const ConstBytes mask = tile_mask.bytes().subspan(first - tile_first);
 
       const uint64_t skipped = kernels::count_bits(tile_mask.bytes().first(first - tile_first));
-      const Scratch values(kernels::count_bits(mask) * width);
-      values_.source()->read((starts[tile] + skipped) * width, values.bytes());
+      const Window values(*values_.source(), (starts[tile] + skipped) * width,
+                          kernels::count_bits(mask) * width);
       const uint64_t begin = first * group_bytes;
       fill_overlap(begin, std::min(end * group_bytes, size()) - begin, out, offset,
                    [&](Bytes dense) { kernels::expand(width, values.bytes(), mask, dense); });

@@ -75,11 +75,9 @@ kernels::ElementFormat format_of(DType dtype) {
 MaskedRun::MaskedRun(const Tensor& dense, Selection selection, uint64_t first, uint64_t most)
     : dtype_(dense.dtype()),
       count_(std::min(most, dense.element_count() - first)),
-      elements_(count_ * format_of(dtype_).bytes),
+      elements_(*dense.source(), first * format_of(dtype_).bytes, count_ * format_of(dtype_).bytes),
       mask_(divide_up(count_, 8)) {
-  const kernels::ElementFormat format = format_of(dtype_);
-  dense.source()->read(first * format.bytes, elements_.bytes());
-  kernels::mask_nonzeros(format, elements_.bytes(), mask_.bytes());
+  kernels::mask_nonzeros(format_of(dtype_), elements_.bytes(), mask_.bytes());
   if (selection == Selection::TwoOfFour) {
     if (dtype_ == DType::Float8E4M3FN) {
       fill_float8_groups();
@@ -122,9 +120,8 @@ uint64_t compact_tile(const Tensor& dense, Selection selection, uint64_t first, 
     return kernels::count_bits(run.mask());
   }
   const uint64_t count = std::min(kTileElements, dense.element_count() - first);
-  const Scratch elements(count * format.bytes);
+  const Window elements(*dense.source(), first * format.bytes, count * format.bytes);
   const Scratch mask(divide_up(count, 8));
-  dense.source()->read(first * format.bytes, elements.bytes());
   kernels::mask_and_compact(format, fills_groups ? group_filling_table() : ConstBytes(),
                             elements.bytes(), mask.bytes(), values);
   return count_leading_bits(mask.bytes(), count);

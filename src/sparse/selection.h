@@ -4,6 +4,7 @@
 
 #include "internal/base/scratch.h"
 #include "internal/sparse/format.h"
+#include "internal/tensor/window.h"
 
 namespace graftwork::sparse {
 
@@ -16,7 +17,7 @@ enum class Selection : uint8_t {
   TwoOfFour,  ///< The non-zeros, and as many zeros as make two in each group.
 };
 
-/// A run of a dense tensor, read into the calling thread's buffers, with its mask.
+/// A run of a dense tensor, with its mask in one of the calling thread's buffers.
 class MaskedRun {
  public:
   /// `first` is a multiple of 8. The run stops at the end of the tensor.
@@ -34,7 +35,7 @@ class MaskedRun {
 
   DType dtype_;
   uint64_t count_;
-  Scratch elements_;
+  Window elements_;
   Scratch mask_;
 };
 

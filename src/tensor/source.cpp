@@ -9,6 +9,7 @@
 #include "internal/base/checked.h"
 #include "internal/tensor/file_source.h"
 #include "internal/tensor/rope.h"
+#include "internal/tensor/window.h"
 
 namespace graftwork {
 namespace {
@@ -25,6 +26,8 @@ class MemorySource final : public ByteSource {
  public:
   MemorySource(ConstBytes bytes, std::shared_ptr<const void> owner)
       : ByteSource(bytes.size()), bytes_(bytes), owner_(std::move(owner)) {}
+
+  ConstBytes resident_bytes() const override { return bytes_; }
 
  private:
   void read_range(uint64_t offset, Bytes out) const override {
@@ -127,6 +130,17 @@ std::string ByteSource::read_string(uint64_t offset, size_t length) const {
   std::string bytes(length, '\0');
   read(offset, writable_bytes_of(bytes));
   return bytes;
+}
+
+Window::Window(const ByteSource& source, uint64_t offset, size_t size) {
+  check_range(offset, size, source.size());
+  if (const ConstBytes all = source.resident_bytes(); !all.empty()) {
+    bytes_ = all.subspan(offset, size);
+    return;
+  }
+  const Bytes copy = copy_.emplace(size).bytes();
+  source.read(offset, copy);
+  bytes_ = copy;
 }
 
 SourcePtr memory_source(std::string bytes) {

@@ -1,5 +1,6 @@
 #include "helpers.h"
 #include "internal/tensor/rope.h"
+#include "internal/tensor/window.h"
 
 namespace graftwork::test {
 namespace {
@@ -52,6 +53,32 @@ TEST(Tensor, HoldsSmallValues) {
             std::vector<int64_t>({-8, 7}));
   const std::vector<std::string> strings = {"one", "", "three"};
   EXPECT_EQ(Tensor::from_strings({3}, strings).leading_strings(9), strings);
+}
+
+TEST(Window, CopiesOnlyWhatIsNotInMemory) {
+  const std::string text = "abcdef";
+  const SourcePtr resident = borrowed_source(bytes_of(text), nullptr);
+  EXPECT_EQ(Window(*resident, 2, 3).bytes().data(), &bytes_of(text)[2]);
+  const SourcePtr computed = slice_source(resident, 1, 5);
+  EXPECT_TRUE(std::ranges::equal(Window(*computed, 1, 3).bytes(), bytes_of(text).subspan(2, 3)));
+  EXPECT_ERROR(Window(*resident, 4, 3), "outside");
+}
+
+TEST(CopyToMemory, FillsBuffersOfAnySizeAndAlignment) {
+  std::mt19937 random(0);
+  const std::string expected = random_bytes(random, size_t{7} << 20, false);
+  const SourcePtr whole = memory_source(expected);
+  std::string actual(expected.size(), '?');
+  std::vector<SourcePtr> sources;
+  std::vector<Bytes> buffers;
+  size_t start = 0;
+  for (const size_t end : {size_t{0}, size_t{1}, size_t{5'000'003}, expected.size()}) {
+    sources.push_back(slice_source(whole, start, end - start));
+    buffers.push_back(writable_bytes_of(actual).subspan(start, end - start));
+    start = end;
+  }
+  copy_to_memory(sources, buffers, {});
+  EXPECT_TRUE(actual == expected);
 }
 
 TEST(Rope, ReadsAcrossItsPieces) {

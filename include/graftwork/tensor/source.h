@@ -43,6 +43,9 @@ class ByteSource {
   /// False when the bytes exist elsewhere but cannot be had, so that every read throws.
   virtual bool is_readable() const { return true; }
 
+  /// All the bytes if they lie in memory as they are, and otherwise none.
+  virtual ConstBytes resident_bytes() const { return {}; }
+
   /// In order.
   virtual std::vector<ScatteredRange> scattered_ranges() const { return {}; }
 
