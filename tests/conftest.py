@@ -1,9 +1,15 @@
 import os
+import signal
 import warnings
 
 import pytest
 
 from tests.support.real_models import UnavailableError
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, as do its children, and tests must send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

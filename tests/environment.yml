@@ -13,7 +13,7 @@ dependencies:
   - alsa-lib
   - pip:
       - selenium>=4.20
-      - pytest>=8
+      - pytest>=9
       - onnx==1.22.*
       - onnxruntime==1.24.*
       - polygraphy==0.49.26

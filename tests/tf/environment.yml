@@ -6,7 +6,7 @@ dependencies:
   - python 3.11.*
   - pip
   - pip:
-      - pytest>=8
+      - pytest>=9
       - tensorflow-cpu==2.19.*
       - tf-keras==2.19.*
       - tf2onnx>=1.17,<2
