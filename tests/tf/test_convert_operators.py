@@ -179,6 +179,24 @@ def test_convolutions_and_pools(dynamic):
     assert_converts(windows, normal(2, 7, 8, 4), dynamic=dynamic)
 
 
+@pytest.mark.parametrize("padding", ["SAME", "VALID", [[0, 0], [0, 0], [2, 1], [0, 0]]], ids=str)
+def test_a_transposed_convolution_takes_the_sizes_that_tensorflow_does(padding):
+    x, taken = normal(1, 1, 3, 2), 0
+    for width in [*range(3, 13), 100_000]:
+
+        def widen(x, width=width):
+            return tf.nn.conv2d_transpose(x, normal(1, 2, 2, 2), [1, 1, width, 2], 3, padding)
+
+        try:
+            widen(x)
+        except tf.errors.InvalidArgumentError:
+            assert f"cannot make a size of {width}" in refusal_of(widen, x)
+        else:
+            assert_converts(widen, x)
+            taken += 1
+    assert taken == 3
+
+
 def test_channels_first_gives_what_channels_last_does():
     def layers(x, layout):
         axes = [1, 2] if layout == "NHWC" else [2, 3]

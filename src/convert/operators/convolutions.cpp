@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -56,6 +58,18 @@ struct Margins {
   Integers fixed;  ///< Both, if they are known.
 };
 
+/// How many windows of the forward convolution fit along an axis of that size.
+int64_t count_windows(const Window& window, size_t axis, int64_t size) {
+  const int64_t stride = window.strides[axis];
+  if (window.padding == "SAME") {
+    return (size + stride - 1) / stride;
+  }
+  if (window.padding == "EXPLICIT") {
+    size += window.explicit_pads[axis] + window.explicit_pads[axis + window.sizes.size()];
+  }
+  return (size - window.reach(axis) + stride) / stride;
+}
+
 Margins find_margins(const Window& window, const Expr& x, const Expr& wanted) {
   const int64_t leading = window.has_channels_last ? 1 : 2;
   const int64_t first = wanted.size(0) == 2 ? 0 : leading;  // It may list the spatial sizes alone.
@@ -63,6 +77,12 @@ Margins find_margins(const Window& window, const Expr& x, const Expr& wanted) {
   for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
     const int64_t place = first + static_cast<int64_t>(axis);
     const std::optional<int64_t> known = wanted.element(place);
+    const std::optional<int64_t> windows = x.size(static_cast<int64_t>(axis) + 2);
+    if (known && windows &&
+        (*known < 0 || *known > INT32_MAX || count_windows(window, axis, *known) != *windows)) {
+      throw unsupported(
+          fmt::format("cannot make a size of {} from one of {} with its window", *known, *windows));
+    }
     const Expr size = known ? x.ints({*known}) : gather(as_int64(wanted), x.ints({place}));
     const Expr whole = (size_of(x, static_cast<int64_t>(axis) + 2) - 1) *
                            static_cast<double>(window.strides[axis]) +
