@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import subprocess
 import sys
 from collections.abc import Callable
@@ -174,15 +175,22 @@ def peer_python() -> Path:
     return folder / "bin" / "python"
 
 
+def peer_row(title: str, path: Path, test: Arrays, spent: str) -> list[str]:
+    """Perplexities compare only if both tools pruned the same weights, so those are counted."""
+    report = subprocess.check_output([GRAFTWORK, "sparsity", path, "--json"])
+    pruned = sum(weight["is_2_4"] for weight in json.loads(report)["weights"])
+    return [title, str(pruned), f"{perplexity(path, test):.2f}", spent]
+
+
 def run_peer(settings: Settings) -> None:
     folder, path, samples, test = language_model(
         "HuggingFaceTB/SmolLM2-135M-Instruct", "llama", settings
     )
     pruned, ours = prune(path, "sparsegpt", samples, settings)
     rows = [
-        ["", "Perplexity", ""],
-        ["dense", f"{perplexity(path, test):.2f}", ""],
-        ["prune", f"{perplexity(pruned, test):.2f}", cost(ours)],
+        ["", "2:4 weights", "Perplexity", "Cost"],
+        peer_row("dense", path, test, ""),
+        peer_row("prune", pruned, test, cost(ours)),
     ]
     if settings.peer_seconds:
         theirs = settings.folder / "theirs"
@@ -197,5 +205,6 @@ def run_peer(settings: Settings) -> None:
             ]
         )
         succeed([BUILD / "examples" / "llama", theirs, pruned])
-        rows.append([LLM_COMPRESSOR, f"{perplexity(pruned, test):.2f}", cost(result)])
+        rows.append(peer_row(LLM_COMPRESSOR, pruned, test, cost(result)))
+        assert rows[-1][1] == rows[-2][1], f"the two tools pruned different weights: {rows}"
     print_table("SparseGPT on SmolLM2-135M", rows)

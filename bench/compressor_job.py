@@ -21,7 +21,7 @@ def main() -> None:
     oneshot(
         model=model,
         dataset=Dataset.from_dict({"input_ids": tokens, "attention_mask": np.ones_like(tokens)}),
-        recipe=SparseGPTModifier(sparsity=0.5, mask_structure="2:4", ignore=["lm_head"]),
+        recipe=SparseGPTModifier(sparsity=0.5, mask_structure="2:4", ignore=["re:.*lm_head"]),
         num_calibration_samples=len(tokens),
         max_seq_length=tokens.shape[1],
     )
