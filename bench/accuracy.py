@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import subprocess
 import sys
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from transformers import AutoTokenizer
 from bench import public_data
 from bench.timing import Command, Settings, print_table
 from tests.support import real_models
-from tests.support.programs import BUILD, GRAFTWORK, Measurement, measure
+from tests.support.programs import BUILD, GRAFTWORK, Measurement, graftwork, measure
 
 Arrays = dict[str, NDArray[Any]]
 METHODS = ("magnitude", "wanda", "sparsegpt")
@@ -177,8 +176,7 @@ def peer_python() -> Path:
 
 def peer_row(title: str, path: Path, test: Arrays, spent: str) -> list[str]:
     """Perplexities compare only if both tools pruned the same weights, so those are counted."""
-    report = subprocess.check_output([GRAFTWORK, "sparsity", path, "--json"])
-    pruned = sum(weight["is_2_4"] for weight in json.loads(report)["weights"])
+    pruned = sum(weight["is_2_4"] for weight in graftwork("sparsity", path)["weights"])
     return [title, str(pruned), f"{perplexity(path, test):.2f}", spent]
 
 
