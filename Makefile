@@ -6,6 +6,7 @@ CMAKE := .deps/build/bin/cmake
 GRAFTWORK := build/bin/graftwork
 TEST_PYTHON := .deps/test/bin/python
 TF_PYTHON := .deps/tf/bin/python
+NEWEST_PYTHON := .deps/newest/bin/python
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
 LINT := .deps/lint/bin
@@ -36,6 +37,7 @@ test: test-tools
 	build/bin/thread_tests --gtest_brief=1
 	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
 	$(TF_PYTHON) -m pytest tests/tf $(PYTEST_FLAGS)
+	$(NEWEST_PYTHON) -m pytest tests/newest $(PYTEST_FLAGS)
 
 test-packages: test-tools
 	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
@@ -75,6 +77,7 @@ configure:
 test-tools: configure
 	@$(INSTALL) tests/environment.yml .deps/test
 	@$(INSTALL) tests/tf/environment.yml .deps/tf
+	@$(INSTALL) tests/newest/environment.yml .deps/newest
 	@$(INSTALL) tests/openvino-environment.yml .deps/openvino
 	@cp -u $(addprefix .deps/openvino/lib/,$(OPENVINO_READER)) \
 		.deps/openvino/lib/python3.11/site-packages/onnxruntime/capi
