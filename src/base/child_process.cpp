@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
 #include "graftwork/base/error.h"
 
@@ -38,6 +39,9 @@ std::vector<std::string> with_inherited(const std::vector<std::string>& own) {
                              [&](const std::string& each) { return each.starts_with(name); })) {
       all.emplace_back(variable);
     }
+  }
+  if (std::getenv("ORT_DISABLE_TELEMETRY") == nullptr) {
+    all.emplace_back("ORT_DISABLE_TELEMETRY=1");  // A user's script may import ONNX Runtime.
   }
   return all;
 }

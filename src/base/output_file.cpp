@@ -96,8 +96,18 @@ OutputFile::~OutputFile() {
 }
 
 fs::path OutputFile::staged_path() const {
-  return hidden_name_.empty() ? fs::path(fmt::format("/proc/self/fd/{}", descriptor_.get()))
+  return hidden_name_.empty() ? real_path_of("/proc/self") / "fd" / std::to_string(descriptor_.get())
                               : hidden_name_;
+}
+
+void OutputFile::stage_at(const fs::path& name) {
+  if (!hidden_name_.empty()) {
+    rename_or_throw(hidden_name_, name);
+  } else if (::linkat(AT_FDCWD, staged_path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) !=
+             0) {
+    throw Error::from_errno(errno, "put the output in place", target_);
+  }
+  hidden_name_ = name;
 }
 
 void OutputFile::reserve(uint64_t size) {
@@ -134,12 +144,7 @@ void OutputFile::commit_as(const fs::path& name) {
     sync();
   }
   if (hidden_name_.empty()) {
-    const fs::path hidden = unique_name(folder_of(target_), kHiddenPrefix);
-    const fs::path self = staged_path();
-    if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, hidden.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-      throw Error::from_errno(errno, "put the output in place", target_);
-    }
-    hidden_name_ = hidden;
+    stage_at(unique_name(folder_of(target_), kHiddenPrefix));
   }
   // A network file system reports a failed write only when a descriptor is closed.
   const int duplicate = ::dup(descriptor_.get());

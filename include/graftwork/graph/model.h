@@ -55,6 +55,10 @@ struct Origin {
   /// Files of another kind that it reads from, such as a checkpoint's shards.
   std::vector<std::shared_ptr<const InputFile>> other_inputs;
 
+  /// Set in the model that `SaveOptions::before_commit` gets. Gives a path at which another process
+  /// finds the written files, until that call returns.
+  std::function<std::filesystem::path()> staged_path;
+
   std::filesystem::path path() const;
 
   /// Throws if one of the files has been written to since it was opened.

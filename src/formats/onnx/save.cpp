@@ -5,6 +5,7 @@
 #include "formats/onnx/file_plan.h"
 #include "formats/onnx/load_bytes.h"
 #include "internal/base/output_file.h"
+#include "internal/base/output_folder.h"
 #include "internal/base/text.h"
 #include "internal/formats/inner_path.h"
 #include "internal/tensor/file_source.h"
@@ -104,11 +105,22 @@ SaveReport save_onnx(const Model& model, const fs::path& path, const SaveOptions
 
   const Execution& execution = options.execution;
   ProgressMeter meter(execution, "writing", report.model_bytes + report.data_bytes);
+  std::optional<OutputFolder> shelf;  // Never committed: it only lends the two files their names.
   OutputFile model_output(path);
   copy_to_file(*plan.model_file(), model_output, execution, meter);
-  const auto check = [&](const OutputFile* data_output) {
+  const auto check = [&](OutputFile* data_output) {
     if (options.before_commit) {
-      options.before_commit(load_staged(model_output, data_output));
+      Model written = load_staged(model_output, data_output);
+      written.origin.staged_path = [&] {
+        if (data_output != nullptr && !shelf) {
+          const fs::path& folder = shelf.emplace(folder_of(path) / ".graftwork-shelf").staging();
+          fs::create_directories((folder / data_location).parent_path());
+          model_output.stage_at(folder / path.filename());
+          data_output->stage_at(folder / data_location);
+        }
+        return model_output.staged_path();
+      };
+      options.before_commit(written);
     }
     model.origin.verify_unchanged();
   };

@@ -31,8 +31,11 @@ class OutputFile {
   /// Safe to call from several threads.
   void write(uint64_t offset, ConstBytes bytes) const;
 
-  /// A path from which this process can read what has been written, until the commit.
+  /// A path from which this process and its children can read what is written, until the commit.
   std::filesystem::path staged_path() const;
+
+  /// Gives the file a name until the commit, in a hidden folder beside the target.
+  void stage_at(const std::filesystem::path& name);
 
   /// Waits until the bytes are on disk.
   void sync() const;
