@@ -5,7 +5,6 @@ dependencies:
   - cmake >=3.25
   - ninja
   - ccache
-  - libonnx >=1.22,<1.23
   - libprotobuf
   - onnxruntime-cpp >=1.24,<2 *cpu
   - libzip >=1.10

@@ -7,14 +7,18 @@ if(GRAFTWORK_INSTALL_DEPENDENCIES)
     COMMAND ${GRAFTWORK_INSTALLING_PYTHON} scripts/install_environment.py environment.yml
             ${GRAFTWORK_DEPENDENCY_DIR}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
-  list(PREPEND CMAKE_PREFIX_PATH ${GRAFTWORK_DEPENDENCY_DIR})
+  execute_process(
+    COMMAND ${GRAFTWORK_INSTALLING_PYTHON} -B scripts/install_onnx.py ${GRAFTWORK_DEPENDENCY_DIR}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scripts/install_onnx.py)
+  list(PREPEND CMAKE_PREFIX_PATH ${GRAFTWORK_DEPENDENCY_DIR}-onnx ${GRAFTWORK_DEPENDENCY_DIR})
 endif()
 
 find_package(Threads REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(re2 CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
+find_package(ONNX 1.24 CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(libzip CONFIG REQUIRED)
 find_package(Snappy CONFIG REQUIRED)
@@ -26,7 +30,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 # Conda's libraries need the C++ runtime that is installed with them, which is often newer than the
 # compiler's. Its folder is on the run path anyway, so this makes the linker see the same one.
-cmake_path(SET dependency_library_dir NORMALIZE "${ONNX_DIR}/../..")
+cmake_path(SET dependency_library_dir NORMALIZE "${fmt_DIR}/../..")
 if(EXISTS "${dependency_library_dir}/libstdc++.so")
   set(brings_cxx_runtime ON)
   link_directories("${dependency_library_dir}")

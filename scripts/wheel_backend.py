@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import install_onnx
 import portable_libraries
 from scikit_build_core import build
 from scikit_build_core.build import (  # noqa: F401
@@ -31,7 +32,9 @@ def run_tool(*words: str | Path) -> None:
     subprocess.run([sys.executable, "-m", *words], check=True)
 
 
-def copy_licences(target: Path) -> None:
+def copy_licences(target: Path, onnx: Path) -> None:
+    (target / "onnx").mkdir(parents=True)
+    shutil.copy(onnx / "LICENSE", target / "onnx")
     for record in sorted(PREFIX.glob("conda-meta/*.json")):
         package = json.loads(record.read_text(encoding="utf-8"))
         texts = Path(package.get("extracted_package_dir") or "") / "info" / "licenses"
@@ -53,7 +56,7 @@ def build_wheel(
         portable_libraries.prepare(PREFIX / "lib", libraries)
         (extras / "lib").mkdir(parents=True)
         shutil.copy(PREFIX / "lib" / "libopenblas.so.0", extras / "lib")
-        copy_licences(extras / "licenses")
+        copy_licences(extras / "licenses", install_onnx.install(PREFIX))
 
         os.environ.setdefault("CMAKE_EXECUTABLE", str(PREFIX / "bin" / "cmake"))
         os.environ.setdefault("CCACHE_BASEDIR", str(ROOT))

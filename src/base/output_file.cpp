@@ -96,8 +96,9 @@ OutputFile::~OutputFile() {
 }
 
 fs::path OutputFile::staged_path() const {
-  return hidden_name_.empty() ? real_path_of("/proc/self") / "fd" / std::to_string(descriptor_.get())
-                              : hidden_name_;
+  return hidden_name_.empty()
+             ? real_path_of("/proc/self") / "fd" / std::to_string(descriptor_.get())
+             : hidden_name_;
 }
 
 void OutputFile::stage_at(const fs::path& name) {

@@ -34,7 +34,7 @@ class DrawCommand final : public ReadingCommand {
   void run() override {
     options_.depth = depth_ == kNotGiven ? std::nullopt : std::optional(depth_);
     options_.execution = console().execution();
-    Model model = load();
+    Model model = load_any_version();
     if (shows_segments_ || partition_.are_given()) {
       Model inlined = copy_model(model);
       options_.segments = partition(inlined, partition_.options()).segments_by_tensor();

@@ -239,7 +239,7 @@ class InspectCommand final : public ReadingCommand {
       inspect_checkpoint(options);
       return;
     }
-    Model model = load();
+    Model model = load_any_version();
     graph_.cut(model);
     const ModelSummary summary = inspect(model, options);
     Report report = {summary_to_json(summary), summary_to_text(summary, console().row_limit())};

@@ -9,6 +9,7 @@
 #include "cli/paths.h"
 #include "internal/formats/inner_path.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/versions.h"
 #include "internal/formats/tensorflow/interface.h"
 
 namespace graftwork::cli {
@@ -110,6 +111,12 @@ std::vector<Argument> ReadingCommand::arguments() {
 }
 
 Model ReadingCommand::load() const {
+  Model model = load_any_version();
+  require_known_versions(model);
+  return model;
+}
+
+Model ReadingCommand::load_any_version() const {
   const LoadOptions options = {external_data_dir_, ignore_external_data_};
   const Model* const held = console_->held_model(input_);
   if (held != nullptr && held->dialect != Dialect::Onnx && !reads_tensorflow()) {

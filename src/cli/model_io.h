@@ -54,7 +54,12 @@ class ReadingCommand : public Command {
   Console& console() const { return *console_; }
   const std::string& input() const { return input_; }
   const SourceFlags& source() const { return source_; }
+
+  /// Refuses a model that is newer than the ONNX we know.
   Model load() const;
+
+  /// For a command that only shows the model, and so needs to know none of its operators.
+  Model load_any_version() const;
 
   /// Throws if flags were given for finding the input's data or choosing among its models.
   void require_plain_source() const;

@@ -1,5 +1,4 @@
-graftwork_add_layer(formats BELOW graph USES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf
-                                             nlohmann_json::nlohmann_json libzip::zip re2::re2
-                                             absl::strings Snappy::snappy Crc32c::crc32c)
+graftwork_add_layer(formats BELOW graph USES ONNX::onnx nlohmann_json::nlohmann_json libzip::zip
+                                             re2::re2 absl::strings Snappy::snappy Crc32c::crc32c)
 graftwork_embed(formats tensorflow/operators.txt)
 graftwork_embed(formats tensorflow/schema.txt)

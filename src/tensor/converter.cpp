@@ -5,32 +5,12 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+
 #include "internal/base/scratch.h"
+#include "internal/tensor/codes.h"
 
 namespace graftwork {
 namespace {
-
-uint64_t load_code(ConstBytes bytes, size_t index, unsigned bits) {
-  if (bits <= 8) {
-    const auto byte = std::to_integer<uint64_t>(bytes[index * bits / 8]);
-    return byte >> (index * bits % 8) & ((1U << bits) - 1);
-  }
-  uint64_t code = 0;
-  std::memcpy(&code, &bytes[index * bits / 8], bits / 8);
-  return code;
-}
-
-/// Elements must be stored in order: the first of a byte clears the others.
-void store_code(uint64_t code, Bytes bytes, size_t index, unsigned bits) {
-  std::byte& first = bytes[index * bits / 8];
-  if (bits > 8) {
-    std::memcpy(&first, &code, bits / 8);
-    return;
-  }
-  const size_t shift = index * bits % 8;
-  const auto placed = static_cast<std::byte>((code & ((1U << bits) - 1)) << shift);
-  first = shift == 0 ? placed : first | placed;
-}
 
 /// ONNX leaves values that do not fit undefined.
 uint64_t to_whole_number(double value, DType dtype) {

@@ -29,7 +29,7 @@ struct Traits {
 using enum DTypeKind;
 
 // Indexed by DType.
-constexpr std::array<Traits, 27> kTraits = {{
+constexpr std::array<Traits, 29> kTraits = {{
     {"undefined"},
     {"float32", Float, 32},
     {"uint8", Unsigned, 8},
@@ -57,14 +57,13 @@ constexpr std::array<Traits, 27> kTraits = {{
     {"float8_e8m0fnu", Float, 8, 0, 127, Specials::TopIsNan},
     {"uint2", Unsigned, 2},
     {"int2", Signed, 2},
+    {"float6_e2m3fn", Float, 6, 3, 1, Specials::None},
+    {"float6_e3m2fn", Float, 6, 2, 3, Specials::None},
 }};
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Traits traits_of(DType dtype) {
-  if (dtype == DType::Float6E2M3 || dtype == DType::Float6E3M2) {
-    return {dtype == DType::Float6E2M3 ? "float6_e2m3fn" : "float6_e3m2fn", Unknown, 6};
-  }
   const auto index = static_cast<size_t>(dtype);
   return index < kTraits.size() ? kTraits[index] : Traits{};
 }

@@ -12,6 +12,7 @@
 #include "internal/base/checked.h"
 #include "internal/base/scratch.h"
 #include "internal/kernels/random.h"
+#include "internal/tensor/cast.h"
 #include "internal/tensor/rope.h"
 #include "tensor/converter.h"
 
@@ -180,6 +181,9 @@ Tensor random_tensor(DType dtype, const Shape& shape, Uniform distribution, uint
   if (dtype == DType::String) {
     const uint64_t size = dense_byte_size(DType::UInt32, shape);
     return {dtype, shape, random_source(DType::UInt32, size, key, {.radius = 0})};
+  }
+  if (bits_of(dtype) == 6) {  // Pages and palettes hold whole elements in each byte.
+    return cast_tensor(random_tensor(DType::Float32, shape, distribution, seed, name), dtype);
   }
   DType part_type = dtype;
   if (kind_of(dtype) == DTypeKind::Complex) {

@@ -11,6 +11,7 @@
 #include "internal/base/limits.h"
 #include "internal/base/scratch.h"
 #include "internal/base/text.h"
+#include "internal/tensor/codes.h"
 
 namespace graftwork {
 namespace {
@@ -81,13 +82,7 @@ Tensor Tensor::from_numbers(DType dtype, Shape shape, std::span<const double> nu
   const unsigned bits = bits_of(dtype);
   std::string bytes(dense_byte_size(dtype, shape), '\0');
   for (size_t index = 0; index < numbers.size(); ++index) {
-    const uint64_t code = encode_element(dtype, numbers[index]);
-    char& first = bytes[index * bits / 8];
-    if (bits < 8) {
-      first = static_cast<char>(static_cast<unsigned char>(first) | code << (index * bits % 8));
-    } else {
-      std::memcpy(&first, &code, bits / 8);
-    }
+    store_code(encode_element(dtype, numbers[index]), writable_bytes_of(bytes), index, bits);
   }
   return {dtype, std::move(shape), memory_source(std::move(bytes))};
 }
@@ -131,10 +126,7 @@ std::vector<uint64_t> Tensor::leading_codes(size_t limit) const {
   std::vector<uint64_t> codes(std::min<uint64_t>(limit, element_count_));
   const std::string bytes = source()->read_string(0, divide_up(codes.size() * bits, 8));
   for (size_t index = 0; index < codes.size(); ++index) {
-    std::memcpy(&codes[index], &bytes[index * bits / 8], divide_up(bits, 8));
-    if (bits < 8) {
-      codes[index] = codes[index] >> (index * bits % 8) & ((1U << bits) - 1);
-    }
+    codes[index] = load_code(bytes_of(bytes), index, bits);
   }
   return codes;
 }

@@ -86,7 +86,7 @@ std::optional<kernels::ElementFormat> element_format_of(DType dtype) {
   if (dtype == DType::Float8E4M3FNUZ || dtype == DType::Float8E5M2FNUZ) {
     return kernels::ElementFormat{bytes, Encoding::FloatOneZero};
   }
-  if (kind_of(dtype) == DTypeKind::Float && dtype != DType::Float8E8M0) {
+  if (kind_of(dtype) == DTypeKind::Float && dtype != DType::Float8E8M0 && bits_of(dtype) != 6) {
     return kernels::ElementFormat{bytes, Encoding::Float};
   }
   if (is_integer(dtype) || dtype == DType::Bool) {

@@ -49,6 +49,8 @@ void add_data_movement(RuleTable& table) {
   add(table, {"Scatter", "ScatterElements", "ScatterND"}, {Form::Other, {kData, kIndex, kSetting}});
   add(table, {"OneHot"}, {Form::Other, {kIndex, kShape, kSetting}});
   add(table, {"TopK"}, {Form::Other, {kData, kShape}});
+  // Random bytes in place of packed ones would be no numbers, so these operands stay.
+  add(table, {"DequantizePacked", "Unpack", "BitCast"}, {Form::Other, {kIndex}});
   add(table, {"Range", "ConstantOfShape"}, {Form::Other, {kShape}});
   add(table, {"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"},
       {Form::Other, {kIgnored}});
@@ -82,6 +84,8 @@ void add_products(RuleTable& table) {
   add(table, {"ConvTranspose"}, {Form::ConvTranspose, {kParameter, kMatrix, kBias}});
   add(table, {"MatMul"}, {Form::MatMul, {kMatrix}});
   add(table, {"Gemm"}, {Form::MatMul, {kMatrix, kMatrix, kBias}});
+  add(table, {"GroupedMatMul"}, {Form::Other, {kData, kParameter, kIndex, kBias}});
+  add(table, {"CausalConvWithState"}, {Form::Other, {kData, kParameter, kBias, kSetting}});
   add(table, {"Einsum"}, {Form::Einsum, {kMatrix}});
   add(table, {"RNN", "GRU", "LSTM"},
       {Form::Recurrent, {kData, kMatrix, kMatrix, kBias, kIndex, kSetting, kSetting, kBias}});

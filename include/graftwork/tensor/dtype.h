@@ -36,9 +36,8 @@ enum class DType : int32_t {
   Float8E8M0 = 24,
   UInt2 = 25,
   Int2 = 26,
-  // Only safetensors has these. They have a size, and are otherwise carried through unread.
-  Float6E2M3 = -1,
-  Float6E3M2 = -2,
+  Float6E2M3 = 27,
+  Float6E3M2 = 28,
 };
 
 enum class DTypeKind : uint8_t { Unknown, Float, Signed, Unsigned, Bool, Complex, String };

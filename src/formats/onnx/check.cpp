@@ -10,6 +10,7 @@
 #include "graftwork/graph/verify.h"
 #include "internal/base/foreign_call.h"
 #include "internal/base/text.h"
+#include "internal/formats/onnx/versions.h"
 
 namespace graftwork {
 namespace {
@@ -46,6 +47,7 @@ void run_checker(const Model& model) {
 
 void check_onnx(const Model& model) {
   try {
+    require_known_versions(model);
     verify(model);
     onnx_io::verify_tensors(model);
     run_checker(model);

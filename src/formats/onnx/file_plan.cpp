@@ -11,6 +11,7 @@
 #include "formats/onnx/typed_data.h"
 #include "graftwork/graph/verify.h"
 #include "internal/base/text.h"
+#include "internal/formats/onnx/versions.h"
 
 namespace graftwork::onnx_io {
 namespace {
@@ -86,6 +87,7 @@ Rope with_inline_data(const std::string& header, DataFields data) {
 
 FilePlan::FilePlan(const Model& model, const SaveOptions& options,
                    const std::string& data_location) {
+  require_known_versions(model);
   verify(model);
   verify_tensors(model);
   if (model.format_version <= 0) {

@@ -77,9 +77,7 @@ class OperatorVerifier {
       return;
     }
     const auto& known_versions = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
-    const auto known = known_versions.find(domain);
-    if (known == known_versions.end() || opset->version() > known->second.second ||
-        functions_.contains(op) || names_a_plugin(node)) {
+    if (!known_versions.contains(domain) || functions_.contains(op) || names_a_plugin(node)) {
       return;
     }
     const onnx::OpSchema* const schema =

@@ -88,8 +88,7 @@ Tensor TensorImporter::import_data(const CutTensor& cut, onnx::TensorProto& head
     return {dtype, shape, slice_source(file_, cut.raw->begin, cut.raw->size())};
   }
   TypedDataSource::Label label = {path_, describe("tensor", constant.name)};
-  return {dtype, shape,
-          std::make_shared<TypedDataSource>(file_, cut.typed, dtype, shape, std::move(label))};
+  return {dtype, shape, typed_data_source(file_, cut.typed, dtype, shape, std::move(label))};
 }
 
 SourcePtr TensorImporter::import_external(onnx::TensorProto& header, DType dtype,

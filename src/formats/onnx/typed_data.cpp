@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "internal/base/checked.h"
+#include "internal/base/scratch.h"
+#include "internal/tensor/codes.h"
 
 namespace graftwork::onnx_io {
 namespace {
@@ -54,7 +57,40 @@ uint64_t decoded_size(const wire::ListFields& fields, DType dtype, const Shape& 
   return kind_of(dtype) == DTypeKind::Unknown ? fields.span.size() : dense_byte_size(dtype, shape);
 }
 
+/// Packs elements of 6 bits, which int32_data holds one to a value.
+class SixBitSource final : public ByteSource {
+ public:
+  explicit SixBitSource(SourcePtr codes)
+      : ByteSource(divide_up(codes->size() * kBits, 8)), codes_(std::move(codes)) {}
+
+ private:
+  static constexpr unsigned kBits = 6;
+
+  // Four elements fill three bytes.
+  void read_range(uint64_t offset, Bytes out) const override {
+    const uint64_t first = offset / 3 * 4;
+    const uint64_t count = std::min(divide_up(offset + out.size(), 3) * 4, codes_->size()) - first;
+    const Scratch codes(count);
+    codes_->read(first, codes.bytes());
+    fill_overlap(offset / 3 * 3, divide_up(count * kBits, 8), out, offset, [&](Bytes packed) {
+      for (size_t index = 0; index < count; ++index) {
+        store_code(load_code(codes.bytes(), index, 8), packed, index, kBits);
+      }
+    });
+  }
+
+  SourcePtr codes_;
+};
+
 }  // namespace
+
+SourcePtr typed_data_source(SourcePtr file, const wire::ListFields& fields, DType dtype,
+                            const Shape& shape, TypedDataSource::Label label) {
+  const bool has_six_bits = bits_of(dtype) == 6;
+  SourcePtr values = std::make_shared<TypedDataSource>(
+      std::move(file), fields, has_six_bits ? DType::UInt8 : dtype, shape, std::move(label));
+  return has_six_bits ? std::make_shared<SixBitSource>(std::move(values)) : values;
+}
 
 TypedDataSource::TypedDataSource(SourcePtr file, const wire::ListFields& fields, DType dtype,
                                  const Shape& shape, Label label)

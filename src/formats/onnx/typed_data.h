@@ -25,4 +25,8 @@ class TypedDataSource final : public wire::ListSource {
   DType dtype_;
 };
 
+/// The bytes of a tensor in a typed field. Most are a `TypedDataSource`.
+SourcePtr typed_data_source(SourcePtr file, const wire::ListFields& fields, DType dtype,
+                            const Shape& shape, TypedDataSource::Label label);
+
 }  // namespace graftwork::onnx_io
