@@ -1,0 +1,87 @@
+"""Runs the checks on the graphs of many seeds."""
+
+import contextlib
+import re
+import tempfile
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.random_graphs.checks import CHECKS
+from tests.random_graphs.hosts import FaultError, Hosts
+from tests.random_graphs.subject import Subject
+
+UNUSABLE = "graphs that the runtime cannot run"
+
+
+@dataclass(frozen=True)
+class Failure:
+    seed: int
+    check: str
+    problem: str
+    commands: list[str]
+
+    @property
+    def kind(self):
+        """The check and the problem, without names and numbers."""
+        innermost = self.problem.split("Status Message: ")[-1].split(" (for ")[0]
+        return self.check, re.sub(r"\[.*?\]|\(.*?\)|\S*\d\S*|'.*?'", "", innermost)
+
+    def __str__(self):
+        again = f"--first-seed {self.seed} --count 1 --only {self.check} --keep DIR"
+        lines = [f"{self.check}: {self.problem}", *self.commands]
+        return "\n    ".join([*lines, f"python -m tests.random_graphs {again}"])
+
+
+@dataclass
+class Results:
+    failures: list[Failure] = field(default_factory=list)
+    tally: Counter = field(default_factory=Counter)
+
+    def add(self, other):
+        self.failures += other.failures
+        self.tally += other.tally
+
+    def describe_failures(self):
+        """One of each kind, and the seeds of the others."""
+        kinds = defaultdict(list)
+        for failure in sorted(self.failures, key=lambda failure: failure.seed):
+            kinds[failure.kind].append(failure)
+        return "".join(
+            f"{alike[0]}\n    seeds: {' '.join(str(failure.seed) for failure in alike)}\n"
+            for _, alike in sorted(kinds.items())
+        )
+
+
+def check_seed(hosts, seed, folder, names=tuple(CHECKS)):
+    folder.mkdir(parents=True, exist_ok=True)
+    hosts.history.clear()
+    subject = Subject(hosts, seed, folder)
+    if not subject.oracle.trials:
+        return Results(tally=Counter({UNUSABLE: 1}))
+    results = Results(tally=subject.tally)
+    results.tally.update({"graphs": 1, "sets of input sizes": len(subject.oracle.trials)})
+    for name in names:
+        first = len(hosts.history)
+        subject.random.seed(f"{seed} {name}")  # So a check does the same when it runs alone.
+        try:
+            results.tally[f"changed by {name}"] += CHECKS[name](subject)
+        except FaultError as fault:
+            problem = str(fault).replace(f"{folder}/", "").strip()
+            commands = [line.replace(f"{folder}/", "") for line in hosts.history[first:]]
+            results.failures.append(Failure(seed, name, problem, commands))
+        except Exception as error:
+            error.add_note(f"in the check '{name}' of seed {seed}")
+            raise
+    return results
+
+
+def check_seeds(seeds, names=tuple(CHECKS), keep=None):
+    """With `keep`, each seed's files stay in a subfolder of it."""
+    results = Results()
+    with contextlib.closing(Hosts()) as hosts:
+        for seed in seeds:
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = keep.resolve() / str(seed) if keep else Path(scratch)
+                results.add(check_seed(hosts, seed, folder, names))
+    return results

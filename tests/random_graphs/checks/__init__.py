@@ -1,0 +1,21 @@
+"""A check runs a command on a subject, with random flags, and raises if the result is wrong.
+
+It returns whether the command changed anything.
+"""
+
+from tests.random_graphs.checks import casting, cutting, folding, plugins, weights
+
+CHECKS = {
+    "convert": folding.convert,
+    "fold": folding.fold,
+    "fold-flags": folding.fold_with_flags,
+    "sanitize": folding.sanitize,
+    "cast-fp16": casting.to_float16,
+    "cast-bf16": casting.to_bfloat16,
+    "cast-fp32": casting.to_float32,
+    "extract": cutting.extract,
+    "insert": cutting.insert,
+    "prune": weights.prune,
+    "strip": weights.strip_and_reconstruct,
+    "plugin": plugins.replace,
+}

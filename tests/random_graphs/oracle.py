@@ -1,0 +1,102 @@
+"""What a written model must compute, and how closely."""
+
+import functools
+
+import numpy as np
+
+from tests.random_graphs import edits
+from tests.random_graphs.hosts import FaultError
+from tests.random_graphs.values import HALF
+
+#: The relative error of one operation. The runtime's float32 Tanh, Erf and Exp are off by a few
+#: roundings, and by other ones once it has fused them.
+UNITS = {"fp32": 2.0**-21, "fp16": 2.0**-11, "bf16": 2.0**-8}
+#: Small results lose that much: to underflow, or to the absolute error of those functions.
+FLOORS = {"fp32": 2.0**-22, "fp16": 2.0**-20, "bf16": 2.0**-20}
+NOISE_GAIN = 3
+NOISY_RUNS = 12
+
+
+def _largest(array):
+    return float(np.abs(array).max(initial=0))
+
+
+class Oracle:
+    """A model as the runtime computes it with its optimizer off, in the trials in which it runs.
+
+    An output may differ by what rounding explains. To find how much that is, the model is run
+    with each operation off by a few roundings, so a tolerance follows the graph's own conditioning.
+    """
+
+    def __init__(self, hosts, model, feeds, rounding):
+        self._hosts, self.model, self._rounding = hosts, model, rounding
+        self.outcomes = hosts.run(model, feeds, optimized=False)
+        self.feeds = feeds
+        self.trials = [n for n, outcome in enumerate(self.outcomes) if not isinstance(outcome, str)]
+        self._noisy = functools.cache(self._run_with_noise)
+
+    def _run_with_noise(self, precision):
+        def amplitude_of(dtype):
+            return NOISE_GAIN * max(UNITS[precision], UNITS["fp16" if dtype == HALF else "fp32"])
+
+        noisy = edits.with_noise(self.model, self._rounding, amplitude_of)
+        feeds = [self.feeds[trial] for trial in self.trials] * NOISY_RUNS
+        outcomes = self._hosts.run(noisy, feeds, optimized=False)
+        return {trial: outcomes[n :: len(self.trials)] for n, trial in enumerate(self.trials)}
+
+    def _output_problem(self, actual, trial, name, precision):
+        expected = self.outcomes[trial][name]
+        if actual.shape != expected.shape:
+            return f"has the shape {actual.shape}, not {expected.shape}"
+        if np.array_equal(actual, expected, equal_nan=True):
+            return None
+        if expected.dtype.kind != "f":
+            return f"is {actual.ravel()[:8]}, not {expected.ravel()[:8]}"
+        coarsest = "fp16" if expected.dtype == HALF and precision == "fp32" else precision
+        expected = expected.astype(float)
+        error = _largest(actual - expected)
+        allowed = 2 * UNITS[coarsest] * _largest(expected) + FLOORS[coarsest]
+        if error > allowed:
+            runs = self._noisy(precision)[trial]
+            if isinstance(runs[0], str):
+                return f"is off by {error:.3g}, and the model with noise {runs[0]}"
+            allowed += max(_largest(run[name] - expected) for run in runs)
+        return (
+            None if error <= allowed else f"is off by {error:.3g}; rounding explains {allowed:.3g}"
+        )
+
+    def problem(self, outcome, trial, precision="fp32"):
+        if isinstance(outcome, str):
+            return outcome
+        for name, actual in outcome.items():
+            if problem := self._output_problem(actual, trial, name, precision):
+                return f"'{name}' {problem}"
+        return None
+
+    @functools.cached_property
+    def spoiled_by_optimizer(self):
+        """The trials in which a default session crashes, fails or errs on this model itself."""
+        outcomes = self._hosts.run(self.model, self.feeds)
+        return {trial for trial in self.trials if self.problem(outcomes[trial], trial)}
+
+    def judge(self, written, feeds, *, problem=None, precision="fp32"):
+        """Runs `written` in a default session. Returns whether that had to be done without.
+
+        The optimizer is turned off only for a trial that it spoils in the oracle's own model.
+        """
+        trials = self.trials
+        feeds = [feeds[trial] for trial in trials]
+        problem = problem or functools.partial(self.problem, precision=precision)
+        inherits = False
+        for trial, feed, outcome in zip(
+            trials, feeds, self._hosts.run(written, feeds), strict=True
+        ):
+            if not (found := problem(outcome, trial)):
+                continue
+            plainly = problem(self._hosts.run(written, [feed], optimized=False)[0], trial)
+            if plainly or trial not in self.spoiled_by_optimizer:
+                sizes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
+                when = "" if plainly else ", with the runtime's optimizer only"
+                raise FaultError(f"{plainly or found} (for {sizes}{when})")
+            inherits = True
+        return inherits
