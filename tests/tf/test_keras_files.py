@@ -274,6 +274,23 @@ def test_a_cut_off_file(suffix):
     assert "cut off" in refused(path)
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("member", ["model.weights.h5", "config.json"])
+def test_one_changed_bit_fails_the_checksum(member, method):
+    model = small_model(keras)
+    with (
+        zipfile.ZipFile(save(model, "whole.keras")) as whole,
+        zipfile.ZipFile("model.keras", "w", method, compresslevel=0) as copy,
+    ):
+        for name in whole.namelist():
+            copy.writestr(name, whole.read(name))
+    content = bytearray(Path("model.keras").read_bytes())
+    victim = model.get_weights()[0].tobytes() if member.endswith("h5") else b"GlorotUniform"
+    content[content.index(victim)] ^= 1
+    Path("model.keras").write_bytes(content)
+    assert f"{member} is damaged" in refused("model.keras")
+
+
 def test_a_zip_that_is_no_keras_file():
     with zipfile.ZipFile("model.keras", "w") as archive:
         archive.writestr("data.pkl", "")

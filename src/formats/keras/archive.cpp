@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "internal/base/limits.h"
+#include "internal/base/scratch.h"
 #include "internal/base/text.h"
 #include "internal/tensor/spill.h"
 
@@ -38,6 +39,8 @@ struct ZipReader {  // NOLINT(misc-use-internal-linkage): Archive::State holds o
 
 namespace {
 
+constexpr uint64_t kChecksumChunkBytes = uint64_t{256} << 10;
+
 Error damaged(const std::string& cause) {
   return {ErrorCode::InvalidInput, "is not a sound .keras archive: " + cause};
 }
@@ -68,7 +71,9 @@ zip_int64_t serve(void* context, void* data, zip_uint64_t length, zip_source_cmd
 class MemberStream final : public ByteSource {
  public:
   MemberStream(zip_t* archive, const zip_stat_t& entry)
-      : ByteSource(entry.size), file_(zip_fopen_index(archive, entry.index, 0), zip_fclose) {
+      : ByteSource(entry.size),
+        name_(entry.name),
+        file_(zip_fopen_index(archive, entry.index, 0), zip_fclose) {
     if (!file_) {
       throw damaged(zip_strerror(archive));
     }
@@ -81,10 +86,11 @@ class MemberStream final : public ByteSource {
     // libzip tests the checksum when a read meets the end.
     if (zip_fread(file_.get(), out.data(), out.size()) != std::ssize(out) ||
         (is_last && zip_fread(file_.get(), &extra, 1) != 0)) {
-      throw damaged("its data is damaged");
+      throw damaged(name_ + " is damaged, as its checksum shows; get the file again");
     }
   }
 
+  std::string name_;
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
 };
 
@@ -142,7 +148,13 @@ SourcePtr Archive::member(const std::string& name) const {
   }
   // libzip does not tell where a member's data starts, but reading its first byte shows it.
   stream->read_string(0, 1);
-  return slice_source(state_->reader.bytes, state_->reader.position - 1, entry.size);
+  const uint64_t start = state_->reader.position - 1;
+  // Nothing else guards the weights, so the rest is read for the checksum alone.
+  const Scratch buffer(kChecksumChunkBytes);
+  for (uint64_t offset = 1; offset < entry.size; offset += kChecksumChunkBytes) {
+    stream->read(offset, buffer.bytes().first(std::min(kChecksumChunkBytes, entry.size - offset)));
+  }
+  return slice_source(state_->reader.bytes, start, entry.size);
 }
 
 }  // namespace graftwork::keras

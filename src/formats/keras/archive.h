@@ -21,7 +21,7 @@ class Archive {
   std::string text(const std::string& name) const;
 
   /// A stored member is a range of the archive, and a deflated one is unpacked into a temporary
-  /// file. Either outlives this object.
+  /// file. Either outlives this object, and has had its checksum tested.
   SourcePtr member(const std::string& name) const;
 
  private:
