@@ -11,12 +11,24 @@ namespace graftwork {
 namespace fs = std::filesystem;
 namespace {
 
-/// The cache keeps REPO/snapshots/REVISION/... as links to REPO/blobs/HASH.
+/// Newer caches keep a repository's blobs as links into one store, at CACHE/blobs/XX/HASH.
+bool is_shared_blob(const fs::path& file, const fs::path& cache) {
+  constexpr size_t kHashDigits = 64;
+  const std::string hash = file.filename().string();
+  return hash.size() == kHashDigits &&
+         hash.find_first_not_of("0123456789abcdef") == std::string::npos &&
+         file.parent_path() == cache / "blobs" / hash.substr(0, 2);
+}
+
+/// A Hugging Face cache keeps CACHE/REPO/snapshots/REVISION/... as links to CACHE/REPO/blobs/HASH.
+/// Real paths are compared, so a folder of blobs that is itself a link opens no way out.
 bool leads_to_cache_blob(const fs::path& path, const fs::path& folder) {
+  const fs::path file = real_path_of(path);
   for (fs::path above = real_path_of(folder); above.has_relative_path();
        above = above.parent_path()) {
-    if (above.filename() == "snapshots" &&
-        real_path_of(path).parent_path() == above.parent_path() / "blobs") {
+    const fs::path repository = above.parent_path();
+    if (above.filename() == "snapshots" && (file.parent_path() == repository / "blobs" ||
+                                            is_shared_blob(file, repository.parent_path()))) {
       return true;
     }
   }
