@@ -1,5 +1,7 @@
 """strip: what goes, what stays, and how it is marked."""
 
+import json
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -19,7 +21,7 @@ from tests.support.models import (
     normal,
     save,
 )
-from tests.support.programs import graftwork, polygraphy, refusal
+from tests.support.programs import ROOT, graftwork, polygraphy, refusal
 
 V = normal(8)
 M = normal(8, 8)
@@ -299,3 +301,74 @@ def test_external_data_can_be_ignored():
     error = refusal("convert", "model.onnx", "-o", "c.onnx", "--ignore-external-data", status=2)
     assert "tensor 'w': the data in 'model.onnx.data'" in error
     assert not Path("c.onnx").exists()
+
+
+TRACE = 'File "/home/me/secret/net.py", line 8, in forward\n    return self.trick(x)'
+
+
+def messages_in(message):
+    yield message
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from messages_in(inner)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        TRACE,
+        "secret/net.py(12): forward\n",
+        "converted from secret",
+        r"C:\secret\net",
+        "/home/secret/a",
+    ],
+)
+def test_source_notes_go_wherever_they_are(note):
+    nodes = """h = local.f(x, w)  k = Constant <value = float[2] {1, 2}> ()
+        y = If(c) <then_branch = t () => (float[] a) { a = Gather(h, i) },
+                   else_branch = e () => (float[] b) { b = Pow(h, k) }>"""
+    function = """<domain: "local", opset_import: ["": 21]>
+        f (p, q) => (r) { r = Gemm <transB = 1> (p, q) }"""
+    model = from_nodes(nodes, function, w=M, c=np.True_, i=int64(0))
+    model.graph.value_info.append(helper.make_tensor_value_info("h", TensorProto.FLOAT, None))
+    for message in list(messages_in(model)):
+        if hasattr(message, "doc_string"):
+            message.doc_string = note
+        if hasattr(message, "metadata_props"):
+            message.metadata_props.add(key="origin", value=note)
+    graftwork("strip", save(model), "-o", "s.onnx")
+    assert b"secret" not in Path("s.onnx").read_bytes()
+    assert onnx.load("s.onnx").doc_string == "TRT_WEIGHTLESS"
+    assert graftwork("strip", "s.onnx", "-o", "again.onnx")["removed_notes"] == 0
+    assert Path("again.onnx").read_bytes() == Path("s.onnx").read_bytes()
+
+
+def test_what_programs_and_people_need_stays():
+    model = linear(M)
+    model.graph.doc_string = "Takes and/or gives 1/2, see https://example.com/models/net"
+    model.graph.node[0].name = "/encoder/layer.0/MatMul"
+    model.graph.node[0].metadata_props.add(key="precision", value="fp16")
+    kept = {"vocabulary": "a\n/usr/bin\nsetup.py", "names": '{"0": "/m/01g317"}', "ipa": "/a/ /b/"}
+    helper.set_model_props(model, kept)
+    assert graftwork("strip", save(model), "-o", "s.onnx")["removed_notes"] == 0
+    stripped = onnx.load("s.onnx")
+    assert stripped.metadata_props == model.metadata_props
+    assert (stripped.graph.doc_string, stripped.graph.node) == (
+        model.graph.doc_string,
+        model.graph.node,
+    )
+
+
+def test_the_network_builders_own_notes_go():
+    model = onnx.load(ROOT / "tests" / "compatibility" / "0.1" / "built.onnx")
+    (record,) = (entry for entry in model.metadata_props if entry.key == "graftwork.checkpoint")
+    config = {"_name_or_path": "/home/secret/run", "hidden_size": 8}
+    record.value = json.dumps(json.loads(record.value) | {"config": json.dumps(config)})
+    assert b"graftwork.source" in save(model).read_bytes()
+    graftwork("strip", "model.onnx", "-o", "s.onnx")
+    assert not re.search(rb"graftwork\.source|\.py|\.cpp|secret", Path("s.onnx").read_bytes())
+
+    graftwork("reconstruct", "s.onnx", "-o", "r.onnx")
+    graftwork("prune", "r.onnx", "-o", "p.onnx", "--save-checkpoint", "saved")
+    assert json.loads(Path("saved/config.json").read_text()) == config | {"_name_or_path": ""}

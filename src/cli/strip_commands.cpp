@@ -61,6 +61,11 @@ class StripCommand final : public WritingCommand {
     if (report.already_stripped != 0) {
       text.line(count_of(report.already_stripped, "weight") + " had been stripped before");
     }
+    document["removed_notes"] = report.removed_notes;
+    if (report.removed_notes != 0) {
+      text.line(fmt::format("Removed {} with stack traces or source paths",
+                            count_of(report.removed_notes, "note")));
+    }
 
     document["remaining_bytes"] = report.remaining_bytes;
     document["remaining"] = Json::array();

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "internal/base/text.h"
+#include "internal/formats/onnx/source_notes.h"
 #include "internal/formats/onnx/weightless.h"
 #include "internal/tensor/two_four.h"
 #include "internal/weights/analysis.h"
@@ -84,6 +85,7 @@ StripReport strip(Model& model, const StripOptions& options) {
   }
 
   const std::vector<bool> is_two_four = find_two_four(weights, options.execution, report);
+  report.removed_notes = remove_source_notes(model);
   for (size_t index = 0; index < weights.size(); ++index) {
     Constant& constant = *weights[index]->site.constant;
     report.stripped.push_back({label_of(*weights[index]), is_two_four[index]});
@@ -92,7 +94,8 @@ StripReport strip(Model& model, const StripOptions& options) {
     set_weightless_mark(constant,
                         is_two_four[index] ? WeightlessMark::Sparse : WeightlessMark::Dense);
   }
-  if (!weights.empty()) {
+  // The model's mark may have gone with its doc string.
+  if (!weights.empty() || (report.already_stripped != 0 && model.doc.empty())) {
     set_weightless_mark(model, true);
   }
   return report;

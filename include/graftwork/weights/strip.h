@@ -30,10 +30,14 @@ struct StripReport {
   uint64_t remaining_bytes = 0;
 
   std::vector<std::string> warnings;
+
+  /// The doc strings and metadata entries that went, for holding stack traces or source paths.
+  uint64_t removed_notes = 0;
 };
 
 /// Drops the values of every weight, and marks it as Polygraphy does. A weight is read only to tell
-/// whether it is 2:4, which for a dense one takes a few bytes.
+/// whether it is 2:4, which for a dense one takes a few bytes. Exporters' stack traces and source
+/// paths go too.
 StripReport strip(Model& model, const StripOptions& options = {});
 
 }  // namespace graftwork
