@@ -14,7 +14,7 @@ from onnx import TensorProto
 
 from tests.support import models
 from tests.support.models import from_nodes, linear, normal, save
-from tests.support.programs import graftwork, refusal, run
+from tests.support.programs import graftwork, refusal, run, with_faults
 
 GOOD = linear(normal(16, 16)).SerializeToString()
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
@@ -177,11 +177,10 @@ def test_a_link_to_a_model_finds_the_data_beside_the_real_file():
 
 @pytest.mark.parametrize("command", ["fold model.onnx -o out.onnx", "check model.onnx"])
 def test_a_crash_inside_libonnx_is_an_error(command):
-    # It divides by the square of the block size, which wraps around to zero.
     text = """g (float[1, 8, 2, 3] x) => (float[1, 2, 4, 6] y) {
         [spread] y = DepthToSpace <blocksize = 4294967296> (x) }"""
     save(models.build(text))
-    error = refusal(*command.split())
+    error = refusal(*command.split(), env=with_faults(crash_in="onnx"))
     assert "libonnx crashed on this model" in error
     assert "spread" in error or command.startswith("check")
     assert not Path("out.onnx").exists()

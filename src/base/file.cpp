@@ -1,20 +1,49 @@
 #include "internal/base/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "graftwork/base/error.h"
 
 namespace graftwork {
 namespace {
 
+constexpr int kMostLinks = 40;  // As many as Linux follows.
+
 Error changed_while_read(const std::filesystem::path& path) {
   return {ErrorCode::Io, "changed while it was being read; try again when nothing writes to it",
           path};
+}
+
+/// The system gives out the lowest free number, so that tells how many are in use.
+bool leaves_room(const Descriptor& descriptor) {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         std::cmp_less(descriptor.get(), limit.rlim_cur / 4);
+}
+
+/// /dev/stdout and /dev/fd lead into /proc, by a link that looks like the file that is open there.
+bool leads_through_proc(std::filesystem::path path) {
+  for (int hop = 0; hop < kMostLinks; ++hop) {
+    struct statfs system{};
+    if (::statfs(folder_of(path).c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
+      return true;
+    }
+    std::error_code not_a_link;
+    path = folder_of(path) / std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) {
+      break;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -34,7 +63,7 @@ InputFile::InputFile(std::filesystem::path path, Hold hold)
     : path_(std::move(path)), absolute_path_(std::filesystem::current_path() / path_) {
   Descriptor descriptor = open();
   stamp_ = stamp_of(descriptor);
-  if (hold == Hold::Open) {
+  if (hold == Hold::Open || (hold == Hold::IfRoom && leaves_room(descriptor))) {
     held_ = std::move(descriptor);
   }
 }
@@ -111,6 +140,16 @@ bool leads_into(const std::filesystem::path& path, const std::filesystem::path& 
 bool replaces(const std::filesystem::path& target, const std::filesystem::path& existing) {
   const std::filesystem::path entry = directory_entry_of(target);
   return entry == directory_entry_of(existing) || entry == real_path_of(existing);
+}
+
+void refuse_stream_output(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (path == "-" || std::filesystem::is_other(path, ignored) || leads_through_proc(path)) {
+    throw Error(ErrorCode::Io,
+                "is a pipe, a device or a stream, but outputs are renamed into place; name a "
+                "file or a folder to write",
+                path);
+  }
 }
 
 std::filesystem::path real_path_of(const std::filesystem::path& path) {

@@ -66,10 +66,11 @@ void commit_in_order(OutputFile& main, OutputFile& companion, const fs::path& co
 }  // namespace
 
 OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
+  refuse_stream_output(target_);
   struct stat earlier{};
   const bool has_earlier = ::stat(target_.c_str(), &earlier) == 0;
   if (!target_.has_filename() || (has_earlier && !S_ISREG(earlier.st_mode))) {
-    throw Error(ErrorCode::Io, "is a folder, a pipe or a device; name a file to write", target_);
+    throw Error(ErrorCode::Io, "is a folder; name a file to write", target_);
   }
   const fs::path folder = folder_of(target_);
   prepare_folder_of(target_);

@@ -16,16 +16,24 @@ namespace graftwork {
 namespace fs = std::filesystem;
 namespace {
 
+bool is_mount_point(const fs::path& folder) {
+  struct statx own{};
+  struct statx parent{};
+  return ::statx(AT_FDCWD, folder.c_str(), 0, 0, &own) == 0 &&
+         ::statx(AT_FDCWD, folder.parent_path().c_str(), 0, 0, &parent) == 0 &&
+         ((own.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
+          own.stx_dev_major != parent.stx_dev_major || own.stx_dev_minor != parent.stx_dev_minor);
+}
+
 void require_replaceable(const fs::path& target) {
   struct stat folder{};
-  struct stat parent{};
-  if (::stat(target.c_str(), &folder) != 0 || ::stat(target.parent_path().c_str(), &parent) != 0) {
+  if (::stat(target.c_str(), &folder) != 0) {
     return;
   }
   if (!S_ISDIR(folder.st_mode)) {
     throw Error(ErrorCode::Io, "is a file, but the output is a folder", target);
   }
-  if (folder.st_dev != parent.st_dev || leads_into(".", target)) {
+  if (is_mount_point(target) || leads_into(".", target)) {
     throw Error(ErrorCode::Io,
                 "is a mount point or holds the current folder, so it cannot be replaced; name a "
                 "folder inside it, or run from outside it",
@@ -40,20 +48,55 @@ Descriptor take_turn(const fs::path& target) {
   return turn;
 }
 
+/// A task that died on another machine leaves these.
+void remove_partial_files(const fs::path& folder) {
+  std::vector<fs::path> partial;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.path().filename().string().starts_with(staging::kHiddenPrefix)) {
+      partial.push_back(entry.path());
+    }
+  }
+  for (const fs::path& path : partial) {
+    fs::remove_all(path);
+  }
+}
+
+/// overlayfs cannot rename a folder of a lower layer, such as one that came with a container's
+/// image. It is removed instead, while the new one waits under a name that no later run removes.
+void replace_by_removing(const fs::path& successor, const fs::path& target) {
+  const fs::path waiting =
+      staging::unique_name(target.parent_path(), target.filename().string() + ".new-");
+  staging::rename_or_throw(successor, waiting);
+  ::fsync(staging::open_folder(target.parent_path()).get());
+  std::error_code failure;
+  fs::remove_all(target, failure);
+  if (failure) {
+    throw Error::from_errno(failure.value(),
+                            "remove it for the output, which is in '" + waiting.string() + "'",
+                            target);
+  }
+  staging::rename_or_throw(waiting, target);
+}
+
 }  // namespace
 
-OutputFolder::OutputFolder(const fs::path& target) : target_(real_path_of(target)) {
+OutputFolder::OutputFolder(const fs::path& target) {
+  refuse_stream_output(target);
+  target_ = real_path_of(target);
   if (!target_.has_filename()) {
     target_ = target_.parent_path();
   }
   require_replaceable(target_);
   staging::prepare_folder_of(target_);
-  staging_ = staging::unique_name(target_.parent_path(), staging::kHiddenPrefix);
-  if (::mkdir(staging_.c_str(), 0777) != 0) {
-    throw Error::from_errno(errno, "write", target);
+  // Another run may take it for abandoned before it is locked.
+  while (!staging::name_is_taken(staging_)) {
+    staging_ = staging::unique_name(target_.parent_path(), staging::kHiddenPrefix);
+    if (::mkdir(staging_.c_str(), 0777) != 0) {
+      throw Error::from_errno(errno, "write", target);
+    }
+    lock_ = staging::open_folder(staging_);
+    ::flock(lock_.get(), LOCK_EX);  // Tells other runs that it is not abandoned.
   }
-  lock_ = staging::open_folder(staging_);
-  ::flock(lock_.get(), LOCK_EX);  // Tells other runs that it is not abandoned.
 }
 
 OutputFolder::~OutputFolder() {
@@ -67,11 +110,17 @@ std::vector<fs::path> OutputFolder::carry_over(const std::set<fs::path>& superse
     const fs::path relative = entry->path().lexically_relative(target_);
     const fs::path kept = staging_ / relative;
     if (entry->is_directory() && !entry->is_symlink()) {
+      if (is_mount_point(entry->path())) {
+        throw Error(ErrorCode::Io, "is a mount point, so the folder around it cannot be replaced",
+                    entry->path());
+      }
       fs::create_directory(kept, entry->path());
     } else if (!superseded.contains(relative) && !staging::name_is_taken(kept)) {
       staging::link_or_copy(entry->path(), kept);
       carried.push_back(relative);
       continue;
+    } else {
+      refuse_stream_output(entry->path());
     }
     if (std::error_code ignored; !entry->is_symlink()) {  // It may have no successor.
       fs::permissions(kept, entry->status().permissions(), ignored);
@@ -96,6 +145,10 @@ void OutputFolder::swap_into_place() const {
   if (::renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) == 0) {
     return;
   }
+  if (errno == EXDEV) {
+    replace_by_removing(staging_, target_);
+    return;
+  }
   if (errno != EINVAL && errno != ENOSYS) {
     throw Error::from_errno(errno, "put the output in place", target_);
   }
@@ -116,6 +169,7 @@ void OutputFolder::swap_into_place() const {
 std::vector<fs::path> OutputFolder::commit(const std::set<fs::path>& superseded) {
   const Descriptor turn = take_turn(target_);
   try {
+    remove_partial_files(staging_);
     if (!staging::name_is_taken(target_) || fs::is_empty(target_)) {
       staging::rename_or_throw(staging_, target_);
       return {};

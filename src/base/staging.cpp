@@ -2,11 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <charconv>
+#include <csignal>
 #include <random>
 #include <system_error>
 
@@ -16,13 +22,54 @@ namespace graftwork::staging {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr size_t kSuffixLength = 12;
+// A suffix has, in hexadecimal, where it was made, by which process, and a random number.
+constexpr size_t kPlaceDigits = 8;
+constexpr size_t kProcessDigits = 6;
+constexpr size_t kSuffixLength = kPlaceDigits + kProcessDigits + 6;
+
+/// Whether only one machine can have the folder's file system mounted.
+bool is_on_local_disk(const fs::path& folder) {
+  constexpr uint32_t kZfsMagic = 0x2FC12FC1;
+  constexpr std::array<uint32_t, 8> kLocal = {
+      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,     F2FS_SUPER_MAGIC,
+      kZfsMagic,        TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC, MSDOS_SUPER_MAGIC};
+  struct statfs system{};
+  return ::statfs(folder.c_str(), &system) == 0 &&
+         std::ranges::count(kLocal, static_cast<uint32_t>(system.f_type)) != 0;
+}
+
+std::string boot_identifier() {
+  const Descriptor file(::open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
+  std::array<char, 36> text{};
+  return ::read(file.get(), text.data(), text.size()) > 0 ? std::string(text.data(), text.size())
+                                                          : std::to_string(std::random_device()());
+}
+
+/// Processes with the same place see each other's locks. Shared storage may keep locks to each
+/// machine, so there that holds only under one kernel and through one mount.
+std::string place_of(const fs::path& folder) {
+  uint32_t place = 0;
+  if (!is_on_local_disk(folder)) {
+    static const std::string boot = boot_identifier();
+    struct stat status{};
+    ::stat(folder.c_str(), &status);
+    place = static_cast<uint32_t>(std::hash<std::string>()(boot + std::to_string(status.st_dev)));
+  }
+  return fmt::format("{:08x}", place);
+}
+
+/// Covers the moment before a lock is taken, and file systems whose locks do nothing.
+bool is_another_running_process(std::string_view digits) {
+  pid_t process = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), process, 16);
+  return process > 0 && process != ::getpid() && (::kill(process, 0) == 0 || errno == EPERM);
+}
 
 }  // namespace
 
 fs::path unique_name(const fs::path& folder, std::string_view prefix) {
-  std::random_device entropy;
-  return folder / fmt::format("{}{:08x}{:04x}", prefix, entropy(), entropy() & 0xFFFFU);
+  return folder / fmt::format("{}{}{:06x}{:06x}", prefix, place_of(folder), ::getpid(),
+                              std::random_device()() & 0xFFFFFFU);
 }
 
 bool name_is_taken(const fs::path& path) {
@@ -40,11 +87,13 @@ void prepare_folder_of(const fs::path& target) {
 }
 
 void remove_abandoned(const fs::path& folder, std::string_view prefix) {
+  const std::string own_prefix = std::string(prefix) + place_of(folder);
   std::error_code failure;
   for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
        entry.increment(failure)) {
     const std::string name = entry->path().filename().string();
-    if (!name.starts_with(prefix) || name.size() != prefix.size() + kSuffixLength) {
+    if (!name.starts_with(own_prefix) || name.size() != prefix.size() + kSuffixLength ||
+        is_another_running_process(name.substr(own_prefix.size(), kProcessDigits))) {
       continue;
     }
     const Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

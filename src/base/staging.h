@@ -17,7 +17,7 @@ bool name_is_taken(const std::filesystem::path& path);
 /// Makes the folder that is to hold `target`, and clears it of abandoned output.
 void prepare_folder_of(const std::filesystem::path& target);
 
-/// Removes what `unique_name` named with `prefix`, unless a running process has it locked.
+/// Removes what `unique_name` named with `prefix` on this machine, in a process that has ended.
 void remove_abandoned(const std::filesystem::path& folder, std::string_view prefix);
 
 Descriptor open_folder(const std::filesystem::path& folder);

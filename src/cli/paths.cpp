@@ -24,7 +24,7 @@ struct NamedPath {
 
 std::vector<std::string> paths_in(const Argument& argument) {
   const std::string& kind = argument.value_name;
-  if (kind != "FILE" && kind != "DIR" && kind != "SAMPLES") {
+  if (kind != "FILE" && kind != "DIR" && kind != "PATH" && kind != "SAMPLES") {
     return {};
   }
   if (const auto* const list = std::get_if<std::vector<std::string>*>(&argument.target)) {
@@ -60,6 +60,9 @@ void require_separate_paths(const std::vector<Argument>& arguments) {
     }
   }
   for (const NamedPath& written : paths) {
+    if (written.is_written) {
+      refuse_stream_output(written.path);
+    }
     for (const NamedPath& other : paths) {
       if (written.is_written && &other != &written) {
         require_separate(written, other);

@@ -9,8 +9,8 @@
 // Mistakes in naming files, which are refused before any work.
 namespace graftwork::cli {
 
-/// Throws if two flags would write one path, or one would replace what another reads. A FILE, a DIR
-/// or SAMPLES is written if its flag is `-o` or starts with `--save-`, and read otherwise.
+/// Throws if two flags would write one path, or one would replace a stream or what another reads. A
+/// FILE, DIR, PATH or SAMPLES is written if its flag is `-o` or starts with `--save-`; else read.
 void require_separate_paths(const std::vector<Argument>& arguments);
 
 /// Throws if `path` has the extension of another kind of file than `own`. Other tools pick their

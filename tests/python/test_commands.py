@@ -218,3 +218,14 @@ def test_the_package_runs_as_the_command():
     command = [sys.executable, "-m", "graftwork", "run", save(small()), "--json"]
     printed = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
     assert json.loads(printed)["onnxruntime"] == sys.modules["onnxruntime"].__version__
+
+
+@pytest.mark.parametrize("target", ["-", "pipe.onnx"])
+def test_a_stream_is_not_replaced(target):
+    os.mkfifo("pipe.onnx")
+    model = gw.load(save(small()))
+    for write in (model.save, lambda path: gw.fold("model.onnx", output=path)):
+        with pytest.raises(gw.IoError, match="is a pipe, a device or a stream"):
+            write(target)
+    assert Path("pipe.onnx").is_fifo()
+    assert not Path("-").exists()

@@ -30,11 +30,15 @@ class InputFile {
   enum class Hold {
     Open,    ///< The file stays readable even when its name is given to another.
     Reopen,  ///< Each read opens it anew, for models with more files than a process may hold.
+    IfRoom,  ///< `Open` while the process has most of its descriptors left, and else `Reopen`.
   };
 
-  /// `Open` for a model's first files. A process may often hold only 1024.
+  /// For the next of a model's files. A process may often hold only 1024, and some far fewer.
   static Hold hold_for(size_t files_so_far) {
-    return files_so_far < 128 ? Hold::Open : Hold::Reopen;
+    if (files_so_far == 0) {
+      return Hold::Open;
+    }
+    return files_so_far < 128 ? Hold::IfRoom : Hold::Reopen;
   }
 
   explicit InputFile(std::filesystem::path path, Hold hold = Hold::Open);
@@ -81,6 +85,10 @@ bool leads_into(const std::filesystem::path& path, const std::filesystem::path& 
 
 /// Whether renaming a file to `target` takes away the file that `existing` names.
 bool replaces(const std::filesystem::path& target, const std::filesystem::path& existing);
+
+/// Throws if `path` is `-`, a device, a pipe, a socket or an open descriptor such as /dev/stdout,
+/// or a link to one. An output is renamed into place, which would replace it.
+void refuse_stream_output(const std::filesystem::path& path);
 
 /// `path` made absolute, with every link followed as far as it exists.
 std::filesystem::path real_path_of(const std::filesystem::path& path);

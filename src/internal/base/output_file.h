@@ -17,7 +17,7 @@ namespace graftwork {
 /// A target that is a symbolic link is replaced, not written through.
 class OutputFile {
  public:
-  /// Makes the target's folders. Refuses a target that exists and is not a regular file.
+  /// Makes the target's folders. Refuses a target that is a folder, a device or a stream.
   explicit OutputFile(std::filesystem::path target);
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;

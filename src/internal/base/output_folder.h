@@ -9,7 +9,7 @@
 namespace graftwork {
 
 /// A folder that appears under its name whole or not at all. It is filled under a hidden name
-/// beside the target; if a kill leaves that, the next run removes it.
+/// beside the target; if a kill leaves that, the next run on that machine removes it.
 class OutputFolder {
  public:
   /// Makes the folders above the target. Refuses a target that a rename cannot safely replace.
