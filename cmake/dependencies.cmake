@@ -10,7 +10,8 @@ if(GRAFTWORK_INSTALL_DEPENDENCIES)
   execute_process(
     COMMAND ${GRAFTWORK_INSTALLING_PYTHON} -B scripts/install_onnx.py ${GRAFTWORK_DEPENDENCY_DIR}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scripts/install_onnx.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS environment.yml
+                                                         scripts/install_onnx.py)
   list(PREPEND CMAKE_PREFIX_PATH ${GRAFTWORK_DEPENDENCY_DIR}-onnx ${GRAFTWORK_DEPENDENCY_DIR})
 endif()
 

@@ -7,6 +7,7 @@
 
 #include "internal/base/limits.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/versions.h"
 
 namespace graftwork::engine {
 namespace {
@@ -58,6 +59,9 @@ std::string Support::check_operator(const Node& node, const OperatorTable::Entry
   if (!has_bodies && dtype != DType::Undefined && !entry.dtypes.empty() &&
       !entry.dtypes.contains(dtype)) {
     return fmt::format("the operator is not supported for {}", name_of(dtype));
+  }
+  if (relies_on_recent_revision(node, model_->opsets, *facts_)) {
+    return "the operator is supported only as it was before opset 26";
   }
   for (const size_t slot : entry.constant_inputs) {
     if (!is_constant(node.input(slot))) {

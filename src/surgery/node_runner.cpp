@@ -10,6 +10,7 @@
 #include "internal/base/foreign_call.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/versions.h"
 #include "internal/graph/guards.h"
 #include "surgery/runtime_quirks.h"
 
@@ -122,6 +123,7 @@ Model NodeRunner::isolate(const Node& node, const Inference& facts, Sample& inpu
   for (const auto& [id, function] : functions_called_by(graph, functions_)) {
     isolated.functions.push_back(GraphCopier().copy_function(*function));
   }
+  lower_versions(isolated);
   return isolated;
 }
 

@@ -35,6 +35,8 @@ void add_data_movement(RuleTable& table) {
   add(table, {"Cast", "CastLike"}, {Form::Cast, {kData, kIgnored}});
   add(table, {"QuantizeLinear"}, {Form::Quantize, {kData, kScale, kZero}});
   add(table, {"DequantizeLinear"}, {Form::Dequantize, {kData, kScale, kZero}});
+  add(table, {"DequantizePacked"}, {Form::DequantizeBlocks});
+  add(table, {"Unpack"}, {Form::Unpack, {kData, kShape}});
   add(table, {"Transpose"}, {Form::Transpose});
   add(table, {"Reshape"}, {Form::Reshape, {kData, kShape}});
   add(table, {"Flatten"}, {Form::Flatten});
@@ -49,8 +51,6 @@ void add_data_movement(RuleTable& table) {
   add(table, {"Scatter", "ScatterElements", "ScatterND"}, {Form::Other, {kData, kIndex, kSetting}});
   add(table, {"OneHot"}, {Form::Other, {kIndex, kShape, kSetting}});
   add(table, {"TopK"}, {Form::Other, {kData, kShape}});
-  // Random bytes in place of packed ones would be no numbers, so these operands stay.
-  add(table, {"DequantizePacked", "Unpack", "BitCast"}, {Form::Other, {kIndex}});
   add(table, {"Range", "ConstantOfShape"}, {Form::Other, {kShape}});
   add(table, {"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"},
       {Form::Other, {kIgnored}});
@@ -84,7 +84,7 @@ void add_products(RuleTable& table) {
   add(table, {"ConvTranspose"}, {Form::ConvTranspose, {kParameter, kMatrix, kBias}});
   add(table, {"MatMul"}, {Form::MatMul, {kMatrix}});
   add(table, {"Gemm"}, {Form::MatMul, {kMatrix, kMatrix, kBias}});
-  add(table, {"GroupedMatMul"}, {Form::Other, {kData, kParameter, kIndex, kBias}});
+  add(table, {"GroupedMatMul"}, {Form::MatMul, {kData, kMatrix, kIndex, kBias}});
   add(table, {"CausalConvWithState"}, {Form::Other, {kData, kParameter, kBias, kSetting}});
   add(table, {"Einsum"}, {Form::Einsum, {kMatrix}});
   add(table, {"RNN", "GRU", "LSTM"},

@@ -23,6 +23,7 @@ enum class Form : uint8_t {
   Unstack,
   // Each output element comes from the same few input elements.
   Rearrange,
+  Unpack,
   Add,
   Subtract,
   Multiply,
@@ -33,6 +34,7 @@ enum class Form : uint8_t {
   Einsum,
   Recurrent,
   // The rest.
+  DequantizeBlocks,  ///< From bytes that hold both values and their scales.
   NeedsPositive,
   Softmax,
   Reduce,

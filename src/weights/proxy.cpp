@@ -95,6 +95,9 @@ Uniform proxy_distribution(const ConstantInfo& info) {
   if (dtype == DType::Bool) {
     return {.center = 0.5, .radius = 0.5};
   }
+  if (info.packs_scales) {
+    return {.center = 16, .radius = 15};  // Such bytes make a small scale in any float format.
+  }
   Uniform real = real_distribution(info);
   if (real.radius == 0) {
     return real;

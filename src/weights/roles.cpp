@@ -234,6 +234,8 @@ RoleSet RoleSolver::roles_of_use(const Step& step, size_t slot) const {
       return facts.output_roles |
              ((facts.output_roles & kLearnedRoles) != 0 ? bit(Role::Variance) : 0);
     case Form::Dequantize:
+    case Form::DequantizeBlocks:
+    case Form::Unpack:
       return facts.output_roles | kDequantized;
     case Form::Cast:
       return facts.output_roles | kCast;

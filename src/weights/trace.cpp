@@ -133,6 +133,7 @@ class Tracer {
         note_quantization(step, operand);
       }
     }
+    info_->packs_scales = info_->packs_scales || rule.form == Form::DequantizeBlocks;
     const std::string user = describe(*step.node);
     if (rule.role_of(slot) == Role::Matrix) {
       visit_product(path, step, rule, slot);

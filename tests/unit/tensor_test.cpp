@@ -12,6 +12,8 @@ TEST(DType, LargestValuesAreThoseOfTheSpecifications) {
   EXPECT_EQ(largest_value(DType::Float8E5M2), 57344);
   EXPECT_EQ(largest_value(DType::Float8E5M2FNUZ), 57344);
   EXPECT_EQ(largest_value(DType::Float4E2M1), 6);
+  EXPECT_EQ(largest_value(DType::Float6E2M3), 7.5);
+  EXPECT_EQ(largest_value(DType::Float6E3M2), 28);
   EXPECT_EQ(largest_value(DType::Float8E8M0), 0x1p127);
   EXPECT_EQ(largest_value(DType::Int4), 7);
   EXPECT_EQ(largest_value(DType::UInt2), 3);
@@ -19,7 +21,7 @@ TEST(DType, LargestValuesAreThoseOfTheSpecifications) {
 }
 
 TEST(DType, EveryFiniteCodeOfASmallTypeSurvivesDecodingAndEncoding) {
-  for (int32_t number = 1; number <= static_cast<int32_t>(DType::Int2); ++number) {
+  for (int32_t number = 1; number <= static_cast<int32_t>(DType::Float6E3M2); ++number) {
     const auto dtype = static_cast<DType>(number);
     if (bits_of(dtype) == 0 || bits_of(dtype) > 16 || dtype == DType::Bool) {
       continue;

@@ -91,7 +91,7 @@ std::string Schema::find_fault(const Node& node) const {
 
 int64_t format_version_for(int64_t opset) {
   // The first opset of each IR version from 4 on.
-  constexpr std::array kFirstOpsets = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
+  constexpr std::array kFirstOpsets = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
   return 3 + std::ranges::count_if(kFirstOpsets, [&](int first) { return first <= opset; });
 }
 

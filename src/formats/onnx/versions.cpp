@@ -6,6 +6,7 @@
 #include <array>
 
 #include "formats/onnx/schema_access.h"
+#include "graftwork/formats/onnx/inference.h"
 
 namespace graftwork {
 namespace {
@@ -18,7 +19,7 @@ constexpr int64_t kLowestFormatVersion = 10;
 constexpr int kFirstSortedOpset = 26;
 constexpr int kLastSortedOpset = 29;
 
-// The revisions that changed a result. The others only added types, ranks or options.
+// Their revisions changed a result. The others only added types, ranks or options.
 constexpr std::array kRedefined = {"BitShift", "HammingWindow", "MeanVarianceNormalization",
                                    "LinearAttention", "CausalConvWithState"};
 
@@ -66,29 +67,59 @@ void require_known_opset(const Graph& graph, const Opset& opset) {
   }
 }
 
-/// The older kernels take a reduction that they do not know for none.
-bool may_scatter_means(const Node& node) {
+/// What a revision allows that the earlier schema's ports and attributes do not rule out.
+bool uses_new_freedom(const Node& node, const Inference& facts) {
+  const ValueType& data = facts.fact(node.input(0)).type;
+  if (node.is("Gemm")) {
+    return data.shape && data.shape->size() != 2;
+  }
+  if (node.is("Mod")) {
+    return kind_of(data.dtype) == DTypeKind::Float && node.attribute_or<int64_t>("fmod", 0) == 0;
+  }
+  // The older kernels take a reduction that they do not know for none.
   const Attribute* const reduction = node.attribute("reduction");
   return node.op.type.starts_with("Scatter") && reduction != nullptr &&
-         node.attribute_or<std::string>("reduction", "mean") == "mean";
+         (!reduction->reference.empty() ||
+          node.attribute_or<std::string>("reduction", "") == "mean");
 }
 
-int64_t oldest_opset_for(const Node& node, int64_t opset) {
-  const auto schema_in = [&](int64_t version) {
-    return Schema::find(node, std::array{Opset{.version = version}});
-  };
-  const std::optional<Schema> schema = schema_in(opset);
+std::optional<Schema> schema_in(const Node& node, int64_t opset) {
+  return Schema::find(node, std::array{Opset{.version = opset}});
+}
+
+bool means_the_same_in(const Schema& earlier, const Node& node, const Inference& facts) {
+  return std::ranges::count(kRedefined, node.op.type) == 0 && earlier.find_fault(node).empty() &&
+         !uses_new_freedom(node, facts);
+}
+
+/// A type that is not known passes: the runtime refuses it if it is wrong.
+bool has_types_of(const Schema& earlier, const Node& node, const Inference& facts) {
+  for (const Schema::Side side : {Schema::Side::Input, Schema::Side::Output}) {
+    const auto ports = side == Schema::Side::Input ? node.inputs() : node.outputs();
+    for (size_t slot = 0; slot < ports.size(); ++slot) {
+      const ValueType& type = facts.fact(ports[slot]).type;
+      if (type.dtype != DType::Undefined && type.other.empty() &&
+          !earlier.allows(side, slot, type.dtype)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+int64_t oldest_opset_for(const Node& node, int64_t opset, const Inference& facts) {
+  const std::optional<Schema> schema = schema_in(node, opset);
   if (!schema) {
     return opset;
   }
   const int revision = SchemaAccess::of(*schema).SinceVersion();
-  if (revision < kFirstSortedOpset || revision > kLastSortedOpset || may_scatter_means(node) ||
-      std::ranges::count(kRedefined, node.op.type) != 0) {
+  if (revision < kFirstSortedOpset || revision > kLastSortedOpset) {
     return revision;
   }
-  const std::optional<Schema> earlier = schema_in(revision - 1);
-  return earlier && earlier->find_fault(node).empty() ? oldest_opset_for(node, revision - 1)
-                                                      : revision;
+  const std::optional<Schema> earlier = schema_in(node, revision - 1);
+  return earlier && means_the_same_in(*earlier, node, facts) && has_types_of(*earlier, node, facts)
+             ? oldest_opset_for(node, revision - 1, facts)
+             : revision;
 }
 
 bool lower_opset(std::vector<Opset>& opsets, int64_t version) {
@@ -122,13 +153,28 @@ void require_known_versions(const Model& model) {
   }
 }
 
+bool relies_on_recent_revision(const Node& node, std::span<const Opset> opsets,
+                               const Inference& facts) {
+  if (!is_default_domain(node.op.domain) ||
+      find_opset_version(opsets, "").value_or(0) < kFirstSortedOpset) {
+    return false;
+  }
+  const std::optional<Schema> earlier = schema_in(node, kFirstSortedOpset - 1);
+  return earlier && earlier != Schema::find(node, opsets) &&
+         !means_the_same_in(*earlier, node, facts);
+}
+
 bool lower_versions(Model& model) {
+  Inference facts(model);
+  if (find_opset_version(model.opsets, "").value_or(0) >= kFirstSortedOpset) {
+    facts.run();
+  }
   int64_t needed = kLowestOpset;
   for (const auto& [graph, opsets] : bodies_of(model)) {
     const int64_t opset = find_opset_version(*opsets, "").value_or(0);
     for (const Node& node : graph->nodes()) {
       if (opset > needed && is_default_domain(node.op.domain)) {
-        needed = std::max(needed, oldest_opset_for(node, opset));
+        needed = std::max(needed, oldest_opset_for(node, opset, facts));
       }
     }
   }

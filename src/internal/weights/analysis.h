@@ -40,7 +40,8 @@ struct ConstantInfo {
 
   uint64_t fan_in = 0;  ///< Terms in each sum that it enters; 0 if unknown.
   bool is_in_grouped_convolution = false;
-  bool is_narrowed = false;  ///< Whether it is quantized, or cast to 16 bits, before it is used.
+  bool is_narrowed = false;   ///< Whether it is quantized, or cast to 16 bits, before it is used.
+  bool packs_scales = false;  ///< Whether its bytes are blocks of values and their scales.
   Quantization quantization;
 
   const Tensor& tensor() const { return site.constant->tensor; }
