@@ -7,6 +7,12 @@ GRAFTWORK := build/bin/graftwork
 TEST_PYTHON := .deps/test/bin/python
 TF_PYTHON := .deps/tf/bin/python
 NEWEST_PYTHON := .deps/newest/bin/python
+# The newest ONNX Runtime, both as the one that Graftwork loads and as the tests' judge.
+NEWEST_RUNTIME := $(abspath .deps/newest/runtime)
+ON_NEWEST_RUNTIME := PYTHONPATH=$(NEWEST_RUNTIME) \
+	GRAFTWORK_ONNXRUNTIME_LIB=$(NEWEST_RUNTIME)/onnxruntime/capi
+RUNTIME_TESTS := $(wildcard $(patsubst %,tests/test_%*.py,calibration cast compare cut fold \
+	plugin_replace random_graphs reconstruct run verdicts))
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
 LINT := .deps/lint/bin
@@ -38,6 +44,7 @@ test: test-tools
 	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
 	$(TF_PYTHON) -m pytest tests/tf $(PYTEST_FLAGS)
 	$(NEWEST_PYTHON) -m pytest tests/newest $(PYTEST_FLAGS)
+	$(ON_NEWEST_RUNTIME) $(TEST_PYTHON) -m pytest $(RUNTIME_TESTS) $(PYTEST_FLAGS)
 
 test-packages: test-tools
 	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
@@ -78,6 +85,8 @@ test-tools: configure
 	@$(INSTALL) tests/environment.yml .deps/test
 	@$(INSTALL) tests/tf/environment.yml .deps/tf
 	@$(INSTALL) tests/newest/environment.yml .deps/newest
+	@mkdir -p $(NEWEST_RUNTIME)
+	@ln -sfn ../lib/python3.11/site-packages/onnxruntime $(NEWEST_RUNTIME)/onnxruntime
 	@$(INSTALL) tests/openvino-environment.yml .deps/openvino
 	@cp -u $(addprefix .deps/openvino/lib/,$(OPENVINO_READER)) \
 		.deps/openvino/lib/python3.11/site-packages/onnxruntime/capi

@@ -29,6 +29,9 @@ graftwork_set_options(faults)
 target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+add_library(stand_in_runtime MODULE tools/stand_in_runtime.cpp)
+graftwork_set_options(stand_in_runtime)
+
 # One file that includes every public header, so that two types of one name cannot go unnoticed.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
      ${PROJECT_SOURCE_DIR}/include/*.h)

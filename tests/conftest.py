@@ -6,6 +6,9 @@ import pytest
 
 from tests.support.real_models import UnavailableError
 
+# Before any test imports ONNX Runtime or a Hugging Face client.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+
 
 def pytest_configure():
     """A shell's background job ignores Ctrl-C, as do its children, and tests must send it."""

@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from tests.support import models
-from tests.support.models import build, normal, save
+from tests.support.models import build, int64, normal, save
 from tests.support.programs import graftwork, refusal, run
 
 
@@ -29,7 +29,7 @@ def mismatch(*arguments):
 def test_either_tolerance_lets_a_value_pass():
     pair = branches("a.onnx"), branches("b.onnx", 0.5)
     (entry,) = mismatch(*pair)["tensors"]
-    assert (entry["differing"], entry["compared"]) == (8, 8)
+    assert (entry["differing"], entry["compared"]) == (20, 20)
     assert entry["max_abs_error"] == pytest.approx(0.5, 1e-3)
     for flags in ("--atol 0.6", "--rtol 0.01", "--atol 0 y:0.6"):
         assert graftwork("compare", *pair, *flags.split())["matches"]
@@ -42,6 +42,36 @@ def test_layerwise_names_where_the_models_part():
     assert [(entry["name"], entry["node"]) for entry in report["first_divergences"]] == [
         ("b", "Add node 'shift'")
     ]
+
+
+def test_layerwise_names_every_faulty_node_on_one_path():
+    nodes = " ".join(f"t{index + 1} = Add(t{index}, c{index})" for index in range(12))
+    text = f"g (float[4] t0) => (float[4] t12) {{ {nodes} }}"
+    for path, faulty in ("a.onnx", ()), ("b.onnx", (2, 3, 9)):
+        save(build(text, **{f"c{each}": np.float32(each in faulty) for each in range(12)}), path)
+    report = mismatch("a.onnx", "b.onnx", "--layerwise")
+    assert [entry["name"] for entry in report["first_divergences"]] == ["t3", "t4", "t10"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "right", "wrong"),
+    [
+        ("", "y = Relu(x)", "y = Identity(x)"),
+        ("", "y = Min(x, k)", "y = Identity(x)"),
+        (", bool on", "y = Where(on, x, k)", "y = Identity(x)"),
+        (", bool on", "y = Where(on, k, x)", "y = Identity(x)"),
+        (", int64[n] valid", "{} y = Where(keep, x, k)", "{} y = Where(first, x, k)"),
+    ],
+)
+def test_random_inputs_exercise_the_model(inputs, right, wrong):
+    masks = """s = Shape(x)  size = Gather(s, one)  places = Range(zero, size, one)
+               column = Unsqueeze(valid, ones)  keep = Less(places, column)
+               first = Less(places, one)"""
+    constants = {"k": np.float32(1.5), "one": np.int64(1), "zero": np.int64(0), "ones": int64(1)}
+    for path, nodes in ("a.onnx", right), ("b.onnx", wrong):
+        text = f"g (float[n, t] x{inputs}) => (float[n, t] y) {{ {nodes.format(masks)} }}"
+        save(build(text, **constants), path)
+    mismatch("a.onnx", "b.onnx")
 
 
 def test_outputs_with_other_names_pair_up_in_order():
@@ -68,7 +98,7 @@ def test_two_models_of_nan_prove_nothing():
 @pytest.mark.parametrize("layout", ["--inline", "--external-data-size-threshold=1"])
 def test_a_failed_verification_leaves_every_file_as_it_was(layout):
     path = branches("a.onnx")
-    assert graftwork("convert", path, "-o", "o.onnx", layout, "--verify")["verified"]["runs"] == 2
+    assert graftwork("convert", path, "-o", "o.onnx", layout, "--verify")["verified"]["runs"] == 3
     before = models.files_in()
     flags = ["--to", "fp16", "--verify", "--atol", "0", "--rtol", "0", layout]
     assert "nothing was written" in refusal("cast", path, "-o", "o.onnx", *flags)

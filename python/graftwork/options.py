@@ -96,6 +96,7 @@ class Writing(Reading, Layout, total=False):
 
 class Verified(Writing, Running, total=False):
     verify: bool
+    no_load_check: bool
 
 
 class Load(Reading, Choosing, total=False):
@@ -228,6 +229,8 @@ class Insert(Writing, total=False):
     name: str
     inputs: Names
     attrs: Mapping[str, Any]
+    onnxruntime_lib: StrPath
+    no_load_check: bool
 
 
 class Run(Load, Threaded, Graphs, RunningTensorFlow, total=False):

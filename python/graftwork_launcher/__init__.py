@@ -19,6 +19,8 @@ def _folder_of(package: str) -> Path | None:
 
 def point_at_runtimes() -> None:
     """Lets the library use this Python's ONNX Runtime and TensorFlow, without importing them."""
+    # Current builds report to their maker as they load, also if the caller imports them later.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     if folder := _folder_of("onnxruntime"):
         os.environ.setdefault("GRAFTWORK_ONNXRUNTIME_LIB", str(folder / "capi"))
     if folder := _folder_of("tensorflow"):

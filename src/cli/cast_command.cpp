@@ -66,6 +66,7 @@ class CastCommand final : public VerifiedCommand {
     text.section("Kept in float32:", kept, console().row_limit());
     text.section("Clamped:", clamped, console().row_limit());
     warnings = result.warnings;
+    check_loading(model, report);
   }
 
   CastOptions options_;

@@ -163,6 +163,7 @@ class ConvertCommand final : public VerifiedCommand {
                                  conversion.model.opsets.front().version));
     report_interface(conversion.model, console().row_limit(), report);
     report.warnings = conversion.warnings;
+    check_loading(conversion.model, report);
     save(conversion.model, std::move(check), report);
   }
 

@@ -40,6 +40,7 @@ class ExtractCommand final : public VerifiedCommand {
     report.document["nodes_after"] = result.nodes_after;
     report_interface(model, console().row_limit(), report);
     report.warnings = result.warnings;
+    check_loading(model, report);
   }
 
   Words inputs_;
@@ -69,7 +70,9 @@ class InsertCommand final : public WritingCommand {
           "The tensors that it produces; one that it also reads is passed through it",
           &options_.outputs, /*required=*/true},
          {"--attrs", "NAME=VALUE", "Such as axis=1, alpha=0.5, mode=edge or perm=[1,0]",
-          &attributes_}});
+          &attributes_},
+         runtime_.library_argument(),
+         load_check_.argument()});
   }
 
  private:
@@ -80,8 +83,11 @@ class InsertCommand final : public WritingCommand {
                                  count_of(result.removed_nodes, "node")));
     report.document["node_outputs"] = result.outputs;
     report.document["removed_nodes"] = result.removed_nodes;
+    load_check_.run(model, {runtime_.runtime(console()), [this] { return load(); }}, report);
   }
 
+  RunFlags runtime_;
+  LoadCheckFlag load_check_;
   InsertOptions options_;
   Words attributes_;
 };

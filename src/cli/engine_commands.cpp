@@ -118,8 +118,9 @@ class BuildCommand final : public VerifiedCommand {
 
   std::vector<Argument> arguments() override {
     std::vector<Argument> shared = VerifiedCommand::arguments();
-    std::erase_if(shared,
-                  [](const Argument& each) { return each.names.starts_with("--providers"); });
+    std::erase_if(shared, [](const Argument& each) {
+      return each.names.starts_with("--providers") || each.names == "--no-load-check";
+    });
     const std::vector<Argument> own = {
         {.names = "--provider",
          .help = "Default: tensorrt",

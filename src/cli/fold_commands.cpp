@@ -90,6 +90,9 @@ class FoldCommand final : public VerifiedCommand {
     options_.types = type_search();
     options_.execution = console().execution();
     report_fold(fold(model, options_), console().row_limit(), report);
+    if (!shapes_.empty() || !options_.outputs.empty()) {
+      check_loading(model, report);
+    }
   }
 
   bool does_everything_;

@@ -40,6 +40,8 @@ int run(std::vector<std::string> words) {
 int main(int argc, char** argv) try {
   // Past the file size limit, a write should fail with a message and not kill the process.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  // Loading ONNX Runtime sets this too, but by then other threads may be reading the variables.
+  ::setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
   const int status = graftwork::cli::run({argv + 1, argv + argc});
 
   // Taking libonnx's table of operators apart would add a sixth to a short run.

@@ -204,6 +204,9 @@ class ReplaceCommand final : public VerifiedCommand {
     if (config.empty()) {
       report.warnings.push_back(path + " has no plugin with an instance, so nothing was replaced");
     }
+    if (!no_fallback_) {
+      check_loading(model, report);
+    }
   }
 
   PluginFlags flags_;

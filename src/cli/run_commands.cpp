@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/running.h"
+#include "cli/verdicts.h"
 #include "graftwork/convert/convert.h"
 #include "graftwork/runtime/compare.h"
 #include "graftwork/runtime/run.h"
@@ -172,7 +173,7 @@ class CompareCommand final : public Command {
     const std::vector<Argument> own = {
         {"MODEL", "", "The model that gives the expected results", &first_, /*required=*/true},
         {"OTHER", "", "The model to test", &second_, /*required=*/true},
-        {"--layerwise", "", "Compare inner tensors too, and name the first that differ",
+        {"--layerwise", "", "Compare inner tensors too, and name each node that is at fault",
          &options_.layerwise},
         graph_.inputs_argument(),
         console_->threads_argument()};
@@ -208,15 +209,19 @@ class CompareCommand final : public Command {
           {{"name", tensor}, {"node", node}, {"mismatch", mismatch}});
       rows.push_back({tensor, "from " + node, mismatch});
     }
-    text.section("The models first diverge at:", rows, console_->row_limit());
+    text.section("The models diverge at:", rows, console_->row_limit());
+    const std::string& overflow = result.overflowing_node;
+    document["first_overflow"] = overflow.empty() ? Json() : Json(overflow);
     if (comparison.matches()) {
       text.line(fmt::format("The models agree on {} in {}",
                             count_of(comparison.tensors().size(), "tensor"),
                             count_of(result.runs, "run")));
     }
+    document["sizes"] = report_sizes(result.sizes, text);
     console_->report(std::move(document), text, result.warnings);
     if (!comparison.matches()) {
-      console_->fail(describe_failure(comparison));
+      console_->fail(describe_failure(comparison) +
+                     (overflow.empty() ? "" : "; " + overflow + " is the first to overflow"));
     }
   }
 

@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
-
+#include "cli/verdicts.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/runtime/verify_results.h"
 
@@ -15,10 +13,14 @@ constexpr uint64_t kMostIterations = 1'000'000;
 
 }  // namespace
 
+Argument RunFlags::library_argument() {
+  return {"--onnxruntime-lib", "FILE",
+          "The ONNX Runtime to load (default: $GRAFTWORK_ONNXRUNTIME_LIB, or the one built with)",
+          &library_};
+}
+
 std::vector<Argument> RunFlags::runtime_arguments() {
-  return {{"--onnxruntime-lib", "FILE",
-           "The ONNX Runtime to load (default: $GRAFTWORK_ONNXRUNTIME_LIB, or the one built with)",
-           &library_},
+  return {library_argument(),
           {"--providers,--execution-providers", "NAME", "Such as cuda or tensorrt (default: cpu)",
            &providers_},
           {"--provider-options", "KEY=VALUE", "Options of the first provider", &provider_options_},
@@ -105,46 +107,16 @@ std::vector<Sample> load_sample_files(const Words& paths, const Console& console
   return samples;
 }
 
-Json report_comparison(const Comparison& comparison, size_t row_limit, Text& text) {
-  Json list = Json::array();
-  std::vector<Text::Row> mismatches = {
-      {"tensor", "type", "max abs", "max rel", "mean abs", "result"}};
-  std::vector<Text::Row> matches;
-  for (const TensorComparison& tensor : comparison.tensors()) {
-    const Difference& difference = tensor.difference;
-    Json entry = {{"name", tensor.name},
-                  {"dtype", name_of(tensor.dtype)},
-                  {"shape", tensor.shape},
-                  {"matches", tensor.matches()}};
-    entry.update(to_json(difference));
-    entry["fault"] = tensor.fault.empty() ? Json() : Json(tensor.fault);
-    list.push_back(std::move(entry));
-    const auto number = [&](double value) {
-      return tensor.fault.empty() ? fmt::format("{:.3g}", value) : "-";
-    };
-    const std::string count =
-        fmt::format("{} of {} differ", difference.differing, difference.compared);
-    const std::string mismatch = tensor.fault.empty() ? count : tensor.fault;
-    (tensor.matches() ? matches : mismatches)
-        .push_back({tensor.name, format_tensor_type(tensor.dtype, tensor.shape),
-                    number(difference.max_absolute), number(difference.max_relative),
-                    number(difference.mean_absolute), tensor.matches() ? "ok" : mismatch});
-  }
-  text.table(concatenated(std::move(mismatches), matches),
-             row_limit + (row_limit < SIZE_MAX ? 1 : 0));
-  return list;
+Argument LoadCheckFlag::argument() {
+  return {"--no-load-check", "", "Write the result even if ONNX Runtime cannot load its graph",
+          &is_off_};
 }
 
-std::string describe_failure(const Comparison& comparison) {
-  const auto differs = [](const TensorComparison& tensor) { return !tensor.matches(); };
-  const std::vector<TensorComparison>& tensors = comparison.tensors();
-  const auto first = std::ranges::find_if(tensors, differs);
-  if (first == tensors.end()) {
-    return "the expected outputs are all NaN, infinite or empty, so nothing was compared";
+void LoadCheckFlag::run(const Model& result, const LoadCheckOptions& options,
+                        Report& report) const {
+  if (!is_off_) {
+    report_load_check(check_loading(result, options), report);
   }
-  return fmt::format("mismatch in {} of {}, first in '{}': {}",
-                     std::ranges::count_if(tensors, differs), count_of(tensors.size(), "tensor"),
-                     first->name, first->describe_mismatch());
 }
 
 std::vector<Argument> VerifyFlags::arguments() {
@@ -155,7 +127,18 @@ std::vector<Argument> VerifyFlags::arguments() {
 }
 
 std::vector<Argument> VerifiedCommand::arguments() {
-  return concatenated(WritingCommand::arguments(), verify_.arguments());
+  return concatenated(WritingCommand::arguments(), verify_.arguments(),
+                      std::vector{load_check_.argument()});
+}
+
+void VerifiedCommand::check_loading(const Model& result, Report& report) {
+  LoadCheckOptions options = {.runtime = verify_.run.runtime(console())};
+  if (!source().names_tensorflow(input()) && !source().names_keras(input())) {
+    options.original = [this] { return load(); };
+  }
+  if (!verifies()) {
+    load_check_.run(result, options, report);
+  }
 }
 
 Argument VerifiedCommand::fallback_argument() {
@@ -200,20 +183,7 @@ Check VerifyFlags::make_check(Verifier verifier, Console& console, Report& repor
   }
   return [&report, options, verbose = console.is_verbose(),
           verifier = std::move(verifier)](const Model& written) {
-    const VerifyReport verified = verifier(written, options);
-    double largest = 0;
-    for (const TensorComparison& tensor : verified.comparison.tensors()) {
-      largest = std::max(largest, tensor.difference.max_absolute);
-    }
-    report.text.line(fmt::format("Verified {} in {}; the largest error is {:.3g}",
-                                 count_of(verified.comparison.tensors().size(), "output"),
-                                 count_of(verified.runs, "run"), largest));
-    Text unseen;
-    report.document["verified"] = {{"method", "run"},
-                                   {"runs", verified.runs},
-                                   {"tensors", report_comparison(verified.comparison, SIZE_MAX,
-                                                                 verbose ? report.text : unseen)}};
-    report.warnings = concatenated(std::move(report.warnings), verified.warnings);
+    report_verified(verifier(written, options), verbose, report);
   };
 }
 

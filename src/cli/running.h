@@ -5,6 +5,7 @@
 
 #include "cli/model_io.h"
 #include "cli/notation.h"
+#include "graftwork/runtime/load_check.h"
 #include "graftwork/runtime/verify_results.h"
 #include "graftwork/surgery/type_search.h"
 
@@ -16,6 +17,7 @@ class RunFlags {
  public:
   std::vector<Argument> arguments();
   std::vector<Argument> runtime_arguments();  ///< Those of `arguments` that choose the runtime.
+  Argument library_argument();
   std::vector<Argument> tensorflow_arguments();
 
   RuntimeOptions runtime(Console& console) const;
@@ -48,11 +50,15 @@ class RunFlags {
 /// The samples of each file in turn.
 std::vector<Sample> load_sample_files(const Words& paths, const Console& console);
 
-/// Adds the table of errors to the text, mismatches first, and returns it for the JSON document.
-Json report_comparison(const Comparison& comparison, size_t row_limit, Text& text);
+/// --no-load-check, for a command that changes types or makes new operators.
+class LoadCheckFlag {
+ public:
+  Argument argument();
+  void run(const Model& result, const LoadCheckOptions& options, Report& report) const;
 
-/// "2 of 3 tensors differ", for a comparison that does not match.
-std::string describe_failure(const Comparison& comparison);
+ private:
+  bool is_off_ = false;
+};
 
 /// --verify, and the flags for its runs.
 struct VerifyFlags {
@@ -82,6 +88,9 @@ class VerifiedCommand : public WritingCommand {
   Argument fallback_argument();
   TypeSearch type_search() const;
 
+  /// Throws if ONNX Runtime cannot load the result. It leaves that to --verify, if that is asked.
+  void check_loading(const Model& result, Report& report);
+
  private:
   /// Whether it makes new inputs or outputs, whose types may have to come from a run.
   virtual bool may_run_for_types() const { return false; }
@@ -89,6 +98,7 @@ class VerifiedCommand : public WritingCommand {
   Check make_check(const Model& original, Report& report) override;
 
   VerifyFlags verify_;
+  LoadCheckFlag load_check_;
   bool always_run_ = false;
 };
 

@@ -1,18 +1,14 @@
 #include "graftwork/runtime/compare.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <unordered_set>
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/graph/verify.h"
 #include "graftwork/runtime/runner.h"
 #include "internal/formats/tensorflow/interface.h"
-#include "internal/formats/tensorflow/nodes.h"
 #include "internal/graph/lookup.h"
-#include "runtime/trial_sizes.h"
+#include "runtime/faulty_nodes.h"
+#include "runtime/trials.h"
 
 namespace graftwork {
 namespace {
@@ -84,54 +80,29 @@ Model with_common_inputs(const Model& expected, const Model& actual) {
 }
 
 /// A SavedModel's conversion knows its inputs by their keys.
-void add_other_names(const Model& model, std::vector<Sample>& samples) {
-  for (Sample& sample : samples) {
-    for (const auto& [key, name] : model.signature_keys) {
-      const Tensor* const by_key = find_tensor(sample, key);
-      const Tensor* const by_name = find_tensor(sample, name);
-      if ((by_key == nullptr) != (by_name == nullptr)) {
-        sample.push_back(by_key != nullptr ? NamedTensor{name, *by_key}
-                                           : NamedTensor{key, *by_name});
-      }
+void add_other_names(const Model& model, Sample& sample) {
+  for (const auto& [key, name] : model.signature_keys) {
+    const Tensor* const by_key = find_tensor(sample, key);
+    const Tensor* const by_name = find_tensor(sample, name);
+    if ((by_key == nullptr) != (by_name == nullptr)) {
+      sample.push_back(by_key != nullptr ? NamedTensor{name, *by_key} : NamedTensor{key, *by_name});
     }
   }
 }
 
-std::vector<Sample> run_all(const Runner& runner, const std::vector<Sample>& inputs) {
-  std::vector<Sample> results;
-  for (const Sample& sample : inputs) {
-    results.push_back(runner.run(sample).outputs);
+void compare_runs(const Runner& runner, const Pairing& pairing, const std::vector<TrialRun>& runs,
+                  Comparison& comparison) {
+  std::map<std::string, std::string> expected_name;
+  for (size_t index = 0; pairing.by_position && index < pairing.actual.size(); ++index) {
+    expected_name.emplace(pairing.actual[index], pairing.expected[index]);
   }
-  return results;
-}
-
-std::vector<Divergence> find_divergences(const Model& model, const Comparison& comparison) {
-  std::map<std::string_view, const TensorComparison*> mismatches;
-  for (const TensorComparison& tensor : comparison.tensors()) {
-    if (!tensor.matches()) {
-      mismatches.emplace(tensor.name, &tensor);
+  for (const auto& [inputs, expected] : runs) {
+    Sample actual = runner.run(inputs).outputs;
+    for (NamedTensor& output : actual) {
+      output.name = expected_name.emplace(output.name, output.name).first->second;
     }
+    comparison.add(expected, actual);
   }
-  std::vector<Divergence> divergences;
-  std::unordered_set<const Value*> after_a_mismatch;
-  for (const Node* const node : model.dialect == Dialect::Onnx
-                                    ? topological_order(*model.graph)
-                                    : tf::execution_order(*model.graph)) {
-    const bool follows = std::ranges::any_of(values_read_by(*node), [&](const Value* value) {
-      return after_a_mismatch.contains(value);
-    });
-    for (const Value* const output : node->outputs()) {
-      const auto found = output != nullptr ? mismatches.find(output->name()) : mismatches.end();
-      if (found != mismatches.end() && !follows) {
-        divergences.push_back(
-            {output->name(), describe(*node), found->second->describe_mismatch()});
-      }
-      if (follows || found != mismatches.end()) {
-        after_a_mismatch.insert(output);
-      }
-    }
-  }
-  return divergences;
 }
 
 }  // namespace
@@ -142,37 +113,30 @@ CompareReport compare_models(const Model& expected, const Model& actual,
   const auto open = [&](const Model& model, const std::vector<std::string>& outputs) {
     return Runner(model, {.runtime = options.runtime, .outputs = outputs, .literally = true});
   };
-  CompareReport report = {.comparison = Comparison(options.tolerances)};
-  std::vector<Sample> inputs;
-  std::vector<Sample> wanted;
+  Trials trials = run_trials(with_common_inputs(expected, actual), options.inputs,
+                             [&] { return evaluator_of(open(expected, pairing.expected)); });
+  for (TrialRun& run : trials.runs) {
+    add_other_names(expected, run.inputs);
+    add_other_names(actual, run.inputs);
+  }
+  CompareReport report = {.comparison = Comparison(options.tolerances),
+                          .runs = trials.runs.size(),
+                          .warnings = std::move(trials.warnings),
+                          .sizes = std::move(trials.sizes)};
   {
-    const Runner runner = open(expected, pairing.expected);
-    report.warnings = run_at_trial_sizes(with_common_inputs(expected, actual), options.inputs, 1,
-                                         [&](const auto& samples) {
-                                           wanted = run_all(runner, samples);
-                                           inputs = samples;
-                                         });
-  }
-  add_other_names(expected, inputs);
-  add_other_names(actual, inputs);
-  std::vector<Sample> got = run_all(open(actual, pairing.actual), inputs);
-  report.runs = inputs.size();
-  std::map<std::string, std::string> expected_name;
-  for (size_t index = 0; pairing.by_position && index < pairing.actual.size(); ++index) {
-    expected_name.emplace(pairing.actual[index], pairing.expected[index]);
-  }
-  for (size_t run = 0; run < wanted.size(); ++run) {
-    for (NamedTensor& output : got[run]) {
-      output.name = expected_name.emplace(output.name, output.name).first->second;
-    }
-    report.comparison.add(wanted[run], got[run]);
+    const Runner runner = open(actual, pairing.actual);
+    compare_runs(runner, pairing, trials.runs, report.comparison);
+    std::ranges::copy(runner.warnings(), std::back_inserter(report.warnings));
   }
   if (pairing.by_position) {
     report.warnings.emplace_back("the models' outputs have other names, so they pair up in order");
   }
   std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
   if (options.layerwise) {
-    report.divergences = find_divergences(actual, report.comparison);
+    report.divergences = find_divergences(actual, trials.runs, report.comparison, options);
+  }
+  if (!report.comparison.matches()) {
+    report.overflowing_node = find_overflow(actual, &expected, trials.runs, options.runtime);
   }
   return report;
 }

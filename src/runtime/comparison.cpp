@@ -74,7 +74,7 @@ void Comparison::add_pair(const std::string& name, const Tensor& expected, const
   }
   TensorComparison& entry = tensors_[position->second];
   if (const std::string fault = find_fault(expected, actual); !fault.empty()) {
-    entry.fault = fault;
+    entry.fault = entry.fault.empty() ? fault : entry.fault;
     return;
   }
   const Statistics values = summarize_tensor(expected);

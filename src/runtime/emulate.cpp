@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/inference.h"
+#include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork {
 namespace {
@@ -81,6 +83,25 @@ size_t emulate_half_precision(Model& model) {
     }
   }
   return changed;
+}
+
+DType narrowest_float(const Model& model) {
+  Model sorted = copy_model(model);
+  Inference types(sorted);
+  const bool is_onnx = model.dialect == Dialect::Onnx;
+  if (is_onnx) {
+    sort_nodes(sorted);
+    types.run();
+  }
+  DType narrowest = DType::Float32;
+  for (const Graph* const graph : graphs_within(*sorted.graph)) {
+    for (const Value* const value : graph->values()) {
+      const DType dtype =
+          is_onnx ? types.fact(value).type.dtype : tf::to_dtype(tf::type_of(*value));
+      narrowest = is_half(dtype) && narrowest != DType::BFloat16 ? dtype : narrowest;
+    }
+  }
+  return narrowest;
 }
 
 }  // namespace graftwork

@@ -11,4 +11,7 @@ namespace graftwork {
 /// Returns the number of nodes changed.
 size_t emulate_half_precision(Model& model);
 
+/// bfloat16 or float16 if the model has such a tensor, and else float32.
+DType narrowest_float(const Model& model);
+
 }  // namespace graftwork

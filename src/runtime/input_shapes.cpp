@@ -12,10 +12,6 @@ namespace {
 
 constexpr size_t kLongestSum = 200;
 
-bool mentions(const std::string& symbol, std::string_view word) {
-  return lower_case(symbol).find(word) != std::string::npos;
-}
-
 bool is_derived(const Dimension& dimension) {
   return mentions(dimension.symbol, "+") || mentions(dimension.symbol, "total");
 }
@@ -26,6 +22,10 @@ std::string symbol_of(const Dimension& dimension, size_t axis) {
 }
 
 }  // namespace
+
+bool mentions(const std::string& name, std::string_view word) {
+  return lower_case(name).find(word) != std::string::npos;
+}
 
 void ShapeChooser::fix(const Value& input, const Shape& shape) {
   if (!input.type.shape) {

@@ -7,6 +7,9 @@
 
 namespace graftwork {
 
+/// Whether a name holds a lower-case word, in any case.
+bool mentions(const std::string& name, std::string_view word);
+
 /// Chooses the inputs' shapes so that they agree with each other.
 class ShapeChooser {
  public:

@@ -76,7 +76,9 @@ RunReport run_model(const Model& model, const RunOptions& options) {
   if (!options.inputs_path.empty()) {
     save_inputs(inputs.samples, options.inputs_path);  // First, to reproduce a run that fails.
   }
-  const Runner runner(model, options.runner);
+  RunnerOptions running = options.runner;
+  running.isolated = true;
+  const Runner runner(model, running);
   for (uint64_t run = 0; run < options.warm_up; ++run) {
     runner.run(inputs.samples.front());
   }

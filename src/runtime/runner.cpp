@@ -1,14 +1,20 @@
 #include "graftwork/runtime/runner.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/formats/onnx/versions.h"
 #include "internal/formats/tensorflow/interface.h"
 #include "internal/formats/tensorflow/nodes.h"
 #include "internal/tensor/cast.h"
 #include "runtime/emulate.h"
+#include "runtime/random_nodes.h"
+#include "runtime/session_process.h"
 #include "runtime/tensorflow_session.h"
 
 namespace graftwork {
@@ -25,23 +31,6 @@ void set_outputs(Model& model, const RunnerOptions& options) {
   remove_dead_nodes(*model.graph);
 }
 
-/// The seed comes from the node's name, which the passes keep.
-void seed_random_nodes(const Model& model) {
-  for (const Graph* const graph : all_graphs(model)) {
-    for (Node& node : graph->nodes()) {
-      const size_t seed = std::hash<std::string>()(node.name()) % 65536;
-      if (node.attribute("seed") != nullptr) {
-        continue;
-      }
-      if (is_random_generator(node)) {
-        node.add_attribute({.name = "seed", .value = static_cast<float>(seed)});
-      } else if (node.is("Dropout") && node.input(2) != nullptr) {
-        node.add_attribute({.name = "seed", .value = static_cast<int64_t>(seed)});
-      }
-    }
-  }
-}
-
 /// TensorFlow refuses a whole graph for one node that it cannot make, needed or not.
 void prepare_for_tensorflow(Model& model, const RunnerOptions& options) {
   tf::set_interface(model, {}, tf::choose_outputs(model, options.outputs, options.exclude_outputs));
@@ -56,16 +45,21 @@ void prepare_for_tensorflow(Model& model, const RunnerOptions& options) {
   for (const Graph* const graph : all_graphs(model)) {
     for (Node& node : graph->nodes()) {
       tf::clear_device(node);
-      if (options.literally && tf::is_random(node) && node.attribute_or<int64_t>("seed", 0) == 0 &&
-          node.attribute_or<int64_t>("seed2", 0) == 0) {
-        node.set_attribute({.name = "seed", .value = int64_t{1}});
-      }
     }
   }
 }
 
 bool is_made_by_range(const Value* value) {
   return value->producer() != nullptr && value->producer()->is("Range");
+}
+
+bool asks_for_the_cpu(const RuntimeOptions& options) {
+  return options.providers.empty() || lower_case(options.providers.front()).starts_with("cpu");
+}
+
+std::string describe_versions(const Model& model) {
+  return fmt::format("IR version {} and opset {}", model.format_version,
+                     find_opset_version(model.opsets, "").value_or(0));
 }
 
 void require_tensor_outputs(const Graph& graph, const Sample& results) {
@@ -86,54 +80,96 @@ void require_tensor_outputs(const Graph& graph, const Sample& results) {
 
 Runner::Runner(const Model& model, const RunnerOptions& options)
     : model_(copy_model(model)), before_run_(options.runtime.before_run) {
-  if (model.dialect == Dialect::TensorFlow) {
-    try {
-      prepare_for_tensorflow(model_, options);
-      tensorflow_session_ = std::make_shared<TensorFlowSession>(model_, options.runtime);
-    } catch (const Error& error) {
-      throw error.located(model.origin.path());
-    }
-    runtime_ = {"TensorFlow", tensorflow_session_->version()};
-    return;
-  }
-  runtime_ = load_runtime(options.runtime);
   try {
-    if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
+    if (model.dialect == Dialect::TensorFlow) {
+      prepare_for_tensorflow(model_, options);
+    } else if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
       set_outputs(model_, options);
     }
     if (options.literally) {
       seed_random_nodes(model_);
     }
-    if (options.literally && runtime_.is_cpu_only()) {
-      emulate_half_precision(model_);
-    }
     open(options);
   } catch (const Error& error) {
-    throw error.located(model.origin.path());
+    const bool lacks_the_runtime = model.dialect == Dialect::Onnx &&
+                                   error.code() == ErrorCode::NotFound && error.subject().empty();
+    throw lacks_the_runtime ? error : error.located(model.origin.path());
   }
 }
 
 void Runner::open(const RunnerOptions& options) {
+  if (model_.dialect == Dialect::TensorFlow) {
+    const auto session = std::make_shared<TensorFlowSession>(model_, options.runtime);
+    runtime_ = {"TensorFlow", session->version()};
+    run_session_ = [session](const Sample& inputs) { return session->run(inputs); };
+    return;
+  }
+  if (options.literally && asks_for_the_cpu(options.runtime)) {
+    emulate_half_precision(model_);
+  }
+  for (;;) {
+    try {
+      open_session(options);
+      return;
+    } catch (const Error& refusal) {
+      if (!emulate(refusal, options)) {
+        throw;
+      }
+    }
+  }
+}
+
+void Runner::open_session(const RunnerOptions& options) {
   RuntimeOptions runtime = options.runtime;
-  if (std::ranges::any_of(model_.graph->outputs(), is_made_by_range)) {
+  if (!options.as_written && std::ranges::any_of(model_.graph->outputs(), is_made_by_range)) {
     // It removes a Range that feeds a Gather, even one that is an output, which is then left empty.
     runtime.session_entries.emplace("optimization.disable_specified_optimizers",
                                     "GatherToSliceFusion");
   }
-  const auto make_session = [&] {
-    session_ = std::make_shared<Session>(to_message(model_), runtime, !options.literally);
-  };
-  try {
-    make_session();
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::Unsupported || emulate_half_precision(model_) == 0) {
-      throw;
-    }
-    make_session();
-    warnings_.emplace_back(
-        "the runtime lacks kernels for the model's half-precision nodes, so they ran in float32 "
-        "with their results rounded; the latency says nothing about other hardware");
+  const bool has_files = options.as_written && emulated_.empty() && model_.origin.staged_path;
+  SessionModel model =
+      has_files ? SessionModel(model_.origin.staged_path()) : SessionModel(to_message(model_));
+  if (options.isolated || options.literally || options.as_written) {
+    const auto process =
+        std::make_shared<SessionProcess>(std::move(model), runtime, !options.literally);
+    runtime_ = process->runtime();
+    run_session_ = [process](const Sample& inputs) { return process->run(inputs); };
+    return;
   }
+  runtime_ = load_runtime(runtime);
+  const auto session = std::make_shared<Session>(model, runtime, /*optimize=*/true);
+  run_session_ = [session](const Sample& inputs) { return session->run(inputs); };
+}
+
+/// Returns whether the model now has a form that the runtime may take.
+bool Runner::emulate(const Error& refusal, const RunnerOptions& options) {
+  if (refuses_version(refusal.cause())) {
+    const std::string versions = describe_versions(model_);
+    if (!lower_versions(model_)) {
+      return false;
+    }
+    emulated_.push_back(versions);
+    warnings_.push_back(
+        fmt::format("the runtime is too old for {}, so it got the model as {}; --onnxruntime-lib "
+                    "names a newer one",
+                    versions, describe_versions(model_)));
+    return true;
+  }
+  if (refusal.code() != ErrorCode::Unsupported) {
+    return false;
+  }
+  // A float16 file is meant to run on a CPU too. No bfloat16 file does.
+  const DType narrowest = narrowest_float(model_);
+  const bool is_excused = !options.as_written || narrowest == DType::BFloat16;
+  if (!is_excused || emulate_half_precision(model_) == 0) {
+    return false;
+  }
+  emulated_.push_back(name_of(narrowest));
+  warnings_.push_back(
+      fmt::format("the runtime lacks kernels for the model's {} nodes, so they were only emulated: "
+                  "they ran in float32, with their results rounded",
+                  name_of(narrowest)));
+  return true;
 }
 
 RunResult Runner::run(const Sample& inputs) const {
@@ -152,11 +188,10 @@ RunResult Runner::run(const Sample& inputs) const {
                     describe("input", input->name()));
       }
     }
-    if (!session_) {
-      return tensorflow_session_->run(taken);
+    RunResult result = run_session_(taken);
+    if (model_.dialect == Dialect::Onnx) {
+      require_tensor_outputs(*model_.graph, result.outputs);
     }
-    RunResult result = session_->run(taken);
-    require_tensor_outputs(*model_.graph, result.outputs);
     return result;
   } catch (const Error& error) {
     throw error.located(model_.origin.path());

@@ -4,17 +4,14 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/onnx/inference.h"
-#include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/runtime/runner.h"
-#include "internal/formats/tensorflow/nodes.h"
-#include "runtime/trial_sizes.h"
+#include "runtime/emulate.h"
+#include "runtime/faulty_nodes.h"
+#include "runtime/random_nodes.h"
+#include "runtime/reference.h"
 
 namespace graftwork {
 namespace {
-
-constexpr size_t kSizesWanted = 2;
 
 double share_for(DType dtype) {
   if (dtype == DType::BFloat16) {
@@ -23,141 +20,144 @@ double share_for(DType dtype) {
   return dtype == DType::Float16 ? 0.02 : 1e-4;
 }
 
-double usual_share(const Model& changed) {
-  Model sorted = copy_model(changed);
-  Inference types(sorted);
-  const bool is_onnx = changed.dialect == Dialect::Onnx;
-  if (is_onnx) {
-    sort_nodes(sorted);
-    types.run();
-  }
-  double share = share_for(DType::Float32);
-  for (const Graph* const graph : graphs_within(*sorted.graph)) {
-    for (const Value* const value : graph->values()) {
-      share = std::max(share, share_for(is_onnx ? types.fact(value).type.dtype
-                                                : tf::to_dtype(tf::type_of(*value))));
-    }
-  }
-  return share;
+Error failure(const std::string& cause, const std::string& subject = {}) {
+  return {ErrorCode::CheckFailed, cause + "; nothing was written", {}, subject};
 }
 
-/// The original, taking the changed model's inputs where it can.
-Model adapt_inputs(const Model& original, const Model& changed) {
-  Model reference = copy_model(original);
-  bool is_reshaped = false;
-  for (const Value* const input : changed.graph->inputs()) {
-    Value& own = require_value(reference, input->name());
-    if (own.is_input() &&
-        format_type({.shape = own.type.shape}) != format_type({.shape = input->type.shape})) {
-      own.type.shape = input->type.shape;
-      is_reshaped = true;
-    }
-  }
-  if (is_reshaped) {
-    forget_inner_shapes(*reference.graph);
-  }
-  return reference;
+const TensorComparison* first_mismatch(const Comparison& comparison) {
+  const auto found = std::ranges::find_if_not(comparison.tensors(), &TensorComparison::matches);
+  return found != comparison.tensors().end() ? &*found : nullptr;
 }
 
-/// What the original says: the inputs for the changed model, and the outputs that it must give.
-struct Expectation {
-  Sample inputs;
-  Sample outputs;
+/// How a default session fails, the worst last.
+struct Fault {
+  enum Kind : uint8_t { None, Mismatch, DoesNotRun };
+
+  Kind kind = None;
+  std::string cause;
 };
 
-class Reference {
+class Judge {
  public:
-  Reference(const Model& original, const Model& changed, const VerifyOptions& options)
-      : model_(adapt_inputs(original, changed)), changed_(&changed), options_(&options) {
-    std::vector<std::string> wanted;
-    for (const Value* const output : changed.graph->outputs()) {
-      wanted.push_back(output->name());
+  /// `reference` may be null.
+  Judge(const Model& changed, const Reference* reference, const VerifyOptions& options)
+      : changed_(&changed),
+        reference_(reference),
+        runtime_(options.changed_runtime.value_or(options.runtime)),
+        tolerances_(options.tolerances) {
+    if (tolerances_.share == 0) {
+      tolerances_.share = share_for(narrowest_float(changed));
     }
-    for (const Value* const input : changed.graph->inputs()) {
-      if (!require_value(model_, input->name()).is_input()) {
-        wanted.push_back(input->name());
-      }
-    }
-    runner_ = std::make_unique<Runner>(
-        model_, RunnerOptions{.runtime = options.runtime, .outputs = wanted, .literally = true});
   }
 
-  std::vector<Expectation> run(std::vector<std::string>& warnings) const {
-    std::vector<Expectation> expectations;
-    warnings = run_at_trial_sizes(model_, options_->inputs, kSizesWanted,
-                                  [&](const auto& samples) { add_runs(samples, expectations); });
-    return expectations;
+  VerifyReport judge(Trials trials) const {
+    VerifyReport report = {Comparison(tolerances_), trials.runs.size(), std::move(trials.warnings),
+                           std::move(trials.sizes)};
+    compare_node_by_node(trials.runs, report);
+    if (changed_->dialect == Dialect::Onnx) {
+      run_as_written(trials.runs, report);
+    }
+    return report;
   }
 
  private:
-  /// Adds all or, by throwing, none.
-  void add_runs(const std::vector<Sample>& samples, std::vector<Expectation>& kept) const {
-    std::vector<Expectation> results;
-    for (const Sample& sample : samples) {
-      Expectation& result = results.emplace_back(Expectation{.inputs = sample});
-      for (const NamedTensor& output : runner_->run(sample).outputs) {
-        const Value* const value = changed_->graph->find_value(output.name);
-        const bool is_input = value != nullptr && value->is_input();
-        if (is_input && !value->type.admits(output.tensor.shape())) {
-          throw Error(ErrorCode::InvalidInput, fmt::format("'{}' then has shape {}", output.name,
-                                                           format_shape(output.tensor.shape())));
-        }
-        if (is_input) {
-          result.inputs.push_back(output);
-        }
-        if (!is_input || is_graph_output(*value)) {
-          result.outputs.push_back(output);
-        }
+  void compare_node_by_node(const std::vector<TrialRun>& runs, VerifyReport& report) const {
+    try {
+      const Runner runner(*changed_, {.runtime = runtime_, .literally = true});
+      report.runtime = runner.runtime();
+      for (const auto& [inputs, outputs] : runs) {
+        report.comparison.add(outputs, runner.run(inputs).outputs);
+      }
+    } catch (const Error& error) {
+      throw failure("the result does not run. " + error.cause());
+    }
+    if (const TensorComparison* const tensor = first_mismatch(report.comparison)) {
+      const std::string overflow = find_overflow(
+          *changed_, reference_ != nullptr ? &reference_->model() : nullptr, runs, runtime_);
+      throw failure(
+          tensor->describe_mismatch() + " in the result" +
+              (overflow.empty()
+                   ? " (--atol and --rtol allow more)"
+                   : fmt::format(", where {} is the first to overflow (`cast --keep-fp32` keeps "
+                                 "it in float32)",
+                                 overflow)),
+          describe("output", tensor->name));
+    }
+    if (report.comparison.is_vacuous()) {
+      throw failure(
+          "gives only NaN, infinity or empty tensors, which proves nothing; give --load-inputs");
+    }
+    std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
+  }
+
+  /// What is wrong with an optimized session's outputs; empty if nothing is.
+  std::string find_mismatch(const Evaluator& evaluate, const std::vector<TrialRun>& runs) const {
+    // The optimizer rounds in its own order, so it is never held to less than the usual share.
+    Comparison asked(tolerances_);
+    Comparison usual({.share = tolerances_.share});
+    for (const auto& [inputs, expected] : runs) {
+      const Sample actual = evaluate(inputs);
+      asked.add(expected, actual);
+      usual.add(expected, actual);
+    }
+    if (draws_random_numbers(*changed_)) {
+      return {};  // Nothing has seeded them.
+    }
+    for (size_t index = 0; index < asked.tensors().size(); ++index) {
+      const TensorComparison& tensor = asked.tensors()[index];
+      if (!tensor.matches() && !usual.tensors()[index].matches()) {
+        return fmt::format("In output '{}', {}", tensor.name, tensor.describe_mismatch());
       }
     }
-    std::ranges::move(results, std::back_inserter(kept));
+    return {};
   }
 
-  Model model_;
+  Fault find_fault(const std::function<Evaluator()>& open,
+                   const std::vector<TrialRun>& runs) const {
+    try {
+      const std::string mismatch = find_mismatch(open(), runs);
+      return {mismatch.empty() ? Fault::None : Fault::Mismatch, mismatch};
+    } catch (const Error& error) {
+      return {Fault::DoesNotRun, error.cause()};
+    }
+  }
+
+  void run_as_written(const std::vector<TrialRun>& runs, VerifyReport& report) const {
+    const auto open = [&] {
+      Runner runner(*changed_, {.runtime = runtime_, .as_written = true});
+      report.emulated = runner.emulated();
+      std::ranges::copy(runner.warnings(), std::back_inserter(report.warnings));
+      return evaluator_of(std::move(runner));
+    };
+    const Fault fault = find_fault(open, runs);
+    if (fault.kind == Fault::None) {
+      report.ran_as_written = report.emulated.empty();
+      return;
+    }
+    const auto open_original = [&] { return reference_->open_optimized(); };
+    if (reference_ == nullptr || find_fault(open_original, runs).kind < fault.kind) {
+      throw failure("the result fails in a default session of ONNX Runtime. " + fault.cause);
+    }
+    report.warnings.push_back(
+        "the result is verified only with ONNX Runtime's optimizer off, because a default session "
+        "fails on the input too. " +
+        fault.cause);
+  }
+
   const Model* changed_;
-  const VerifyOptions* options_;
-  std::unique_ptr<Runner> runner_;
+  const Reference* reference_;
+  RuntimeOptions runtime_;
+  Tolerances tolerances_;
 };
-
-VerifyReport judge(const std::vector<Expectation>& runs, std::vector<std::string> warnings,
-                   const Model& changed, const VerifyOptions& options) {
-  const auto failure = [&](const std::string& cause, const std::string& subject = {}) {
-    return Error(ErrorCode::CheckFailed, cause + "; nothing was written", {}, subject);
-  };
-  Tolerances tolerances = options.tolerances;
-  tolerances.share = tolerances.share != 0 ? tolerances.share : usual_share(changed);
-  VerifyReport report = {Comparison(tolerances), runs.size(), std::move(warnings)};
-  try {
-    const Runner runner(
-        changed, {.runtime = options.changed_runtime.value_or(options.runtime), .literally = true});
-    for (const auto& [inputs, outputs] : runs) {
-      report.comparison.add(outputs, runner.run(inputs).outputs);
-    }
-  } catch (const Error& error) {
-    throw failure("the result does not run. " + error.cause());
-  }
-  for (const TensorComparison& tensor : report.comparison.tensors()) {
-    if (!tensor.matches()) {
-      throw failure(tensor.describe_mismatch() + " in the result (--atol and --rtol allow more)",
-                    describe("output", tensor.name));
-    }
-  }
-  if (report.comparison.is_vacuous()) {
-    throw failure(
-        "gives only NaN, infinity or empty tensors, which proves nothing; give --load-inputs");
-  }
-  std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
-  return report;
-}
 
 }  // namespace
 
 VerifyReport verify_results(const Model& original, const Model& changed,
                             const VerifyOptions& options) {
-  std::vector<std::string> warnings;
-  const std::vector<Expectation> runs = Reference(original, changed, options).run(warnings);
+  const Reference reference(original, changed, options);
+  Trials trials = reference.run_trials();
   try {
-    return judge(runs, std::move(warnings), changed, options);
+    return Judge(changed, &reference, options).judge(std::move(trials));
   } catch (const Error& error) {
     throw error.located(original.origin.path());
   }
@@ -165,16 +165,9 @@ VerifyReport verify_results(const Model& original, const Model& changed,
 
 VerifyReport verify_results(const std::function<Sample(const Sample&)>& expect,
                             const Model& changed, const VerifyOptions& options) {
-  std::vector<Expectation> runs;
-  std::vector<std::string> warnings = run_at_trial_sizes(
-      changed, options.inputs, kSizesWanted, [&](const std::vector<Sample>& samples) {
-        std::vector<Expectation> results;
-        for (const Sample& sample : samples) {
-          results.push_back({sample, expect(sample)});
-        }
-        std::ranges::move(results, std::back_inserter(runs));
-      });
-  return judge(runs, std::move(warnings), changed, options);
+  return Judge(changed, nullptr, options).judge(run_trials(changed, options.inputs, [&] {
+    return expect;
+  }));
 }
 
 }  // namespace graftwork

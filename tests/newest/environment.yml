@@ -1,5 +1,5 @@
-# The newest releases, which users have. The tests in this folder need them, and the tests marked
-# `runtime` run on them a second time.
+# The newest releases, which users have. The tests in this folder need them, and the Makefile's
+# RUNTIME_TESTS run a second time on this ONNX Runtime.
 channels:
   - conda-forge
 dependencies:

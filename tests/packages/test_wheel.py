@@ -68,6 +68,7 @@ def test_the_command_converts_folds_and_runs(programs):
     for binary in (
         package / "bin" / "graftwork",
         package / "bin" / "graftwork-hdf5-worker",
+        package / "bin" / "graftwork-onnxruntime-worker",
         *package.glob("_core*.so"),
     ):
         found = re.findall(r"=> (\S+)", call("ldd", binary))

@@ -20,6 +20,7 @@ NEWEST_PYTHON = ROOT / ".deps" / "newest" / "bin" / "python"
 NEWEST_LIBRARY = ROOT / ".deps/newest/lib/python3.11/site-packages/onnxruntime/capi"
 OPENVINO_LIBRARY = ROOT / ".deps/openvino/lib/python3.11/site-packages/onnxruntime/capi"
 OPENVINO_RUNTIME = ("--onnxruntime-lib", str(OPENVINO_LIBRARY))
+STAND_IN_RUNTIME = BUILD / "lib" / "libstand_in_runtime.so"
 POLYGRAPHY = [sys.executable, str(Path(sys.executable).parent / "polygraphy")]
 
 

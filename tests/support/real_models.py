@@ -35,6 +35,11 @@ def minilm(name: str) -> Path:
     return download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
 
 
+def piper(suffix: str = "onnx") -> Path:
+    name = f"en/en_US/ljspeech/medium/en_US-ljspeech-medium.{suffix}"
+    return download("rhasspy/piper-voices", name)
+
+
 def export_once(name: str, build: Callable[[], tuple[Any, Any]], **options: Any) -> Path:
     path = BUILD / "models" / f"{name}.onnx"
     if not path.exists():
@@ -139,3 +144,34 @@ def gpt2_with_cache() -> Path:
         dynamic_axes={**inputs, **outputs},
         do_constant_folding=False,
     )
+
+
+def whisper_folder() -> Path:
+    names = ("config.json", "preprocessor_config.json", "tokenizer.json", "model.safetensors")
+    return download_folder("openai/whisper-tiny", *names)
+
+
+def whisper_decoder() -> Path:
+    def build() -> tuple[Any, Any]:
+        import torch
+        from transformers import WhisperModel
+
+        class Decoder(torch.nn.Module):
+            def __init__(self) -> None:
+                super().__init__()
+                whole = WhisperModel.from_pretrained(whisper_folder(), attn_implementation="eager")
+                self.net = whole.decoder
+
+            def forward(self, tokens: Any, speech: Any) -> Any:
+                # The exporter cannot trace how transformers makes a causal mask.
+                places = torch.arange(tokens.shape[1])
+                bias = (places > places[:, None])[None, None] * torch.finfo(torch.float32).min
+                return self.net(tokens, bias, speech, use_cache=False).last_hidden_state
+
+        return Decoder(), (torch.ones(2, 5, dtype=torch.int64), torch.zeros(2, 9, 384))
+
+    inputs = {
+        "input_ids": {0: "batch", 1: "length"},
+        "encoder_hidden_states": {0: "batch", 1: "frames"},
+    }
+    return export_once("whisper-decoder", build, input_names=list(inputs), dynamic_axes=inputs)

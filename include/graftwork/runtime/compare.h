@@ -22,7 +22,7 @@ struct CompareOptions {
   bool layerwise = false;
 };
 
-/// A tensor that differs although none that it is computed from does.
+/// A tensor that differs although its node read the first model's tensors.
 struct Divergence {
   std::string tensor;
   std::string node;  ///< Its producer in the second model, as `describe` words it.
@@ -34,10 +34,14 @@ struct CompareReport {
   uint64_t runs = 0;
   std::vector<Divergence> divergences;  ///< In the order of the graph. Only for `layerwise`.
   std::vector<std::string> warnings;
+  std::vector<TriedSizes> sizes;
+
+  /// After a mismatch in half precision, the first node that overflows, if one does.
+  std::string overflowing_node;
 };
 
-/// Runs both models on the same inputs, one model at a time. Free dimensions get the first of
-/// several sets of sizes at which the first model runs.
+/// Runs both models on the same inputs, one model at a time. Several sizes and ranges of values are
+/// tried, and those at which the first model runs are used.
 CompareReport compare_models(const Model& expected, const Model& actual,
                              const CompareOptions& options = {});
 

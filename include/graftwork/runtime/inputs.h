@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graftwork/formats/arrays/samples.h"
@@ -40,6 +41,19 @@ struct InputOptions {
   std::vector<Sample> supplied;
 
   FreeSizes free_sizes;
+
+  /// Floats from -2 to 2, larger integers and more padding, which exercise more of a model and suit
+  /// fewer models.
+  bool wide = false;
+
+  /// The value of each input that is one boolean, in the first sample. It then alternates.
+  bool flags = false;
+};
+
+/// Shapes of the inputs at which a model was tried.
+struct TriedSizes {
+  std::vector<std::pair<std::string, Shape>> shapes;
+  std::string failure;  ///< Why the reference does not run at them; empty if it does.
 };
 
 struct Inputs {
@@ -48,8 +62,8 @@ struct Inputs {
 };
 
 /// Floats lie in [0, 1]. An integer that indexes a table lies within it, a mask is ones but for the
-/// end of a batch's last row, and a size or a divisor is 1. Throws on a name that is not an input,
-/// and on a shape or a type that does not fit.
+/// end of a batch's last row, a length is that of its sequence, and a divisor is 1. Throws on a
+/// name that is not an input, and on a shape or a type that does not fit.
 Inputs make_inputs(const Model& model, const InputOptions& options = {});
 
 }  // namespace graftwork

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,9 +8,6 @@
 #include "graftwork/runtime/options.h"
 
 namespace graftwork {
-
-class Session;
-class TensorFlowSession;
 
 struct RunnerOptions {
   RuntimeOptions runtime;
@@ -22,6 +19,14 @@ struct RunnerOptions {
   /// Runs the graph as it is written, to be compared: the runtime does not rewrite it, random
   /// operators get seeds, and on a CPU each half-precision result is rounded.
   bool literally = false;
+
+  /// Keeps ONNX Runtime in a process of its own, so that its crash is an `Error`. `literally` and
+  /// `as_written` imply it.
+  bool isolated = false;
+
+  /// Hands the runtime the unchanged model, in a session with the default settings. A model that
+  /// `SaveOptions::before_commit` got is loaded from its files.
+  bool as_written = false;
 };
 
 /// Runs a model, which it neither changes nor needs afterwards, on ONNX Runtime or TensorFlow.
@@ -35,14 +40,19 @@ class Runner {
   const RuntimeInfo& runtime() const { return runtime_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
+  /// What the runtime cannot run as it is written, and so got in another form, such as "bfloat16".
+  const std::vector<std::string>& emulated() const { return emulated_; }
+
  private:
   void open(const RunnerOptions& options);
+  void open_session(const RunnerOptions& options);
+  bool emulate(const Error& refusal, const RunnerOptions& options);
 
   Model model_;
   RuntimeInfo runtime_;
   std::function<void()> before_run_;
-  std::shared_ptr<const Session> session_;
-  std::shared_ptr<const TensorFlowSession> tensorflow_session_;
+  std::function<RunResult(const Sample&)> run_session_;
+  std::vector<std::string> emulated_;
   std::vector<std::string> warnings_;
 };
 

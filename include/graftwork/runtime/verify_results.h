@@ -23,13 +23,22 @@ struct VerifyReport {
   Comparison comparison;
   uint64_t runs = 0;
   std::vector<std::string> warnings;
+  std::vector<TriedSizes> sizes;
+  RuntimeInfo runtime;
+
+  /// Whether the unchanged model also ran in a session of ONNX Runtime with the default settings.
+  bool ran_as_written = false;
+
+  /// What that session could take only in another form, such as "bfloat16".
+  std::vector<std::string> emulated;
 };
 
 /// Throws `CheckFailed` unless `changed` gives what `original` gives.
 ///
 /// Its inputs and outputs may be inner tensors of the original, and its inputs may have other
-/// shapes. Since a size of 1 hides faults, several sizes are tried for the free dimensions, and the
-/// first two at which the original runs are used. Pass it to `SaveOptions::before_commit`.
+/// shapes. Several sizes and ranges of values are tried, and those at which the original runs are
+/// used. `changed` runs twice: node by node as it is written, and in a default session. In
+/// `SaveOptions::before_commit`, that session loads the written files.
 VerifyReport verify_results(const Model& original, const Model& changed,
                             const VerifyOptions& options = {});
 

@@ -30,6 +30,9 @@ class ChildProcess {
   /// Waits for the end, and says how it came: "exited with status 1".
   std::string wait();
 
+  /// Whether it has been waited for.
+  bool has_ended() const { return id_ == 0; }
+
  private:
   friend std::string run_filter(const std::vector<std::string>& command, std::string_view input);
 

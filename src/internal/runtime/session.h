@@ -1,17 +1,23 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <variant>
 
 #include "graftwork/runtime/options.h"
 #include "internal/formats/onnx/message.h"
 
 namespace graftwork {
 
+/// A model in memory, or the path of a model file.
+using SessionModel = std::variant<OnnxMessage, std::filesystem::path>;
+
 /// A model loaded into ONNX Runtime, which holds all of its weights in memory.
 class Session {
  public:
-  /// Throws `Unsupported` if the runtime has no kernel for a node.
-  Session(const OnnxMessage& model, const RuntimeOptions& options, bool optimize);
+  /// With `optimize`, the session has the runtime's default settings. Throws `Unsupported` if the
+  /// runtime has no kernel for a node.
+  Session(const SessionModel& model, const RuntimeOptions& options, bool optimize);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -23,5 +29,8 @@ class Session {
 
   std::unique_ptr<State> state_;
 };
+
+/// Whether the runtime's message says that a model's IR version or opset is newer than it is.
+bool refuses_version(std::string_view message);
 
 }  // namespace graftwork

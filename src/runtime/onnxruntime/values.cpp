@@ -1,11 +1,51 @@
-#include "runtime/values.h"
+#include "runtime/onnxruntime/values.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace graftwork::ort {
 namespace {
+
+// The runtime's interface numbers these three in another order than ONNX does.
+constexpr std::array kFromNumber24 = {DType::UInt2, DType::Int2, DType::Float8E8M0};
+constexpr int kFirstRenumbered = 24;
+
+DType dtype_of(const Library& library, const OrtTensorTypeAndShapeInfo* info) {
+  ONNXTensorElementDataType type{};
+  library.check(library.api->GetTensorElementType(info, &type));
+  const int place = type - kFirstRenumbered;
+  return place >= 0 && place < std::ssize(kFromNumber24) ? kFromNumber24[place]
+                                                         : static_cast<DType>(type);
+}
+
+Owned<OrtTensorTypeAndShapeInfo> info_of(const Library& library, const OrtValue* value) {
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  library.check(library.api->GetTensorTypeAndShape(value, &info));
+  return {info, library.api->ReleaseTensorTypeAndShapeInfo};
+}
+
+Owned<OrtValue> allocate(const Library& library, int type_number, const Shape& shape) {
+  OrtValue* made = nullptr;
+  library.check(library.api->CreateTensorAsOrtValue(
+      library.allocator, shape.data(), shape.size(),
+      static_cast<ONNXTensorElementDataType>(type_number), &made));
+  return {made, library.api->ReleaseValue};
+}
+
+int type_number_for(const Library& library, DType dtype) {
+  const auto* const found = std::ranges::find(kFromNumber24, dtype);
+  // Version 1.24 reports its own numbers, but makes tensors by ONNX's.
+  const auto takes_onnx_numbers = [&] {
+    const Owned<OrtValue> probe = allocate(library, static_cast<int>(DType::UInt2), {4});
+    return dtype_of(library, info_of(library, probe.get()).get()) == DType::UInt2;
+  };
+  return found == kFromNumber24.end() || takes_onnx_numbers()
+             ? static_cast<int>(dtype)
+             : kFirstRenumbered + static_cast<int>(found - kFromNumber24.begin());
+}
 
 class ValueSource final : public ByteSource {
  public:
@@ -23,17 +63,13 @@ class ValueSource final : public ByteSource {
 
 Tensor to_tensor(const Library& library, Owned<OrtValue> value) {
   const OrtApi& api = *library.api;
-  OrtTensorTypeAndShapeInfo* info = nullptr;
-  library.check(api.GetTensorTypeAndShape(value.get(), &info));
-  const Owned<OrtTensorTypeAndShapeInfo> owner(info, api.ReleaseTensorTypeAndShapeInfo);
-  ONNXTensorElementDataType element_type{};
+  const Owned<OrtTensorTypeAndShapeInfo> info = info_of(library, value.get());
   size_t rank = 0;
-  library.check(api.GetTensorElementType(info, &element_type));
-  library.check(api.GetDimensionsCount(info, &rank));
+  library.check(api.GetDimensionsCount(info.get(), &rank));
   Shape shape(rank);
-  library.check(api.GetDimensions(info, shape.data(), rank));
+  library.check(api.GetDimensions(info.get(), shape.data(), rank));
 
-  const auto dtype = static_cast<DType>(element_type);
+  const DType dtype = dtype_of(library, info.get());
   if (dtype == DType::String) {
     std::vector<std::string> strings(count_elements(shape));
     for (size_t index = 0; index < strings.size(); ++index) {
@@ -54,11 +90,9 @@ Tensor to_tensor(const Library& library, Owned<OrtValue> value) {
 
 Owned<OrtValue> to_value(const Library& library, const Tensor& tensor) {
   const OrtApi& api = *library.api;
-  OrtValue* made = nullptr;
-  library.check(
-      api.CreateTensorAsOrtValue(library.allocator, tensor.shape().data(), tensor.shape().size(),
-                                 static_cast<ONNXTensorElementDataType>(tensor.dtype()), &made));
-  Owned<OrtValue> value(made, api.ReleaseValue);
+  Owned<OrtValue> value =
+      allocate(library, type_number_for(library, tensor.dtype()), tensor.shape());
+  OrtValue* const made = value.get();
   if (tensor.dtype() == DType::String) {
     size_t index = 0;
     for (const std::string& text : tensor.leading_strings(SIZE_MAX)) {

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "internal/base/text.h"
-#include "runtime/library.h"
+#include "runtime/onnxruntime/library.h"
 
 namespace graftwork::ort {
 namespace {

@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "internal/base/foreign_call.h"
-#include "runtime/values.h"
+#include "runtime/onnxruntime/values.h"
 
 namespace graftwork {
 namespace {
@@ -34,6 +34,32 @@ Owned<OrtSessionOptions> make_options(const Library& library, const RuntimeOptio
   return owner;
 }
 
+OrtSession* load_message(const Library& library, const OnnxMessage& model,
+                         OrtSessionOptions* settings) {
+  // The runtime copies these while it loads the model, and does not write to them.
+  std::vector<SourcePtr> contents;
+  std::vector<const char*> locations;
+  std::vector<char*> buffers;
+  std::vector<size_t> sizes;
+  for (const auto& [location, bytes] : model.data_files) {
+    contents.push_back(bytes->resident_bytes().empty()
+                           ? memory_source(bytes->read_string(0, bytes->size()))
+                           : bytes);
+    const std::byte* const first = contents.back()->resident_bytes().data();
+    locations.push_back(location.c_str());
+    buffers.push_back(const_cast<char*>(reinterpret_cast<const char*>(first)));
+    sizes.push_back(bytes->size());
+  }
+  if (!contents.empty()) {
+    library.check(library.api->AddExternalInitializersFromFilesInMemory(
+        settings, locations.data(), buffers.data(), sizes.data(), contents.size()));
+  }
+  OrtSession* session = nullptr;
+  library.check(library.api->CreateSessionFromArray(library.environment, model.bytes.data(),
+                                                    model.bytes.size(), settings, &session));
+  return session;
+}
+
 }  // namespace
 
 struct Session::State {
@@ -42,30 +68,20 @@ struct Session::State {
   std::vector<std::string> output_names;
 };
 
-Session::Session(const OnnxMessage& model, const RuntimeOptions& options, bool optimize) {
+Session::Session(const SessionModel& model, const RuntimeOptions& options, bool optimize) {
   const Library& library = Library::load(options);
   const OrtApi& api = *library.api;
   const Owned<OrtSessionOptions> settings = make_options(library, options, optimize);
 
-  // The runtime copies these while it loads the model.
-  std::vector<std::string> contents;
-  std::vector<const char*> locations;
-  std::vector<char*> buffers;
-  std::vector<size_t> sizes;
-  contents.reserve(model.data_files.size());
-  for (const auto& [location, bytes] : model.data_files) {
-    locations.push_back(location.c_str());
-    buffers.push_back(contents.emplace_back(bytes->read_string(0, bytes->size())).data());
-    sizes.push_back(bytes->size());
-  }
-  if (!contents.empty()) {
-    library.check(api.AddExternalInitializersFromFilesInMemory(
-        settings.get(), locations.data(), buffers.data(), sizes.data(), contents.size()));
-  }
   const ForeignCall call("ONNX Runtime");
   OrtSession* session = nullptr;
-  library.check(api.CreateSessionFromArray(library.environment, model.bytes.data(),
-                                           model.bytes.size(), settings.get(), &session));
+  if (const auto* const message = std::get_if<OnnxMessage>(&model)) {
+    session = load_message(library, *message, settings.get());
+  } else {
+    library.check(api.CreateSession(library.environment,
+                                    std::get<std::filesystem::path>(model).c_str(), settings.get(),
+                                    &session));
+  }
   state_ = std::make_unique<State>(State{&library, {session, api.ReleaseSession}});
 
   size_t count = 0;

@@ -1,4 +1,4 @@
-#include "runtime/library.h"
+#include "runtime/onnxruntime/library.h"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -48,12 +48,25 @@ void note_log(void* /*context*/, OrtLoggingLevel /*level*/, const char* /*catego
   last_logged_error() = message;
 }
 
+/// A failed assertion starts with a source path, a signature and the condition, which help no user.
+std::string without_assertion(std::string message) {
+  constexpr std::string_view kEnd = " was false. ";
+  const size_t end = message.find(kEnd);
+  const size_t path = message.starts_with('/') ? 0 : message.find(" /");
+  if (end != std::string::npos && path < end && end + kEnd.size() < message.size()) {
+    message.replace(path, end + kEnd.size() - path, path == 0 ? "" : " ");
+  }
+  return message;
+}
+
 Library open_library(const std::string& path) {
   const auto missing = [](const std::string& cause) {
     return Error(ErrorCode::NotFound,
                  fmt::format("cannot load ONNX Runtime: {}; name a {} with --onnxruntime-lib or {}",
                              cause, kFileName, kVariable));
   };
+  // Current builds report to their maker as they start, before any call can turn that off.
+  ::setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
   void* const handle = ::dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (handle == nullptr) {
     throw missing(::dlerror());
@@ -97,11 +110,20 @@ void Library::check(OrtStatus* status) const {
   const bool is_vague = message.ends_with("Failed to load shared library") && !logged.empty();
   const Owned<OrtStatus> owner(status, api->ReleaseStatus);
   const bool lacks_kernel = api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED;
-  throw Error(lacks_kernel ? ErrorCode::Unsupported : ErrorCode::InvalidInput,
-              "ONNX Runtime says: " + single_line(is_vague ? logged : message));
+  std::string cause =
+      "ONNX Runtime says: " + without_assertion(single_line(is_vague ? logged : message));
+  if (refuses_version(message)) {
+    cause += fmt::format("; name a newer runtime than {} with --onnxruntime-lib", version);
+  }
+  throw Error(lacks_kernel ? ErrorCode::Unsupported : ErrorCode::InvalidInput, cause);
 }
 
 }  // namespace ort
+
+bool refuses_version(std::string_view message) {
+  return message.find("Unsupported model IR version") != std::string_view::npos ||
+         message.find("is under development") != std::string_view::npos;
+}
 
 bool RuntimeInfo::is_cpu_only() const { return providers.front() == "CPUExecutionProvider"; }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/library.h"
+#include "runtime/onnxruntime/library.h"
 
 // Tensors to and from ONNX Runtime's values.
 namespace graftwork::ort {

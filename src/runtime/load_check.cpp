@@ -1,0 +1,86 @@
+#include "graftwork/runtime/load_check.h"
+
+#include "graftwork/graph/edit.h"
+#include "graftwork/runtime/runner.h"
+#include "internal/formats/onnx/schema.h"
+#include "runtime/session_process.h"
+#include "runtime/skeleton.h"
+
+namespace graftwork {
+namespace {
+
+Runner load_skeleton(const Model& model, const RuntimeOptions& runtime) {
+  RunnerOptions options = {.runtime = {.library = runtime.library, .threads = 1},
+                           .as_written = true};
+  // Folding would compute tensors of any size.
+  options.runtime.session_entries = {
+      {"optimization.disable_specified_optimizers", "ConstantFolding"}};
+  try {
+    return {make_skeleton(model), options};
+  } catch (const Error& error) {
+    if (!is_a_crash(error) || count_stripped(model) != 0) {
+      throw;
+    }
+  }
+  // Some of the optimizer's rules crash only where a weight is not constant, so the model decides.
+  options.runtime.session_entries.clear();
+  return {model, options};
+}
+
+/// A plugin or a custom operator is for a runtime that has it.
+bool names_a_foreign_operator(const Error& refusal, const Model& model) {
+  const FunctionTable functions = function_table(model);
+  const auto says = [&](const std::string& text) {
+    return refusal.cause().find(text) != std::string::npos;
+  };
+  for (const Graph* const graph : all_graphs(model)) {
+    for (const Node& node : graph->nodes()) {
+      if (!functions.contains(node.op) && !Schema::find(node, model.opsets) &&
+          (says(":" + node.op.type + "(") || says("No Op registered for " + node.op.type + " "))) {
+        return says("not a registered function/op") || says("No Op registered for");
+      }
+    }
+  }
+  return false;
+}
+
+/// Why a refusal says nothing against the change; empty if it does.
+std::string find_excuse(const Error& refusal, const Model& model, const LoadCheckOptions& options) {
+  if (refusal.code() == ErrorCode::NotFound) {
+    return refusal.cause();
+  }
+  if (refuses_version(refusal.cause()) || names_a_foreign_operator(refusal, model)) {
+    return "it is meant for another runtime. " + refusal.cause();
+  }
+  if (!options.original) {
+    return {};
+  }
+  const Model original = options.original();
+  try {
+    load_skeleton(original, options.runtime);
+    return {};
+  } catch (const Error& error) {
+    return "the input does not load either. " + error.cause();
+  }
+}
+
+}  // namespace
+
+LoadCheckReport check_loading(const Model& model, const LoadCheckOptions& options) {
+  try {
+    const Runner runner = load_skeleton(model, options.runtime);
+    return {.loaded = true, .runtime = runner.runtime(), .emulated = runner.emulated()};
+  } catch (const Error& refusal) {
+    const std::string excuse = find_excuse(refusal, model, options);
+    if (excuse.empty()) {
+      throw Error(ErrorCode::CheckFailed,
+                  "the result does not load, so nothing was written (--no-load-check writes it "
+                  "for another runtime). " +
+                      refusal.cause(),
+                  model.origin.path());
+    }
+    return {.warnings = {"ONNX Runtime has not checked the result: " + excuse}};
+  }
+}
+
+}  // namespace graftwork

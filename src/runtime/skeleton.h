@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graftwork/graph/model.h"
+
+namespace graftwork {
+
+/// The model without its large or unreadable constants, for a runtime to load but never to run.
+/// They become inputs, or random numbers inside a function.
+Model make_skeleton(const Model& model);
+
+}  // namespace graftwork
