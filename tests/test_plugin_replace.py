@@ -46,14 +46,17 @@ def two_leaky(dtype="float", opset=21):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "opset", "functions"), [("float", 21, 1), ("float16", 13, 1), ("float", 11, 2)]
+    ("dtype", "opset", "extra"), [("float", 21, 0), ("float16", 13, 0), ("float", 11, 1)]
 )
-def test_a_plugin_node_carries_its_pattern_as_a_function(dtype, opset, functions):
+def test_a_plugin_node_carries_its_pattern_as_a_function(dtype, opset, extra):
     add_pattern("leaky", LEAKY)
     match(two_leaky(dtype, opset))
     report, model = replace("--verify")
     assert report["replaced"] == {"leaky": 2}
-    assert attributes_of(model.graph.node[0]) == {
+    attributes = attributes_of(model.graph.node[0])
+    if extra:  # Such an old Constant takes only a tensor.
+        assert onnx.numpy_helper.to_array(attributes.pop("fallback_value_0")) == 2
+    assert attributes == {
         "alpha": 0.25,
         "scale": 2,
         "plugin_version": b"1",
@@ -61,7 +64,7 @@ def test_a_plugin_node_carries_its_pattern_as_a_function(dtype, opset, functions
     }
     assert {node.domain for node in model.graph.node} == {each.domain for each in model.functions}
     assert model.graph.node[0].domain == "trt.plugins"
-    assert (len(model.functions), names(model.graph.initializer)) == (functions, [])
+    assert (len(model.functions), names(model.graph.initializer)) == (1, [])
     assert_same_results(x=normal(4, dtype="float32" if dtype == "float" else dtype))
 
 

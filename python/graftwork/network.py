@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from graftwork import _core
 from graftwork._arrays import as_tensor
-from graftwork.errors import InvalidArgumentError
+from graftwork.errors import InvalidArgumentError, warn
 from graftwork.model import Model
 from graftwork.options import StrPath
 from graftwork.report import Report
@@ -62,7 +62,9 @@ class Network(_core.Network):
         self.bind_tensors({name: as_tensor(array, pins=True) for name, array in state_dict.items()})
 
     def to_model(self, *, strip_unfilled: bool = False) -> Model:
-        return Model(self.finish(strip_unfilled))
+        held, warnings = self.finish(strip_unfilled)
+        warn(warnings)
+        return Model(held)
 
     def save(
         self, path: StrPath, *, strip_unfilled: bool = False, **options: Unpack[Layout]

@@ -280,8 +280,10 @@ void bind_queries_and_rewriting(nb::class_<Network>& network) {
       .def("remove_unused", &Network::remove_unused)
       .def("hash", &Network::hash, "with_weights"_a = false)
       .def("finish", [](const Network& self, bool strips) {
-        return std::make_shared<HeldModel>(
-            self.to_model(strips ? Unfilled::Strip : Unfilled::Refuse));
+        std::vector<std::string> warnings;
+        const auto model = std::make_shared<HeldModel>(
+            self.to_model(strips ? Unfilled::Strip : Unfilled::Refuse, &warnings));
+        return std::pair(model, warnings);
       });
 }
 

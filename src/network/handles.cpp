@@ -184,7 +184,8 @@ std::optional<PluginSpec> Layer::plugin() const {
                      .version = node_->attribute_or<std::string>("plugin_version", "1"),
                      .name_space = node_->attribute_or<std::string>("plugin_namespace", "")};
   for (const Attribute& attribute : node_->attributes()) {
-    if (attribute.name != "plugin_version" && attribute.name != "plugin_namespace") {
+    if (attribute.name != "plugin_version" && attribute.name != "plugin_namespace" &&
+        !attribute.name.starts_with(kFallbackAttribute)) {
       spec.fields.push_back(attribute);
     }
   }

@@ -34,8 +34,7 @@ Model sorted_copy(const Model& model) {
   sort_nodes(copy);
   const FunctionTable called = functions_called_by(*copy.graph, function_table(copy));
   std::erase_if(copy.functions, [&](const Function& function) {
-    return !called.contains(function.id) &&
-           std::ranges::count(function.parameters, "plugin_version") != 0;
+    return !called.contains(function.id) && is_fallback(function);
   });
   return copy;
 }
@@ -122,14 +121,19 @@ std::vector<Profile> Network::profiles() const {
 }
 
 std::string Network::hash(bool with_weights) const {
-  return structural_hash(sorted_copy(state().model), {.with_weights = with_weights});
+  Model model = sorted_copy(state().model);
+  separate_fallbacks(model);
+  return structural_hash(model, {.with_weights = with_weights});
 }
 
-Model Network::to_model(Unfilled unfilled) const {
+Model Network::to_model(Unfilled unfilled, std::vector<std::string>* warnings) const {
   if (state().outputs.empty()) {
     throw Error(ErrorCode::InvalidArgument, "the network has no output; call mark_output");
   }
   Model model = sorted_copy(state().model);
+  if (std::vector<std::string> renamed = separate_fallbacks(model); warnings != nullptr) {
+    *warnings = std::move(renamed);
+  }
   for (const auto& [key, value] : state().small_constants) {
     if (!value->is_erased() && value->uses().empty()) {
       model.graph->erase(*model.graph->find_value(value->name()));
@@ -169,7 +173,10 @@ Model Network::to_model(Unfilled unfilled) const {
 
 SaveReport Network::save(const std::filesystem::path& path, Unfilled unfilled,
                          const SaveOptions& options) const {
-  return save_onnx(to_model(unfilled), path, options);
+  std::vector<std::string> warnings;
+  SaveReport report = save_onnx(to_model(unfilled, &warnings), path, options);
+  std::ranges::move(warnings, std::back_inserter(report.warnings));
+  return report;
 }
 
 }  // namespace graftwork

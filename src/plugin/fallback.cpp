@@ -82,8 +82,9 @@ class FallbackWriter {
           "Constant", {},
           {.name = "value", .value = Constant{.tensor = cast_tensor(shaped, actual.dtype())}});
     }
+    // A Cast that changes nothing lets instances of several types share one function.
     Value* const referred = add_with("Constant", {}, wanted);
-    return tensor->dtype() == actual.dtype()
+    return wanted.name == "value" && tensor->dtype() == actual.dtype()
                ? referred
                : add_with("Cast", {referred},
                           {.name = "to", .value = static_cast<int64_t>(actual.dtype())});

@@ -38,6 +38,29 @@ Function declared_for(const Node& node, const Function& body) {
   return function;
 }
 
+/// TensorRT reads a reference as 0 if the call lacks that attribute, and inside a subgraph or on
+/// the call of another function. Those get their values here.
+void resolve_fragile_references(Function& function, const Node& call, const Model& model) {
+  const GraphCopier copier = GraphCopier::for_call(call, function);
+  for (const Graph* const graph : graphs_within(*function.body)) {
+    for (Node& node : graph->nodes()) {
+      const bool is_nested = graph != function.body.get() ||
+                             (!is_default_domain(node.op.domain) &&
+                              std::ranges::count(model.functions, node.op, &Function::id) != 0);
+      std::vector<Attribute> fragile;
+      std::ranges::copy_if(node.attributes(), std::back_inserter(fragile), [&](const auto& each) {
+        return !each.reference.empty() && (is_nested || call.attribute(each.reference) == nullptr);
+      });
+      for (const Attribute& reference : fragile) {
+        node.remove_attribute(reference.name);
+        if (std::optional<Attribute> value = copier.resolve_reference(reference)) {
+          node.add_attribute(std::move(*value));
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 bool is_plugin(const Node& node, const Model& model) {
@@ -45,36 +68,48 @@ bool is_plugin(const Node& node, const Model& model) {
                                   std::ranges::count(model.functions, node.op, &Function::id) == 0);
 }
 
+bool is_fallback(const Function& function) {
+  return std::ranges::count(function.parameters, "plugin_version") != 0;
+}
+
 PluginNodes::PluginNodes(Model& model) : model_(&model) {
   for (const Function& function : model.functions) {
     taken_.insert(function.id);
-    if (std::ranges::count(function.parameters, "plugin_version") != 0) {
-      domains_.emplace(to_bytes(function), function.id.domain);
+    if (is_fallback(function)) {
+      overloads_.emplace(to_bytes(function), function.id.overload);
+    }
+  }
+  // A new function must not capture the nodes that have none.
+  for (const Graph* const graph : all_graphs(model)) {
+    for (const Node& node : graph->nodes()) {
+      if (!is_default_domain(node.op.domain) && taken_.insert(node.op).second) {
+        overloads_.emplace(format_operator(node.op), node.op.overload);
+      }
     }
   }
 }
 
-std::string PluginNodes::claim_domain(Operator op) {
-  const std::string stem = op.domain;
+std::string PluginNodes::claim_overload(Operator op) {
   for (size_t number = taken_.size() + 1; !taken_.insert(op).second; ++number) {
-    op.domain = fmt::format("{}.v{}", stem, number);
+    op.overload = std::to_string(number);
   }
-  return op.domain;
+  return op.overload;
 }
 
 void PluginNodes::adopt(Node& node, const Function* fallback) {
   set_text_attribute(node, "plugin_version", "1");
   set_text_attribute(node, "plugin_namespace", "");
   Function function = fallback != nullptr ? declared_for(node, *fallback) : Function();
+  resolve_fragile_references(function, node, *model_);
   const auto [entry, is_new] =
-      domains_.try_emplace(fallback != nullptr ? to_bytes(function) : format_operator(node.op));
+      overloads_.try_emplace(fallback != nullptr ? to_bytes(function) : format_operator(node.op));
   if (is_new) {
-    entry->second = claim_domain(node.op);
+    entry->second = claim_overload(node.op);
   }
-  node.op.domain = entry->second;
+  node.op.overload = entry->second;
   import_domain(*model_, node.op.domain);
   if (is_new && fallback != nullptr) {
-    function.id.domain = node.op.domain;
+    function.id = node.op;
     model_->functions.push_back(std::move(function));
     model_->format_version = std::max(model_->format_version, kFirstVersionWithFunctions);
   }

@@ -94,6 +94,7 @@ class Replacer {
       }
       inline_function(*call, *body, names);
     }
+    std::ranges::move(separate_fallbacks(*model_), std::back_inserter(report_->warnings));
     sort_nodes(*model_);
   }
 
@@ -231,6 +232,7 @@ ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& repl
   }
   ReplaceReport report;
   if (replacements.empty()) {
+    report.warnings = separate_fallbacks(model);
     return report;
   }
   separate_initializers_from_inputs(model);

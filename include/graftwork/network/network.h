@@ -205,7 +205,9 @@ class Network {
   /// See `structural_hash`.
   std::string hash(bool with_weights = false) const;
 
-  Model to_model(Unfilled unfilled = Unfilled::Refuse) const;
+  /// `warnings` tell of plugin nodes that needed another name, as in `replace_regions`.
+  Model to_model(Unfilled unfilled = Unfilled::Refuse,
+                 std::vector<std::string>* warnings = nullptr) const;
 
   SaveReport save(const std::filesystem::path& path, Unfilled unfilled = Unfilled::Refuse,
                   const SaveOptions& options = {}) const;

@@ -47,6 +47,9 @@ struct ReplaceReport {
 /// Of regions that overlap, the one with more nodes wins, and then the earlier one. One that would
 /// close a cycle with those before it is skipped too. One that is unsound by itself, as when an
 /// inner tensor escapes, makes it throw before anything is changed.
+///
+/// TensorRT keeps one function for each name. So of plugin nodes with one name whose bodies differ
+/// in more than values, the rarer ones get another name, with a warning.
 ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& replacements);
 
 }  // namespace graftwork

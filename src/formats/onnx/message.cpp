@@ -80,4 +80,12 @@ std::string to_bytes(const Function& function) {
   return onnx_io::export_function(function).SerializeAsString();
 }
 
+Attribute as_reference(const Attribute& attribute, std::string parameter) {
+  onnx::AttributeProto kind;
+  kind.set_type(onnx_io::export_function({.defaults = {attribute}}).attribute_proto(0).type());
+  return {.name = attribute.name,
+          .reference = std::move(parameter),
+          .unmodelled = kind.SerializeAsString()};
+}
+
 }  // namespace graftwork

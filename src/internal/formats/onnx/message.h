@@ -32,4 +32,7 @@ Model from_message(const OnnxMessage& message);
 /// A FunctionProto. Equal functions give equal bytes.
 std::string to_bytes(const Function& function);
 
+/// An attribute of the same name and kind, which takes its value from a function's `parameter`.
+Attribute as_reference(const Attribute& attribute, std::string parameter);
+
 }  // namespace graftwork
