@@ -294,13 +294,15 @@ def test_a_trained_layer_of_minilm():
         )
     )
     words = (Path(__file__).parents[1] / "LICENSE").read_text().split()
-    texts = [" ".join(words[start : start + 60]) for start in range(0, 1440, 60)]
-    samples = dict(tokenizer(texts, max_length=48, truncation=True, return_tensors="np"))
+    texts = [" ".join(words[start : start + 10 + start // 30]) for start in range(0, 1440, 60)]
+    samples = dict(
+        tokenizer(texts, max_length=48, truncation=True, padding=True, return_tensors="np")
+    )
     layer = next(
         node for node in model.graph.node if node.name.endswith("layer.3/output/dense/MatMul")
     )
     model.graph.output.add(name=layer.input[0])
-    x = run_model(save(model, "probed.onnx"), **samples)[-1].reshape(-1, 1536)
+    x = run_model(save(model, "probed.onnx"), **samples)[-1][samples["attention_mask"] == 1]
     dense = load_arrays("probed.onnx")[layer.input[1]].T
     for method in ("wanda", "sparsegpt"):
         arrays = prune(real_models.minilm("model"), method, "--include", layer.input[1], **samples)[
@@ -378,19 +380,151 @@ def test_a_function_may_name_a_constant_like_a_weight(rows):
     assert is_two_four(arrays["w"], 0) if rows == 8 else np.array_equal(arrays["w"], w)
 
 
-def test_each_use_of_a_shared_weight_counts():
-    text = "g (float[n, 8] x) => (float[n, 8] y) { a = MatMul(x, w)  y = MatMul(a, w) }"
-    report, _ = prune(build(text, w=normal(8, 8)), "wanda", x=normal(16, 8))
-    assert report["sparse_share"] == 1
-    assert "has 2 uses" in report["warnings"][0]
+@pytest.mark.parametrize("method", ["wanda", "sparsegpt"])
+@pytest.mark.parametrize(
+    "second", ["b = MatMul(r, w)", "t = Transpose(w)  b = Gemm <transB = 1> (r, t)"]
+)
+def test_each_use_of_a_shared_weight_counts(method, second):
+    text = f"""g (float[n, 32] x) => (float[n, 32] y) {{
+        a = MatMul(x, w)  h = MatMul(a, v)  r = Relu(h)  {second}  y = MatMul(b, u) }}"""
+    x, w, v, u = (
+        correlated(200, 32),
+        normal(32, 32) / 4,
+        normal(32, 33)[:, 1:] / 6,
+        normal(33, 32)[1:],
+    )
+    report, new = prune(build(text, w=w, v=v, u=u), method, x=x)
+    assert (report["sparse_share"], report["warnings"]) == (1, [])
+    seen = np.concatenate([x, np.maximum(x @ w @ v, 0)])
+    assert_like_the_paper(method, w.T, new["w"].T, seen, by_name(report["pruned"])["w"]["error"])
+    # What ran ahead with dense weights is not what the later layers see.
+    assert_like_the_paper(method, v.T, new["v"].T, x @ new["w"])
+    assert_like_the_paper(
+        method, u.T, new["u"].T, np.maximum(x @ new["w"] @ new["v"], 0) @ new["w"]
+    )
+
+
+def test_towers_that_share_their_weights_are_pruned_side_by_side():
+    text = """g (float[n, 32] x, float[n, 32] z) => (float[n, 32] y) {
+        a = MatMul(x, w)  b = MatMul(a, v)  c = MatMul(z, w)  d = MatMul(c, v)  y = Add(b, d) }"""
+    x, z, w, v = correlated(90, 32), normal(90, 32), normal(32, 32), normal(33, 32)[1:]
+    _, new = prune(build(text, w=w, v=v), "sparsegpt", x=x, z=z)
+    assert_like_the_paper("sparsegpt", w.T, new["w"].T, np.concatenate([x, z]))
+    assert_like_the_paper("sparsegpt", v.T, new["v"].T, np.concatenate([x, z]) @ new["w"])
+
+
+def test_a_weight_with_a_use_that_calibration_cannot_see_stays_dense():
+    text = """g (float[n, 8] x) => (float[n, 8] y) {
+        a = MatMul(x, w)  y = Einsum <equation = "ni,io->no"> (a, w) }"""
+    report, arrays = prune(build(text, w=normal(8, 8)), "sparsegpt", x=normal(16, 8))
+    assert [each["obstacle"] for each in report["skipped"]] == ["not_calibrated"]
+    np.testing.assert_array_equal(arrays["w"], normal(8, 8))
+
+
+def padded(count=8, length=4):
+    """Sequences with large values in their padding, on either side, and their mask."""
+    mask = (normal(count, length) > -0.3) | (np.arange(length) == 1)
+    x = correlated(count, length, 16)
+    return np.where(mask[..., None], x, 30 * normal(count, length, 16)), mask.astype(np.int64)
+
+
+@pytest.mark.parametrize("sizes", ["n, length", "4, 4"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = MatMul(x, w)",
+        "t = Transpose <perm = [1, 0, 2]> (x)  f = Flatten <axis = 2> (t)  y = Gemm(f, w)",
+        "t = Transpose <perm = [0, 2, 1]> (x)  u = Transpose(w)  y = MatMul(u, t)",
+        "t = Transpose <perm = [0, 2, 1]> (x)  u = Transpose(w)  s = Constant <value_ints = [2]> ()"
+        "k = Unsqueeze(u, s)  y = Conv(t, k)",
+    ],
+)
+def test_padding_is_ignored_wherever_the_model_moves_it(nodes, sizes):
+    (x, mask), w = padded(), normal(16, 8)
+    ports = f"float[{sizes}, 16] x, int64[{sizes}] attention_mask"
+    model = build(f"g ({ports}) => (float[] y) {{ {nodes} }}", w=w)
+    report, new = prune(model, "sparsegpt", x=x, attention_mask=mask)
+    assert_like_the_paper("sparsegpt", w.T, new["w"].T, x[mask == 1], report["pruned"][0]["error"])
+    assert (report["padding_share"], report["warnings"]) == (1 - mask.mean(), [])
+
+
+def sequence_model(nodes="y = MatMul(x, w)", ports=""):
+    text = f"g (float[n, length, 16] x{ports}) => (float[] y) {{ {nodes} }}"
+    return build(text, w=normal(16, 8))
+
+
+def test_a_mask_of_another_name_that_the_model_does_not_take():
+    (x, mask), w = padded(), normal(16, 8)
+    new = prune(sequence_model(), "sparsegpt", "--padding-mask", "real", x=x, real=mask == 1)[1]
+    assert_like_the_paper("sparsegpt", w.T, new["w"].T, x[mask == 1])
+    np.savez("samples.npz", x=x)
+    command = ["prune", "model.onnx", "-o", "o.onnx", "--calibration", "samples.npz"]
+    assert "'real' is not among" in refusal(*command, "--padding-mask", "real", status=2)
+
+
+def test_padding_counts_on_request_and_with_a_warning_where_it_cannot_be_found():
+    (x, mask), w = padded(), normal(16, 8)
+    model = sequence_model(ports=", int64[n, ?] attention_mask")
+    report, new = prune(model, "sparsegpt", "--keep-padding", x=x, attention_mask=mask)
+    assert_like_the_paper("sparsegpt", w.T, new["w"].T, x.reshape(-1, 16))
+    for misfit in (mask[:, :3], mask - 1):
+        assert (
+            "padding counts" in prune(model, "wanda", x=x, attention_mask=misfit)[0]["warnings"][0]
+        )
+    leaking = sequence_model("s = Softmax <axis = 1> (x)  y = MatMul(s, w)")
+    report, _ = prune(leaking, "wanda", x=x / 30, attention_mask=mask * (np.arange(4) < 3))
+    assert "changes their real positions" in report["warnings"][0]
+
+
+def test_an_encoders_mask_says_nothing_of_the_decoders_positions():
+    (x, mask), z, w = padded(), normal(8, 4, 16), normal(16, 8)
+    model = sequence_model(
+        "s = Concat <axis = 1> (x, decoder_x)  y = MatMul(s, w)", ", float[n, length, 16] decoder_x"
+    )
+    new = prune(model, "sparsegpt", x=x, decoder_x=z, attention_mask=mask)[1]
+    assert_like_the_paper("sparsegpt", w.T, new["w"].T, np.concatenate([x[mask == 1], *z]))
+
+
+def test_the_output_error_leaves_the_padding_out():
+    x, mask = padded()
+    report, new = prune(
+        sequence_model(), "wanda", "--held-out", "samples.npz", x=x, attention_mask=mask
+    )
+    error = pruning.layer_error(normal(16, 8).T, new["w"].T, x[mask == 1])
+    assert report["output_error"] == pytest.approx(error, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("last", "output", "width", "is_head"),
+    [
+        ("y = MatMul(r, w)", "y", 40, True),  # It has a score for each row of the table.
+        ("p = MatMul(r, w)  logits = Neg(p)", "logits", 4, True),
+        ("p = MatMul(r, w)  y = Softmax(p)", "y", 4, True),
+        ('["/fc/MatMul"] y = MatMul(r, w)', "y", 4, True),
+        ('["/mlp/fc2/MatMul"] p = MatMul(r, w)  y = Add(p, r)', "y", 8, False),
+        ("p = MatMul(r, w)  s = Softmax(p)  t = Transpose(table)  y = MatMul(s, t)", "y", 8, False),
+    ],
+)
+def test_the_output_head_stays_dense(last, output, width, is_head):
+    text = f"""g (int64[n] ids) => (float[n, ?] {output}) {{
+        e = Gather(table, ids)  h = MatMul(e, v)  r = Relu(h)  {last} }}"""
+    model = build(text, table=normal(40, 8), v=normal(9, 8)[1:], w=normal(8, width))
+    for flags, spares in (
+        ([], is_head),
+        (["--include", "*"], is_head),
+        (["--include", "*", "w"], False),
+    ):
+        report, new = prune(model, "wanda", *flags, ids=np.arange(40))
+        assert (is_two_four(new["v"], 0), is_two_four(new["w"], 0)) == (True, not spares)
+        assert not spares or by_name(report["skipped"])["w"]["obstacle"] == "output_head"
 
 
 def test_a_budget_needs_something_to_measure():
     text = """g (float[n, 8] x) => (int64[n, 1] label, float[n, 8] y) {
         a = MatMul(x, w)  label = ArgMax <axis = 1> (a)  y = Log(x) }"""
     model, x = build(text, w=normal(8, 8)), np.abs(normal(40, 8))
-    report, _ = prune(model, "wanda", "--max-error", 0, x=x)
-    assert (report["pruned"], len(report["skipped"])) == ([], 1)
+    report, _ = prune(model, "wanda", "--max-error", 0, "--include", "w", x=x)
+    assert [each["obstacle"] for each in report["skipped"]] == ["too_sensitive"]
     np.savez("negative.npz", x=-x)
     command = ["prune", "model.onnx", "-o", "o.onnx", "--calibration", "negative.npz"]
     assert "no finite value" in refusal(*command, "--max-error", 1)

@@ -175,6 +175,8 @@ class Prune(Writing, Runtime, total=False):
     batch_size: int
     max_error: float
     held_out: Samples
+    padding_mask: Names
+    keep_padding: bool
     save_checkpoint: StrPath
     include: Names
     exclude: Names

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
-#include "graftwork/calibration/prune.h"
+#include "calibration/matrix.h"
 #include "graftwork/graph/names.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/base/name_filter.h"
 #include "internal/base/text.h"
 #include "internal/graph/lookup.h"
 #include "internal/tensor/cast.h"
@@ -16,6 +18,9 @@ namespace graftwork {
 namespace fs = std::filesystem;
 namespace calibration {
 namespace {
+
+constexpr const char* kUsualPaddingMasks =
+    "re:(serving_default_)?(encoder_|decoder_)?(attention|input)_mask(:0)?$";
 
 Error fault(const std::string& input, const std::string& cause) {
   return {ErrorCode::InvalidInput, cause, {}, describe("input", input)};
@@ -30,10 +35,12 @@ void require_finite(const std::string& input, const Tensor& given) {
 
 /// An input's values for all the samples of one set.
 struct Column {
-  const Value* input;
+  std::string name;
   Tensor values;
   bool adds_axis = false;  ///< Whether the input has no axis for the samples.
   std::optional<int64_t> fixed_batch;
+  bool is_input = true;  ///< A mask need not be one.
+  bool is_mask = false;
 
   bool is_shared() const { return values.shape().empty(); }
 
@@ -56,7 +63,7 @@ Column column_for(const Value& input, const Sample& set) {
     throw fault(input.name(), "has no array among the samples");
   }
   const ValueType& type = input.type;
-  Column column = {&input, *given};
+  Column column = {input.name(), *given};
   if (type.dtype == DType::BFloat16 && given->dtype() == DType::Float32) {
     column.values = cast_tensor(*given, type.dtype);  // NumPy has no such type.
   }
@@ -78,7 +85,8 @@ Column column_for(const Value& input, const Sample& set) {
   return column;
 }
 
-std::vector<Column> columns_for(const Model& model, const Sample& set) {
+std::vector<Column> columns_for(const Model& model, const Sample& set,
+                                const std::function<bool(const std::string&)>& is_mask) {
   std::vector<std::string> names;
   for (const Value* const input : model.graph->inputs()) {
     if (input->initializer() == nullptr) {
@@ -86,7 +94,7 @@ std::vector<Column> columns_for(const Model& model, const Sample& set) {
     }
   }
   for (const auto& [name, tensor] : set) {
-    if (std::ranges::count(names, name) == 0) {
+    if (std::ranges::count(names, name) == 0 && !is_mask(name)) {
       throw fault(name,
                   "is among the samples, but the model has no such input, or has a default for it" +
                       suggest_names(name, names));
@@ -95,6 +103,12 @@ std::vector<Column> columns_for(const Model& model, const Sample& set) {
   std::vector<Column> columns;
   for (const std::string& name : names) {
     columns.push_back(column_for(*model.graph->find_value(name), set));
+    columns.back().is_mask = is_mask(name);
+  }
+  for (const auto& [name, tensor] : set) {
+    if (std::ranges::count(names, name) == 0) {
+      columns.push_back({.name = name, .values = tensor, .is_input = false, .is_mask = true});
+    }
   }
   return columns;
 }
@@ -106,12 +120,12 @@ std::pair<int64_t, std::optional<int64_t>> measure(const std::vector<Column>& co
   std::optional<int64_t> fixed;
   for (const Column& column : columns) {
     if (!column.is_shared() && column.values.shape()[0] != count) {
-      throw fault(column.input->name(), fmt::format("has {}, but '{}' has {}",
-                                                    count_of(column.values.shape()[0], "sample"),
-                                                    first->input->name(), count));
+      throw fault(column.name,
+                  fmt::format("has {}, but '{}' has {}",
+                              count_of(column.values.shape()[0], "sample"), first->name, count));
     }
     if (fixed && column.fixed_batch && fixed != column.fixed_batch) {
-      throw fault(column.input->name(),
+      throw fault(column.name,
                   "has another first size than the other inputs; give each array one more axis, "
                   "for the samples");
     }
@@ -120,24 +134,71 @@ std::pair<int64_t, std::optional<int64_t>> measure(const std::vector<Column>& co
   return {count, fixed};
 }
 
+/// Gives twins to the inputs that the mask covers. False if it has padding that it cannot place.
+bool mark_padding(const NamedTensor& mask, const Sample& others, Batch& batch, TensorStore& store) {
+  const Floats flags = floats_of(mask.tensor);
+  if (std::ranges::any_of(flags, [](float flag) { return flag < 0; })) {
+    return false;  // It is added to the scores, so a zero means the opposite.
+  }
+  const uint64_t padded = std::ranges::count(flags, 0.0F);
+  bool is_placed = false;
+  for (const NamedTensor& input : others) {
+    if (covers(mask, input)) {
+      batch.inputs[input.name] = with_twin(input.tensor, flags, store);
+      is_placed = true;
+    }
+  }
+  if (is_placed && padded < flags.size()) {
+    batch.masked_positions += flags.size();
+    batch.padded_positions += padded;
+  }
+  return is_placed || padded == 0;
+}
+
+Batch cut_batch(const std::vector<Column>& columns, int64_t first, int64_t count,
+                TensorStore& store, std::set<std::string>& unusable_masks) {
+  Batch batch = {.samples = static_cast<uint64_t>(count)};
+  Sample masks;
+  Sample others;
+  for (const Column& column : columns) {
+    const Tensor rows = column.rows(first, count);
+    (column.is_mask ? masks : others).push_back({column.name, rows});
+    if (column.is_input) {
+      batch.inputs[column.name] = {rows};
+    }
+  }
+  for (const NamedTensor& mask : masks) {
+    if (!mark_padding(mask, others, batch, store)) {
+      unusable_masks.insert(mask.name);
+    }
+  }
+  return batch;
+}
+
 }  // namespace
 
 std::vector<Batch> make_batches(const Model& model, const std::vector<Sample>& sets,
-                                uint64_t batch_size, std::vector<std::string>& warnings) {
+                                const CalibrationOptions& options,
+                                std::vector<std::string>& warnings) {
+  const bool has_own_masks = !options.padding_masks.empty();
+  NameFilter masks(
+      has_own_masks ? options.padding_masks : std::vector<std::string>{kUsualPaddingMasks}, {});
+  const auto is_mask = [&](const std::string& name) {
+    return !options.keeps_padding && masks.selects(name);
+  };
+  TensorStore store;
+  std::set<std::string> unusable_masks;
   std::vector<Batch> batches;
   int64_t left_over = 0;
   for (const Sample& set : sets) {
-    const std::vector<Column> columns = columns_for(model, set);
+    const std::vector<Column> columns = columns_for(model, set, is_mask);
     const auto [count, fixed] = measure(columns);
-    const int64_t size = fixed.value_or(std::min<uint64_t>(batch_size, INT32_MAX));
+    const int64_t size = fixed.value_or(std::min<uint64_t>(options.batch_size, INT32_MAX));
     const int64_t end = fixed ? count / size * size : count;
     left_over += count - end;
     for (int64_t first = 0; first < end; first += size) {
-      const int64_t taken = std::min(size, end - first);
-      Batch& batch = batches.emplace_back(Batch{.samples = static_cast<uint64_t>(taken)});
-      for (const Column& column : columns) {
-        batch.inputs.push_back({column.input->name(), column.rows(first, taken)});
-      }
+      batches.push_back(
+          cut_batch(columns, first, std::min(size, end - first), store, unusable_masks));
     }
   }
   if (batches.empty()) {
@@ -146,6 +207,15 @@ std::vector<Batch> make_batches(const Model& model, const std::vector<Sample>& s
   if (left_over != 0) {
     warnings.push_back(count_of(left_over, "sample") +
                        " did not fill a batch of the model's size, and went unused");
+  }
+  if (const std::vector<std::string> unmatched = masks.unmatched_patterns();
+      has_own_masks && !unmatched.empty()) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("the padding mask '{}' is not among the samples", unmatched.front()));
+  }
+  for (const std::string& name : unusable_masks) {
+    warnings.push_back(fmt::format(
+        "the padding counts, as '{}' is not a 1 or a 0 for each position of another input", name));
   }
   return batches;
 }

@@ -1,17 +1,22 @@
 #pragma once
 
-#include "graftwork/formats/arrays/samples.h"
-#include "graftwork/graph/model.h"
+#include <map>
+
+#include "calibration/padding.h"
+#include "graftwork/calibration/prune.h"
 
 namespace graftwork::calibration {
 
 struct Batch {
-  Sample inputs;
+  std::map<std::string, Activation> inputs;
   uint64_t samples = 0;
+  uint64_t masked_positions = 0;  ///< All that the masks speak of,
+  uint64_t padded_positions = 0;  ///< and the padding among them.
 };
 
 /// Checks the arrays against the model's inputs, and cuts them up. Errors name the input.
 std::vector<Batch> make_batches(const Model& model, const std::vector<Sample>& sets,
-                                uint64_t batch_size, std::vector<std::string>& warnings);
+                                const CalibrationOptions& options,
+                                std::vector<std::string>& warnings);
 
 }  // namespace graftwork::calibration

@@ -27,18 +27,26 @@ Activations run_from(size_t first, Activations activations, const Trial& trial) 
   return activations;
 }
 
-double relative_error(const std::vector<Tensor>& expected, const std::vector<Tensor>& actual) {
+/// The twins tell which of the results are padding, once for all trials.
+Activations run_with_twins(std::span<const Batch> batches, const Trial& trial) {
+  return run_from(0, {*trial.model, batches, Activations::Twins::Run}, trial);
+}
+
+double relative_error(const std::vector<Activation>& expected,
+                      const std::vector<Activation>& actual) {
   double energy = 0;
   double loss = 0;
   for (size_t batch = 0; batch < expected.size(); ++batch) {
-    if (expected[batch].shape() != actual[batch].shape()) {
+    if (expected[batch].values.shape() != actual[batch].values.shape()) {
       return kInfinity;
     }
-    const Floats wanted = floats_of(expected[batch]);
-    const Floats got = floats_of(actual[batch]);
+    const Floats wanted = floats_of(expected[batch].values);
+    const Floats got = floats_of(actual[batch].values);
+    const std::vector<bool> is_padding =
+        find_padding(expected[batch], wanted, std::nullopt).value_or(std::vector<bool>());
     for (size_t index = 0; index < wanted.size(); ++index) {
       const double value = wanted[index];
-      if (std::isfinite(value)) {
+      if (std::isfinite(value) && (is_padding.empty() || !is_padding[index])) {
         energy += value * value;
         loss += (got[index] - value) * (got[index] - value);
       }
@@ -58,8 +66,8 @@ double output_error(const Trial& trial, const Activations& expected, const Activ
 /// Without one, any error would pass.
 void require_finite_value(const Trial& trial, const Activations& expected) {
   for (const Value* const output : trial.outputs) {
-    for (const Tensor& batch : expected.of(output)) {
-      if (summarize_tensor(batch).finite != 0) {
+    for (const Activation& batch : expected.of(output)) {
+      if (summarize_tensor(batch.values).finite != 0) {
         return;
       }
     }
@@ -71,8 +79,8 @@ void require_finite_value(const Trial& trial, const Activations& expected) {
 /// The layers, the worst first. The model must be dense.
 std::vector<size_t> rank_layers(const Trial& trial, const Batch& probe) {
   const std::vector<Stage>& stages = *trial.stages;
-  Activations so_far(*trial.model, {&probe, 1});
-  const Activations expected = run_from(0, so_far, trial);
+  const Activations expected = run_with_twins({&probe, 1}, trial);
+  Activations so_far(*trial.model, {&probe, 1}, Activations::Twins::Skip);
   double total = 0;
   for (size_t index = 0; index < stages.size(); ++index) {
     total += static_cast<double>(stages[index].layers.size() * (stages.size() - index));
@@ -110,10 +118,10 @@ void Steps::advance(double amount) {
 Budget keep_within(double limit, const Trial& trial, const Batch& probe,
                    std::span<const Batch> held_out) {
   const size_t count = trial.layers->size();
-  const Activations start(*trial.model, held_out);
+  const Activations start(*trial.model, held_out, Activations::Twins::Skip);
   Budget best = {std::vector(count, true)};
   set_weights(trial, best.is_dense);
-  const Activations expected = run_from(0, start, trial);
+  const Activations expected = run_with_twins(held_out, trial);
   require_finite_value(trial, expected);
   const auto try_out = [&](const std::vector<bool>& is_dense) {
     set_weights(trial, is_dense);

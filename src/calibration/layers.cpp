@@ -21,6 +21,12 @@ Layer::Step transposing(const Shape& shape, Shape permutation) {
   return {shape, std::move(permutation), after};
 }
 
+bool keeps_order(const Node& node) {
+  return std::ranges::any_of(
+      std::array{"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"},
+      [&](const char* op) { return node.is(op); });
+}
+
 /// The weight behind an operand, and the steps from it. Null if anything else lies between.
 const Value* trace_back(const Value* operand, const Inference& facts,
                         std::vector<Layer::Step>& steps) {
@@ -29,16 +35,13 @@ const Value* trace_back(const Value* operand, const Inference& facts,
     const ValueType& type = facts.fact(node->input(0)).type;
     const std::optional<Shape> before = type.fixed_shape();
     const std::optional<Shape> after = facts.fact(operand).type.fixed_shape();
-    const bool keeps_order = std::ranges::any_of(
-        std::array{"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"},
-        [&](const char* op) { return node->is(op); });
     if (!before || !after || kind_of(type.dtype) != DTypeKind::Float ||
-        (!keeps_order && !node->is("Transpose"))) {
+        (!keeps_order(*node) && !node->is("Transpose"))) {
       return nullptr;
     }
     Shape reversed(before->size());
     std::iota(reversed.rbegin(), reversed.rend(), 0);
-    steps.insert(steps.begin(), keeps_order
+    steps.insert(steps.begin(), keeps_order(*node)
                                     ? Layer::Step{*before, {}, *after}
                                     : transposing(*before, node->attribute_or("perm", reversed)));
     operand = node->input(0);
@@ -48,7 +51,7 @@ const Value* trace_back(const Value* operand, const Inference& facts,
 
 /// Adds the steps from the operand to a matrix. False for a stack of several matrices.
 bool lay_out(Layer& layer, size_t slot, const Shape& shape) {
-  const Node& node = *layer.node;
+  const Node& node = *layer.uses.front().node;
   const auto count = static_cast<int64_t>(count_elements(shape));
   if (node.is("Conv") && slot == 1 && shape.size() > 2) {
     Shape order(shape.size());
@@ -72,7 +75,7 @@ bool lay_out(Layer& layer, size_t slot, const Shape& shape) {
   if (!sums_columns(slot)) {
     layer.steps.push_back(transposing(matrix, {1, 0}));
   }
-  layer.sums_last_axis = sums_columns(1 - slot);
+  layer.uses.front().sums_last_axis = sums_columns(1 - slot);
   return true;
 }
 
@@ -105,6 +108,38 @@ const Constant* constant_in(const Value* value) {
 }
 
 Tensor in_memory(const Tensor& tensor) { return tensor_of(floats_of(tensor), tensor.shape()); }
+
+bool sees_same_matrix(const Layer& one, const Layer& other) {
+  const auto is_same = [](const Layer::Step& left, const Layer::Step& right) {
+    return left.permutation == right.permutation && left.after == right.after;
+  };
+  return one.groups == other.groups && one.kernel == other.kernel &&
+         one.input_width() == other.input_width() &&
+         (std::ranges::equal(one.steps, other.steps, is_same) ||
+          one.as_matrix(one.dense) == other.as_matrix(one.dense));
+}
+
+/// Whether anything but the layer's uses reads the weight's values, as it is or rearranged.
+bool has_other_use(const Layer& layer) {
+  std::unordered_set<const Node*> known;
+  for (const Layer::Use& use : layer.uses) {
+    known.insert(use.node);
+  }
+  for (std::vector pending = {layer.weight}; !pending.empty();) {
+    const Value* const value = pending.back();
+    pending.pop_back();
+    for (const auto& [user, slot] : value->uses()) {
+      if (slot == 0 && (keeps_order(*user) || user->is("Transpose")) &&
+          user->output(0) != nullptr) {
+        pending.push_back(user->output(0));
+      } else if (!known.contains(user) && !user->is("Shape") && !user->is("Size") &&
+                 !(slot == 1 && user->is("CastLike"))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -147,24 +182,33 @@ std::vector<Layer> find_layers(const Model& model, const Inference& facts,
       continue;
     }
     const size_t slot = live.contains(node.input(0)) ? 1 : 0;
-    Layer layer = {.node = &node, .input = node.input(1 - slot)};
+    Layer layer = {.uses = {{&node, node.input(1 - slot)}}};
     const std::optional<Shape> shape = facts.fact(node.input(slot)).type.fixed_shape();
     const Value* const weight = shape ? trace_back(node.input(slot), facts, layer.steps) : nullptr;
     const Constant* const constant = constant_in(weight);
-    if (places.contains(constant)) {
-      layers[places.at(constant)].later_users.push_back(&node);
-      continue;
-    }
     if (!selected.contains(constant) || !shape || !lay_out(layer, slot, *shape) ||
         layer.input_width() % 4 != 0) {
       continue;
     }
     layer.constant = selected.at(constant);
     layer.dense = constant->tensor;
-    layer.entry = wanted.extract({weight->name(), layer.dense.shape()}).mapped();
-    places.emplace(constant, layers.size());
-    layers.push_back(std::move(layer));
+    layer.weight = weight;
+    const auto [place, is_new] = places.emplace(constant, layers.size());
+    if (is_new) {
+      layer.entry = wanted.extract({weight->name(), layer.dense.shape()}).mapped();
+      layers.push_back(std::move(layer));
+    } else if (Layer& first = layers[place->second]; sees_same_matrix(first, layer)) {
+      first.uses.push_back(layer.uses.front());
+    }
   }
+  std::erase_if(layers, [&](const Layer& layer) {
+    const bool is_partial = has_other_use(layer);
+    if (is_partial) {
+      report.skipped.push_back({layer.entry.tensor, Obstacle::NotCalibrated,
+                                "calibration cannot see the inputs of all its uses"});
+    }
+    return is_partial;
+  });
   for (const auto& [name, entry] : wanted) {
     report.skipped.push_back({entry.tensor, Obstacle::NotCalibrated,
                               "calibration takes one unquantized matrix or kernel of a MatMul, "

@@ -7,7 +7,7 @@
 
 namespace graftwork::calibration {
 
-/// A weight, and the first MatMul, Gemm or Conv that uses it.
+/// A weight, and each MatMul, Gemm or Conv that uses it.
 struct Layer {
   /// A Transpose or, with no permutation, a Reshape.
   struct Step {
@@ -16,14 +16,18 @@ struct Layer {
     Shape after;
   };
 
+  struct Use {
+    const Node* node = nullptr;
+    Value* input = nullptr;
+    bool sums_last_axis = true;  ///< Of the input of a matrix product; else the one before it.
+  };
+
   PruneReport::Pruned entry;
+  const Value* weight = nullptr;
   Constant* constant = nullptr;
   Tensor dense;
 
-  const Node* node = nullptr;
-  std::vector<const Node*> later_users;
-  Value* input = nullptr;
-  bool sums_last_axis = true;  ///< Of the input of a matrix product; else the one before it.
+  std::vector<Use> uses;  ///< In the order of the graph. All see the same matrix.
   int64_t groups = 1;
   Shape kernel;  ///< A convolution's spatial sizes.
 
@@ -31,6 +35,7 @@ struct Layer {
   std::vector<Step> steps;
 
   int64_t input_width() const { return steps.back().after.back(); }
+  int64_t output_width() const { return steps.back().after.front(); }
 
   Floats as_matrix(const Tensor& stored) const;
   Tensor as_stored(Floats matrix) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "internal/base/text.h"
 
@@ -19,8 +20,7 @@ struct Sweep {
   int64_t steps;
 };
 
-std::vector<Sweep> sweeps_of(const Layer& layer, const Shape& input) {
-  const Node& node = *layer.node;
+std::vector<Sweep> sweeps_of(const Layer& layer, const Node& node, const Shape& input) {
   const size_t rank = layer.kernel.size();
   const Shape pads = node.attribute_or("pads", Shape(2 * rank));
   const auto padding = node.attribute_or<std::string>("auto_pad", "NOTSET");
@@ -43,10 +43,10 @@ std::vector<Sweep> sweeps_of(const Layer& layer, const Shape& input) {
 
 /// For each place in the kernel and each step, the element of a channel that they meet; -1 for
 /// padding.
-std::vector<Shape> sources_of(const Layer& layer, const Shape& input) {
+std::vector<Shape> sources_of(const Layer& layer, const std::vector<Sweep>& sweeps) {
   std::vector<Shape> sources = {{0}};
   size_t axis = 0;
-  for (const Sweep& sweep : sweeps_of(layer, input)) {
+  for (const Sweep& sweep : sweeps) {
     std::vector<Shape> longer;
     for (const Shape& outer : sources) {
       for (int64_t tap = 0; tap < layer.kernel[axis]; ++tap) {
@@ -84,22 +84,23 @@ void add_patches(const Block& channels, const std::vector<Shape>& sources, const
   }
 }
 
-Error misfit(const Layer& layer, const Shape& shape) {
+Error misfit(const Layer::Use& use, const Shape& shape) {
   return {ErrorCode::InvalidInput,
           "cannot take an input of " + format_shape(shape),
           {},
-          describe(*layer.node)};
+          describe(*use.node)};
 }
 
-void add_convolution(const Layer& layer, Floats& input, const Shape& shape, const Block& sums) {
+void add_convolution(const Layer& layer, const Layer::Use& use, Floats& input, const Shape& shape,
+                     const Block& sums) {
   const int64_t width = layer.input_width();
   const int64_t channels = width / static_cast<int64_t>(count_elements(layer.kernel));
   if (shape.size() != layer.kernel.size() + 2 || shape[1] != channels * layer.groups ||
-      std::ranges::any_of(sweeps_of(layer, shape),
+      std::ranges::any_of(sweeps_of(layer, *use.node, shape),
                           [](const Sweep& sweep) { return sweep.steps < 1; })) {
-    throw misfit(layer, shape);
+    throw misfit(use, shape);
   }
-  const std::vector<Shape> sources = sources_of(layer, shape);
+  const std::vector<Shape> sources = sources_of(layer, sweeps_of(layer, *use.node, shape));
   const Block planes = as_block(input, std::ssize(input) / (shape[0] * shape[1]));
   Floats storage;
   for (int64_t part = 0; part < shape[0] * layer.groups; ++part) {
@@ -108,15 +109,28 @@ void add_convolution(const Layer& layer, Floats& input, const Shape& shape, cons
   }
 }
 
-void add_product(const Layer& layer, Floats& input, const Shape& shape, const Block& sum) {
+/// Moves the other rows up. Padding has become zeros, and is often most of a batch.
+Block without_zero_rows(const Block& rows) {
+  int64_t kept = 0;
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const std::span values(rows.row(row), rows.columns);
+    if (std::ranges::any_of(values, [](float value) { return value != 0; })) {
+      std::memmove(rows.row(kept++), values.data(), values.size_bytes());
+    }
+  }
+  return rows.part(0, 0, kept, rows.columns);
+}
+
+void add_product(const Layer& layer, const Layer::Use& use, Floats& input, const Shape& shape,
+                 const Block& sum) {
   const int64_t width = layer.input_width();
-  const bool sums_last = layer.sums_last_axis || shape.size() == 1;
+  const bool sums_last = use.sums_last_axis || shape.size() == 1;
   if (shape.empty() || shape[shape.size() - (sums_last ? 1 : 2)] != width) {
-    throw misfit(layer, shape);
+    throw misfit(use, shape);
   }
   const Block rows = as_block(input, shape.back());
   if (sums_last) {
-    add_outer_products(rows, false, sum);
+    add_outer_products(without_zero_rows(rows), false, sum);
     return;
   }
   for (int64_t first = 0; first < rows.rows; first += width) {
@@ -138,34 +152,52 @@ Floats zero_moments(const Layer& layer) {
 
 }  // namespace
 
-Floats second_moments(const Layer& layer, const std::vector<Tensor>& batches,
-                      const std::function<void()>& after_batch) {
-  const int64_t width = layer.input_width();
-  Floats moments = zero_moments(layer);
-  const Block sums = as_block(moments, width);
-  for (const Tensor& batch : batches) {
-    if (Floats input = floats_of(batch); !input.empty()) {
-      (layer.kernel.empty() ? add_product : add_convolution)(layer, input, batch.shape(), sums);
-    }
-    after_batch();
+Moments::Moments(const Layer& layer) : layer_(&layer), sums_(zero_moments(layer)) {}
+
+bool Moments::add(const Layer::Use& use, const Activation& batch) {
+  Floats input = floats_of(batch.values);
+  const Shape& shape = batch.values.shape();
+  if (input.empty()) {
+    return true;
   }
+  if (shape.size() <= layer_->kernel.size()) {
+    throw misfit(use, shape);
+  }
+  const bool is_product = layer_->kernel.empty();
+  const size_t from_end = use.sums_last_axis || shape.size() == 1 ? 1 : 2;
+  const auto padding = find_padding(batch, input, is_product ? shape.size() - from_end : 1);
+  for (size_t index = 0; padding && index < padding->size(); ++index) {
+    input[index] = (*padding)[index] ? 0 : input[index];
+  }
+  const Block sums = as_block(sums_, layer_->input_width());
+  (is_product ? add_product : add_convolution)(*layer_, use, input, shape, sums);
   for (int64_t row = 0; row < sums.rows; ++row) {
-    const int64_t own = row % width;
-    if (!std::isfinite(sums.row(row)[own])) {
+    if (!std::isfinite(sums.row(row)[row % sums.columns])) {
       throw Error(ErrorCode::InvalidInput,
                   "gets NaN, infinite or huge values from the calibration samples", {},
-                  describe(*layer.node));
+                  describe(*use.node));
     }
+  }
+  return padding.has_value();
+}
+
+Floats Moments::finish() && {
+  const Block sums = as_block(sums_, layer_->input_width());
+  for (int64_t row = 0; row < sums.rows; ++row) {
+    const int64_t own = row % sums.columns;
     for (int64_t column = 0; column < own; ++column) {
       sums.row(row)[column] = sums.row(row - own + column)[own];
     }
   }
-  return moments;
+  return std::move(sums_);
 }
 
 bool share_moments(const Layer& one, const Layer& other) {
-  return one.input == other.input && one.kernel.empty() && other.kernel.empty() &&
-         one.sums_last_axis == other.sums_last_axis && one.input_width() == other.input_width();
+  const auto is_alike = [](const Layer::Use& left, const Layer::Use& right) {
+    return left.input == right.input && left.sums_last_axis == right.sums_last_axis;
+  };
+  return one.kernel.empty() && other.kernel.empty() && one.input_width() == other.input_width() &&
+         std::ranges::equal(one.uses, other.uses, is_alike);
 }
 
 }  // namespace graftwork::calibration

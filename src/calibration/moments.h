@@ -1,13 +1,27 @@
 #pragma once
 
 #include "calibration/layers.h"
+#include "calibration/padding.h"
 
 namespace graftwork::calibration {
 
-/// For each group of the layer in turn, the sum of x x' over every vector x that a row of its
-/// weights meets in these batches. Throws if that is not finite.
-Floats second_moments(const Layer& layer, const std::vector<Tensor>& batches,
-                      const std::function<void()>& after_batch);
+/// For each group of a layer in turn, the sum of x x' over every vector x that a row of its weights
+/// meets, except in padding.
+class Moments {
+ public:
+  /// The layer must outlive it.
+  explicit Moments(const Layer& layer);
+
+  /// Adds one batch of one use. Throws if the sums are then not finite. Returns false if the
+  /// padding had to count, because it could not be told from the rest.
+  bool add(const Layer::Use& use, const Activation& batch);
+
+  Floats finish() &&;
+
+ private:
+  const Layer* layer_;
+  Floats sums_;  ///< The upper triangles.
+};
 
 /// Whether the two meet the same vectors.
 bool share_moments(const Layer& one, const Layer& other);

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "calibration/error_budget.h"
+#include "calibration/heads.h"
 #include "calibration/moments.h"
 #include "calibration/solvers.h"
 #include "graftwork/graph/copy.h"
 #include "internal/base/parallel.h"
+#include "internal/base/text.h"
 #include "internal/graph/dependence.h"
 #include "internal/surgery/cost.h"
 #include "internal/surgery/shapes.h"
@@ -22,10 +25,10 @@ using namespace calibration;
 
 constexpr size_t kHeldOutPart = 5;
 
-uint64_t count_samples(const std::vector<Batch>& batches) {
+uint64_t total_of(const std::vector<Batch>& batches, uint64_t Batch::* field) {
   uint64_t count = 0;
   for (const Batch& batch : batches) {
-    count += batch.samples;
+    count += batch.*field;
   }
   return count;
 }
@@ -51,9 +54,9 @@ class Pruner {
  private:
   void split_samples() {
     std::vector<std::string>& warnings = report_.weights.warnings;
-    batches_ = make_batches(*model_, options_->samples, options_->batch_size, warnings);
+    batches_ = make_batches(*model_, options_->samples, *options_, warnings);
     if (!options_->held_out.empty()) {
-      held_out_ = make_batches(*model_, options_->held_out, options_->batch_size, warnings);
+      held_out_ = make_batches(*model_, options_->held_out, *options_, warnings);
     } else if (options_->max_error && batches_.size() == 1) {
       throw Error(ErrorCode::InvalidArgument,
                   "one batch leaves nothing to hold out; give more samples, or --held-out");
@@ -62,14 +65,18 @@ class Pruner {
       held_out_.assign(batches_.begin() + static_cast<ptrdiff_t>(kept), batches_.end());
       batches_.resize(kept);
     }
-    report_.samples = count_samples(batches_);
-    report_.held_out_samples = count_samples(held_out_);
+    report_.samples = total_of(batches_, &Batch::samples);
+    report_.held_out_samples = total_of(held_out_, &Batch::samples);
+    report_.padding_share =
+        static_cast<double>(total_of(batches_, &Batch::padded_positions)) /
+        static_cast<double>(std::max<uint64_t>(total_of(batches_, &Batch::masked_positions), 1));
   }
 
   /// At the sizes of the first batch.
   std::unique_ptr<Inference> infer() const {
     std::vector<std::pair<Value*, ValueType>> declared;
-    for (const auto& [name, tensor] : batches_.front().inputs) {
+    for (const auto& [name, given] : batches_.front().inputs) {
+      const Tensor& tensor = given.values;
       Value* const input = model_->graph->find_value(name);
       declared.emplace_back(
           input, std::exchange(input->type, ValueType::tensor(tensor.dtype(), tensor.shape())));
@@ -86,6 +93,7 @@ class Pruner {
     const std::vector<std::string> earlier = report_.weights.warnings;
     layers_ = find_layers(*model_, *facts, options_->selection, report_.weights);
     std::ranges::copy(earlier, std::back_inserter(report_.weights.warnings));
+    spare_output_heads(*model_, options_->selection, layers_, report_.weights);
     if (options_->max_error) {
       leave_out_unmeasured(measurable_outputs(*model_, *facts));
     }
@@ -107,12 +115,14 @@ class Pruner {
   void leave_out_unmeasured(const std::vector<Value*>& outputs) {
     const std::unordered_set<const Node*> measured = nodes_behind(outputs);
     std::erase_if(layers_, [&](const Layer& layer) {
-      if (!measured.contains(layer.node)) {
+      const bool is_measured = std::ranges::any_of(
+          layer.uses, [&](const Layer::Use& use) { return measured.contains(use.node); });
+      if (!is_measured) {
         report_.weights.skipped.push_back(
             {layer.entry.tensor, Obstacle::TooSensitive,
              "--max-error cannot judge it: no float output needs it"});
       }
-      return !measured.contains(layer.node);
+      return !is_measured;
     });
   }
 
@@ -129,14 +139,9 @@ class Pruner {
           "some layers' sizes could not be inferred and count as 1 in the share of multiply-adds");
     }
     for (const Layer& layer : layers_) {
-      double& amount = trial_.multiply_adds.emplace_back(count_multiply_adds(*layer.node, facts));
-      for (const Node* const user : layer.later_users) {
-        amount += count_multiply_adds(*user, facts);
-      }
-      if (!layer.later_users.empty()) {
-        warnings.push_back(fmt::format("{} has {} uses; its pruning and its error go by the first",
-                                       describe("tensor", layer.entry.tensor.name),
-                                       layer.later_users.size() + 1));
+      double& amount = trial_.multiply_adds.emplace_back();
+      for (const Layer::Use& use : layer.uses) {
+        amount += count_multiply_adds(*use.node, facts);
       }
     }
   }
@@ -149,22 +154,52 @@ class Pruner {
     Steps steps(options_->execution, "calibrating", total);
     RuntimeOptions runtime = trial_.runtime;
     runtime.before_run = [&] { steps.advance(0); };
-    Activations activations(*model_, batches_);
-    for (const Stage& stage : std::span(stages_).first(stages_.size() - 1)) {
-      activations.advance(stage, runtime);
+    Activations activations(*model_, batches_, Activations::Twins::Run);
+    for (std::span<const Stage> left = stages_; left.size() > 1; left = left.subspan(1)) {
+      activations.advance(left.front(), runtime);
       Floats moments;
       const Layer* measured = nullptr;
-      for (const size_t index : stage.layers) {
+      for (const size_t index : left.front().layers) {
         Layer& layer = layers_[index];
         if (measured == nullptr || !share_moments(*measured, layer)) {
           moments = Floats();
-          moments = second_moments(layer, activations.of(layer.input), runtime.before_run);
+          moments = measure(layer, activations, left, runtime);
           measured = &layer;
         }
         layer.constant->tensor = trial_.pruned[index] = prune_layer(layer, moments);
         steps.advance(trial_.multiply_adds[index]);
       }
     }
+    if (!with_padding_.empty()) {
+      report_.weights.warnings.push_back(fmt::format(
+          "the padding counts for {}, such as '{}', because it changes their real positions too",
+          count_of(with_padding_.size(), "layer"), *with_padding_.begin()));
+    }
+  }
+
+  /// The first of `stages` has run. For a shared weight, a copy of the activations goes on ahead
+  /// to its last use, through layers that are not pruned yet.
+  Floats measure(const Layer& layer, Activations ahead, std::span<const Stage> stages,
+                 const RuntimeOptions& runtime) {
+    Moments moments(layer);
+    std::multimap<const Value*, const Layer::Use*> pending;
+    for (const Layer::Use& use : layer.uses) {
+      pending.emplace(use.input, &use);
+    }
+    for (size_t index = 0; !pending.empty(); ++index) {
+      if (index != 0) {
+        ahead.advance(stages[index], runtime);
+      }
+      while (const auto use = pending.extract(stages[index].target)) {
+        for (const Activation& batch : ahead.of(use.key())) {
+          if (!moments.add(*use.mapped(), batch)) {
+            with_padding_.insert(layer.entry.tensor.name);
+          }
+          runtime.before_run();
+        }
+      }
+    }
+    return std::move(moments).finish();
   }
 
   /// The error is that of the weights as they are stored, after rounding.
@@ -229,6 +264,7 @@ class Pruner {
   std::vector<Stage> stages_;
   Trial trial_ = {};
   double all_multiply_adds_ = 0;
+  std::set<std::string> with_padding_;
   TensorStore store_;
   CalibrationReport report_;
 };
@@ -239,6 +275,9 @@ CalibrationReport prune_calibrated(Model& model, const CalibrationOptions& optio
   if (options.batch_size == 0 || !(options.max_error.value_or(0) >= 0)) {
     throw Error(ErrorCode::InvalidArgument,
                 "the batch size must be over 0, and the error 0 or more");
+  }
+  if (options.keeps_padding && !options.padding_masks.empty()) {
+    throw Error(ErrorCode::InvalidArgument, "a padding mask is of no use if the padding is kept");
   }
   load_runtime(options.runtime);
   use_blas_threads(thread_count(options.execution));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
 #include "internal/surgery/part.h"
 #include "internal/tensor/spill.h"
@@ -24,8 +25,8 @@ class Planner {
   }
 
   /// Constants and sequences are not kept, so each stage that reads one makes it again.
-  void add_stage(const std::vector<Value*>& targets, std::vector<size_t> layers) {
-    Stage& stage = stages_.emplace_back(Stage{.layers = std::move(layers)});
+  void add_stage(const std::vector<Value*>& targets, Stage blank) {
+    Stage& stage = stages_.emplace_back(std::move(blank));
     std::unordered_set<const void*> seen;
     for (std::vector<Value*> pending = targets; !pending.empty();) {
       Value* const value = pending.back();
@@ -84,6 +85,43 @@ class Planner {
   std::vector<Stage> stages_;
 };
 
+/// Each input of a layer once, by the most layers that lie on a path to it.
+std::vector<Value*> inputs_by_depth(const Graph& graph, const std::vector<Layer>& layers) {
+  std::unordered_map<const Node*, Value*> layer_inputs;
+  for (const Layer& layer : layers) {
+    for (const Layer::Use& use : layer.uses) {
+      layer_inputs.emplace(use.node, use.input);
+    }
+  }
+  std::unordered_map<const Value*, size_t> depths;
+  std::unordered_set<const Value*> seen;
+  std::vector<Value*> inputs;
+  for (const Node& node : graph.nodes()) {
+    size_t depth = 0;
+    for (const Value* const value : values_read_by(node)) {
+      depth = std::max(depth, depths[value]);
+    }
+    const auto found = layer_inputs.find(&node);
+    if (found != layer_inputs.end() && seen.insert(found->second).second) {
+      inputs.push_back(found->second);
+    }
+    for (const Value* const output : node.outputs()) {
+      depths[output] = depth + (found != layer_inputs.end() ? 1 : 0);
+    }
+  }
+  std::ranges::stable_sort(inputs, {}, [&](const Value* input) { return depths.at(input); });
+  return inputs;
+}
+
+const Tensor& result_for(const Value* output, const Sample& results) {
+  const Tensor* const result = find_tensor(results, output->name());
+  if (result == nullptr) {
+    throw Error(ErrorCode::Unsupported, "is of unknown type and turns out to be no tensor", {},
+                describe("value", output->name()));
+  }
+  return *result;
+}
+
 }  // namespace
 
 std::vector<Value*> measurable_outputs(const Model& model, const Inference& facts) {
@@ -103,23 +141,27 @@ std::vector<Stage> plan_stages(const Model& model, const Inference& facts,
                                const std::vector<Layer>& layers) {
   std::unordered_map<const Value*, std::vector<size_t>> by_input;
   for (size_t index = 0; index < layers.size(); ++index) {
-    by_input[layers[index].input].push_back(index);
+    for (const Layer::Use& use : layers[index].uses) {
+      by_input[use.input].push_back(index);
+    }
   }
   Planner planner(model, facts);
-  for (const Layer& layer : layers) {
-    if (auto readers = by_input.extract(layer.input)) {
-      planner.add_stage({layer.input}, std::move(readers.mapped()));
-    }
+  std::unordered_set<size_t> placed;
+  for (Value* const input : inputs_by_depth(*model.graph, layers)) {
+    std::vector<size_t>& readers = by_input.at(input);
+    std::erase_if(readers, [&](size_t index) { return !placed.insert(index).second; });
+    planner.add_stage({input}, {.target = input, .layers = std::move(readers)});
   }
   planner.add_stage(measurable_outputs(model, facts), {});
   return std::move(planner).finish();
 }
 
-Activations::Activations(const Model& model, std::span<const Batch> batches)
+Activations::Activations(const Model& model, std::span<const Batch> batches, Twins twins)
     : model_(&model), batch_count_(batches.size()) {
   for (const Batch& batch : batches) {
-    for (const auto& [name, tensor] : batch.inputs) {
-      tensors_[model.graph->find_value(name)].push_back(tensor);
+    for (const auto& [name, input] : batch.inputs) {
+      tensors_[model.graph->find_value(name)].push_back(
+          twins == Twins::Run ? input : Activation{input.values});
     }
   }
 }
@@ -136,7 +178,7 @@ void Activations::advance(const Stage& stage, const RuntimeOptions& runtime) {
 void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
   std::vector<TypedValue> ports_in;
   for (Value* const input : stage.inputs) {
-    ports_in.push_back({input, {.dtype = of(input).front().dtype()}});
+    ports_in.push_back({input, {.dtype = of(input).front().values.dtype()}});
   }
   std::vector<TypedValue> ports_out;
   for (Value* const output : stage.outputs) {
@@ -146,18 +188,27 @@ void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
   std::vector<TensorStore> stores(stage.outputs.size());  // So that each frees its space by itself.
   for (size_t batch = 0; batch < batch_count_; ++batch) {
     Sample inputs;
+    Sample twins;
+    double real_share = 1;
     for (const Value* const input : stage.inputs) {
-      inputs.push_back({input->name(), of(input).at(batch)});
+      const Activation& given = of(input).at(batch);
+      inputs.push_back({input->name(), given.values});
+      twins.push_back({input->name(), given.twin.value_or(given.values)});
+      real_share = std::min(real_share, given.real_share);
     }
-    const Sample results = runner.run(inputs).outputs;
+    Sample results = runner.run(inputs).outputs;
     for (size_t index = 0; index < stores.size(); ++index) {
       const Value* const output = stage.outputs[index];
-      const Tensor* const result = find_tensor(results, output->name());
-      if (result == nullptr) {
-        throw Error(ErrorCode::Unsupported, "is of unknown type and turns out to be no tensor", {},
-                    describe("value", output->name()));
-      }
-      tensors_[output].push_back(stores[index].keep(*result));
+      tensors_[output].push_back({stores[index].keep(result_for(output, results)), {}, real_share});
+    }
+    if (real_share == 1) {
+      continue;
+    }
+    results.clear();
+    results = runner.run(twins).outputs;
+    for (size_t index = 0; index < stores.size(); ++index) {
+      const Value* const output = stage.outputs[index];
+      tensors_[output].back().twin = stores[index].keep(result_for(output, results));
     }
   }
 }

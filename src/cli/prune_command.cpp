@@ -31,16 +31,22 @@ class CalibrationFlags {
         {"--max-error", "E", "Leave layers dense until the outputs' relative error is within E",
          &max_error_},
         {"--held-out", "SAMPLES", "Where to measure that (default: the last fifth of the samples)",
-         &held_out_}};
+         &held_out_},
+        {"--padding-mask", "PATTERN",
+         "The arrays that are 0 at padding, which is ignored (default: attention_mask and its kin)",
+         &padding_masks_},
+        {"--keep-padding", "", "Count padding like any other position", &keeps_padding_}};
     return concatenated(own, run_.runtime_arguments());
   }
 
   /// Throws if the flags need samples and there are none.
   bool calibrates() const {
     if (samples_.empty() && (method_ != "magnitude" || !max_error_.empty() || !held_out_.empty() ||
+                             !padding_masks_.empty() || keeps_padding_ ||
                              batch_size_ != CalibrationOptions().batch_size)) {
       throw Error(ErrorCode::InvalidArgument,
-                  "wanda, sparsegpt, --batch-size, --max-error and --held-out need --calibration");
+                  "wanda, sparsegpt, --batch-size, --max-error, --held-out and the flags on "
+                  "padding need --calibration");
     }
     return !samples_.empty();
   }
@@ -59,7 +65,9 @@ class CalibrationFlags {
         .max_error = max_error_.empty() ? std::nullopt : std::optional(parse_tolerance(max_error_)),
         .held_out = load(held_out_, console),
         .runtime = run_.runtime(console),
-        .execution = console.execution()};
+        .execution = console.execution(),
+        .padding_masks = padding_masks_,
+        .keeps_padding = keeps_padding_};
   }
 
  private:
@@ -75,6 +83,8 @@ class CalibrationFlags {
   std::string method_ = "magnitude";
   Words samples_;
   Words held_out_;
+  Words padding_masks_;
+  bool keeps_padding_ = false;
   uint64_t batch_size_ = CalibrationOptions().batch_size;
   std::string max_error_;
   RunFlags run_;
@@ -83,10 +93,15 @@ class CalibrationFlags {
 void report_calibration(const CalibrationReport& result, Report& report) {
   report.document.update({{"samples", result.samples},
                           {"held_out_samples", result.held_out_samples},
+                          {"padding_share", result.padding_share},
                           {"sparse_share", result.sparse_share},
                           {"output_error", or_null(result.output_error)}});
   report.text.line(fmt::format("Calibrated on {}; {:.1f}% of the multiply-adds became sparse",
                                count_of(result.samples, "sample"), 100 * result.sparse_share));
+  if (result.padding_share > 0) {
+    report.text.line(
+        fmt::format("{:.1f}% of the samples' positions were padding", 100 * result.padding_share));
+  }
   if (result.output_error) {
     report.text.line(fmt::format("The outputs' relative error is {:.3g} on {}",
                                  *result.output_error,

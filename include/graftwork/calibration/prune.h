@@ -35,6 +35,11 @@ struct CalibrationOptions {
 
   RuntimeOptions runtime;
   Execution execution;
+
+  /// Patterns for the arrays that are 0 at padding, which is then ignored. They need not be inputs
+  /// of the model. With none, `attention_mask` and its kin are taken.
+  std::vector<std::string> padding_masks;
+  bool keeps_padding = false;
 };
 
 struct CalibrationReport {
@@ -43,10 +48,12 @@ struct CalibrationReport {
   uint64_t held_out_samples = 0;
   double sparse_share = 0;             ///< Of the model's multiply-adds.
   std::optional<double> output_error;  ///< On the held-out samples.
+  double padding_share = 0;            ///< Of the samples' positions, by their masks.
 };
 
 /// Prunes the layers in order, each on inputs that come through those pruned before. It runs one
 /// part of the model at a time, and keeps activations and new weights in the temporary folder.
+/// The output head stays dense, unless a pattern in `include` matches nothing else.
 /// If it throws, the model is as it was.
 CalibrationReport prune_calibrated(Model& model, const CalibrationOptions& options);
 
