@@ -231,6 +231,13 @@ def test_a_weight_that_cannot_be_pruned_is_left_alone_and_reported(case):
     assert entry["reason"] == report["skipped"][0]["reason"] != ""
 
 
+@pytest.mark.parametrize("use", ["MatMul", "Add"], ids=["factors of a weight", "learned tokens"])
+def test_a_product_of_constants_is_left_alone(use):
+    report, _ = prune_and_load(from_nodes(f"p = MatMul(w, v)\n y = {use}(x, p)", w=W, v=W))
+    assert [entry["obstacle"] for entry in report["skipped"]] == ["other_use"] * 2
+    assert Path("pruned.onnx").read_bytes() == Path("model.onnx").read_bytes()
+
+
 def test_a_loops_initial_state_is_no_weight():
     nodes = (
         "y = Loop <body = g (int64 i, bool c, float[] h) => (bool c2, float[] h2)"

@@ -134,6 +134,12 @@ def test_a_variance_that_is_folded_into_a_matrix_is_positive():
     assert rebuild(from_nodes(nodes, variance=normal(64), w=normal(8, 64)))["variance"].min() > 0
 
 
+def test_the_variance_of_a_normalized_constant_is_positive():
+    nodes = "n = BatchNormalization(w, gain, gain, gain, v)\n y = MatMul(x, n)"
+    model = from_nodes(nodes, w=normal(8, 64), gain=normal(64), v=normal(64))
+    assert rebuild(model)["v"].min() > 0
+
+
 def test_a_variance_under_a_square_root_is_positive():
     nodes = "e = Add(variance, eps)\n s = Sqrt(e)\n n = Neg(s)\n y = Add(x, n)"
     assert rebuild(from_nodes(nodes, variance=normal(64), eps=np.float32(0)))["variance"].min() > 0

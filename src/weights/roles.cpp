@@ -227,7 +227,7 @@ RoleSet RoleSolver::roles_of_use(const Step& step, size_t slot) const {
   if (role == Role::Matrix || role == Role::Embedding) {
     return bit(role) | (facts.output_roles & (kFixedRoles | kDequantized));
   }
-  switch (form) {
+  switch (role == Role::Variance ? Form::NeedsPositive : form) {
     case Form::Reduce:  // A weight is no scale just because a scale is computed from it.
       return (facts.output_roles & kLearnedRoles) != 0 ? bit(Role::Parameter) : 0;
     case Form::NeedsPositive:

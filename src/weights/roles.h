@@ -41,6 +41,9 @@ class RoleSolver {
   RoleSet roles_of(const Flow& flow) const { return facts_[flow.index].roles; }
   RoleSet roles_of_use(const Step& step, size_t slot) const;
 
+  /// Whether the values that it computes depend on the model's inputs.
+  bool varies(const Step& step) const { return step_facts_[step.index].varies; }
+
  private:
   struct FlowFacts {
     bool varies = false;        ///< Its values, not just its shape, depend on the model's inputs.

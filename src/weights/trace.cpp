@@ -186,6 +186,11 @@ class Tracer {
       note(Obstacle::UnknownAxis, fmt::format("{} sums over no axis of it", describe(*step.node)));
       return;
     }
+    if (!roles_->varies(step)) {
+      // Either operand may be a learned token or a factor of a weight, and no kernel gains.
+      note(Obstacle::OtherUse,
+           fmt::format("{} multiplies it with a constant", describe(*step.node)));
+    }
     info_->fan_in = std::max(info_->fan_in, sum->fan_in);
     info_->is_in_grouped_convolution =
         info_->is_in_grouped_convolution || step.integer_attribute("group", 1) > 1;
