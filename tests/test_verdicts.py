@@ -98,6 +98,18 @@ def test_a_result_that_the_runtime_cannot_load_is_not_written():
         run_model("o.onnx", x=np.ones(2))
 
 
+@pytest.mark.parametrize(("op", "loads"), [("Tan", False), ("Abs", True)])
+def test_one_bad_node_is_found_among_the_repeats_of_a_large_graph(op, loads):
+    nodes = " ".join(f"t{index + 1} = Add(t{index}, w)" for index in range(3000))
+    text = f"g (double[n, 200] t0) => (double[n, 200] t3000) {{ {nodes} }}"
+    path = save(build(text, w=normal(200, dtype=np.float64)))
+    flags = ["-o", "o.onnx", "--op", op, "--inputs", "t1700", "--outputs", "t1700"]
+    if loads:
+        assert graftwork("insert", path, *flags)["load_check"]["loaded"]
+    else:
+        assert "Tan" in refusal("insert", path, *flags)
+
+
 def test_the_load_check_does_not_blame_a_change_for_its_input():
     graftwork(*without_a_kernel(), "--no-load-check")
     flags = ["--op", "Abs", "--inputs", "y", "--outputs", "y"]

@@ -3,28 +3,40 @@
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
 #include "internal/formats/onnx/schema.h"
+#include "runtime/emulate.h"
 #include "runtime/session_process.h"
 #include "runtime/skeleton.h"
 
 namespace graftwork {
 namespace {
 
-Runner load_skeleton(const Model& model, const RuntimeOptions& runtime) {
-  RunnerOptions options = {.runtime = {.library = runtime.library, .threads = 1},
-                           .as_written = true};
+LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
+  const Runner runner(model, options);
+  return {.loaded = true, .runtime = runner.runtime(), .emulated = runner.emulated()};
+}
+
+LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
+  const RuntimeOptions runtime = {.library = asked.library, .threads = 1};
+  const Model skeleton = make_skeleton(model);
+  if (narrowest_float(skeleton) == DType::BFloat16) {
+    // No default session on a CPU would take it.
+    LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .literally = true});
+    report.emulated.push_back(name_of(DType::BFloat16));
+    return report;
+  }
+  RunnerOptions options = {.runtime = runtime, .as_written = true};
   // Folding would compute tensors of any size.
   options.runtime.session_entries = {
       {"optimization.disable_specified_optimizers", "ConstantFolding"}};
   try {
-    return {make_skeleton(model), options};
+    return load_with(skeleton, options);
   } catch (const Error& error) {
     if (!is_a_crash(error) || count_stripped(model) != 0) {
       throw;
     }
   }
   // Some of the optimizer's rules crash only where a weight is not constant, so the model decides.
-  options.runtime.session_entries.clear();
-  return {model, options};
+  return load_with(model, {.runtime = runtime, .as_written = true});
 }
 
 /// A plugin or a custom operator is for a runtime that has it.
@@ -68,8 +80,7 @@ std::string find_excuse(const Error& refusal, const Model& model, const LoadChec
 
 LoadCheckReport check_loading(const Model& model, const LoadCheckOptions& options) {
   try {
-    const Runner runner = load_skeleton(model, options.runtime);
-    return {.loaded = true, .runtime = runner.runtime(), .emulated = runner.emulated()};
+    return load_skeleton(model, options.runtime);
   } catch (const Error& refusal) {
     const std::string excuse = find_excuse(refusal, model, options);
     if (excuse.empty()) {

@@ -2,10 +2,12 @@
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "runtime/repeats.h"
 
 namespace graftwork {
 namespace {
 
+constexpr size_t kMostNodesKept = 1500;  // ONNX Runtime takes about 0.3 ms to load one.
 constexpr uint64_t kMostBytesKept = 1024;
 constexpr uint64_t kMostBytesKeptOfAList = 1 << 16;  // Sizes and axes decide the shapes.
 
@@ -79,6 +81,9 @@ void leave_out_constants(Graph& root, bool takes_inputs, NameSupply& names) {
 Model make_skeleton(const Model& model) {
   Model skeleton = copy_model(model);
   skeleton.origin.staged_path = nullptr;
+  if (skeleton.graph->node_count() > kMostNodesKept) {
+    remove_repeats(skeleton);
+  }
   NameSupply names(skeleton);
   leave_out_constants(*skeleton.graph, /*takes_inputs=*/true, names);
   for (Function& function : skeleton.functions) {

@@ -5,7 +5,7 @@
 namespace graftwork {
 
 /// The model without its large or unreadable constants, for a runtime to load but never to run.
-/// They become inputs, or random numbers inside a function.
+/// They become inputs, or random numbers inside a function. A large graph also loses its repeats.
 Model make_skeleton(const Model& model);
 
 }  // namespace graftwork

@@ -1,0 +1,128 @@
+#include "runtime/repeats.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graftwork/formats/onnx/inference.h"
+
+namespace graftwork {
+namespace {
+
+// Nodes are alike if all is alike this far before them. A runtime's fusions span about as many.
+constexpr int kReach = 10;
+
+using Kinds = std::unordered_map<const Node*, size_t>;
+
+ValueType without_symbols(ValueType type) {
+  for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
+    (*type.shape)[axis].symbol.clear();
+  }
+  return type;
+}
+
+size_t own_kind(const Node& node, const Inference& types) {
+  std::string text = format_operator(node.op) + node.op.overload;
+  for (const Attribute& attribute : node.attributes()) {
+    text += fmt::format("{}{}{}{}", attribute.name, attribute.all<float>(),
+                        attribute.all<int64_t>(), attribute.all<std::string>());
+    text += attribute.all<Graph*>().empty() ? "" : fmt::format("{}", fmt::ptr(&node));
+  }
+  for (const auto values : {node.inputs(), node.outputs()}) {
+    for (const Value* const value : values) {
+      const Fact& fact = types.fact(value);
+      text += (fact.constant ? "=" : ",") + format_type(without_symbols(fact.type));
+    }
+  }
+  return std::hash<std::string>()(text);
+}
+
+Kinds kinds_of(const std::vector<Node*>& nodes, const Inference& types) {
+  Kinds kinds = {{nullptr, 0}};
+  for (const Node* const node : nodes) {
+    kinds[node] = own_kind(*node, types);
+  }
+  // Backwards, so that each node sees its producers' kinds of the round before.
+  for (int round = 0; round < kReach; ++round) {
+    for (const Node* const node : nodes | std::views::reverse) {
+      size_t& kind = kinds[node];
+      for (const Value* const input : node->inputs()) {
+        kind = (std::rotl(kind, 23) ^ kinds[input != nullptr ? input->producer() : nullptr]) *
+               0x9E3779B97F4A7C15;
+      }
+    }
+  }
+  return kinds;
+}
+
+bool can_be_an_input(const Value& value, const Inference& types) {
+  const Fact& fact = types.fact(&value);
+  return fact.type.dtype != DType::Undefined && fact.type.other.empty() && fact.type.shape &&
+         !fact.constant;
+}
+
+/// The nodes to keep, each with how many steps before it are kept for its sake.
+std::unordered_map<const Node*, int> choose_nodes(const std::vector<Node*>& nodes,
+                                                  const Inference& types) {
+  const Kinds kinds = kinds_of(nodes, types);
+  std::unordered_map<const Node*, int> kept;
+  std::unordered_set<size_t> seen;
+  const auto is_an_output = [](const Value* each) {
+    return each != nullptr && is_graph_output(*each);
+  };
+  for (const Node* const node : nodes) {
+    if (seen.insert(kinds.at(node)).second || std::ranges::any_of(node->outputs(), is_an_output)) {
+      kept[node] = kReach;
+    }
+  }
+  for (const Node* const node : nodes | std::views::reverse) {
+    const auto found = kept.find(node);
+    const int reach = found != kept.end() ? found->second : -1;
+    for (const Value* const value : reach >= 0 ? values_read_by(*node) : std::vector<Value*>()) {
+      if (value->producer() != nullptr && (reach > 0 || !can_be_an_input(*value, types))) {
+        int& theirs = kept[value->producer()];
+        theirs = std::max(theirs, reach - 1);
+      }
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+void remove_repeats(Model& model) {
+  sort_nodes(model);
+  Inference types(model);
+  types.run();
+  Graph& graph = *model.graph;
+  std::vector<Node*> nodes;
+  for (Node& node : graph.nodes()) {
+    nodes.push_back(&node);
+  }
+  const std::unordered_map<const Node*, int> kept = choose_nodes(nodes, types);
+  for (Node* const node : nodes | std::views::reverse) {
+    const std::vector<Value*> outputs(node->outputs().begin(), node->outputs().end());
+    if (kept.contains(node)) {
+      const auto first = std::ranges::find_if(outputs, [](Value* each) { return each != nullptr; });
+      if (first != outputs.end() && std::ranges::all_of(outputs, is_unused)) {
+        graph.add_output(**first, {});
+      }
+      continue;
+    }
+    graph.erase(*node);
+    for (Value* const output : outputs) {
+      if (!is_unused(output)) {
+        output->type = without_symbols(types.fact(output).type);
+        graph.mark_input(*output);
+      }
+    }
+  }
+  remove_dead_nodes(graph);
+}
+
+}  // namespace graftwork
