@@ -25,12 +25,13 @@ class Child:
 
     def call(self, function, *arguments):
         if self._process is None:
-            path = os.pathsep.join(map(str, [ROOT, ROOT / "build" / "python"]))
+            folders = [os.environ.get("PYTHONPATH", ROOT), ROOT, ROOT / "build" / "python"]
+            path = os.pathsep.join(map(str, folders))
             self._process = subprocess.Popen(
                 [sys.executable, "-m", __name__, self._module],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={"PYTHONPATH": path, **os.environ, "OMP_NUM_THREADS": "1"},
+                env={**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1"},
                 cwd=ROOT,
             )
         try:
@@ -44,7 +45,9 @@ class Child:
         self.close()
         if status is None:
             raise CrashError("it hung")
-        raise CrashError(f"it died of {signal.Signals(-status).name if status < 0 else status}")
+        if status >= 0:
+            raise RuntimeError(f"{self._module}.{function} raised; see its standard error")
+        raise CrashError(f"it died of {signal.Signals(-status).name}")
 
     def close(self):
         if self._process is not None:

@@ -54,6 +54,11 @@ class Scope:
         self.read = outer.read if outer else set()
         self._count = 0
 
+    @property
+    def can_quantize(self):
+        """ONNX Runtime 1.32 lacks the operators' kernels for opset 28."""
+        return 10 <= self.opset < 28
+
     def chance(self, probability):
         return self.random.random() < probability
 

@@ -71,7 +71,7 @@ def _scaled(scope, shape, dtype, _):
 
 
 def _dequantized(scope, shape, dtype, axis):
-    if scope.opset < 10 or dtype != FLOAT:
+    if not scope.can_quantize or dtype != FLOAT:
         return _stored(scope, shape, dtype, axis)
     stored = scope.constant(scope.draft.arrays.integers(-100, 100, shape), np.int8)
     scope.draft.summed_axes[stored.name].add(axis)

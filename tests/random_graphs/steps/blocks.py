@@ -81,7 +81,7 @@ def scaled_leaky(scope):
 
 
 def quantization(scope):
-    require(scope.opset >= 10)
+    require(scope.can_quantize)
     x = scope.pick(lambda x: x.dtype == FLOAT and x.exact)
     scale, zero = scope.constant(0.125, FLOAT), scope.constant(scope.one_of(0, 128), np.uint8)
     stored = scope.add("QuantizeLinear", x, scale, zero, dtype=np.uint8)
