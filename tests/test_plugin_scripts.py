@@ -72,7 +72,7 @@ def test_the_default_replacement_needs_no_python_and_cuts_no_neighbour():
     report = graftwork(
         "plugin", "replace", "model.onnx", "--plugin-dir", "plugins", "--python", "/missing"
     )
-    assert report["warnings"] == []
+    assert ["meant for another runtime" in warning for warning in report["warnings"]] == [True]
     plugin, tanh, _ = onnx.load("replaced.onnx").graph.node
     assert attributes_of(plugin) == {"beta": 1, "plugin_version": b"1", "plugin_namespace": b""}
     assert tanh.input == ["x"]
