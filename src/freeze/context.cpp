@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "graftwork/graph/copy.h"
 #include "internal/base/limits.h"

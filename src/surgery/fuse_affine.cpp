@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "graftwork/graph/edit.h"
 #include "graftwork/tensor/measure.h"

@@ -150,23 +150,4 @@ Tensor assemble_tensor(DType dtype, const Shape& shape, std::vector<TensorPart> 
   return whole;
 }
 
-Tensor concatenate_tensors(const std::vector<Tensor>& tensors, size_t axis) {
-  Shape shape = tensors.at(0).shape();
-  Shape start(shape.size());
-  std::vector<TensorPart> parts;
-  for (const Tensor& tensor : tensors) {
-    if (axis >= shape.size() || tensor.shape().size() != shape.size()) {
-      throw wrong_parts(shape);
-    }
-    shape[axis] = tensor.shape()[axis];
-    if (tensor.shape() != shape) {
-      throw wrong_parts(shape);
-    }
-    parts.push_back({start, tensor});
-    start[axis] += shape[axis];
-  }
-  shape[axis] = start[axis];
-  return from_parts(tensors.front().dtype(), shape, std::move(parts));
-}
-
 }  // namespace graftwork

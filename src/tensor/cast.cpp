@@ -10,6 +10,7 @@
 #include "internal/base/checked.h"
 #include "internal/base/scratch.h"
 #include "tensor/converter.h"
+#include "tensor/derived_source.h"
 
 namespace graftwork {
 namespace {
@@ -19,27 +20,28 @@ constexpr uint64_t kGroup = 4;
 
 constexpr uint64_t kLargestInputBits = uint64_t{16 * 8} << 20;
 
+/// In elements, and in whole groups; 0 unless the tensor is scattered.
+uint64_t scattered_row_length(const Tensor& tensor) {
+  const uint64_t row_bytes = DerivedSource::scattered_row_bytes_of(*tensor.source());
+  return std::lcm(row_bytes * 8 / bits_of(tensor.dtype()), kGroup);
+}
+
 /// A tensor each of whose elements is made from the same element of another.
-class ElementwiseSource : public ByteSource {
+class ElementwiseSource : public DerivedSource {
  public:
   ElementwiseSource(Tensor input, DType dtype)
-      : ByteSource(dense_byte_size(dtype, input.shape())),
+      : DerivedSource(dense_byte_size(dtype, input.shape()), lazy_depth(input) + 1,
+                      scattered_row_length(input) * bits_of(dtype) / 8),
         input_(std::move(input)),
         bits_(bits_of(dtype)),
         largest_piece_(kLargestInputBits / bits_of(input_.dtype())) {
-    if (const auto ranges = input_.source()->scattered_ranges(); !ranges.empty()) {
-      row_length_ = std::lcm(ranges.front().row_bytes * 8 / bits_of(input_.dtype()), kGroup);
-      largest_piece_ -=
-          row_length_ != 0 && row_length_ < largest_piece_ ? largest_piece_ % row_length_ : 0;
-    }
+    const uint64_t row_length = scattered_row_length(input_);
+    largest_piece_ -=
+        row_length != 0 && row_length < largest_piece_ ? largest_piece_ % row_length : 0;
   }
 
-  std::vector<ScatteredRange> scattered_ranges() const override {
-    if (row_length_ == 0) {
-      return {};
-    }
-    return {{0, size(), row_length_ * bits_ / 8}};
-  }
+ protected:
+  const Tensor& input() const { return input_; }
 
  private:
   virtual void compute(uint64_t first, size_t count, ConstBytes from, Bytes to) const = 0;
@@ -72,20 +74,32 @@ class ElementwiseSource : public ByteSource {
 
   Tensor input_;
   uint64_t bits_;
-  uint64_t largest_piece_;   ///< In elements.
-  uint64_t row_length_ = 0;  ///< In elements, if the input is scattered.
+  uint64_t largest_piece_;  ///< In elements.
 };
 
 class CastSource final : public ElementwiseSource {
  public:
   CastSource(const Tensor& input, DType dtype, Overflow overflow)
-      : ElementwiseSource(input, dtype), converter_(input.dtype(), dtype, overflow) {}
+      : ElementwiseSource(input, dtype),
+        dtype_(dtype),
+        overflow_(overflow),
+        converter_(input.dtype(), dtype, overflow) {}
+
+  /// The view goes below the cast, where it may meet another.
+  SourcePtr merged_with(const StridedView& view, unsigned bits, TensorStore* store) const override {
+    if (bits != bits_of(dtype_) || lazy_depth(input()) == 0) {
+      return nullptr;
+    }
+    return cast_tensor(view_tensor(input(), view, store), dtype_, overflow_).source();
+  }
 
  private:
   void compute(uint64_t /*first*/, size_t count, ConstBytes from, Bytes to) const override {
     converter_.convert(count, from, to);
   }
 
+  DType dtype_;
+  Overflow overflow_;
   Converter converter_;
 };
 

@@ -6,14 +6,12 @@
 
 #include "internal/base/scratch.h"
 #include "internal/kernels/transpose.h"
+#include "tensor/derived_source.h"
 
 namespace graftwork {
 namespace {
 
 constexpr int64_t kStageBytes = int64_t{384} << 10;
-
-// Reading this many unwanted bytes costs about as much as another system call.
-constexpr int64_t kLargestGap = 2048;
 
 // The output is written in runs of at least this many elements, so that cache lines fill at once.
 constexpr int64_t kShortestRun = 64;
@@ -74,9 +72,12 @@ void copy_run(const GatherAxis& run, size_t width, const std::byte* from, std::b
       std::memcpy(to + done, to, std::min(done, size - done));
     }
   } else {
-    for (int64_t index = 0; index < run.length; ++index) {
-      std::memcpy(to + index * width, from + index * run.from * static_cast<int64_t>(width), width);
-    }
+    const int64_t pitch = run.from * static_cast<int64_t>(width);
+    with_constant_width(width, [=, length = run.length](auto bytes) {
+      for (int64_t index = 0; index < length; ++index) {
+        std::memcpy(to + index * bytes, from + index * pitch, bytes);
+      }
+    });
   }
 }
 

@@ -10,6 +10,7 @@
 #include "internal/tensor/file_source.h"
 #include "internal/tensor/rope.h"
 #include "internal/tensor/window.h"
+#include "tensor/derived_source.h"
 
 namespace graftwork {
 namespace {
@@ -49,10 +50,17 @@ class FileSource final : public ByteSource {
   std::shared_ptr<const InputFile> file_;
 };
 
-class SliceSource final : public ByteSource {
+class SliceSource final : public DerivedSource {
  public:
   SliceSource(SourcePtr whole, uint64_t offset, uint64_t length)
-      : ByteSource(length), whole_(std::move(whole)), start_(offset) {}
+      : DerivedSource(length, depth_of(*whole), scattered_row_bytes_of(*whole)),
+        whole_(std::move(whole)),
+        start_(offset) {
+    if (const auto* const slice = dynamic_cast<const SliceSource*>(whole_.get())) {
+      start_ += slice->start_;
+      whole_ = SourcePtr(slice->whole_);
+    }
+  }
 
   bool is_readable() const override { return whole_->is_readable(); }
 

@@ -6,13 +6,18 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "internal/base/file.h"
 #include "internal/base/scratch.h"
+#include "tensor/derived_source.h"
 
 namespace graftwork {
 namespace {
 
 constexpr uint64_t kLargestInMemory = 4096;
-constexpr uint64_t kSpilledAtOnce = uint64_t{4} << 20;
+constexpr uint64_t kSpilledAtOnce = uint64_t{8} << 20;
 
 std::filesystem::path temporary_folder() {
   const char* const folder = std::getenv("TMPDIR");
@@ -67,22 +72,91 @@ class StoredSource final : public ByteSource {
 
 }  // namespace
 
+/// Safe to use from several threads.
+class SpillFile {
+ public:
+  SourcePtr keep(const ByteSource& source, uint64_t offset, uint64_t size) {
+    if (size <= kLargestInMemory) {
+      return memory_source(source.read_string(offset, size));
+    }
+    const uint64_t start = reserve(size);
+    for (uint64_t done = 0; done < size; done += kSpilledAtOnce) {
+      const Scratch buffer(std::min(kSpilledAtOnce, size - done));
+      source.read(offset + done, buffer.bytes());
+      transfer_all(::pwrite, *file_, start + done, buffer.bytes());
+    }
+    return std::make_shared<StoredSource>(file_, start, size);
+  }
+
+ private:
+  uint64_t reserve(uint64_t size) {
+    const std::scoped_lock lock(mutex_);
+    if (!file_) {
+      file_ = open_unnamed_file();
+    }
+    return std::exchange(size_, size_ + size);
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<const Descriptor> file_;
+  uint64_t size_ = 0;
+};
+
+namespace {
+
+class OrderedSource final : public DerivedSource {
+ public:
+  OrderedSource(SourcePtr scattered, std::shared_ptr<SpillFile> file)
+      : DerivedSource(scattered->size(), depth_of(*scattered) + 1, 0),
+        scattered_(std::move(scattered)),
+        file_(std::move(file)),
+        block_bytes_(scattered_->scattered_ranges().front().read_size(kSpilledAtOnce)) {}
+
+ private:
+  const ByteSource& block_at(uint64_t start) const {
+    const std::scoped_lock lock(mutex_);
+    SourcePtr& block = blocks_[start];
+    if (!block) {
+      block = file_->keep(*scattered_, start, std::min(block_bytes_, size() - start));
+    }
+    return *block;
+  }
+
+  void read_range(uint64_t offset, Bytes out) const override {
+    while (!out.empty()) {
+      const uint64_t within = offset % block_bytes_;
+      const size_t length = std::min<uint64_t>(out.size(), block_bytes_ - within);
+      block_at(offset - within).read(within, out.first(length));
+      offset += length;
+      out = out.subspan(length);
+    }
+  }
+
+  SourcePtr scattered_;
+  std::shared_ptr<SpillFile> file_;
+  uint64_t block_bytes_;
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<uint64_t, SourcePtr> blocks_;
+};
+
+}  // namespace
+
+TensorStore::TensorStore() : file_(std::make_shared<SpillFile>()) {}
+
 Tensor TensorStore::keep(const Tensor& tensor) {
-  const ByteSource& source = *tensor.source();
-  if (source.size() <= kLargestInMemory) {
-    return tensor.with_source(memory_source(source.read_string(0, source.size())));
+  return tensor.with_source(file_->keep(*tensor.source(), 0, tensor.source()->size()));
+}
+
+Tensor TensorStore::in_order(const Tensor& tensor) {
+  const SourcePtr& source = tensor.source();
+  if (DerivedSource::scattered_row_bytes_of(*source) == 0 || source->size() == 0) {
+    return tensor;
   }
-  if (!file_) {
-    file_ = open_unnamed_file();
+  SourcePtr& ordered = ordered_[source.get()];
+  if (!ordered) {
+    ordered = std::make_shared<OrderedSource>(source, file_);
   }
-  const uint64_t start = size_;
-  size_ += source.size();
-  for (uint64_t offset = 0; offset < source.size(); offset += kSpilledAtOnce) {
-    const Scratch buffer(std::min(kSpilledAtOnce, source.size() - offset));
-    source.read(offset, buffer.bytes());
-    transfer_all(::pwrite, *file_, start + offset, buffer.bytes());
-  }
-  return tensor.with_source(std::make_shared<StoredSource>(file_, start, source.size()));
+  return tensor.with_source(ordered);
 }
 
 }  // namespace graftwork

@@ -7,6 +7,9 @@
 
 #include "internal/base/scratch.h"
 #include "internal/tensor/cast.h"
+#include "internal/tensor/spill.h"
+#include "tensor/compose.h"
+#include "tensor/derived_source.h"
 #include "tensor/gather.h"
 
 namespace graftwork {
@@ -51,18 +54,31 @@ void require_inside(const StridedView& view, uint64_t element_count) {
   }
 }
 
-class ViewSource final : public ByteSource {
+/// Whether reading the view from start to end goes through its source in one direction.
+bool keeps_order(std::vector<GatherAxis> axes) {
+  std::erase_if(axes, [](const GatherAxis& axis) { return axis.from == 0; });
+  return std::ranges::is_sorted(axes, std::greater<>(),
+                                [](const GatherAxis& axis) { return std::abs(axis.from); });
+}
+
+SourcePtr view_source(const SourcePtr& whole, size_t width, const StridedView& view);
+
+class ViewSource final : public DerivedSource {
  public:
   ViewSource(uint64_t size, SourcePtr whole, size_t width, GatherBox view)
-      : ByteSource(size), whole_(std::move(whole)), width_(width), view_(std::move(view)) {}
+      : DerivedSource(size, depth_of(*whole) + 1,
+                      keeps_order(view.axes) && scattered_row_bytes_of(*whole) == 0
+                          ? 0
+                          : view.axes.front().to * width),
+        whole_(std::move(whole)),
+        width_(width),
+        view_(std::move(view)) {}
 
-  std::vector<ScatteredRange> scattered_ranges() const override {
-    const bool is_in_order = std::ranges::is_sorted(
-        view_.axes, std::greater<>(), [](const GatherAxis& axis) { return std::abs(axis.from); });
-    if (is_in_order && whole_->scattered_ranges().empty()) {
-      return {};
-    }
-    return {{0, size(), view_.axes.front().to * width_}};
+  SourcePtr merged_with(const StridedView& view, unsigned bits,
+                        TensorStore* /*store*/) const override {
+    const std::optional<StridedView> both =
+        bits == width_ * 8 ? compose_views({view.first, merged_axes(view)}, view_) : std::nullopt;
+    return both ? view_source(whole_, width_, *both) : nullptr;
   }
 
  private:
@@ -99,14 +115,48 @@ class ViewSource final : public ByteSource {
   GatherBox view_;
 };
 
-/// Elements under 8 bits are rearranged as a byte each.
-Tensor view_packed(const Tensor& tensor, const StridedView& view) {
-  const DType codes = bits_of(tensor.dtype()) == 4 ? DType::UInt4 : DType::UInt2;
-  const Tensor bytes = cast_tensor({codes, tensor.shape(), tensor.source()}, DType::UInt8);
-  return {tensor.dtype(), view.shape, cast_tensor(view_tensor(bytes, view), codes).source()};
+bool is_one_run(const std::vector<GatherAxis>& axes) {
+  return axes.empty() || (axes.size() == 1 && axes.front().from == 1);
+}
+
+SourcePtr view_source(const SourcePtr& whole, size_t width, const StridedView& view) {
+  const uint64_t size = count_elements(view.shape) * width;
+  GatherBox box = {.first = view.first, .axes = merged_axes(view)};
+  if (is_one_run(box.axes)) {
+    return slice_source(whole, view.first * width, size);
+  }
+  return std::make_shared<ViewSource>(size, whole, width, std::move(box));
+}
+
+/// A type of the same width whose every bit pattern survives a cast to a wider type and back.
+DType carrier_of(DType packed) {
+  switch (bits_of(packed)) {
+    case 2:
+      return DType::UInt2;
+    case 4:
+      return DType::UInt4;
+    default:
+      return DType::Float6E2M3;
+  }
 }
 
 }  // namespace
+
+Tensor unpack_elements(const Tensor& tensor) {
+  if (bits_of(tensor.dtype()) >= 8) {
+    return tensor;
+  }
+  const DType carrier = carrier_of(tensor.dtype());
+  return cast_tensor({carrier, tensor.shape(), tensor.source()},
+                     is_integer(carrier) ? DType::UInt8 : DType::Float8E4M3FN);
+}
+
+Tensor pack_elements(const Tensor& unpacked, DType dtype) {
+  if (bits_of(dtype) >= 8) {
+    return unpacked;
+  }
+  return {dtype, unpacked.shape(), cast_tensor(unpacked, carrier_of(dtype)).source()};
+}
 
 StridedView StridedView::of(const Shape& shape) {
   StridedView view = {.shape = shape, .strides = std::vector<int64_t>(shape.size(), 1)};
@@ -118,34 +168,32 @@ StridedView StridedView::of(const Shape& shape) {
 
 bool has_views(DType dtype) { return bits_of(dtype) != 0 && kind_of(dtype) != DTypeKind::Unknown; }
 
-Tensor view_tensor(const Tensor& tensor, const StridedView& view) {
+Tensor view_tensor(const Tensor& tensor, const StridedView& view, TensorStore* store) {
   const DType dtype = tensor.dtype();
   if (!has_views(dtype) || view.strides.size() != view.shape.size()) {
     throw bad_view(fmt::format("these {} elements cannot be rearranged", name_of(dtype)));
   }
-  const uint64_t size = dense_byte_size(dtype, view.shape);
-  if (size == 0) {
+  if (dense_byte_size(dtype, view.shape) == 0) {
     return {dtype, view.shape, memory_source("")};
   }
   require_inside(view, tensor.element_count());
-  std::vector<GatherAxis> axes = merged_axes(view);
-  const bool is_one_run = axes.empty() || (axes.size() == 1 && axes.front().from == 1);
-  if (is_one_run && count_elements(view.shape) == tensor.element_count()) {
+  const bool is_a_range = is_one_run(merged_axes(view));
+  if (is_a_range && count_elements(view.shape) == tensor.element_count()) {
     return reshape_tensor(tensor, view.shape);
   }
-  if (bits_of(dtype) < 8) {
-    return view_packed(tensor, view);
+  if (const auto* const derived = dynamic_cast<const DerivedSource*>(tensor.source().get())) {
+    if (SourcePtr merged = derived->merged_with(view, bits_of(dtype), store)) {
+      return {dtype, view.shape, std::move(merged)};
+    }
   }
-  const size_t width = bits_of(dtype) / 8;
-  if (is_one_run) {
-    return {dtype, view.shape, slice_source(tensor.source(), view.first * width, size)};
-  }
-  GatherBox whole = {.first = view.first, .axes = std::move(axes)};
-  return {dtype, view.shape,
-          std::make_shared<ViewSource>(size, tensor.source(), width, std::move(whole))};
+  const Tensor whole =
+      unpack_elements(store == nullptr || is_a_range ? tensor : store->in_order(tensor));
+  const SourcePtr source = view_source(whole.source(), bits_of(whole.dtype()) / 8, view);
+  return pack_elements({whole.dtype(), view.shape, source}, dtype);
 }
 
-Tensor transpose_tensor(const Tensor& tensor, std::span<const int64_t> permutation) {
+Tensor transpose_tensor(const Tensor& tensor, std::span<const int64_t> permutation,
+                        TensorStore* store) {
   std::vector<int64_t> axes(tensor.shape().size());
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::ranges::is_permutation(permutation, axes)) {
@@ -157,10 +205,10 @@ Tensor transpose_tensor(const Tensor& tensor, std::span<const int64_t> permutati
     view.shape.push_back(plain.shape[axis]);
     view.strides.push_back(plain.strides[axis]);
   }
-  return view_tensor(tensor, view);
+  return view_tensor(tensor, view, store);
 }
 
-Tensor broadcast_tensor(const Tensor& tensor, const Shape& shape) {
+Tensor broadcast_tensor(const Tensor& tensor, const Shape& shape, TensorStore* store) {
   const StridedView plain = StridedView::of(tensor.shape());
   StridedView view = {.shape = shape, .strides = std::vector<int64_t>(shape.size())};
   for (size_t back = 1; back <= plain.shape.size(); ++back) {
@@ -171,7 +219,7 @@ Tensor broadcast_tensor(const Tensor& tensor, const Shape& shape) {
     }
     view.strides[shape.size() - back] = length == 1 ? 0 : plain.strides[plain.shape.size() - back];
   }
-  return view_tensor(tensor, view);
+  return view_tensor(tensor, view, store);
 }
 
 Tensor reshape_tensor(const Tensor& tensor, const Shape& shape) {
@@ -180,6 +228,12 @@ Tensor reshape_tensor(const Tensor& tensor, const Shape& shape) {
                                format_shape(shape)));
   }
   return {tensor.dtype(), shape, tensor.source()};
+}
+
+int lazy_depth(const Tensor& tensor) { return DerivedSource::depth_of(*tensor.source()); }
+
+uint64_t sequential_read_size(const Tensor& tensor) {
+  return uint64_t{DerivedSource::scattered_row_bytes_of(*tensor.source()) != 0 ? 16U : 1U} << 20;
 }
 
 }  // namespace graftwork
