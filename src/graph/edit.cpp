@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "graftwork/graph/copy.h"
+#include "graph/uses.h"
 
 namespace graftwork {
 namespace {
@@ -25,6 +26,13 @@ void replace_with_body(Node& node, const Graph& body, GraphCopier& copier, NameS
   for (Node* const link : links) {
     bypass_node(*link, names);
   }
+}
+
+/// The counter or the condition of a body, which runtimes make in the shape that it declares.
+bool controls_a_loop(const Value& value) {
+  const Graph& body = value.graph();
+  return body.owner() != nullptr && body.owner()->is("Loop") && body.inputs().size() >= 2 &&
+         (&value == body.inputs()[0] || &value == body.inputs()[1]);
 }
 
 }  // namespace
@@ -64,16 +72,15 @@ std::vector<Value*> values_read_by(const Node& node) {
   return values;
 }
 
+// `Node::set_input` keeps the uses by graphs' outputs before all others.
 bool is_graph_output(const Value& value) {
-  return std::ranges::any_of(
-      value.uses(), [](const Use& use) { return use.node == &use.node->graph().results(); });
+  return !value.uses().empty() && is_use_as_output(value.uses().front());
 }
 
 const ValueType& declared_type(const Value& value) {
-  for (const Use& use : value.uses()) {
-    const Graph& graph = use.node->graph();
-    if (use.node == &graph.results() && graph.output_type(use.slot).is_known()) {
-      return graph.output_type(use.slot);
+  for (const Use& use : value.uses() | std::views::take_while(is_use_as_output)) {
+    if (const ValueType& type = use.node->graph().output_type(use.slot); type.is_known()) {
+      return type;
     }
   }
   return value.type;
@@ -180,7 +187,7 @@ void forget_inner_shapes(Graph& graph) {
   for (Graph* const each : graphs_within(graph)) {
     each->loose_declarations.clear();
     for (Value* const value : each->values()) {
-      if (each != &graph || !value->is_input()) {
+      if ((each != &graph || !value->is_input()) && !controls_a_loop(*value)) {
         value->type.shape.reset();
       }
     }

@@ -7,6 +7,7 @@
 
 #include "graftwork/base/error.h"
 #include "graftwork/graph/graph.h"
+#include "graph/uses.h"
 
 namespace graftwork {
 
@@ -28,17 +29,29 @@ void Node::set_input(size_t slot, Value* value) {
     inputs_.resize(slot + 1);
     use_positions_.resize(slot + 1);
   }
+  // Uses by graphs' outputs come first, so that asking for one does not cost a search.
+  const auto move_use = [&](Value& used, size_t place) {
+    Use& other = used.uses_[place];
+    std::swap(other.node->use_positions_[other.slot], use_positions_[slot]);
+    std::swap(used.uses_[other.node->use_positions_[other.slot]], other);
+  };
+  const auto count_output_uses = [](const Value& used) -> size_t {
+    return std::ranges::partition_point(used.uses_, is_use_as_output) - used.uses_.begin();
+  };
+  const bool is_output = this == &graph_->results();
   if (Value* const old = inputs_[slot]) {
-    // The last use takes the place of the one that goes.
-    const Use moved = old->uses_.back();
-    old->uses_[use_positions_[slot]] = moved;
-    moved.node->use_positions_[moved.slot] = use_positions_[slot];
+    if (is_output) {
+      move_use(*old, count_output_uses(*old) - 1);
+    }
+    move_use(*old, old->uses_.size() - 1);
     old->uses_.pop_back();
   }
   inputs_[slot] = value;
   if (value != nullptr) {
+    const size_t place = is_output ? count_output_uses(*value) : value->uses_.size();
     use_positions_[slot] = static_cast<uint32_t>(value->uses_.size());
     value->uses_.push_back({.node = this, .slot = static_cast<uint32_t>(slot)});
+    move_use(*value, place);
   }
 }
 
