@@ -17,7 +17,7 @@ from bench.timing import (
     run_once,
 )
 from tests.support import real_models
-from tests.support.large_models import write_decoder, write_foldable_chain
+from tests.support.large_models import write_decoder, write_foldable_chain, write_fused_projections
 from tests.support.programs import GRAFTWORK, POLYGRAPHY, Measurement
 
 TOOLS = Path(sys.executable).parent
@@ -76,6 +76,14 @@ def run_scale(settings: Settings) -> None:
         "diff with itself": [GRAFTWORK, "diff", plain, plain],
     }
     print_ratios("A float16 decoder with 2.29 GB of external data", "x cp", commands, settings)
+    fused = write_fused_projections(folder / "fused.onnx", 48, is_shuffled=False)
+    shuffled = write_fused_projections(folder / "shuffled.onnx", 48, is_shuffled=True)
+    commands = {
+        "cp": copy_command(sorted(folder.glob("fused.onnx*")), settings),
+        "fold, Transpose and Split": fold_command(fused, settings),
+        "fold, Transpose, Gather and Split": fold_command(shuffled, settings),
+    }
+    print_ratios("Views of views of 1.21 GB of weights", "x cp", commands, settings)
     chains = {
         f"{nodes:,} nodes": fold_command(
             write_foldable_chain(folder / f"{nodes}.onnx", nodes), settings

@@ -8,12 +8,13 @@
 
 #include "graftwork/graph/edit.h"
 #include "internal/base/scratch.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::surgery {
 namespace {
 
 constexpr uint64_t kSampleBytes = 64;
-constexpr uint64_t kChunkBytes = uint64_t{1} << 20;
+constexpr uint64_t kHashedAtOnce = uint64_t{1} << 20;
 
 const Tensor& tensor_of(const Value* value) { return value->initializer()->tensor; }
 
@@ -30,10 +31,14 @@ uint64_t hash_samples(const Tensor& tensor) {
 
 uint64_t hash_bytes(const Tensor& tensor) {
   uint64_t hash = 0;
-  for (uint64_t offset = 0; offset < tensor.byte_size(); offset += kChunkBytes) {
-    const Scratch chunk(std::min(kChunkBytes, tensor.byte_size() - offset));
+  const uint64_t step = sequential_read_size(tensor);
+  for (uint64_t offset = 0; offset < tensor.byte_size(); offset += step) {
+    const size_t size = std::min(step, tensor.byte_size() - offset);
+    const Scratch chunk(size);
     tensor.source()->read(offset, chunk.bytes());
-    hash = XXH3_64bits_withSeed(chunk.bytes().data(), chunk.bytes().size(), hash);
+    for (size_t done = 0; done < size; done += kHashedAtOnce) {
+      hash = XXH3_64bits_withSeed(&chunk.bytes()[done], std::min(kHashedAtOnce, size - done), hash);
+    }
   }
   return hash;
 }
@@ -43,8 +48,9 @@ bool are_identical(const Tensor& left, const Tensor& right) {
       left.byte_size() != right.byte_size()) {
     return false;
   }
-  for (uint64_t offset = 0; offset < left.byte_size(); offset += kChunkBytes) {
-    const size_t size = std::min(kChunkBytes, left.byte_size() - offset);
+  const uint64_t step = std::max(sequential_read_size(left), sequential_read_size(right));
+  for (uint64_t offset = 0; offset < left.byte_size(); offset += step) {
+    const size_t size = std::min(step, left.byte_size() - offset);
     const Scratch one(size);
     const Scratch other(size);
     left.source()->read(offset, one.bytes());

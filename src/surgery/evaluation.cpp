@@ -1,13 +1,13 @@
 #include "surgery/evaluation.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/tensor/cast.h"
 #include "surgery/lazy_operators.h"
 #include "surgery/node_runner.h"
+#include "surgery/operand_sizes.h"
 #include "surgery/runtime_quirks.h"
 #include "surgery/shape_arithmetic.h"
 
@@ -18,7 +18,10 @@ namespace {
 constexpr uint64_t kSmallestLazyResult = 1024;
 
 // A read recurses through the lazy steps behind it, so a longer chain is cut by storing a result.
-constexpr int kLongestLazyChain = 8;
+constexpr int kLongestLazyChain = 12;
+
+// A Loop's operands, and its body's inputs, start with a count and a condition.
+constexpr size_t kFirstCarried = 2;
 
 bool is_number(const Dimension& element) { return element.size.has_value(); }
 
@@ -34,7 +37,8 @@ Tensor tensor_of(const std::vector<Dimension>& elements, const Shape& shape) {
 
 Evaluation::Evaluation(const Model& model, const EvaluationOptions& options)
     : Inference(model, options.trusts_names),
-      reads_shapes_(options.reads_shapes),
+      options_(options),
+      budget_(options.is_trial ? WorkBudget() : WorkBudget(model)),
       runner_(options.runtime ? std::make_unique<NodeRunner>(model, *options.runtime) : nullptr) {
   run();
 }
@@ -55,6 +59,16 @@ const Graph* Evaluation::taken_branch(const Node& node) const {
   return fits ? branch : nullptr;
 }
 
+bool Evaluation::may_run(const Node& node) const {
+  for (const Graph* graph = &node.graph(); graph->owner() != nullptr; graph = graph->parent()) {
+    const Graph* const taken = taken_branch(*graph->owner());
+    if (taken != nullptr && taken != graph) {
+      return false;
+    }
+  }
+  return true;
+}
+
 std::string Evaluation::obstacle(const Node& node) const {
   const auto found = obstacles_.find(&node);
   return found == obstacles_.end() ? "" : found->second;
@@ -71,8 +85,11 @@ void Evaluation::refine(const Node& node) {
     }
     return;
   }
+  if (node.is("Loop")) {
+    refine_loop(node);
+  }
   const bool is_standard = is_default_domain(node.op.domain) && node.output(0) != nullptr &&
-                           Schema::find(node, model().opsets);
+                           Schema::find(node, current_opsets());
   if (is_standard) {
     refine_shapes(node);
   }
@@ -82,67 +99,98 @@ void Evaluation::refine(const Node& node) {
   const auto is_constant = [&](const Value* value) {
     return value == nullptr || fact(value).constant.has_value();
   };
-  if (runner_ && std::ranges::all_of(node.inputs(), is_constant) &&
+  if (runner_ && !is_inside_call() && std::ranges::all_of(node.inputs(), is_constant) &&
       std::ranges::all_of(values_read_by(node), is_constant)) {
     evaluate_on_runtime(node);
   }
 }
 
+void Evaluation::refine_inputs(const Graph& graph) {
+  const Node* const loop = graph.owner();
+  if (!options_.first_iteration_only || loop == nullptr || !loop->is("Loop")) {
+    return;
+  }
+  for (size_t slot = kFirstCarried; slot < graph.inputs().size(); ++slot) {
+    fact_to_refine(*graph.inputs()[slot]).type.shape = fact(loop->input(slot)).type.shape;
+  }
+}
+
+void Evaluation::refine_loop(const Node& loop) {
+  const Graph* const body = loop.attribute_or<Graph*>("body", nullptr);
+  for (size_t slot = 0; body != nullptr && slot < loop.outputs().size(); ++slot) {
+    if (loop.output(slot) == nullptr) {
+      continue;
+    }
+    auto& shape = fact_to_refine(*loop.output(slot)).type.shape;
+    const Value* const initial = loop.input(kFirstCarried + slot);
+    if (initial == nullptr && options_.minds_empty_tensors) {
+      shape.reset();
+    } else if (options_.first_iteration_only &&
+               are_equal(fact(initial).type.shape,
+                         fact(body->results().input(1 + slot)).type.shape)) {
+      shape = fact(initial).type.shape;
+    }
+  }
+}
+
 void Evaluation::refine_shapes(const Node& node) {
   for (const Value* const output : node.outputs()) {
-    if (output == nullptr) {
+    if (output == nullptr || options_.is_trial) {
       continue;
     }
     auto& shape = fact_to_refine(*output).type.shape;
+    if (rank_is_disputed(node, *this)) {
+      shape.reset();
+    }
     for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
       if (size_is_disputed(node, axis, (*shape)[axis], *this)) {
         (*shape)[axis] = new_symbol();
       }
     }
   }
+  ValueType& result = fact_to_refine(*node.output(0)).type;
   if (node.is("Range")) {
-    refine_range(node, *this, fact_to_refine(*node.output(0)).type);
+    refine_range(node, *this, result);
+  } else if (node.is("Reshape")) {
+    refine_reshape(node, *this, options_.minds_empty_tensors, [&] { return new_symbol(); }, result);
   }
-  if (!node.is("Reshape")) {
+  // Those who build graphs check the other operators themselves, in their own terms.
+  if (options_.trusts_names && !node.is("Reshape")) {
     return;
   }
-  ValueType& result = fact_to_refine(*node.output(0)).type;
-  refine_reshape(node, *this, [&] { return new_symbol(); }, result);
-  const auto count = [](const Shape& shape) {
-    return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>());
-  };
-  const std::optional<Shape> from = fact(node.input(0)).type.fixed_shape();
-  const std::optional<Shape> to = result.fixed_shape();
-  if (from && to && count(*from) != count(*to)) {
-    add_failure(node, format_shape(*from) + " cannot be reshaped to " + format_shape(*to));
+  if (std::string conflict = find_size_conflict(node, *this); !conflict.empty()) {
+    add_failure(node, std::move(conflict));
   }
 }
 
 bool Evaluation::evaluate_lazily(const Node& node) {
-  const std::vector<Tensor> results = apply_lazily(node, *this);
-  if (results.empty()) {
+  const std::vector<Tensor> results = apply_lazily(node, *this, store_, budget_);
+  const auto is_too_deep = [](const Tensor& result) {
+    return lazy_depth(result) > kLongestLazyChain;
+  };
+  const auto can_be_had = [&](const Tensor& result) {
+    return !is_too_deep(result) || (result.byte_size() <= kLargestEvaluation &&
+                                    budget_.spend(static_cast<double>(result.byte_size())));
+  };
+  if (results.empty() || !std::ranges::all_of(results, can_be_had)) {
     return false;
   }
   const std::optional<Tensor>& input = fact(node.input(0)).constant;
   const bool adds_a_step = !input || input->source() != results.front().source();
-  const int depth = lazy_depths_[node.input(0)] + (adds_a_step ? 1 : 0);
-  const bool is_too_deep = depth > kLongestLazyChain;
-  if (is_too_deep && results.front().byte_size() > kLargestEvaluation) {
-    return false;
-  }
   for (size_t slot = 0; slot < results.size(); ++slot) {
     if (const Value* const output = node.output(slot)) {
+      const Tensor& result = results[slot];
       const bool is_stored =
-          is_too_deep || (adds_a_step && results[slot].byte_size() < kSmallestLazyResult);
-      set_constant(*output, is_stored ? store_.keep(results[slot]) : results[slot]);
-      lazy_depths_[output] = is_stored ? 0 : depth;
+          is_too_deep(result) || (adds_a_step && result.byte_size() < kSmallestLazyResult);
+      set_constant(*output, is_stored ? store_.keep(result) : result);
     }
   }
   return true;
 }
 
 bool Evaluation::evaluate_shape_arithmetic(const Node& node) {
-  if (!reads_shapes_ && !fact(node.input(0)).constant && (node.is("Shape") || node.is("Size"))) {
+  if (!options_.reads_shapes && !fact(node.input(0)).constant &&
+      (node.is("Shape") || node.is("Size"))) {
     return false;
   }
   Fact& result = fact_to_refine(*node.output(0));
@@ -165,7 +213,7 @@ bool Evaluation::evaluate_shape_arithmetic(const Node& node) {
 }
 
 void Evaluation::evaluate_on_runtime(const Node& node) {
-  const NodeRunner::Outcome outcome = runner_->run(node, *this);
+  const NodeRunner::Outcome outcome = runner_->run(node, *this, budget_);
   if (!outcome.obstacle.empty()) {
     obstacles_[&node] = outcome.obstacle;
   }

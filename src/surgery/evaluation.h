@@ -8,6 +8,7 @@
 #include "graftwork/formats/onnx/inference.h"
 #include "internal/runtime/session.h"
 #include "internal/tensor/spill.h"
+#include "surgery/work_budget.h"
 
 namespace graftwork::surgery {
 
@@ -17,6 +18,17 @@ struct EvaluationOptions {
   bool reads_shapes = true;  ///< Whether Shape and Size look at values that are not constant.
 
   bool trusts_names = false;  ///< See `Inference`.
+
+  /// Whether facts must hold for empty tensors too. A size of 0 means "copy" to a Reshape, and a
+  /// Loop that never runs has no shapes to stack. Declarations need not care; rewrites must.
+  bool minds_empty_tensors = false;
+
+  /// The facts about a Loop's body are those of its first iteration.
+  bool first_iteration_only = false;
+
+  /// The facts only show whether the model is sound at its inputs' sizes, so sizes on which
+  /// runtimes may differ are believed, and nothing large is computed.
+  bool is_trial = false;
 
   /// Without it, only rearrangements, casts and shape arithmetic are evaluated.
   std::optional<RuntimeOptions> runtime;
@@ -35,6 +47,9 @@ class Evaluation final : public Inference {
   /// The branch that an If always takes; null if there is none.
   const Graph* taken_branch(const Node& node) const;
 
+  /// False inside a branch that is never taken.
+  bool may_run(const Node& node) const;
+
   /// Why a node that reads only constants has no result; empty for any other node.
   std::string obstacle(const Node& node) const;
 
@@ -43,17 +58,19 @@ class Evaluation final : public Inference {
 
  protected:
   void refine(const Node& node) override;
+  void refine_inputs(const Graph& graph) override;
 
  private:
+  void refine_loop(const Node& loop);
   void refine_shapes(const Node& node);
   bool evaluate_lazily(const Node& node);
   bool evaluate_shape_arithmetic(const Node& node);
   void evaluate_on_runtime(const Node& node);
 
-  bool reads_shapes_;
+  EvaluationOptions options_;
+  WorkBudget budget_;
   std::unique_ptr<NodeRunner> runner_;
   TensorStore store_;
-  std::unordered_map<const Value*, int> lazy_depths_;
   std::unordered_map<const Node*, std::string> obstacles_;
 };
 

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <unordered_set>
 
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/surgery/free_sizes.h"
 #include "surgery/interface.h"
 
 namespace graftwork {
@@ -16,9 +17,10 @@ using namespace surgery;
 std::vector<Value*> find_ports(const Model& model, const std::vector<Port>& ports,
                                std::span<Value* const> own) {
   std::vector<Value*> values;
+  std::unordered_set<const Value*> seen;
   for (const Port& port : ports) {
     Value* const value = &require_value(model, port.name);
-    if (std::ranges::count(values, value) != 0) {
+    if (!seen.insert(value).second) {
       throw Error(ErrorCode::InvalidArgument, "is named twice", {}, describe("tensor", port.name));
     }
     values.push_back(value);
@@ -99,6 +101,7 @@ class Extraction {
     const bool types_changed = cut(types);
     if (types_changed || options_->types.always_run) {
       guard.refresh();
+      require_free_sizes(*model_, uncut_types_, options_->types.runtime);
     }
     for (size_t index = 0; index < options_->outputs.size(); ++index) {
       check_output(options_->outputs[index], graph_->output_type(index));
@@ -107,14 +110,15 @@ class Extraction {
   }
 
  private:
-  bool cut(std::vector<ValueType> types) {
+  bool cut(const std::vector<ValueType>& types) {
     const std::vector<Value*> old_inputs(graph_->inputs().begin(), graph_->inputs().end());
     graph_->clear_inputs();
     NameSupply names(*model_);
     bool types_changed = false;
     for (size_t index = 0; index < inputs_.size(); ++index) {
-      types_changed = impose(options_->inputs[index].type, types[index]) || types_changed;
-      cut_at(*inputs_[index], types[index], names);
+      Value& input = cut_at(*inputs_[index], types[index], names);
+      uncut_types_.push_back({&input, input.type});
+      types_changed = impose(options_->inputs[index].type, input.type) || types_changed;
     }
     for (Value* const input : old_inputs) {
       if (inputs_.empty() && input->initializer() == nullptr) {
@@ -153,6 +157,7 @@ class Extraction {
   const ExtractOptions* options_;
   std::vector<Value*> inputs_;
   std::vector<Value*> outputs_;
+  std::vector<TypedValue> uncut_types_;  ///< Of the new inputs, before the caller's were imposed.
 };
 
 }  // namespace

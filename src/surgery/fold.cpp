@@ -8,6 +8,7 @@
 #include "graftwork/graph/edit.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/surgery/free_sizes.h"
 #include "surgery/duplicates.h"
 #include "surgery/fuse_affine.h"
 #include "surgery/interface.h"
@@ -21,15 +22,18 @@ using namespace surgery;
 
 void override_input_shapes(Model& model, const FoldOptions& options) {
   TypeGuard guard(model);
+  std::vector<TypedValue> before;
   for (const auto& [name, shape] : options.input_shapes) {
     Value& input = require_value(model, name);
     if (!input.is_input() || input.initializer() != nullptr || !input.type.other.empty()) {
       throw Error(ErrorCode::InvalidInput, "is not an input whose shape can be set", {},
                   describe("tensor", name));
     }
+    before.push_back({&input, input.type});
     input.type.shape = shape;
   }
   guard.refresh();
+  require_free_sizes(model, before, options.types.runtime);
 }
 
 void replace_outputs(Model& model, const FoldOptions& options) {
@@ -67,7 +71,7 @@ class Folder {
     }
     remove_dead();
     if (options.affine) {
-      report_->affine = fuse_affine_nodes(*model_, names_, options.execution);
+      report_->affine = fuse_affine_nodes(*model_, names_);
       remove_dead();
     }
     if (options.duplicates) {
@@ -98,6 +102,7 @@ class Folder {
 
   void fold_constants() {
     const EvaluationOptions how = {.reads_shapes = options_->shapes,
+                                   .minds_empty_tensors = true,
                                    .runtime = options_->types.runtime};
     auto facts = std::make_unique<Evaluation>(*model_, how);
     while (const size_t count = inline_taken_branches(*model_, *facts, names_)) {

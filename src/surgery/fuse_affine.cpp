@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "graftwork/graph/edit.h"
-#include "graftwork/tensor/measure.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/tensor/cast.h"
+#include "surgery/float_range.h"
 #include "surgery/materialize.h"
 
 namespace graftwork::surgery {
@@ -19,7 +19,13 @@ using Numbers = std::vector<double>;
 // Before it, Add and Mul broadcast by attributes and BatchNormalization may be in training mode.
 constexpr int64_t kFirstOpset = 7;
 
+// From it, the result of a Gemm has the rank of its first operand, whatever that is.
+constexpr int64_t kFirstOpsetWithGemmOfAnyRank = 29;
+
 constexpr int64_t kMostChannels = int64_t{1} << 22;
+
+// Each costs a pass over the channels, and may cost one over the weight.
+constexpr size_t kMostFollowers = 8;
 
 /// y = x * scale + shift, with one of each for a channel.
 struct Affine {
@@ -48,7 +54,7 @@ class Layer {
     }
     is_by_rows_ = node.is("Conv") || node.attribute_or<int64_t>("transB", 0) != 0;
     channels_ = is_by_rows_ ? shape[0] : shape[1] * groups_;
-    if (channels_ > kMostChannels) {
+    if (channels_ > kMostChannels || (shares_weight() && !has_room_for_bias())) {
       return;
     }
     const size_t bias_rank = node.is("Gemm") ? 2 : 1;
@@ -63,13 +69,14 @@ class Layer {
     }
   }
 
-  size_t absorb_followers(NameSupply& names, const Execution& execution) {
+  size_t absorb_followers(NameSupply& names) {
     std::vector<Node*> followers;
     const Value* result = node_->output(0);
-    while (!total_.scale.empty() && result != nullptr && result->uses().size() == 1) {
+    while (!total_.scale.empty() && followers.size() < kMostFollowers && result != nullptr &&
+           result->uses().size() == 1) {
       const Use use = result->uses().front();
       const std::optional<Affine> next = followed_by(use);
-      if (!next || !is_safe(*next, execution)) {
+      if (!next || !fits(*next) || (next->scale != total_.scale && !can_scale(*next))) {
         break;
       }
       total_ = *next;
@@ -83,6 +90,19 @@ class Layer {
   }
 
  private:
+  bool shares_weight() const {
+    return node_->input(1)->uses().size() > 1 && weight_.byte_size() > kNegligibleBytes;
+  }
+
+  /// Whether a new bias is small, or takes the place of one as large.
+  bool has_room_for_bias() const {
+    const Value* const bias = node_->input(2);
+    const std::optional<Tensor> own =
+        bias != nullptr && bias->uses().size() == 1 ? fixed_tensor(*bias, *model_) : std::nullopt;
+    return dense_byte_size(weight_.dtype(), {channels_}) <=
+           std::max(kNegligibleBytes, own.value_or(Tensor()).byte_size());
+  }
+
   /// A constant that, broadcast to `rank`, varies along `axis` at most.
   std::optional<Numbers> per_channel(const Value* value, size_t rank, size_t axis) const {
     const std::optional<Tensor> tensor =
@@ -128,12 +148,15 @@ class Layer {
         node.output(0) == nullptr || names_a_plugin(node)) {
       return std::nullopt;
     }
-    if (node.is("BatchNormalization") && use.slot == 0) {
+    const bool has_any_rank =
+        node_->is("Gemm") && find_opset_version(model_->opsets, "") >= kFirstOpsetWithGemmOfAnyRank;
+    if (node.is("BatchNormalization") && use.slot == 0 && !has_any_rank) {
       return normalization(node);
     }
+    const size_t rank = has_any_rank ? 1 : weight_.shape().size();
     const std::optional<Numbers> operand =
         node.is("Mul") || node.is("Add")
-            ? per_channel(node.input(use.slot == 0 ? 1 : 0), weight_.shape().size(), 1)
+            ? per_channel(node.input(use.slot == 0 ? 1 : 0), rank, has_any_rank ? 0 : 1)
             : std::nullopt;
     if (!operand) {
       return std::nullopt;
@@ -151,41 +174,40 @@ class Layer {
     return step;
   }
 
-  /// Whether nothing overflows, and no shared weight has to be stored twice.
-  bool is_safe(const Affine& affine, const Execution& execution) const {
+  bool fits(const Affine& affine) const {
     const double largest = largest_value(weight_.dtype());
-    const auto fits = [&](double value) { return std::abs(value) <= largest; };
-    if (!std::ranges::all_of(affine.scale, fits) || !std::ranges::all_of(affine.shift, fits)) {
-      return false;
-    }
-    if (!affine.scales() || affine.scale == total_.scale) {
-      return true;
-    }
-    if (node_->input(1)->uses().size() > 1 && weight_.byte_size() > kNegligibleBytes) {
-      return false;
-    }
-    const auto [lowest, highest] = std::ranges::minmax(affine.scale);
-    const auto limit = static_cast<float>(largest / std::max({-lowest, highest, 1.0}));
-    return weight_.dtype() != DType::Float16 || count_beyond(weight_, limit, execution) == 0;
+    const auto is_in_range = [&](double value) { return std::abs(value) <= largest; };
+    return std::ranges::all_of(affine.scale, is_in_range) &&
+           std::ranges::all_of(affine.shift, is_in_range);
   }
 
-  Tensor scaled_weight() const {
+  /// Whether the weight stays within its type's range, and a shared one need not be stored twice.
+  bool can_scale(const Affine& affine) const {
+    return !shares_weight() && survives_scaling(weight_, factors_of(affine), run_length());
+  }
+
+  /// How many neighbours in the weight feed one channel.
+  uint64_t run_length() const {
     const Shape& shape = weight_.shape();
-    const uint64_t row_length = weight_.element_count() / shape[0];
-    if (is_by_rows_) {
-      return scale_tensor(weight_, total_.scale, row_length);
-    }
-    if (groups_ == 1) {
-      return scale_tensor(weight_, total_.scale, row_length / shape[1]);
+    return weight_.element_count() / shape[0] / (is_by_rows_ ? 1 : shape[1]);
+  }
+
+  /// One for each run, or fewer that repeat.
+  Numbers factors_of(const Affine& affine) const {
+    if (is_by_rows_ || groups_ == 1) {
+      return affine.scale;
     }
     // Each row of a ConvTranspose feeds the channels of its own group.
+    const Shape& shape = weight_.shape();
     Numbers factors;
     for (int64_t row = 0; row < shape[0]; ++row) {
-      const auto first = total_.scale.begin() + row / (shape[0] / groups_) * shape[1];
+      const auto first = affine.scale.begin() + row / (shape[0] / groups_) * shape[1];
       factors.insert(factors.end(), first, first + shape[1]);
     }
-    return scale_tensor(weight_, std::move(factors), row_length / shape[1]);
+    return factors;
   }
+
+  Tensor scaled_weight() const { return scale_tensor(weight_, factors_of(total_), run_length()); }
 
   void rewrite(const std::vector<Node*>& followers, NameSupply& names) {
     Graph& graph = node_->graph();
@@ -225,7 +247,7 @@ class Layer {
 
 }  // namespace
 
-size_t fuse_affine_nodes(Model& model, NameSupply& names, const Execution& execution) {
+size_t fuse_affine_nodes(Model& model, NameSupply& names) {
   if (find_opset_version(model.opsets, "").value_or(0) < kFirstOpset) {
     return 0;
   }
@@ -237,7 +259,7 @@ size_t fuse_affine_nodes(Model& model, NameSupply& names, const Execution& execu
       const std::optional<Tensor> weight =
           is_layer ? fixed_tensor(*node.input(1), model) : std::nullopt;
       if (weight && weight->is_readable()) {
-        count += Layer(node, model, *weight).absorb_followers(names, execution);
+        count += Layer(node, model, *weight).absorb_followers(names);
       }
     }
   }

@@ -114,15 +114,20 @@ FunctionSweeper::FunctionSweeper(Model& model) : model_(&model) {
 }
 
 void FunctionSweeper::sweep() {
-  const FunctionTable all = function_table(*model_);
-  FunctionTable needed = functions_called_by(*model_->graph, all);
-  for (const auto& [id, function] : all) {
-    if (!called_before_.contains(id)) {
-      needed.emplace(id, function);
-      needed.merge(functions_called_by(*function->body, all));
+  FunctionTable unneeded = function_table(*model_);
+  const auto keep_callees = [&](Graph& caller) {
+    for (const auto& [id, function] : functions_called_by(caller, unneeded)) {
+      unneeded.erase(id);
+    }
+  };
+  keep_callees(*model_->graph);
+  for (const Function& function : model_->functions) {
+    if (!called_before_.contains(function.id) && unneeded.erase(function.id) != 0) {
+      keep_callees(*function.body);
     }
   }
-  std::erase_if(model_->functions, [&](const Function& each) { return !needed.contains(each.id); });
+  std::erase_if(model_->functions,
+                [&](const Function& each) { return unneeded.contains(each.id); });
 }
 
 }  // namespace graftwork::surgery

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "internal/base/limits.h"
+#include "internal/tensor/assemble.h"
 #include "internal/tensor/cast.h"
 
 namespace graftwork::surgery {
@@ -40,19 +41,24 @@ void slice_axis(int64_t start, int64_t end, int64_t step, size_t axis, StridedVi
   view.strides[axis] *= step;
 }
 
-std::vector<Tensor> split(const Node& node, const Tensor& tensor, const Inference& facts) {
-  const auto rank = std::ssize(tensor.shape());
-  auto axis = node.attribute_or<int64_t>("axis", 0);
-  axis += axis < 0 ? rank : 0;
+/// Not below the tensor's rank if it is out of range.
+size_t axis_of(const Node& node, const Tensor& tensor) {
+  const auto axis = node.attribute_or<int64_t>("axis", 0);
+  return axis < 0 ? axis + std::ssize(tensor.shape()) : axis;
+}
+
+std::vector<Tensor> split(const Node& node, const Tensor& tensor, const Inference& facts,
+                          TensorStore& store) {
+  const size_t axis = axis_of(node, tensor);
   std::vector<Tensor> parts;
   StridedView view = StridedView::of(tensor.shape());
   for (const Value* const output : node.outputs()) {
     const std::optional<Shape> shape = facts.fact(output).type.fixed_shape();
-    if (!shape || axis < 0 || axis >= rank) {
+    if (!shape || axis >= shape->size()) {
       return {};
     }
     view.shape = *shape;
-    parts.push_back(view_tensor(tensor, view));
+    parts.push_back(view_tensor(tensor, view, &store));
     view.first += view.shape[axis] * view.strides[axis];
   }
   return parts;
@@ -66,14 +72,42 @@ std::optional<Tensor> cast(const Node& node, const Tensor& tensor, DType dtype) 
   return cast_tensor(tensor, dtype, saturates ? Overflow::Saturate : Overflow::ToInfinity);
 }
 
-Tensor transpose(const Node& node, const Tensor& tensor) {
+Tensor transpose(const Node& node, const Tensor& tensor, TensorStore& store) {
   Integers reversed(tensor.shape().size());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
-  return transpose_tensor(tensor, node.attribute_or("perm", reversed));
+  return transpose_tensor(tensor, node.attribute_or("perm", reversed), &store);
+}
+
+std::optional<Tensor> concatenate(const Node& node, const Inference& facts) {
+  std::vector<Tensor> parts;
+  for (const Value* const input : node.inputs()) {
+    const std::optional<Tensor>& part = facts.fact(input).constant;
+    if (!part) {
+      return std::nullopt;
+    }
+    parts.push_back(*part);
+  }
+  if (node.attribute("axis") == nullptr) {
+    return std::nullopt;  // The first opsets have a default, which is not 0.
+  }
+  return concatenate_tensors(parts, axis_of(node, parts.front()));
+}
+
+/// Each axis of the tensor gets a new one before it, which repeats it.
+Tensor tile(const Tensor& tensor, const Shape& shape, TensorStore& store) {
+  const StridedView plain = StridedView::of(tensor.shape());
+  StridedView view;
+  for (size_t axis = 0; axis < plain.shape.size(); ++axis) {
+    const int64_t length = plain.shape[axis];
+    view.shape.insert(view.shape.end(), {length == 0 ? 0 : shape[axis] / length, length});
+    view.strides.insert(view.strides.end(), {0, plain.strides[axis]});
+  }
+  return reshape_tensor(view_tensor(tensor, view, &store), shape);
 }
 
 /// Inference has checked the operands and found the shape.
-std::optional<Tensor> apply_to(const Node& node, const Tensor& tensor, const Inference& facts) {
+std::optional<Tensor> apply_to(const Node& node, const Tensor& tensor, const Inference& facts,
+                               TensorStore& store, WorkBudget& budget) {
   const ValueType& type = facts.fact(node.output(0)).type;
   const std::optional<Shape> shape = type.fixed_shape();
   if (!shape) {
@@ -86,17 +120,27 @@ std::optional<Tensor> apply_to(const Node& node, const Tensor& tensor, const Inf
     return cast(node, tensor, type.dtype);
   }
   if (node.is("Transpose")) {
-    return transpose(node, tensor);
+    return transpose(node, tensor, store);
   }
   if (node.is("Expand")) {
-    return broadcast_tensor(tensor, *shape);
+    return broadcast_tensor(tensor, *shape, &store);
+  }
+  if (node.is("Tile") && shape->size() == tensor.shape().size()) {
+    return tile(tensor, *shape, store);
+  }
+  if (node.is("Concat")) {
+    return concatenate(node, facts);
+  }
+  if (const std::optional<Tensor>& indices = facts.fact(node.input(1)).constant;
+      node.is("Gather") && indices && budget.spend(static_cast<double>(indices->byte_size()))) {
+    return take_tensor(tensor, *indices, axis_of(node, tensor), &store);
   }
   if (node.is("ConstantOfShape")) {
     const Constant zero = {.tensor = Tensor::from_numbers(DType::Float32, {}, std::vector{0.0})};
     return broadcast_tensor(reshape_tensor(node.attribute_or("value", zero).tensor, {}), *shape);
   }
   const auto view = node.is("Slice") ? slice_view(node, tensor.shape(), facts) : std::nullopt;
-  return view ? std::optional(view_tensor(tensor, *view)) : std::nullopt;
+  return view ? std::optional(view_tensor(tensor, *view, &store)) : std::nullopt;
 }
 
 }  // namespace
@@ -134,16 +178,17 @@ std::optional<StridedView> slice_view(const Node& node, const Shape& shape,
   return view;
 }
 
-std::vector<Tensor> apply_lazily(const Node& node, const Inference& facts) {
+std::vector<Tensor> apply_lazily(const Node& node, const Inference& facts, TensorStore& store,
+                                 WorkBudget& budget) {
   const std::optional<Tensor>& tensor = facts.fact(node.input(0)).constant;
   if (!tensor) {
     return {};
   }
   try {
     if (node.is("Split")) {
-      return split(node, *tensor, facts);
+      return split(node, *tensor, facts, store);
     }
-    const std::optional<Tensor> result = apply_to(node, *tensor, facts);
+    const std::optional<Tensor> result = apply_to(node, *tensor, facts, store, budget);
     return result ? std::vector{*result} : std::vector<Tensor>();
   } catch (const Error& error) {
     if (error.code() == ErrorCode::Io) {

@@ -5,12 +5,14 @@
 
 #include "graftwork/formats/onnx/inference.h"
 #include "internal/tensor/view.h"
+#include "surgery/work_budget.h"
 
 // The operators that are evaluated without reading their data, so in any size and any type.
 namespace graftwork::surgery {
 
 /// The node's results; none if it is another operator, or is not constant, or is at fault.
-std::vector<Tensor> apply_lazily(const Node& node, const Inference& facts);
+std::vector<Tensor> apply_lazily(const Node& node, const Inference& facts, TensorStore& store,
+                                 WorkBudget& budget);
 
 /// What a Slice takes from a tensor of that shape, if its bounds are constant and sound.
 std::optional<StridedView> slice_view(const Node& node, const Shape& shape, const Inference& facts);

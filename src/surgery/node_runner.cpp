@@ -1,6 +1,7 @@
 #include "surgery/node_runner.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cmath>
@@ -12,6 +13,8 @@
 #include "internal/formats/onnx/schema.h"
 #include "internal/formats/onnx/versions.h"
 #include "internal/graph/guards.h"
+#include "internal/tensor/cast.h"
+#include "surgery/float_range.h"
 #include "surgery/runtime_quirks.h"
 
 namespace graftwork::surgery {
@@ -19,6 +22,17 @@ namespace {
 
 constexpr size_t kMostSessions = 64;
 constexpr double kMostIterations = 100'000;
+
+// The runtime takes time quadratic in a node's ports.
+constexpr size_t kMostPorts = 1000;
+
+// Sessions are kept by their models' bytes, which hold the weights of subgraphs and functions.
+constexpr size_t kLargestKeptModel = size_t{1} << 20;
+
+constexpr double kBytesBetweenReleases = 16 << 20;
+
+// What handing one string to the runtime costs, in bytes copied.
+constexpr double kBytesPerString = 256;
 
 // When a result's size cannot be told in advance, it may be this many times that of the operands.
 constexpr uint64_t kUnknownGrowth = 32;
@@ -32,23 +46,50 @@ std::optional<double> scalar_of(const Value* value, const Inference& facts) {
   return tensor->leading_numbers(1).front();
 }
 
-bool is_too_large(const Node& node, const Inference& facts) {
+double bytes_of_type(const ValueType& type, double if_unknown) {
+  const std::optional<Shape> shape = type.fixed_shape();
+  double bytes = std::max(bits_of(type.dtype), 8U) / 8.0;
+  for (const int64_t size : shape.value_or(Shape())) {
+    bytes *= static_cast<double>(size);
+  }
+  return shape ? bytes : if_unknown;
+}
+
+/// Of the node's operands and results.
+double count_bytes(const Node& node, const Inference& facts) {
   double operands = 0;
   for (const Value* const value : values_read_by(node)) {
-    operands += static_cast<double>(facts.fact(value).constant.value_or(Tensor()).byte_size());
+    const Tensor tensor = facts.fact(value).constant.value_or(Tensor());
+    const uint64_t strings = tensor.dtype() == DType::String ? tensor.element_count() : 0;
+    operands +=
+        static_cast<double>(tensor.byte_size()) + kBytesPerString * static_cast<double>(strings);
   }
   double total = operands;
   for (const Value* const output : node.outputs()) {
-    const ValueType& type = facts.fact(output).type;
-    const std::optional<Shape> shape = type.fixed_shape();
-    double bytes = std::max(bits_of(type.dtype), 8U) / 8.0;
-    for (const int64_t size : shape.value_or(Shape())) {
-      bytes *= static_cast<double>(size);
-    }
-    total += shape || output == nullptr ? bytes : operands * kUnknownGrowth;
+    total +=
+        output != nullptr ? bytes_of_type(facts.fact(output).type, operands * kUnknownGrowth) : 0;
   }
-  return total > kLargestEvaluation;
+  if (const Graph* const body = node.attribute_or<Graph*>("body", nullptr);
+      body && node.is("Loop")) {
+    // What follows the condition and the carried values is kept from every iteration.
+    const double trips =
+        std::clamp(scalar_of(node.input(0), facts).value_or(0), 0.0, kMostIterations);
+    for (size_t slot = body->inputs().size() - 1; slot < body->outputs().size(); ++slot) {
+      total += trips * bytes_of_type(facts.fact(body->outputs()[slot]).type, operands);
+    }
+  }
+  return total;
 }
+
+/// Empty if the node can be afforded.
+std::string charge(double bytes, WorkBudget& budget) {
+  if (bytes > kLargestEvaluation) {
+    return "needs over " + format_bytes(kLargestEvaluation) + " to compute";
+  }
+  return budget.spend(bytes) ? "" : "would take work out of all proportion to the model's size";
+}
+
+bool is_float16(const NamedTensor& named) { return named.tensor.dtype() == DType::Float16; }
 
 }  // namespace
 
@@ -74,6 +115,9 @@ std::string NodeRunner::reason_to_leave(const Node& node, const Inference& facts
   }
   if (is_quantization(node.op)) {
     return "tells the runtime how to quantize";
+  }
+  if (runtime_may_crash_on_empty(node, facts)) {
+    return "has an empty operand, which runtimes may crash on";
   }
   if (const auto callee = functions_.find(node.op);
       callee != functions_.end() && calls_are_bounded_ && !names_a_plugin(node)) {
@@ -132,7 +176,7 @@ const NodeRunner::Loaded& NodeRunner::load(const Model& isolated) {
   if (const auto found = sessions_.find(message.bytes); found != sessions_.end()) {
     return found->second;
   }
-  if (sessions_.size() == kMostSessions) {
+  if (sessions_.size() == kMostSessions || message.bytes.size() > kLargestKeptModel) {
     sessions_.clear();
   }
   Loaded& loaded = sessions_[message.bytes];
@@ -144,18 +188,7 @@ const NodeRunner::Loaded& NodeRunner::load(const Model& isolated) {
   return loaded;
 }
 
-NodeRunner::Outcome NodeRunner::run(const Node& node, const Inference& facts) {
-  if (std::string reason = reason_to_leave(node, facts, false); !reason.empty()) {
-    return {.obstacle = std::move(reason)};
-  }
-  if (std::ranges::any_of(node.outputs(), [&](const Value* output) {
-        return !facts.fact(output).type.other.empty();
-      })) {
-    return {.obstacle = "gives something other than a tensor"};
-  }
-  if (is_too_large(node, facts)) {
-    return {.obstacle = "needs over " + format_bytes(kLargestEvaluation) + " to compute"};
-  }
+bool NodeRunner::has_runtime() {
   try {
     if (!is_loaded_) {
       is_loaded_ = false;
@@ -165,31 +198,97 @@ NodeRunner::Outcome NodeRunner::run(const Node& node, const Inference& facts) {
   } catch (const Error& error) {
     load_failure_ = error.cause();
   }
-  if (is_loaded_ != true) {
+  return is_loaded_ == true;
+}
+
+/// The runtime's buffers are aligned, and glibc does not reuse such a block once a small result has
+/// been put next to it. Its pages would stay in memory, once for each node.
+void NodeRunner::release_memory(double bytes_used) {
+  unreleased_bytes_ += bytes_used;
+  if (unreleased_bytes_ > kBytesBetweenReleases) {
+    ::malloc_trim(0);
+    unreleased_bytes_ = 0;
+  }
+}
+
+/// Runtimes may carry float16 in float32 from one node to the next, so a model can rely on a value
+/// that an initializer cannot hold. The node is run again in float32 to find out.
+bool NodeRunner::leaves_float16(Model& isolated, Sample inputs, const Sample& outputs) {
+  if (std::ranges::none_of(inputs, is_float16) || std::ranges::none_of(outputs, is_float16)) {
+    return false;
+  }
+  for (NamedTensor& input : inputs) {
+    if (is_float16(input)) {
+      input.tensor = cast_tensor(input.tensor, DType::Float32);
+      isolated.graph->find_value(input.name)->type.dtype = DType::Float32;
+    }
+  }
+  const Loaded& loaded = load(isolated);
+  if (!loaded.session) {
+    return false;  // The node names its type, so no runtime widens it.
+  }
+  const Sample exact = loaded.session->run(inputs).outputs;
+  return !std::ranges::equal(
+      outputs, exact, [](const NamedTensor& narrow, const NamedTensor& wide) {
+        return !is_float16(narrow) || (narrow.tensor.shape() == wide.tensor.shape() &&
+                                       is_merely_rounded(narrow.tensor, wide.tensor));
+      });
+}
+
+NodeRunner::Outcome NodeRunner::evaluate(const Node& node, const Inference& facts,
+                                         WorkBudget& budget) {
+  Sample inputs;
+  Model isolated = isolate(node, facts, inputs);
+  if (std::string reason = charge(count_constant_bytes(isolated), budget); !reason.empty()) {
+    return {.obstacle = std::move(reason)};
+  }
+  const ForeignCall call("ONNX Runtime", [&] { return describe(node); });
+  const Loaded& loaded = load(isolated);
+  if (!loaded.session) {
+    return {.obstacle = loaded.failure};
+  }
+  const Sample outputs = loaded.session->run(inputs).outputs;
+  Outcome outcome;
+  for (const Value* const output : node.outputs()) {
+    if (output == nullptr) {
+      continue;
+    }
+    const Value* const own = isolated.graph->outputs()[outcome.results.size()];
+    const Tensor* const tensor = find_tensor(outputs, own->name());
+    if (tensor == nullptr || !facts.fact(output).type.admits(tensor->shape())) {
+      return {.obstacle = "has another shape on ONNX Runtime than ONNX gives it"};
+    }
+    outcome.results.emplace_back(output, *tensor);
+  }
+  if (leaves_float16(isolated, std::move(inputs), outputs)) {
+    return {.obstacle = "has a result outside float16's range"};
+  }
+  return outcome;
+}
+
+NodeRunner::Outcome NodeRunner::run(const Node& node, const Inference& facts, WorkBudget& budget) {
+  if (values_read_by(node).size() + node.outputs().size() > kMostPorts) {
+    return {.obstacle = fmt::format("has over {} operands and results", kMostPorts)};
+  }
+  // First, since some of the reasons to leave a node are found by reading its operands.
+  const double bytes = count_bytes(node, facts);
+  if (std::string reason = charge(bytes, budget); !reason.empty()) {
+    return {.obstacle = std::move(reason)};
+  }
+  if (std::string reason = reason_to_leave(node, facts, false); !reason.empty()) {
+    return {.obstacle = std::move(reason)};
+  }
+  if (std::ranges::any_of(node.outputs(), [&](const Value* output) {
+        return !facts.fact(output).type.other.empty();
+      })) {
+    return {.obstacle = "gives something other than a tensor"};
+  }
+  if (!has_runtime()) {
     return {.obstacle = "needs ONNX Runtime"};
   }
+  release_memory(bytes);
   try {
-    Sample inputs;
-    const Model isolated = isolate(node, facts, inputs);
-    const ForeignCall call("ONNX Runtime", [&] { return describe(node); });
-    const Loaded& loaded = load(isolated);
-    if (!loaded.session) {
-      return {.obstacle = loaded.failure};
-    }
-    const Sample outputs = loaded.session->run(inputs).outputs;
-    Outcome outcome;
-    for (const Value* const output : node.outputs()) {
-      if (output == nullptr) {
-        continue;
-      }
-      const Value* const own = isolated.graph->outputs()[outcome.results.size()];
-      const Tensor* const tensor = find_tensor(outputs, own->name());
-      if (tensor == nullptr || !facts.fact(output).type.admits(tensor->shape())) {
-        return {.obstacle = "has another shape on ONNX Runtime than ONNX gives it"};
-      }
-      outcome.results.emplace_back(output, *tensor);
-    }
-    return outcome;
+    return evaluate(node, facts, budget);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::Io) {
       throw;

@@ -10,11 +10,9 @@
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/edit.h"
 #include "internal/runtime/session.h"
+#include "surgery/work_budget.h"
 
 namespace graftwork::surgery {
-
-/// The bytes of one node's operands and results, which the runtime holds at once.
-inline constexpr uint64_t kLargestEvaluation = uint64_t{128} << 20;
 
 /// Evaluates single nodes on ONNX Runtime's CPU provider, so that no node can block another.
 class NodeRunner {
@@ -27,7 +25,7 @@ class NodeRunner {
   NodeRunner(const Model& model, const RuntimeOptions& options);
 
   /// Everything that the node reads must be constant.
-  Outcome run(const Node& node, const Inference& facts);
+  Outcome run(const Node& node, const Inference& facts, WorkBudget& budget);
 
   const std::string& load_failure() const { return load_failure_; }
 
@@ -42,6 +40,10 @@ class NodeRunner {
   std::string reason_to_leave(const Graph& graph, const Inference& facts);
   Model isolate(const Node& node, const Inference& facts, Sample& inputs) const;
   const Loaded& load(const Model& isolated);
+  bool has_runtime();
+  void release_memory(double bytes_used);
+  bool leaves_float16(Model& isolated, Sample inputs, const Sample& outputs);
+  Outcome evaluate(const Node& node, const Inference& facts, WorkBudget& budget);
 
   const Model* model_;
   RuntimeOptions options_;
@@ -49,6 +51,7 @@ class NodeRunner {
   bool calls_are_bounded_;
   std::map<Operator, std::string> function_reasons_;
   std::unordered_map<std::string, Loaded> sessions_;  ///< By the model's bytes.
+  double unreleased_bytes_ = 0;
   std::optional<bool> is_loaded_;
   std::string load_failure_;
 };

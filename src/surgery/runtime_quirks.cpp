@@ -1,6 +1,7 @@
 #include "surgery/runtime_quirks.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "graftwork/tensor/measure.h"
@@ -51,7 +52,20 @@ bool scale_may_round(const Node& resize, size_t axis, const Inference& facts) {
          std::ranges::any_of(scales, [](double scale) { return std::fmod(scale, 1.0 / 64) != 0; });
 }
 
-bool is_not_one(int64_t value) { return value != 1; }
+bool dilates(const Node& node) {
+  return std::ranges::any_of(node.attribute_or<std::vector<int64_t>>("dilations", {}),
+                             [](int64_t dilation) { return dilation != 1; });
+}
+
+bool pads_itself(const Node& node) {
+  return node.attribute_or<std::string>("auto_pad", "NOTSET").starts_with("SAME");
+}
+
+constexpr auto kSafeWhenEmpty = std::to_array<std::string_view>(
+    {"Abs",       "Add",     "And",      "Cast", "Concat", "Div",    "Equal",   "Expand",
+     "Gather",    "Greater", "Identity", "Less", "Loop",   "MatMul", "Max",     "Min",
+     "Mul",       "Neg",     "NonZero",  "Not",  "Or",     "Pad",    "Reshape", "ScatterElements",
+     "ScatterND", "Slice",   "Sub",      "Sum",  "Where"});
 
 }  // namespace
 
@@ -68,31 +82,61 @@ bool size_is_disputed(const Node& node, size_t axis, const Dimension& inferred,
         facts.fact(node.input(0)).type.shape.value_or(std::vector<Dimension>()).size();
     return inferred.size == 0 && !slice_view(node, Shape(rank, 1), facts);
   }
+  if (node.is("NonZero")) {
+    return inferred.size == 0;  // ONNX Runtime takes a scalar for a list of one.
+  }
+  if (node.is("Range")) {
+    return !is_integer(facts.fact(node.input(0)).type.dtype);  // The division rounds differently.
+  }
   if (node.is("STFT") || node.is("DFT")) {
     return axis != 0;
   }
-  const bool pads_itself = node.attribute_or<std::string>("auto_pad", "NOTSET").starts_with("SAME");
-  const bool dilates =
-      std::ranges::any_of(node.attribute_or<std::vector<int64_t>>("dilations", {}), is_not_one);
   return axis >= 2 && (node.attribute_or<int64_t>("ceil_mode", 0) != 0 ||
-                       (pads_itself && (dilates || node.is("ConvTranspose"))));
+                       (pads_itself(node) && (dilates(node) || node.is("ConvTranspose"))));
+}
+
+bool rank_is_disputed(const Node& node, const Inference& facts) {
+  // An empty list of axes squeezes none in the standard, and all on ONNX Runtime.
+  const Attribute* const axes = node.attribute("axes");
+  return node.is("Squeeze") && ((axes != nullptr && axes->all<int64_t>().empty()) ||
+                                facts.fact(node.input(1)).type.fixed_shape() == Shape{0});
+}
+
+bool runtime_may_crash_on_empty(const Node& node, const Inference& facts) {
+  const auto is_empty = [&](const Value* input) {
+    const std::optional<Shape> shape = facts.fact(input).type.fixed_shape();
+    return shape && std::ranges::count(*shape, 0) != 0;
+  };
+  if (node.is("Resize")) {
+    return is_empty(node.input(0));  // An empty list is one left out.
+  }
+  const bool is_safe =
+      is_default_domain(node.op.domain) &&
+      (node.op.type.starts_with("Reduce") || std::ranges::count(kSafeWhenEmpty, node.op.type) != 0);
+  return !is_safe && std::ranges::any_of(node.inputs(), is_empty);
 }
 
 bool runtime_may_stray(const Node& node, const Inference& facts) {
   if (node.is("Div") || node.is("Mod")) {
     return may_trap(node, facts);
   }
-  // Each of these fails one of the standard's own tests on ONNX Runtime 1.24.
-  if (node.is("Attention")) {
-    return node.attribute_or("softcap", 0.0F) != 0 ||
-           facts.fact(node.input(0)).type.dtype != DType::Float32 ||
-           (node.output(3) != nullptr && node.attribute_or<int64_t>("is_causal", 0) != 0);
-  }
+  // Each of these fails one of the standard's own tests on ONNX Runtime 1.24 or 1.32.
+  const bool is_up_to_caller = std::ranges::any_of(
+      node.attributes(), [](const Attribute& each) { return !each.reference.empty(); });
   if (node.is("Resize")) {
-    return node.input(3) == nullptr &&
-           node.attribute_or<std::string>("coordinate_transformation_mode", "") == "align_corners";
+    const auto mode = node.attribute_or<std::string>("coordinate_transformation_mode", "");
+    return node.input(3) == nullptr && (is_up_to_caller || mode == "align_corners");
   }
-  return node.is("DFT") || node.is("MaxUnpool");  // That also aborts on some invalid shapes.
+  if (node.is("AveragePool") || node.is("LpPool") || node.is("MaxPool")) {
+    return is_up_to_caller || (dilates(node) && (pads_itself(node) || node.is("AveragePool")));
+  }
+  if (node.is("ReverseSequence")) {
+    const std::optional<Tensor>& lengths = facts.fact(node.input(1)).constant;
+    return !lengths || holds(*lengths, 0);
+  }
+  return node.is("Attention") || node.is("DFT") || node.is("HammingWindow") ||
+         node.is("MaxUnpool") || node.is("MeanVarianceNormalization") ||
+         rank_is_disputed(node, facts);
 }
 
 }  // namespace graftwork::surgery

@@ -246,7 +246,7 @@ void refine_range(const Node& range, const Inference& facts, ValueType& result) 
   }
 }
 
-void refine_reshape(const Node& reshape, const Inference& facts,
+void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_may_be_zero,
                     const std::function<Dimension()>& new_symbol, ValueType& result) {
   const std::optional<Elements> target = elements_of(facts.fact(reshape.input(1)));
   const std::optional<Elements>& sizes = facts.fact(reshape.input(0)).type.shape;
@@ -256,12 +256,13 @@ void refine_reshape(const Node& reshape, const Inference& facts,
   const bool zero_copies = reshape.attribute_or<int64_t>("allowzero", 0) == 0;
   Elements shape;
   for (const Dimension& element : *target) {
-    if (zero_copies && element.size == 0) {
-      shape.push_back(sizes && shape.size() < sizes->size() ? (*sizes)[shape.size()]
-                                                            : new_symbol());
-    } else {
-      shape.push_back(is_not_negative(element) ? element : new_symbol());
-    }
+    const Dimension copied =
+        sizes && shape.size() < sizes->size() ? (*sizes)[shape.size()] : Dimension();
+    const bool may_copy_another = symbols_may_be_zero && zero_copies && !element.size &&
+                                  (!sizes || shape.size() < sizes->size()) &&
+                                  !are_equal(element, copied);
+    const Dimension& size = zero_copies && element.size == 0 ? copied : element;
+    shape.push_back(is_not_negative(size) && !may_copy_another ? size : new_symbol());
   }
   const auto free = std::ranges::find(*target, std::optional<int64_t>(-1), &Dimension::size);
   if (sizes && free != target->end()) {

@@ -81,15 +81,18 @@ bool forward_equal_operand(Node& node, const Inference& facts, const NameSupply&
 }  // namespace
 
 size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& names) {
-  // Inner ones first: inlining copies a branch, and a copy has no facts.
+  // Inner graphs first: inlining copies a branch, and a copy has no facts. Within a graph the order
+  // is kept, or the users of a value that passes through many Ifs would be moved once for each.
   std::vector<std::pair<Node*, const Graph*>> branches;
-  change_nodes(model, [&](Node& node) {
-    if (const Graph* const branch = facts.taken_branch(node)) {
-      branches.emplace_back(&node, branch);
+  const std::vector<Graph*> graphs = graphs_within(*model.graph);
+  for (const Graph* const graph : std::views::reverse(graphs)) {
+    for (Node& node : graph->nodes()) {
+      if (const Graph* const branch = facts.taken_branch(node); branch && !names_a_plugin(node)) {
+        branches.emplace_back(&node, branch);
+      }
     }
-    return false;
-  });
-  for (const auto& [node, branch] : std::views::reverse(branches)) {
+  }
+  for (const auto& [node, branch] : branches) {
     inline_subgraph(*node, *branch, names);
   }
   return branches.size();

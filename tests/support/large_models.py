@@ -101,6 +101,29 @@ def write_decoder(
     return path
 
 
+def write_fused_projections(path: Path, layers: int, *, is_shuffled: bool) -> Path:
+    """Each layer transposes one float16 matrix and splits it into query, key and value.
+
+    With `is_shuffled`, a Gather reorders its rows in between, which no single view can say.
+    """
+    width = 2048
+    writer = DecoderWriter(path.with_name(path.name + ".data"), transposed=True, by_node=True)
+    order = np.random.default_rng(0).permutation(width)
+    writer.weights.append(helper.make_tensor("order", TensorProto.INT64, [width], order))
+    value = "x"
+    for index in range(layers):
+        fused = writer.node("Transpose", writer.weight(f"qkv{index}", [3 * width, width]))
+        fused = writer.node("Gather", fused, "order") if is_shuffled else fused
+        parts = [f"{name}{index}" for name in "qkv"]
+        writer.nodes.append(helper.make_node("Split", [fused], parts, axis=1))
+        value = writer.node("Sum", *(writer.node("MatMul", value, part) for part in parts))
+    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT16, [1, width]) for n in ("x", value))
+    graph = helper.make_graph(writer.nodes, "projections", [x], [y], writer.weights)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
 def write_foldable_chain(path: Path, nodes: int) -> Path:
     """Two interleaved chains, of data and of constants, with some of all that fold removes."""
     graph = onnx.GraphProto(name="chain")

@@ -130,6 +130,7 @@ void Inference::infer_graph(const Graph& graph, std::span<const ValueType> input
                Symbols::Declared);
     }
   }
+  refine_inputs(graph);
   for (const Node& node : graph.nodes()) {
     infer_node(node);
   }
@@ -239,7 +240,7 @@ void Inference::infer_node(const Node& node) {
     }
     set_type(*output, std::move(type), keep_symbols ? Symbols::Inferred : Symbols::Unrelated);
   }
-  if (is_well_formed && outermost_call_ == nullptr) {
+  if (is_well_formed) {
     refine(node);
   }
 }

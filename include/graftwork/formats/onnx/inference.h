@@ -65,8 +65,15 @@ class Inference {
   const std::vector<InferenceFailure>& failures() const { return failures_; }
 
  protected:
-  /// Called in order, for each node that is well formed, once its outputs have their types.
+  /// Called in order, for each node that is well formed, once its outputs have their types. Inside
+  /// a call, the node is a copy that lasts no longer than the call.
   virtual void refine(const Node& /*node*/) {}
+
+  /// Called for each graph once its inputs have their types, and before its nodes.
+  virtual void refine_inputs(const Graph& /*graph*/) {}
+
+  bool is_inside_call() const { return outermost_call_ != nullptr; }
+  std::span<const Opset> current_opsets() const { return opsets_; }
 
   Fact& fact_to_refine(const Value& value) { return facts_[&value]; }
   void set_constant(const Value& value, const Tensor& tensor);
