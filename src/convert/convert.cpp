@@ -15,6 +15,7 @@
 #include "internal/base/text.h"
 #include "internal/formats/tensorflow/interface.h"
 #include "internal/formats/tensorflow/nodes.h"
+#include "internal/surgery/free_sizes.h"
 
 namespace graftwork {
 namespace {
@@ -44,9 +45,31 @@ std::string port_name(const Model& model, const Value& value) {
   return key.empty() ? value.name() : key;
 }
 
-void set_shapes(Model& model, const ConvertOptions& options) {
+using NamedTypes = std::map<std::string, ValueType>;
+
+void require_freed(Model& converted, const NamedTypes& old_types, const ConvertOptions& options) {
+  std::vector<TypedValue> before;
+  for (const auto& [name, type] : old_types) {
+    before.push_back({find_value(converted, name), type});
+  }
+  require_free_sizes(converted, before, options.runtime);
+}
+
+NamedTypes input_types_of(const Model& model) {
+  NamedTypes types;
+  for (const Value* const input : model.graph->inputs()) {
+    types.emplace(input->name(), input->type);
+  }
+  return types;
+}
+
+/// Returns the types that those inputs had, by their names in ONNX.
+NamedTypes set_shapes(Model& model, const ConvertOptions& options) {
+  NamedTypes before;
   for (const auto& [name, shape] : options.input_shapes) {
-    ValueType& type = require_input(model, name).type;
+    Value& input = require_input(model, name);
+    ValueType& type = input.type;
+    before.emplace(port_name(model, input), type);
     if (type.shape && type.shape->size() != shape.size()) {
       throw Error(
           ErrorCode::InvalidInput,
@@ -55,6 +78,7 @@ void set_shapes(Model& model, const ConvertOptions& options) {
     }
     type.shape = shape;
   }
+  return before;
 }
 
 Expr add_input(const Value& input, const std::string& name, Builder& builder) {
@@ -172,8 +196,9 @@ Conversion convert_tensorflow(const Model& model, const ConvertOptions& options)
   try {
     Model frozen = copy_model(model);
     const FreezeReport freezing = freeze(frozen, {.keeps_compiled_calls = false});
-    set_shapes(frozen, options);
+    const NamedTypes old_types = set_shapes(frozen, options);
     Conversion conversion = translate(frozen, options);
+    require_freed(conversion.model, old_types, options);
     conversion.warnings.insert(conversion.warnings.begin(), freezing.warnings.begin(),
                                freezing.warnings.end());
     for (const std::string& name : options.inputs_as_nchw) {
@@ -189,10 +214,12 @@ Conversion convert_tensorflow(const Model& model, const ConvertOptions& options)
 Conversion convert_keras(const std::filesystem::path& path, const ConvertOptions& options) {
   check_opset(options.opset);
   try {
-    Conversion conversion = {keras::lower(path, options.opset), options.inputs_as_nchw};
+    Conversion conversion = {keras::lower(path, options.opset, options.input_shapes),
+                             options.inputs_as_nchw};
     if (!options.input_shapes.empty()) {
       fold(conversion.model,
            {.input_shapes = options.input_shapes, .types = {.runtime = options.runtime}});
+      require_freed(conversion.model, input_types_of(keras::lower(path, options.opset)), options);
     }
     tidy(conversion, options);
     return conversion;

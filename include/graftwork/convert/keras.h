@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,10 @@ bool is_keras(const std::filesystem::path& path);
 /// The model's layers in inference mode as plain ONNX, with a Transpose on each side of every
 /// operator that wants its channels first. The weights stay lazy. Throws one error that lists each
 /// layer that cannot be lowered exactly.
-Model lower(const std::filesystem::path& path, int64_t opset);
+///
+/// `input_shapes` replace the sizes that the file fixes, on which paddings depend.
+Model lower(const std::filesystem::path& path, int64_t opset,
+            const std::map<std::string, std::vector<Dimension>>& input_shapes = {});
 
 struct LayerFamily {
   std::string name;
