@@ -64,7 +64,7 @@ def assert_same_results(tolerance, **inputs):
 @BOTH_RUNTIMES
 @EACH_OPSET
 def test_fold(opset, runtime):
-    _, result = edit("fold", layer(opset), *runtime)
+    _, result = edit("fold", layer(opset), "--verify", *runtime)
     assert operators(result) == {"Gemm": 1, "Relu": 1}
     assert (result.ir_version, result.opset_import[0].version) == (14, opset)
     assert_same_results(1e-5, x=normal(3, 64))
@@ -89,13 +89,11 @@ def test_the_other_commands(opset):
     graftwork("extract", path, "-o", "out.onnx", "--outputs", "m")
     assert results_of("out.onnx", x=normal(3, 64))[0].min() < 0
     assert len(graftwork("partition", path)["parts"]) == 1
+    graftwork("run", path)
 
 
 # Spelled-out functions, types that older tests cover, and operators that no runtime has yet.
-ELSEWHERE = (
-    "reversesequence_batch|"
-    "expanded|_cast_|quantize|attention|causal|grouped|log1p|expm1|logcum|pack"
-)
+ELSEWHERE = "expanded|_cast_|quantize|attention|causal|grouped|log1p|expm1|logcum|pack"
 
 
 def recent_node_tests():
@@ -140,6 +138,22 @@ def test_the_node_tests_fold_to_their_answers():
     revised = {"Celu", "Einsum", "GatherND", "Gemm", "Mod", "Range", "ScatterND"}
     assert whole["built-in"] >= revised
     assert whole["newest"] >= revised | {"BitCast", "BitShift", "CumProd"}
+
+
+@pytest.mark.parametrize(
+    ("shape", "follower"),
+    [
+        ((2, 8, 8), "BatchNormalization(h, gain, gain, gain, gain)"),
+        ((2, 8, 8), "Mul(h, gain)"),
+        ((8,), "Mul(h, row)"),
+    ],
+)
+def test_what_follows_a_gemm_of_another_rank(shape, follower):
+    sizes = ", ".join(map(str, shape))
+    result = sizes if len(shape) > 1 else "1, 8"
+    text = f"g (float[{sizes}] x) => (float[{result}] y) {{ h = Gemm(x, w)  y = {follower} }}"
+    edit("fold", newest(text, w=normal(8, 8), gain=1 + abs(normal(8)), row=normal(1, 8)))
+    assert_same_results(1e-4, x=normal(*shape))
 
 
 @SIX_BITS
