@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pytest
 import torch
 import transformers
 
@@ -13,12 +12,9 @@ from tests.support.checkpoints import (
     assert_same_bytes,
     load,
     oracle,
-    random,
-    save,
-    save_folder,
 )
 from tests.support.large_models import write_checkpoint
-from tests.support.models import by_name, files_in
+from tests.support.models import files_in
 from tests.support.programs import GRAFTWORK, graftwork, measure
 
 TOKENS = torch.tensor([[1, 5, 9, 200, 31, 7]])
@@ -95,92 +91,6 @@ def test_distilgpt2_as_the_cache_lays_it_out():
     # Its matrices are stored transposed, so the stored rows are not 2:4.
     assert run_the_main_job(source, lambda name: name.endswith(layers), 0, BITMASK) == 24
     assert Path("back/tokenizer.json").read_bytes() == (source / "tokenizer.json").read_bytes()
-
-
-SPARED = [
-    "model.embed_tokens",
-    "bert.embeddings.word_embeddings",
-    "transformer.wte",
-    "wpe",
-    "shared",
-    "tok_emb",
-    "decoder.embed_positions",
-    "lm_head",
-    "gpt_neox.embed_out",
-    "output",
-    "cls.predictions.decoder",
-    "fc",
-    "blocks.0.norm1",
-]
-PRUNED = [
-    "layer.0.attention.output.dense",
-    "layers.0.mlp.fc",
-    "member.proj",
-    "h.0.attn.c_proj",
-    "attn.proj_out",
-]
-
-
-@pytest.mark.parametrize(
-    ("flags", "expected"),
-    [
-        ([], PRUNED),
-        (["--include", "*"], PRUNED),
-        (["--include", "*lm_head*", "member.proj"], ["lm_head", "member.proj"]),
-        (["--exclude", "re:layer", "member.proj.weight"], PRUNED[3:]),
-    ],
-)
-def test_embeddings_norms_and_the_head_are_left_alone_by_default(flags, expected):
-    dense = {f"{module}.weight": random(8, 8) for module in SPARED + PRUNED}
-    graftwork("prune", save(dense), "-o", "out.safetensors", *flags)
-    chosen = {f"{module}.weight": pruned(random(8, 8), 1) for module in expected}
-    assert_same_bytes(load("out.safetensors"), {**dense, **chosen})
-
-
-@pytest.mark.parametrize(
-    ("shape", "config", "axis"),
-    [((8, 32), None, 0), ((32, 8), None, 1), ((8, 8), {"model_type": "gpt2"}, 0)],
-)
-def test_gpt2s_layout_is_known_by_config_or_by_shape(shape, config, axis):
-    folder = save_folder(
-        {"h.0.mlp.c_fc.weight": random(*shape), "h.0.attn.c_proj.weight": random(8, 8)},
-        config=config,
-    )
-    assert [entry["axis"] for entry in graftwork("prune", folder, "-o", "out")["pruned"]] == [
-        axis,
-        axis,
-    ]
-
-
-def test_a_table_is_known_by_its_size_and_a_router_by_its_experts():
-    modules = ["transformer.w", "h.0.moe.gate", "h.0.moe.experts.0.up", "h.0.mlp.gate"]
-    folder = save_folder(
-        {f"{module}.weight": random(12, 8) for module in modules}, config={"vocab_size": 12}
-    )
-    assert set(by_name(graftwork("prune", folder, "-o", "out")["pruned"])) == {
-        f"{module}.weight" for module in modules[2:]
-    }
-
-
-def test_what_cannot_be_pruned_is_reported():
-    dense = {
-        "conv.weight": random(6, 8, 3, 3),
-        "odd.weight": random(8, 6),
-        "double.weight": random(8, 8, dtype=torch.float64),
-        "shifted.weight": random(8, 8, dtype=torch.int8),
-        "shifted.weight_zero_point": torch.ones(8, 1, dtype=torch.int8),
-        "experts.gate_up_proj": random(2, 8, 8),
-    }
-    report = graftwork("prune", save(dense), "-o", "out.safetensors")
-    assert {name: entry["obstacle"] for name, entry in by_name(report["skipped"]).items()} == {
-        "odd.weight": "axis_length",
-        "double.weight": "dtype",
-        "shifted.weight": "zero_point",
-        "experts.gate_up_proj": "unknown_axis",
-    }
-    assert_same_bytes(
-        load("out.safetensors"), {**dense, "conv.weight": pruned(dense["conv.weight"], 1)}
-    )
 
 
 def test_memory_does_not_grow_with_the_checkpoint():

@@ -136,6 +136,8 @@ def test_quantization_stacked_with_sparsity_stays(dtype):
     graftwork("compress", "out", "-o", "again", "--format", TWO_FOUR)
     stacked = config_of("again")["quantization_config"]
     assert stacked.pop("sparsity_config")["format"] == TWO_FOUR
+    (guard,) = stacked["config_groups"].keys() - QUANTIZATION["config_groups"].keys()
+    assert stacked["config_groups"].pop(guard)["targets"] == []
     assert stacked == QUANTIZATION
 
 

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "internal/base/name_filter.h"
-#include "internal/formats/safetensors/folder.h"
+#include "internal/formats/safetensors/model_facts.h"
+#include "sparse/loaders.h"
 #include "sparse/names.h"
 #include "sparse/remote.h"
 #include "sparse/sparsity_config.h"
@@ -76,6 +77,21 @@ std::vector<Candidate> find_candidates(const Checkpoint& checkpoint, const Compr
     warnings.push_back(cause);
   }
   return candidates;
+}
+
+/// No format holds them, and they can be most of a model.
+void report_fused_experts(const TensorMap& tensors, CompressReport& report) {
+  const NamePattern fused(
+      R"(re:(.*\.)?(\w*experts\.([a-z_]*proj|mlp\.[wv]\d|fc\d\.weight)|(in|out)put_linear\.weight)$)");
+  for (const auto& [name, tensor] : tensors) {
+    const size_t rank = tensor.shape().size();
+    const bool is_stacked = rank == 3 || (rank == 2 && !module_of_weight(name));
+    if (is_stacked && fused.matches(name) &&
+        std::ranges::find(report.compressed, name, &CompressedTensor::name) ==
+            report.compressed.end()) {
+      report.left_dense.push_back({name, "it holds fused experts, which no loader takes in parts"});
+    }
+  }
 }
 
 void add_profiles(std::vector<Candidate>& candidates, const DenseView& input,
@@ -166,11 +182,38 @@ double global_sparsity(const Outcome& outcome, const TensorMap& tensors) {
   return elements == 0 ? 0 : static_cast<double>(zeros) / static_cast<double>(elements);
 }
 
+/// `label` has the compressed modules as its targets.
+void declare(SparsityConfig label, const std::optional<LoaderFault>& fault,
+             const TensorMap& tensors, ModelConfig& config) {
+  label.is_loadable = !fault || !fault->is_silent;
+  if (!label.is_loadable && label.format == kDenseFormat) {
+    throw Error(ErrorCode::Unsupported,
+                "would lose its experts in transformers if it had the label; leave it as it is");
+  }
+  label.holds_experts = std::ranges::any_of(label.targets, [](const std::string& module) {
+    return module.find(".experts.") != std::string::npos;
+  });
+  label.targets = config_targets(label.targets, tensors);
+  set_sparsity_config(config, label);
+}
+
+std::string describe_nothing_taken(const CompressOptions& options) {
+  return options.format == kAutoFormat
+             ? "nothing was compressed; prune the checkpoint first"
+             : "nothing was compressed; prune first, or try --format auto, which also takes "
+               "matrices that are 2:4 along their columns, as GPT-2's are";
+}
+
 CompressPlan plan(const DenseView& input, const CompressOptions& options) {
   const bool label_only = options.format == kDenseFormat;
   if (!label_only && options.format != kAutoFormat &&
       find_sparse_format(options.format) == nullptr) {
     throw Error(ErrorCode::InvalidArgument, fmt::format("there is no format '{}'", options.format));
+  }
+  if (is_adapter(input.checkpoint)) {
+    throw Error(ErrorCode::Unsupported,
+                "holds an adapter, which PEFT would drop if it were compressed; merge it into its "
+                "base model first");
   }
   const TensorMap& tensors = input.checkpoint.tensors;
   std::vector<std::string> warnings;
@@ -193,25 +236,25 @@ CompressPlan plan(const DenseView& input, const CompressOptions& options) {
           .format = label.format, .profile = std::move(candidate->profile)};
     }
   }
+  const std::optional<LoaderFault> fault = find_loader_fault(input.checkpoint);
   if (std::optional<ModelConfig> config = input.checkpoint.config;
       config && (label_only || !outcome.taken.empty())) {
-    label.targets = config_targets(label.targets, tensors);
-    set_sparsity_config(*config, label);
+    declare(std::move(label), fault, tensors, *config);
     result.plan.config = config->text();
   }
 
   if (label_only) {
     result.report = {.format = options.format};
-  } else if (outcome.taken.empty()) {
-    result.report.format = kDenseFormat;
-    warnings.emplace_back(
-        options.format == kAutoFormat
-            ? "nothing was compressed; prune the checkpoint first"
-            : "nothing was compressed; prune first, or try --format auto, which "
-              "also takes matrices that are 2:4 along their columns, as GPT-2's are");
-  } else if (input.checkpoint.config && outcome.format != sparse_formats().front()) {
-    warnings.push_back(
-        fmt::format("transformers cannot load {}; decompress it before loading", label.format));
+  } else {
+    report_fused_experts(tensors, result.report);
+    if (outcome.taken.empty()) {
+      result.report.format = kDenseFormat;
+      warnings.push_back(describe_nothing_taken(options));
+    } else if (input.checkpoint.config && (fault || outcome.format != sparse_formats().front())) {
+      warnings.push_back(
+          (fault ? fault->reason : "transformers cannot load " + result.report.format) +
+          "; load it with graftwork.from_pretrained, or decompress it");
+    }
   }
   result.report.warnings = std::move(warnings);
   return result;

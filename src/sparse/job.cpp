@@ -100,16 +100,13 @@ ShardResult write_shard_as(const DenseView& input, const CheckpointPlan& plan, s
 }
 
 bool looks_like_weights(const fs::path& file) {
-  constexpr std::array<std::string_view, 6> kExtensions = {".safetensors", ".h5",   ".msgpack",
-                                                           ".onnx",        ".gguf", ".pth"};
-  return std::ranges::find(kExtensions, lower_case_extension(file)) != kExtensions.end() ||
-         (lower_case_extension(file) == ".bin" &&
-          file.filename().string().starts_with("pytorch_model"));
+  constexpr std::array<std::string_view, 3> kExtensions = {".safetensors", ".pt", ".pth"};
+  return std::ranges::find(kExtensions, lower_case_extension(file)) != kExtensions.end();
 }
 
-void copy_other_files(const Checkpoint& input, const fs::path& folder, const Execution& execution,
-                      CheckpointOutput& report) {
-  const std::vector<fs::path> files = other_files(input);
+void copy_companions(const Checkpoint& input, const FileSet& files, const fs::path& folder,
+                     const Execution& execution, CheckpointOutput& report) {
+  FileSet weights;
   for (const fs::path& file : files) {
     const auto source = std::make_shared<InputFile>(input.path / file);
     write_source(*file_source(source), folder / file, execution);
@@ -117,20 +114,35 @@ void copy_other_files(const Checkpoint& input, const fs::path& folder, const Exe
     std::error_code ignored;  // Not every file system has permissions.
     fs::permissions(folder / file, fs::status(source->path()).permissions() & fs::perms::owner_exec,
                     fs::perm_options::add, ignored);
+    if (looks_like_weights(file)) {
+      weights.insert(file);
+    }
   }
-  if (const auto stale = std::ranges::find_if(files, looks_like_weights); stale != files.end()) {
-    report.warnings.push_back(fmt::format(
-        "other files with weights, such as '{}', were copied unchanged", stale->string()));
+  if (!weights.empty()) {
+    report.warnings.push_back("other files with tensors were copied unchanged: " +
+                              list_files(weights));
   }
 }
 
-void require_suitable_target(const Checkpoint& input, const fs::path& target) {
+/// Throws unless the target can take the output. Returns the input's other files, with as `copies`
+/// those that the output goes without.
+OtherFiles prepare_target(const Checkpoint& input, const CheckpointPlan& plan,
+                          const fs::path& target) {
   const bool in_place = leads_into(target, input.path) && leads_into(input.path, target);
   if (!in_place && (leads_into(target, input.path) || leads_into(input.path, target))) {
     throw Error(ErrorCode::InvalidArgument,
                 "neither the input nor the output may be inside the other", target);
   }
-  require_checkpoint_folder(target, unsharded_name(input));
+  OtherFiles others = other_files(input);
+  const bool only_decodes = std::ranges::all_of(plan.actions, [](const auto& entry) {
+    return entry.second.prune_stride == 0 && entry.second.format.empty();
+  });
+  require_checkpoint_folder(target, unsharded_name(input),
+                            in_place && only_decodes ? others.copies : FileSet());
+  if (in_place) {
+    others.copies.clear();
+  }
+  return others;
 }
 
 /// A file whose tensors are renamed would no longer fit the config and the index beside it.
@@ -141,10 +153,12 @@ void require_standalone_file(const DenseView& input, const CheckpointPlan& plan,
         return entry.second.skip || !entry.second.format.empty();
       });
   const fs::path folder = folder_of(output);
-  const std::set<fs::path> members = checkpoint_files_in(folder, std::string(kUsualFileName));
+  const FileSet members = checkpoint_files_in(folder, std::string(kUsualFileName));
   std::error_code ignored;
-  if (renames && members.contains(output.filename()) &&
-      (members.size() > 1 || fs::exists(folder / kConfigName, ignored))) {
+  const bool is_shard = members.size() > 1 && members.contains(output.filename());
+  const bool is_loaded_by_name =
+      has_usual_stem(output.filename().string()) && fs::exists(folder / kConfigName, ignored);
+  if (renames && (is_shard || is_loaded_by_name)) {
     throw Error(ErrorCode::InvalidArgument,
                 "is part of a checkpoint whose config and index would no longer fit it; give the "
                 "folders as input and output",
@@ -182,7 +196,7 @@ CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan&
                                    const std::vector<ShardResult>& results, OutputFolder& output,
                                    const Execution& execution) {
   const Checkpoint& checkpoint = input.checkpoint;
-  require_suitable_target(checkpoint, output.target());
+  const OtherFiles others = prepare_target(checkpoint, plan, output.target());
   CheckpointOutput report = {.path = output.target(), .warnings = input.warnings};
   TextMap shard_of_tensor;
   for (const Checkpoint::Shard& shard : checkpoint.shards) {
@@ -209,7 +223,11 @@ CheckpointOutput commit_checkpoint(const DenseView& input, const CheckpointPlan&
   if (plan.config) {
     write_file(output.staging() / kConfigName, *plan.config);
   }
-  copy_other_files(checkpoint, output.staging(), execution, report);
+  copy_companions(checkpoint, others.companions, output.staging(), execution, report);
+  if (!others.copies.empty()) {
+    report.warnings.push_back("other copies of the weights would be stale, and were left out: " +
+                              list_files(others.copies));
+  }
   if (plan.verify) {
     verify_written(input, plan, output.staging(), execution);
   }
@@ -234,8 +252,7 @@ CheckpointOutput run_plan(const DenseView& input, const CheckpointPlan& plan,
     const ShardResult result = write_shard_as(input, plan, 0, output, execution);
     return {output, result.tensor_bytes, result.file_bytes, input.warnings};
   }
-  require_suitable_target(checkpoint, output);
-  other_files(checkpoint);  // If one of them will be refused, fail before the long work.
+  prepare_target(checkpoint, plan, output);  // If that fails, fail before the long work.
   OutputFolder folder(output);
   std::vector<ShardResult> results;
   if (run_tasks) {

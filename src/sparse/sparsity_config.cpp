@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "internal/formats/safetensors/model_facts.h"
 #include "internal/sparse/format.h"
 
 namespace graftwork::sparse {
@@ -18,6 +21,12 @@ constexpr std::array<std::string_view, 2> kHolderKeys = {"quantization_config",
 constexpr const char* kSparsityKey = "sparsity_config";
 constexpr std::string_view kMethod = "compressed-tensors";
 constexpr std::string_view kFormatVersion = "0.14.0.1";
+constexpr const char* kGroupsKey = "config_groups";
+
+// The names of quantization groups that quantize nothing. Later versions show this in their error.
+constexpr const char* kGuardName =
+    "this sparse checkpoint needs graftwork.from_pretrained, or graftwork decompress";
+constexpr const char* kExpertGuardName = "its experts cannot be fused";
 
 /// An empty object unless the config has an object of that name.
 Json holder_in(const ModelConfig& config, std::string_view key) {
@@ -39,6 +48,49 @@ bool declares_more_than_sparsity(Json holder) {
     holder.erase("transform_config");
   }
   return !holder.empty();
+}
+
+/// The classes that hold experts which are not fused.
+Json expert_lists() { return {"ModuleList", "ModuleDict"}; }
+
+/// compressed-tensors 0.15 and later ignore a sparsity config, and the model gets fresh weights.
+/// But they take a group's format only in its exact spelling, whereas 0.14 ignores case.
+void add_guard(Json& holder, const SparsityConfig& sparsity) {
+  // 0.14 gives a group that has no format the first that any other has.
+  std::string format = text_in(holder, "format");
+  if (format.empty() || format == "mixed-precision") {
+    format = kDenseFormat;
+  }
+  const bool is_quantized = declares_more_than_sparsity(holder);
+  std::ranges::transform(format, format.begin(),
+                         [](unsigned char letter) { return std::toupper(letter); });
+  if (!holder[kGroupsKey].is_object()) {
+    holder[kGroupsKey] = Json::object();
+  }
+  holder[kGroupsKey][kGuardName] = {{"targets", Json::array()},
+                                    {"format", sparsity.is_loadable ? format : kGuardName}};
+  if (sparsity.holds_experts && !is_quantized) {
+    // transformers 5 fuses experts, and then misses their parts even with 0.14. Only there does
+    // this match a module, on which a sparse format fails as a quantization format.
+    holder[kGroupsKey][kExpertGuardName] = {{"targets", {R"(re:.*\.experts$)"}},
+                                            {"weights", {{"num_bits", 8}}},
+                                            {"format", sparsity.format}};
+    holder["ignore"] = expert_lists();
+  }
+}
+
+void remove_guard(Json& holder) {
+  const auto groups = holder.find(kGroupsKey);
+  if (groups == holder.end() || !groups->is_object() || groups->erase(kGuardName) == 0) {
+    return;
+  }
+  groups->erase(kExpertGuardName);
+  if (groups->empty() && holder.value("kv_cache_scheme", Json()).is_null()) {
+    holder.erase(kGroupsKey);
+  }
+  if (holder.value("ignore", Json()) == expert_lists()) {
+    holder.erase("ignore");
+  }
 }
 
 }  // namespace
@@ -68,13 +120,19 @@ Declared read_declared(const ModelConfig& config) {
 }
 
 void clear_sparsity_config(ModelConfig& config) {
-  // A model of text and images may have the language model's own config inside.
-  config.edit_object("text_config", clear_sparsity_config);
+  for (const std::string& key : inner_model_keys(config)) {
+    config.edit_object(key, clear_sparsity_config);
+  }
+  if (const Json old = holder_in(config, kHolderKeys[1]);
+      old.contains(kSparsityKey) && old == holder_in(config, kHolderKeys[0])) {
+    config.erase(kHolderKeys[0]);
+  }
   for (const std::string_view key : kHolderKeys) {
     Json holder = holder_in(config, key);
     if (holder.erase(kSparsityKey) == 0) {
       continue;
     }
+    remove_guard(holder);
     if (declares_more_than_sparsity(holder)) {
       config.set(key, holder.dump(2));
     } else {
@@ -109,7 +167,17 @@ void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity) {
                           {"registry_requires_subclass", false},
                           {"sparsity_structure", sparsity.structure},
                           {"targets", sparsity.targets}};
+  if (sparsity.format != kDenseFormat) {
+    add_guard(holder, sparsity);
+  }
   config.set(key, holder.dump(2));
+  if (uses_old_key) {
+    config.set(kHolderKeys[0], holder.dump(2));  // transformers reads no other.
+  }
+  // A class for a part of the model, such as its text encoder, reads only that part's config.
+  for (const std::string& inner : inner_model_keys(config)) {
+    config.edit_object(inner, [&](ModelConfig& part) { set_sparsity_config(part, sparsity); });
+  }
 }
 
 }  // namespace graftwork::sparse

@@ -13,6 +13,8 @@ struct SparsityConfig {
   std::string structure;
   double global_sparsity = 0;
   std::vector<std::string> targets;
+  bool is_loadable = true;     ///< By compressed-tensors 0.14. If not, it is made to refuse too.
+  bool holds_experts = false;  ///< Whether the targets take in a list of experts.
 };
 
 struct Declared {
@@ -27,7 +29,9 @@ Declared read_declared(const ModelConfig& config);
 /// Also removes the object that held it, if no quantization is left in that.
 void clear_sparsity_config(ModelConfig& config);
 
-/// Throws if the config declares a quantization method that cannot be stacked with sparsity.
+/// Declares it for the model and for each one inside, such that a loader which would not decode the
+/// tensors fails. Throws if the config declares a quantization method that cannot be stacked with
+/// sparsity.
 void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity);
 
 }  // namespace graftwork::sparse

@@ -1,6 +1,6 @@
 #include "graftwork/weights/checkpoint.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
 #include "internal/base/name_filter.h"
 #include "internal/formats/safetensors/names.h"
@@ -11,6 +11,7 @@ namespace graftwork {
 namespace {
 
 using weights::CheckpointWeight;
+using weights::Overruling;
 
 std::string module_name(const CheckpointWeight& weight) {
   return module_of_weight(weight.label.name).value_or(weight.label.name);
@@ -19,20 +20,31 @@ std::string module_name(const CheckpointWeight& weight) {
 /// Lifts the defaults for the tensors that a pattern is aimed at, but not for those that a broad
 /// pattern takes in along with ordinary matrices.
 void overrule_defaults(const NamePattern& pattern, std::vector<CheckpointWeight>& all) {
-  std::vector<CheckpointWeight*> spared;
+  std::vector<CheckpointWeight*> matched;
+  bool is_aimed = true;
   for (CheckpointWeight& weight : all) {
-    if (!pattern.matches(weight.label.name) && !pattern.matches(module_name(weight))) {
-      continue;
-    }
-    if (weight.is_spared) {
-      spared.push_back(&weight);
-    } else if (weight.obstacle == Obstacle::None) {
-      return;
+    if (pattern.matches(weight.label.name) || pattern.matches(module_name(weight))) {
+      matched.push_back(&weight);
+      const bool is_ordinary = weight.overruling == Overruling::Never
+                                   ? weight.obstacle == Obstacle::None
+                                   : weight.overruling == Overruling::IfMatched;
+      is_aimed = is_aimed && !is_ordinary;
     }
   }
-  for (CheckpointWeight* const weight : spared) {
-    weight->obstacle = Obstacle::None;
+  for (CheckpointWeight* const weight : matched) {
+    if (weight->overruling == Overruling::IfMatched ||
+        (weight->overruling == Overruling::IfAimed && is_aimed)) {
+      weight->obstacle = Obstacle::None;
+    }
   }
+}
+
+Error nothing_to_prune(const CheckpointWeight& weight, const Checkpoint& checkpoint) {
+  const bool can_be_named = weight.overruling != Overruling::Never;
+  return {ErrorCode::Unsupported,
+          fmt::format("cannot be pruned, nor can any other: {}{}", weight.reason,
+                      can_be_named ? "; if it is stored as [out, in], name it with --include" : ""),
+          checkpoint.path, describe("tensor", weight.label.name)};
 }
 
 }  // namespace
@@ -44,12 +56,19 @@ PrunePlan plan_prune(const DenseView& input, const PruneOptions& options) {
   }
   NameFilter filter(options.include, options.exclude);
   PrunePlan result = {.plan = copying_plan(input)};
+  const CheckpointWeight* unsupported = nullptr;
   for (const CheckpointWeight& weight : all) {
     const bool selected = filter.selects(weight.label.name, module_name(weight));
     const weights::Verdict verdict = {weight.label, weight.groups, weight.obstacle, weight.reason};
     if (const auto groups = weights::record_pruning(verdict, selected, result.report)) {
       result.plan.actions[weight.label.name].prune_stride = groups->stride;
+    } else if (selected && weight.is_unsupported &&
+               (unsupported == nullptr || weight.label.bytes > unsupported->label.bytes)) {
+      unsupported = &weight;
     }
+  }
+  if (result.report.pruned.empty() && unsupported != nullptr) {
+    throw nothing_to_prune(*unsupported, input.checkpoint);
   }
   weights::add_pruning_warnings(filter, result.report);
   return result;
@@ -60,12 +79,7 @@ SparsityReport measure_sparsity(const DenseView& input, const SparsityOptions& o
   for (const CheckpointWeight& weight : weights::classify_tensors(input.checkpoint)) {
     const Role role = weight.label.role;
     if (role != Role::ZeroPoint && role != Role::QuantizationScale) {
-      const Shape& shape = weight.label.shape;
-      const size_t output_axis = weight.groups && weight.groups->axis == 0 ? 1 : 0;
-      const bool is_matrix = weight.groups && shape.size() > 1 && shape[output_axis] > 0 &&
-                             weight.obstacle != Obstacle::EmbeddingTable;
-      const uint64_t fan_in = is_matrix ? count_elements(shape) / shape[output_axis] : 0;
-      scan.add({weight.label, weight.groups, weight.obstacle, weight.reason, fan_in},
+      scan.add({weight.label, weight.groups, weight.obstacle, weight.reason, weight.fan_in},
                weight.tensor);
     }
   }

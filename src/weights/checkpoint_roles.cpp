@@ -1,20 +1,21 @@
 #include "weights/checkpoint_roles.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <array>
 
 #include "internal/base/name_filter.h"
-#include "internal/formats/safetensors/folder.h"
+#include "internal/formats/safetensors/model_facts.h"
 #include "internal/formats/safetensors/names.h"
 #include "internal/tensor/two_four.h"
+#include "weights/checkpoint_layouts.h"
 #include "weights/reports.h"
 #include "weights/view.h"
 
 namespace graftwork::weights {
 namespace {
 
-/// Patterns for the names that transformers, timm and torchvision give their modules.
+/// Patterns for the names that transformers, timm and torchvision give their modules. They only
+/// ever spare a weight, also in an architecture that the table lacks.
 struct KnownNames {
   NamePattern embedding{
       R"(re:(?i)(.*\.)?([^.]*(embed|emb_|_emb\b)[^.]*(\..*)?|emb|wte|wpe|shared|relative_attention_bias)$)"};
@@ -22,56 +23,53 @@ struct KnownNames {
   NamePattern head{
       R"(re:((.*\.)?(lm_head|embed_out|classifier|qa_outputs|vocab_projector|predictions\.decoder))"
       R"((\..*)?|(head|heads)(\..*)?|output|score|fc|proj_out|(.*\.)?output_layer)$)"};
-  NamePattern gpt2_layer{R"(re:(.*\.)?(c_attn|q_attn|c_fc|c_proj)$)"};
+  NamePattern router{R"(re:(.*[._])?(router([._].*)?|expert_gate)$)"};
 };
 
-/// GPT-2's layers store [in, out]. Other models use the same names for [out, in], but there the
-/// widening layers have more rows than columns.
-bool stores_gpt2_layers_transposed(const Checkpoint& checkpoint) {
-  if (checkpoint.config && checkpoint.config->find("model_type") == "\"gpt2\"") {
-    return true;
-  }
-  return std::ranges::any_of(checkpoint.tensors, [](const TensorMap::value_type& entry) {
-    const Shape& shape = entry.second.shape();
-    const bool widens =
-        entry.first.ends_with("c_attn.weight") || entry.first.ends_with("c_fc.weight");
-    return widens && shape.size() == 2 && shape[1] > shape[0];
-  });
-}
-
-Role role_of_vector(const std::string& name) {
+Role role_of_parameter(const std::string& name, const TensorMap& tensors) {
   const std::string_view parameter = last_component(name);
+  const std::string module = name.substr(0, name.size() - parameter.size());
   if (parameter.ends_with("zero_point")) {
     return Role::ZeroPoint;
   }
-  if (parameter.ends_with("_scale") || parameter.ends_with("_scale_inv")) {
+  if (parameter.ends_with("_scale") || parameter.ends_with("_scale_inv") ||
+      parameter.ends_with("scales") ||
+      (parameter == "scale" && tensors.contains(module + "weight"))) {
     return Role::QuantizationScale;
   }
-  if (parameter == "weight" || parameter == "bias") {
-    return parameter == "bias" ? Role::Bias : Role::Gain;
+  if (parameter == "bias" || parameter.ends_with("proj_bias")) {
+    return Role::Bias;
   }
-  return Role::Parameter;
+  return parameter == "weight" ? Role::Gain : Role::Parameter;
+}
+
+uint64_t fan_in_of(const Shape& shape, Layout layout, size_t axis) {
+  const bool is_stack = layout == Layout::Stack || layout == Layout::TransposedStack;
+  return is_stack ? shape[axis] : count_elements(shape) / shape[1 - axis];
 }
 
 class Classifier {
  public:
   explicit Classifier(const Checkpoint& checkpoint)
-      : checkpoint_(&checkpoint), transposed_(stores_gpt2_layers_transposed(checkpoint)) {}
+      : checkpoint_(&checkpoint),
+        layouts_(find_layouts(checkpoint)),
+        method_(quantization_method_of(checkpoint.config)) {}
 
   CheckpointWeight classify(const std::string& name, const Tensor& tensor) const {
     CheckpointWeight weight = {
         .label = {name, tensor.dtype(), tensor.shape(), tensor.byte_size(), Role::Matrix},
         .tensor = tensor};
-    const std::optional<std::string> module = module_of_weight(name);
     const bool has_rows = tensor.shape().size() >= 2 && tensor.element_count() != 0;
-    if (module && has_rows) {
-      find_groups(*module, weight);
-      spare_by_name(*module, weight);
+    const Layout layout = has_rows ? layouts_.at(name) : Layout::Unknown;
+    const std::optional<std::string> module = module_of_weight(name);
+    if (has_rows && (module || input_axis_of(layout))) {
+      classify_weight(module.value_or(name), layout, weight);
       return weight;
     }
-    weight.label.role = role_of_vector(name);
+    weight.label.role = role_of_parameter(name, checkpoint_->tensors);
     if (has_rows && weight.label.role == Role::Parameter) {
-      block(weight, Obstacle::UnknownAxis, "it is not a module's .weight, so its axis is unknown");
+      block(weight, Obstacle::UnknownAxis, "it is not the weight of a layer that is known");
+      weight.is_unsupported = true;
     } else {
       block(weight, Obstacle::NotAMatrix, "it is not a matrix of weights");
     }
@@ -84,12 +82,67 @@ class Classifier {
     weight.reason = std::move(reason);
   }
 
-  void find_groups(const std::string& module, CheckpointWeight& weight) const {
+  void classify_weight(const std::string& module, Layout layout, CheckpointWeight& weight) const {
+    if (is_packed(module, weight)) {
+      block(weight, Obstacle::DType, "it is quantized, and its elements may be packed");
+      weight.is_unsupported = true;
+      return;
+    }
+    if (is_adapter_factor(module)) {
+      block(weight, Obstacle::OtherUse,
+            "it is a factor of an adapter, whose product would not be 2:4; merge that first");
+      weight.is_unsupported = true;
+      return;
+    }
+    const Shape& shape = weight.tensor.shape();
+    const size_t axis = input_axis_of(layout).value_or(1);
+    // Axis 1 is what `include` vouches for, but a stack of experts is as likely to have axis 2.
+    const bool may_be_stack = layout == Layout::Unknown && shape.size() == 3 &&
+                              module.find("expert") != std::string::npos;
+    if (!may_be_stack) {
+      find_groups(axis, weight);
+    }
+    const bool could_be_pruned = weight.groups && weight.obstacle == Obstacle::None;
+    if (spare(module, layout, weight)) {
+      weight.overruling = could_be_pruned ? Overruling::IfAimed : Overruling::Never;
+    } else if (layout == Layout::Unknown && (could_be_pruned || !weight.groups)) {
+      block(weight, Obstacle::UnknownAxis, "its layout is not known");
+      weight.is_unsupported = true;
+      if (could_be_pruned) {
+        weight.overruling = shape.size() == 2 ? Overruling::IfMatched : Overruling::IfAimed;
+      }
+    }
+    if (weight.groups && weight.obstacle != Obstacle::EmbeddingTable) {
+      weight.fan_in = fan_in_of(shape, layout, axis);
+    }
+  }
+
+  /// Quantizers put several values in an integer, or reorder them, and the tensor does not tell.
+  bool is_packed(const std::string& module, const CheckpointWeight& weight) const {
+    const DType dtype = weight.tensor.dtype();
+    if (dtype != DType::Int8) {
+      return dtype == DType::UInt8 || dtype == DType::Int32 || dtype == DType::UInt32;
+    }
+    if (!method_.empty()) {
+      return method_ != "compressed-tensors" && method_ != "bitsandbytes";
+    }
+    // With no method to go by, it must have nothing beside it that those two would not write.
+    constexpr std::array<std::string_view, 8> kPlain = {
+        "weight",      "bias", "weight_scale",     "weight_zero_point",
+        "input_scale", "SCB",  "input_zero_point", "weight_format"};
+    const TensorMap& tensors = checkpoint_->tensors;
+    const auto scale = tensors.find(module + ".weight_scale");
+    const bool has_block_exponents = scale != tensors.end() && bits_of(scale->second.dtype()) == 8;
+    return module == weight.label.name || has_block_exponents ||
+           !std::all_of(tensors.lower_bound(module + "."), tensors.lower_bound(module + "/"),
+                        [&](const TensorMap::value_type& entry) {
+                          return std::ranges::count(kPlain, last_component(entry.first)) != 0;
+                        });
+  }
+
+  void find_groups(size_t axis, CheckpointWeight& weight) const {
     const Tensor& tensor = weight.tensor;
-    const bool is_transposed =
-        transposed_ && tensor.shape().size() == 2 && names_.gpt2_layer.matches(module);
-    const size_t axis = is_transposed ? 0 : 1;
-    const auto zero_point = checkpoint_->tensors.find(module + ".weight_zero_point");
+    const auto zero_point = checkpoint_->tensors.find(weight.label.name + "_zero_point");
     if (tensor.shape()[axis] % 4 != 0) {
       block(weight, Obstacle::AxisLength, describe_axis_length(tensor.shape()[axis]));
     } else if (zero_point != checkpoint_->tensors.end() && !is_all_zeros(zero_point->second)) {
@@ -104,34 +157,37 @@ class Classifier {
     }
   }
 
-  void spare_by_name(const std::string& module, CheckpointWeight& weight) const {
-    const bool could_be_pruned = weight.obstacle == Obstacle::None;
-    if (names_.head.matches(module)) {
-      block(weight, Obstacle::OutputHead, "it is named like the output head");
-    } else if (names_.embedding.matches(module)) {
+  /// Blocks the weights that are left alone for what they do, and returns whether this is one.
+  bool spare(const std::string& module, Layout layout, CheckpointWeight& weight) const {
+    if (layout == Layout::Router || is_router(module)) {
+      block(weight, Obstacle::OtherUse, "it chooses among the experts");
+    } else if (layout == Layout::Head || names_.head.matches(module)) {
+      block(weight, Obstacle::OutputHead, "it belongs to an output head");
+    } else if (layout == Layout::Table || names_.embedding.matches(module)) {
       weight.label.role = Role::Embedding;
-      block(weight, Obstacle::EmbeddingTable, "it is named like an embedding");
+      block(weight, Obstacle::EmbeddingTable, "it belongs to an embedding");
     } else if (spans_vocabulary(*checkpoint_, module, weight.tensor.shape())) {
       weight.label.role = Role::Embedding;
       block(weight, Obstacle::EmbeddingTable, "it has a row for each token");
-    } else if (is_router(module)) {
-      block(weight, Obstacle::OtherUse, "it chooses among the experts");
-    } else if (names_.norm.matches(module)) {
+    } else if (!input_axis_of(layout) && names_.norm.matches(module)) {
       weight.label.role = Role::Gain;
       block(weight, Obstacle::NotAMatrix, "it is named like a norm");
+    } else {
+      return false;
     }
-    weight.is_spared = could_be_pruned && weight.obstacle != Obstacle::None;
+    return true;
   }
 
   bool is_router(const std::string& module) const {
-    const std::string_view last = last_component(module);
-    const std::string parent = module.substr(0, module.size() - last.size());
-    return (last == "gate" || last == "router") &&
-           has_prefix(checkpoint_->tensors, parent + "experts.");
+    const size_t gate = ("." + module + ".").rfind(".gate.");
+    return names_.router.matches(module) ||
+           (gate != std::string::npos &&
+            has_prefix(checkpoint_->tensors, module.substr(0, gate) + "experts."));
   }
 
   const Checkpoint* checkpoint_;
-  bool transposed_;
+  std::map<std::string, Layout> layouts_;
+  std::string method_;
   KnownNames names_;
 };
 

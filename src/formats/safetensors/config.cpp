@@ -98,12 +98,14 @@ void ModelConfig::set(std::string_view key, std::string_view value) {
                       nlohmann::json(key).dump(), indented));
 }
 
-void ModelConfig::edit_object(std::string_view key, void (*edit)(ModelConfig&)) {
+void ModelConfig::edit_object(std::string_view key, const std::function<void(ModelConfig&)>& edit) {
   const auto member = std::ranges::find(members_, key, &Member::key);
   if (member != members_.end() && text_[member->value_begin] == '{') {
     ModelConfig inner(text_.substr(member->value_begin, member->end - member->value_begin));
     edit(inner);
-    replace(member->value_begin, member->end, inner.text());
+    if (text_.compare(member->value_begin, member->end - member->value_begin, inner.text()) != 0) {
+      replace(member->value_begin, member->end, inner.text());
+    }
   }
 }
 

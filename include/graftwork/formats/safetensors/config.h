@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,7 +29,7 @@ class ModelConfig {
   void erase(std::string_view key);
 
   /// Hands a top-level member to `edit` if it is an object.
-  void edit_object(std::string_view key, void (*edit)(ModelConfig&));
+  void edit_object(std::string_view key, const std::function<void(ModelConfig&)>& edit);
 
  private:
   /// Offsets into the text.
