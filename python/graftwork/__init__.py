@@ -47,6 +47,7 @@ from graftwork.errors import (
 from graftwork.model import Model
 from graftwork.network import Network
 from graftwork.patterns import Pattern
+from graftwork.pretrained import from_pretrained
 from graftwork.report import Report
 from graftwork.state_dicts import (
     compress_state_dict,
@@ -94,6 +95,7 @@ __all__ = [
     "extract",
     "fold",
     "freeze",
+    "from_pretrained",
     "insert",
     "inspect",
     "iter_tensors",

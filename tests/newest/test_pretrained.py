@@ -1,0 +1,1 @@
+from tests.python.test_pretrained import *  # noqa: F403
