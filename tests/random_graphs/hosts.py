@@ -57,15 +57,15 @@ class Hosts:
             raise RefusalError(f"refused: {report}")
         return report
 
-    def run(self, model, feeds, *, optimized=True):
+    def run(self, model, feeds, *, optimized=True, without=()):
         """For each feed, the outputs by name or what went wrong. `model` is a path or a message."""
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
         try:
-            return self._runtime.call("run", source, feeds, optimized)
+            return self._runtime.call("run", source, feeds, optimized, without)
         except CrashError as crash:
             if len(feeds) == 1:
                 return [f"crashes the runtime: {crash}"]
-        return [self.run(model, [feed], optimized=optimized)[0] for feed in feeds]
+        return [self.run(model, [feed], optimized=optimized, without=without)[0] for feed in feeds]
 
     @functools.cached_property
     def newest_opset(self):

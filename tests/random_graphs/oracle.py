@@ -79,24 +79,29 @@ class Oracle:
         outcomes = self._hosts.run(self.model, self.feeds)
         return {trial for trial in self.trials if self.problem(outcomes[trial], trial)}
 
-    def judge(self, written, feeds, *, problem=None, precision="fp32"):
-        """Runs `written` in a default session. Returns whether that had to be done without.
-
-        The optimizer is turned off only for a trial that it spoils in the oracle's own model.
-        """
-        trials = self.trials
-        feeds = [feeds[trial] for trial in trials]
-        problem = problem or functools.partial(self.problem, precision=precision)
-        inherits = False
-        for trial, feed, outcome in zip(
-            trials, feeds, self._hosts.run(written, feeds), strict=True
+    def _excuse(self, written, feed, trial, problem):
+        """Why a default session may fail on a model that is right without the optimizer."""
+        if trial in self.spoiled_by_optimizer:
+            return "the optimizer spoils the original too"
+        # That rule turns a computed size into -1, which has no meaning beside a size of 0.
+        if any(array.size == 0 for array in feed.values()) and not problem(
+            self._hosts.run(written, [feed], without=["ReshapeFusion"])[0], trial
         ):
+            return "the optimizer's ReshapeFusion fails on an empty input"
+        return None
+
+    def judge(self, written, feeds, *, problem=None, precision="fp32"):
+        """Runs `written` in a default session. Returns why any trial had to do without."""
+        feeds = [feeds[trial] for trial in self.trials]
+        problem = problem or functools.partial(self.problem, precision=precision)
+        outcomes, excuses = self._hosts.run(written, feeds), set()
+        for trial, feed, outcome in zip(self.trials, feeds, outcomes, strict=True):
             if not (found := problem(outcome, trial)):
                 continue
             plainly = problem(self._hosts.run(written, [feed], optimized=False)[0], trial)
-            if plainly or trial not in self.spoiled_by_optimizer:
+            if plainly or not (excuse := self._excuse(written, feed, trial, problem)):
                 sizes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
                 when = "" if plainly else ", with the runtime's optimizer only"
                 raise FaultError(f"{plainly or found} (for {sizes}{when})")
-            inherits = True
-        return inherits
+            excuses.add(excuse)
+        return excuses

@@ -5,14 +5,16 @@ import onnxruntime
 onnxruntime.set_default_logger_severity(4)
 
 
-def run(model, feeds, optimized):
+def run(model, feeds, optimized, without):
     """For each feed, the outputs by name or the error's text. `model` is a path or bytes."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # More would spin beside the other jobs.
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            model, options, ["CPUExecutionProvider"], disabled_optimizers=without
+        )
     except Exception as error:  # Its errors have no common base.
         return [f"does not load: {error}"] * len(feeds)
     names = [output.name for output in session.get_outputs()]

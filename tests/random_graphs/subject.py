@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -47,6 +48,14 @@ class Subject:
     def oracle_for(self, model, feeds=None):
         return Oracle(self.hosts, model, feeds or self.case.feeds, self.case.draft.rounding)
 
+    def sample(self, feed):
+        """A file of inputs. Where inference finds no rank, a command runs the model on them."""
+        np.savez(
+            self.folder / "inputs.npz",
+            **{port.name: feed[port.name] for port in required_inputs(self.model)},
+        )
+        return self.folder / "inputs.npz"
+
     def command(self, name, source=None, **options):
         """Returns the path of the result, and the report."""
         # That check starts a process, so it runs only often enough to show any false alarms.
@@ -68,9 +77,11 @@ class Subject:
         `retyped` maps the old types of inputs and outputs to the new.
         """
         oracle, written = oracle or self.oracle, self.read(path)
+        # An input with a default may keep its type, and so must the output that it also is.
+        kept = {"optional": types_of(written.graph.input).get("optional")}
         for side in (required_inputs, lambda model: model.graph.output):
             old = [
-                (name, (retyped or {}).get(t, t))
+                (name, kept.get(name) or (retyped or {}).get(t, t))
                 for name, t in types_of(side(oracle.model)).items()
             ]
             new = list(types_of(side(written)).items())
@@ -87,7 +98,7 @@ class Subject:
         if not oracle.trials:
             self.tally["results with no oracle, as the same edit in Python does not run"] += 1
             return written
-        if oracle.judge(runnable if emulated else path, feeds, **how):
-            self.tally["results judged unoptimized, as the optimizer spoils the original"] += 1
+        for excuse in oracle.judge(runnable if emulated else path, feeds, **how):
+            self.tally[f"results judged unoptimized, as {excuse}"] += 1
         self.tally["results judged"] += 1
         return written

@@ -15,7 +15,11 @@ def _narrow(subject, to, new_type):
         "no_default_fp32": subject.chance(0.25) and not subject.case.draft.needs_float32,
     }
     path, report = subject.command("cast", source, to=to, **options)
-    retyped = {TensorProto.FLOAT: new_type} if options["convert_io"] else None
+    retyped = (
+        dict.fromkeys((TensorProto.FLOAT, TensorProto.FLOAT16), new_type)
+        if options["convert_io"]
+        else None
+    )
     subject.judge(path, retyped=retyped, precision=to, emulated=to == "bf16")
     return report["converted_nodes"] > 0
 

@@ -1,7 +1,5 @@
 """extract and insert must give what the same edit gives in Python."""
 
-import numpy as np
-
 from tests.random_graphs import edits
 from tests.random_graphs.subject import required_inputs
 
@@ -22,9 +20,7 @@ def extract(subject):
     feeds = [
         {name: subject.case.feeds[n][name] for name in required} for n in subject.oracle.trials
     ]
-    # Where inference finds no rank the command runs the model, which needs inputs that fit.
-    sample = subject.folder / "inputs.npz"
-    np.savez(sample, **feeds[0])
+    sample = subject.sample(feeds[0])
     if cuts:
         found = subject.hosts.run(edits.with_outputs(subject.model, cuts), feeds, optimized=False)
         feeds = [feed | arrays for feed, arrays in zip(feeds, found, strict=True)]

@@ -54,6 +54,7 @@ def _with_flags(subject, command, **options):
     if subject.chance(0.25):
         outputs = subject.some(subject.case.values, 3)
         options["outputs"] = [value.name for value in outputs]
+        options["load_inputs"] = subject.sample(subject.case.feeds[trials[0]])
         edited = edits.with_outputs(edited, outputs)
     if command == "fold" or options["fold_constants"]:
         options["no_fold_shapes"] = subject.chance(0.25)
