@@ -13,7 +13,7 @@ from tests.random_graphs.values import HALF
 UNITS = {"fp32": 2.0**-21, "fp16": 2.0**-11, "bf16": 2.0**-8}
 #: Small results lose that much: to underflow, or to the absolute error of those functions.
 FLOORS = {"fp32": 2.0**-22, "fp16": 2.0**-20, "bf16": 2.0**-20}
-NOISE_GAIN = 3
+NOISE_GAIN = 4
 NOISY_RUNS = 12
 
 

@@ -74,18 +74,16 @@ class Subject:
     def judge(self, path, oracle=None, *, retyped=None, emulated=False, **how):
         """Checks a written file against the oracle, and returns its model.
 
-        `retyped` maps the old types of inputs and outputs to the new.
+        `retyped` maps the old types of inputs and outputs to those that they may have now.
         """
         oracle, written = oracle or self.oracle, self.read(path)
-        # An input with a default may keep its type, and so must the output that it also is.
-        kept = {"optional": types_of(written.graph.input).get("optional")}
         for side in (required_inputs, lambda model: model.graph.output):
-            old = [
-                (name, kept.get(name) or (retyped or {}).get(t, t))
-                for name, t in types_of(side(oracle.model)).items()
-            ]
-            new = list(types_of(side(written)).items())
-            expect(new == old, f"its ports are {new}, not {old}")
+            old, new = types_of(side(oracle.model)), types_of(side(written))
+            expect(list(new) == list(old), f"its ports are {list(new)}, not {list(old)}")
+            for name, was in old.items():
+                # An input with a default may keep its type, also where it is an output.
+                allowed = [*(retyped or {}).get(was, [was]), *[was] * (name == "optional")]
+                expect(new[name] in allowed, f"'{name}' has the type {new[name]}, not {allowed}")
         runnable = edits.widened(written) if emulated else written
         types = {**types_of(oracle.model.graph.input), **types_of(runnable.graph.input)}
         feeds = [

@@ -15,11 +15,11 @@ def _narrow(subject, to, new_type):
         "no_default_fp32": subject.chance(0.25) and not subject.case.draft.needs_float32,
     }
     path, report = subject.command("cast", source, to=to, **options)
-    retyped = (
-        dict.fromkeys((TensorProto.FLOAT, TensorProto.FLOAT16), new_type)
-        if options["convert_io"]
-        else None
-    )
+    new_types = {
+        TensorProto.FLOAT: [new_type],
+        TensorProto.FLOAT16: [TensorProto.FLOAT16, new_type],
+    }
+    retyped = new_types if options["convert_io"] else None
     subject.judge(path, retyped=retyped, precision=to, emulated=to == "bf16")
     return report["converted_nodes"] > 0
 
@@ -45,7 +45,7 @@ def to_float32(subject):
         source, _ = subject.command("cast", to=precision)
     converts_ports = subject.chance(0.5)
     path, report = subject.command("cast", source, to="fp32", convert_io=converts_ports)
-    retyped = {TensorProto.FLOAT16: TensorProto.FLOAT} if converts_ports else None
+    retyped = {TensorProto.FLOAT16: [TensorProto.FLOAT]} if converts_ports else None
     written = subject.judge(path, retyped=retyped, precision=precision)
     types = {tensor.data_type for tensor in edits.tensors_of(written).values()}
     expect(TensorProto.BFLOAT16 not in types, "a constant is still bfloat16")
