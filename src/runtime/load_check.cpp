@@ -61,7 +61,7 @@ std::string find_excuse(const Error& refusal, const Model& model, const LoadChec
   if (refusal.code() == ErrorCode::NotFound) {
     return refusal.cause();
   }
-  if (refuses_version(refusal.cause()) || names_a_foreign_operator(refusal, model)) {
+  if (refuses_version(refusal) || names_a_foreign_operator(refusal, model)) {
     return "it is meant for another runtime. " + refusal.cause();
   }
   if (!options.original) {

@@ -143,7 +143,7 @@ void Runner::open_session(const RunnerOptions& options) {
 
 /// Returns whether the model now has a form that the runtime may take.
 bool Runner::emulate(const Error& refusal, const RunnerOptions& options) {
-  if (refuses_version(refusal.cause())) {
+  if (refuses_version(refusal)) {
     const std::string versions = describe_versions(model_);
     if (!lower_versions(model_)) {
       return false;

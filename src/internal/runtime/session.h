@@ -30,7 +30,7 @@ class Session {
   std::unique_ptr<State> state_;
 };
 
-/// Whether the runtime's message says that a model's IR version or opset is newer than it is.
-bool refuses_version(std::string_view message);
+/// Whether a session failed because the model's IR version or opset is newer than the runtime.
+bool refuses_version(const Error& error);
 
 }  // namespace graftwork

@@ -21,6 +21,9 @@ constexpr uint32_t kApiVersion = 18;
 constexpr const char* kVariable = "GRAFTWORK_ONNXRUNTIME_LIB";
 constexpr std::string_view kFileName = "libonnxruntime.so";
 
+constexpr std::string_view kTooOld =
+    "is too old for the model's IR version or opset; name a newer one with --onnxruntime-lib";
+
 std::string path_to_open(fs::path named) {
   if (const char* const variable = std::getenv(kVariable); named.empty() && variable != nullptr) {
     named = variable;
@@ -110,20 +113,18 @@ void Library::check(OrtStatus* status) const {
   const bool is_vague = message.ends_with("Failed to load shared library") && !logged.empty();
   const Owned<OrtStatus> owner(status, api->ReleaseStatus);
   const bool lacks_kernel = api->GetErrorCode(status) == ORT_NOT_IMPLEMENTED;
-  std::string cause =
-      "ONNX Runtime says: " + without_assertion(single_line(is_vague ? logged : message));
-  if (refuses_version(message)) {
-    cause += fmt::format("; name a newer runtime than {} with --onnxruntime-lib", version);
+  if (message.find("Unsupported model IR version") != std::string::npos ||
+      message.find("is under development") != std::string::npos) {
+    throw Error(ErrorCode::InvalidInput, fmt::format("ONNX Runtime {} {}", version, kTooOld));
   }
+  const std::string cause =
+      "ONNX Runtime says: " + without_assertion(single_line(is_vague ? logged : message));
   throw Error(lacks_kernel ? ErrorCode::Unsupported : ErrorCode::InvalidInput, cause);
 }
 
 }  // namespace ort
 
-bool refuses_version(std::string_view message) {
-  return message.find("Unsupported model IR version") != std::string_view::npos ||
-         message.find("is under development") != std::string_view::npos;
-}
+bool refuses_version(const Error& error) { return error.cause().ends_with(ort::kTooOld); }
 
 bool RuntimeInfo::is_cpu_only() const { return providers.front() == "CPUExecutionProvider"; }
 
