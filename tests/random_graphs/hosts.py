@@ -57,15 +57,17 @@ class Hosts:
             raise RefusalError(f"refused: {report}")
         return report
 
-    def run(self, model, feeds, *, optimized=True, without=()):
+    def run(self, model, feeds, *, optimized=True, settings=()):
         """For each feed, the outputs by name or what went wrong. `model` is a path or a message."""
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
         try:
-            return self._runtime.call("run", source, feeds, optimized, without)
+            return self._runtime.call("run", source, feeds, optimized, settings)
         except CrashError as crash:
             if len(feeds) == 1:
                 return [f"crashes the runtime: {crash}"]
-        return [self.run(model, [feed], optimized=optimized, without=without)[0] for feed in feeds]
+        return [
+            self.run(model, [feed], optimized=optimized, settings=settings)[0] for feed in feeds
+        ]
 
     @functools.cached_property
     def newest_opset(self):

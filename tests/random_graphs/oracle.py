@@ -83,11 +83,16 @@ class Oracle:
         """Why a default session may fail on a model that is right without the optimizer."""
         if trial in self.spoiled_by_optimizer:
             return "the optimizer spoils the original too"
+
+        def passes_with(*setting):
+            return not problem(self._hosts.run(written, [feed], settings=[setting])[0], trial)
+
         # That rule turns a computed size into -1, which has no meaning beside a size of 0.
-        if any(array.size == 0 for array in feed.values()) and not problem(
-            self._hosts.run(written, [feed], without=["ReshapeFusion"])[0], trial
-        ):
+        is_empty = any(array.size == 0 for array in feed.values())
+        if is_empty and passes_with("optimization.disable_specified_optimizers", "ReshapeFusion"):
             return "the optimizer's ReshapeFusion fails on an empty input"
+        if passes_with("session.qdq_matmulnbits_accuracy_level", "1"):
+            return "the optimizer rounds the input of a quantized weight to int8"
         return None
 
     def judge(self, written, feeds, *, problem=None, precision="fp32"):
