@@ -72,4 +72,4 @@ def test_upper_case_extensions_inside_folders():
 
 
 def test_the_help_lists_the_choices():
-    assert "--to {fp16,bf16,float16,bfloat16}" in run("cast", "--help").stdout
+    assert "--to {fp16,bf16,fp32,float16,bfloat16,float32}" in run("cast", "--help").stdout

@@ -113,7 +113,7 @@ def sanitize(model: Source, output: StrPath | None = None, **options: Unpack[tak
 def cast(
     model: Source, output: StrPath | None = None, *, to: str, **options: Unpack[takes.Cast]
 ) -> Report:
-    """Make a model compute in fp16 or bf16."""
+    """Make a model compute in fp16, bf16 or fp32."""
     return dispatch("cast", options, model=model, output=output, to=to)
 
 

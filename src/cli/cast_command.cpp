@@ -11,29 +11,30 @@ class CastCommand final : public VerifiedCommand {
   using VerifiedCommand::VerifiedCommand;
 
   Description describe() const override {
-    return {"cast", "Make a model compute in float16 or bfloat16",
+    return {"cast", "Make a model compute in float16, bfloat16 or float32",
             "graftwork cast model.onnx -o half.onnx --to fp16 --verify"};
   }
 
   std::vector<Argument> arguments() override {
-    return concatenated(
-        VerifiedCommand::arguments(),
-        {{.names = "--to",
-          .help = "The new type",
-          .target = &type_,
-          .required = true,
-          .choices = {"fp16", "bf16", "float16", "bfloat16"}},
-         {"--keep-fp32", "NAME",
-          "Also keep these operators or nodes in float32: names, globs or re:REGEX",
-          &options_.keep_float32},
-         {"--no-default-fp32", "", "Convert the operators that may overflow too", &converts_all_},
-         {"--convert-io", "", "Give the float32 inputs and outputs the new type too",
-          &options_.convert_interface}});
+    return concatenated(VerifiedCommand::arguments(),
+                        {{.names = "--to",
+                          .help = "The new type",
+                          .target = &type_,
+                          .required = true,
+                          .choices = {"fp16", "bf16", "fp32", "float16", "bfloat16", "float32"}},
+                         {"--keep-fp32", "NAME",
+                          "Also keep these operators or nodes in float32: names, globs or re:REGEX",
+                          &options_.keep_float32},
+                         {"--no-default-fp32", "",
+                          "Convert the nodes that may overflow or underflow too", &converts_all_},
+                         {"--convert-io", "", "Give the float inputs and outputs the new type too",
+                          &options_.convert_interface}});
   }
 
  private:
   void change(Model& model, Report& report) override {
-    options_.dtype = type_.starts_with('b') ? DType::BFloat16 : DType::Float16;
+    const DType half = type_.starts_with('b') ? DType::BFloat16 : DType::Float16;
+    options_.dtype = type_.ends_with("32") ? DType::Float32 : half;
     options_.keep_sensitive = !converts_all_;
     options_.execution = console().execution();
     const CastReport result = cast_model(model, options_);
@@ -43,6 +44,9 @@ class CastCommand final : public VerifiedCommand {
                           count_of(result.converted_nodes, "node"),
                           count_of(result.converted_constants, "constant"), name_of(options_.dtype),
                           count_of(result.added_casts, "Cast")));
+    if (result.removed_casts != 0) {
+      text.line("Removed " + count_of(result.removed_casts, "Cast"));
+    }
     if (result.inlined_calls != 0) {
       text.line("Inlined " + count_of(result.inlined_calls, "function call"));
     }
@@ -50,6 +54,7 @@ class CastCommand final : public VerifiedCommand {
                      {"converted_nodes", result.converted_nodes},
                      {"converted_constants", result.converted_constants},
                      {"added_casts", result.added_casts},
+                     {"removed_casts", result.removed_casts},
                      {"inlined_calls", result.inlined_calls},
                      {"kept_fp32", Json::array()},
                      {"clamped", Json::array()}});
@@ -63,7 +68,8 @@ class CastCommand final : public VerifiedCommand {
       document["clamped"].push_back({{"name", name}, {"values", values}, {"extreme", extreme}});
       clamped.push_back({name, count_of(values, "value"), fmt::format("such as {:.3g}", extreme)});
     }
-    text.section("Kept in float32:", kept, console().row_limit());
+    text.section(options_.dtype == DType::Float32 ? "Kept in half precision:" : "Kept in float32:",
+                 kept, console().row_limit());
     text.section("Clamped:", clamped, console().row_limit());
     warnings = result.warnings;
     check_loading(model, report);

@@ -131,6 +131,7 @@ void set_precision(Model& model, const BuildOptions& options, std::vector<std::s
     CastOptions casting;
     casting.dtype = DType::Float16;
     casting.execution = options.execution;
+    casting.must_convert = false;
     std::ranges::move(cast_model(model, casting).warnings, std::back_inserter(warnings));
     sort_nodes(model);
   }

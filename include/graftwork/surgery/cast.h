@@ -10,18 +10,21 @@
 namespace graftwork {
 
 struct CastOptions {
-  DType dtype = DType::Float16;  ///< Or bfloat16.
+  DType dtype = DType::Float16;  ///< Or bfloat16, or float32.
 
   /// More nodes to keep in float32: patterns for an operator, a node's name or its first output's.
   std::vector<std::string> keep_float32;
 
-  /// Whether the operators that overflow or lose too much in half precision stay in float32.
+  /// Whether the nodes that may overflow or lose too much in half precision stay in float32.
   bool keep_sensitive = true;
 
-  /// Whether the model's float32 inputs and outputs take the new type too.
+  /// Whether the model's float inputs and outputs take the new type too.
   bool convert_interface = false;
 
   Execution execution;
+
+  /// Whether it is an error if no node is converted for want of a known operator, type or opset.
+  bool must_convert = true;
 };
 
 struct CastReport {
@@ -46,10 +49,12 @@ struct CastReport {
   std::vector<Kept> kept;
   std::vector<Clamped> clamped;
   std::vector<std::string> warnings;
+  uint64_t removed_casts = 0;
 };
 
-/// Makes a float32 model compute in half precision, in subgraphs too. The weights are read once to
-/// find those that must be clamped, and converted lazily. Tensors keep their names.
+/// Makes a model compute in another float type, in subgraphs too. The weights are converted lazily.
+/// For half precision they are read once first, to find those out of range. Tensors keep their
+/// names.
 CastReport cast_model(Model& model, const CastOptions& options = {});
 
 }  // namespace graftwork

@@ -1,0 +1,215 @@
+#include "graftwork/surgery/cast.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "graftwork/graph/edit.h"
+#include "internal/base/name_filter.h"
+#include "internal/base/text.h"
+#include "internal/surgery/inline.h"
+#include "surgery/casting/raise_opset.h"
+#include "surgery/casting/retype.h"
+#include "surgery/interface.h"
+#include "surgery/materialize.h"
+#include "surgery/simplify.h"
+
+namespace graftwork {
+namespace casting {
+namespace {
+
+/// A call can be inlined only if the model imports what the function does.
+void import_opsets_of_functions(Model& model) {
+  for (const Function& function : model.functions) {
+    for (const Opset& opset : function.opsets) {
+      if (!find_opset_version(model.opsets, opset.domain)) {
+        model.opsets.push_back({.domain = opset.domain, .version = opset.version});
+      }
+    }
+  }
+}
+
+/// Whether a node other than a Cast reads or writes the type.
+bool computes_in(const TypedModel& types, DType dtype) {
+  return std::ranges::any_of(types.nodes(), [&](const Node* node) {
+    return !is_one_of(*node, {"Cast", "Shape", "Size"}) &&
+           std::ranges::any_of(ports_of(*node), [&](const Port& port) {
+             return types.dtype_of(port.value) == dtype;
+           });
+  });
+}
+
+class Caster {
+ public:
+  Caster(Model& model, const CastOptions& options)
+      : model_(&model),
+        options_(&options),
+        names_(model),
+        filter_({}, options.keep_float32),
+        constants_(options.execution) {}
+
+  CastReport run() && {
+    // A function has no types of its own, so each call needs its own casts.
+    import_opsets_of_functions(*model_);
+    report_.inlined_calls = inline_calls(*model_, names_, names_a_plugin);
+    surgery::hoist_constants(*model_);
+    // Exporters share a weight through Identity nodes, which would hide what it is used for.
+    surgery::remove_identities(*model_, names_, /*only_of_constants=*/true);
+    TypeGuard guard(*model_);
+
+    const DType to = options_->dtype;
+    const bool was_converted = computes_in(types(), to);
+    const bool has_doubles = computes_in(types(), DType::Float64);
+    // From one half type to the other the way leads through float32, where ranges are judged.
+    for (const DType half : {DType::Float16, DType::BFloat16}) {
+      if (half != to && (to == DType::Float32 || computes_in(types(), half))) {
+        convert(half, DType::Float32);
+      }
+    }
+    if (to != DType::Float32) {
+      report_.converted_nodes = report_.converted_constants = 0;
+      convert(DType::Float32, to);
+    }
+    guard.check();
+    finish_report();
+    if (report_.converted_nodes == 0) {
+      judge_idle_cast(was_converted, has_doubles);
+    }
+    return std::move(report_);
+  }
+
+ private:
+  const TypedModel& types() {
+    if (!types_) {
+      types_ = std::make_unique<TypedModel>(*model_);
+    }
+    return *types_;
+  }
+
+  void forget_types() {
+    types_.reset();
+    sort_nodes(*model_);
+  }
+
+  PrecisionPlan plan(DType from, DType to) {
+    std::unordered_set<const Node*> asked;
+    for (const Node* const node : types().nodes()) {
+      const Value* const output = node->output(0);
+      if (from == DType::Float32 && (!filter_.selects(node->op.type, node->name()) ||
+                                     (output != nullptr && !filter_.selects(output->name())))) {
+        asked.insert(node);
+      }
+    }
+    return plan_precision(types(), from, to, *options_, asked, constants_);
+  }
+
+  /// Returns whether the opset was raised.
+  bool raise_opset_for(const PrecisionPlan& plan) {
+    if (plan.to == DType::Float32 || (plan.nodes.empty() && plan.wanted_opset == 0)) {
+      return false;
+    }
+    const std::optional<int64_t> current = find_opset_version(model_->opsets, "");
+    // Cast takes float16 from opset 6 on, but ONNX Runtime supports none before 7.
+    const int64_t for_casts = plan.to == DType::Float16 && current ? (current < 6 ? 7 : 6) : 13;
+    const int64_t for_nodes = plan.wanted_opset != 0 ? std::max<int64_t>(plan.wanted_opset, 13) : 0;
+    std::string obstacle;
+    for (const int64_t opset : {std::max(for_nodes, for_casts), for_casts}) {
+      if (opset <= current) {
+        return false;
+      }
+      obstacle = obstacle_to_opset(types(), opset);
+      if (obstacle.empty()) {
+        raise_opset(*model_, types(), opset, names_);
+        report_.warnings.push_back(
+            fmt::format("the opset is now {}, which {} needs here", opset, name_of(plan.to)));
+        forget_types();
+        return true;
+      }
+    }
+    throw Error(ErrorCode::Unsupported,
+                fmt::format("needs opset {} or later to be cast to {}, and {} cannot be raised to "
+                            "it; export the model for a later opset",
+                            for_casts, name_of(plan.to), obstacle));
+  }
+
+  void convert(DType from, DType to) {
+    PrecisionPlan planned = plan(from, to);
+    if (raise_opset_for(planned)) {
+      planned = plan(from, to);
+    }
+    for (const auto& [node, reason] : planned.kept) {
+      ++kept_[{reason, format_operator(node->op)}];
+    }
+    obstacle_ = obstacle_.empty() ? planned.obstacle : obstacle_;
+    report_.converted_nodes += planned.converted_nodes;
+    if (!planned.nodes.empty()) {
+      apply_precision(*model_, types(), planned, constants_, options_->execution, names_, report_);
+      forget_types();
+    }
+  }
+
+  void finish_report() {
+    for (const auto& [kind, count] : kept_) {
+      report_.kept.push_back({kind.second, kind.first, count});
+    }
+    for (const std::string& pattern : filter_.unmatched_patterns()) {
+      report_.warnings.push_back(fmt::format("'{}' matches no operator, node or tensor", pattern));
+    }
+    if (!report_.clamped.empty()) {
+      report_.warnings.push_back(fmt::format("clamped {} to the range of {}, such as '{}'",
+                                             count_of(report_.clamped.size(), "constant"),
+                                             name_of(options_->dtype), report_.clamped[0].name));
+    }
+  }
+
+  /// Nodes that belong in float32 are as they should be. Those that Graftwork cannot handle are
+  /// not.
+  void judge_idle_cast(bool was_converted, bool has_doubles) {
+    const bool changed_interface = report_.added_casts + report_.removed_casts != 0;
+    const std::string dtype = name_of(options_->dtype);
+    if (obstacle_.empty() && has_doubles) {
+      obstacle_ = "it computes in float64; export it in float32";
+    }
+    if (!was_converted && !changed_interface && !obstacle_.empty() && options_->must_convert) {
+      throw Error(ErrorCode::Unsupported,
+                  fmt::format("has no node that can be cast to {}: {}", dtype, obstacle_));
+    }
+    report_.warnings.push_back(was_converted
+                                   ? "no node was converted: the model is in " + dtype + " already"
+                                   : "no node was converted");
+  }
+
+  Model* model_;
+  const CastOptions* options_;
+  NameSupply names_;
+  NameFilter filter_;
+  ConstantRanges constants_;
+  std::unique_ptr<TypedModel> types_;
+  std::map<std::pair<std::string, std::string>, uint64_t> kept_;  ///< By reason and operator.
+  std::string obstacle_;
+  CastReport report_;
+};
+
+}  // namespace
+}  // namespace casting
+
+CastReport cast_model(Model& model, const CastOptions& options) {
+  if (options.dtype != DType::Float16 && options.dtype != DType::BFloat16 &&
+      options.dtype != DType::Float32) {
+    throw Error(ErrorCode::InvalidArgument, "a model can be cast to float16, bfloat16 or float32");
+  }
+  if (options.dtype == DType::Float32 &&
+      (!options.keep_float32.empty() || !options.keep_sensitive)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "--keep-fp32 and --no-default-fp32 are for a cast to half precision");
+  }
+  try {
+    surgery::prepare_for_surgery(model);
+    return casting::Caster(model, options).run();
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+}
+
+}  // namespace graftwork
