@@ -7,26 +7,36 @@
 #include "internal/base/text.h"
 #include "internal/formats/onnx/weightless.h"
 #include "internal/tensor/two_four.h"
+#include "weights/exponents.h"
 #include "weights/proxy.h"
 
 namespace graftwork {
 namespace {
 
+// Unit variance leaves room for peaks of a hundred or more, which an Exp does not.
+constexpr double kExponentDamping = 0.01;
+
 /// `key` is the tensor's name, made unique.
-Tensor make_proxy(const ConstantInfo& info, const std::string& key, uint64_t seed) {
+Tensor make_proxy(const ConstantInfo& info, const std::string& key, uint64_t seed,
+                  bool predicts_exponent) {
   const Tensor& absent = info.tensor();
   if (kind_of(absent.dtype()) == DTypeKind::Unknown) {
     throw Error(ErrorCode::Unsupported,
                 fmt::format("cannot make values of the unknown type {}", name_of(absent.dtype())));
   }
-  return random_tensor(absent.dtype(), absent.shape(), weights::proxy_distribution(info), seed,
-                       key);
+  Uniform values = weights::proxy_distribution(info);
+  if (predicts_exponent && info.role == Role::Matrix && !is_integer(absent.dtype()) &&
+      bits_of(absent.dtype()) >= 16) {
+    values.radius *= kExponentDamping;
+  }
+  return random_tensor(absent.dtype(), absent.shape(), values, seed, key);
 }
 
 }  // namespace
 
 ReconstructReport reconstruct(Model& model, const ReconstructOptions& options) {
   const std::vector<ConstantInfo> infos = analyze_constants(model);
+  const auto exponent_weights = weights::find_exponent_weights(model);
   ReconstructReport report;
   std::vector<std::pair<Constant*, Tensor>> results;  // Applied last, so an error changes nothing.
   std::unordered_map<std::string, uint64_t> namesakes;
@@ -45,8 +55,8 @@ ReconstructReport reconstruct(Model& model, const ReconstructOptions& options) {
       continue;
     }
     try {
-      tensor =
-          make_proxy(info, earlier == 0 ? name : fmt::format("{}#{}", name, earlier), options.seed);
+      tensor = make_proxy(info, earlier == 0 ? name : fmt::format("{}#{}", name, earlier),
+                          options.seed, exponent_weights.contains(info.site.constant));
     } catch (const Error& error) {
       throw error.located(model.origin.path(), describe("tensor", name));
     }
