@@ -41,6 +41,9 @@ AFTER_A_TRANSPOSE = {
     ],
     "r = Reshape(t, across)  a = Transpose(r)": lambda t: [t.reshape(1536, 2048).T],
     "a = Gather(t, order)": lambda t: [t[ORDER]],
+    "g = Gather(t, order)  a, b, c = Split <axis = 1, num_outputs = 3> (g)": lambda t: np.split(
+        t[ORDER], 3, 1
+    ),
     "a = Gather <axis = -1> (t, order)": lambda t: [t[:, ORDER]],
     "j = Concat <axis = 1> (t, t)  a = Transpose(j)": lambda t: [np.hstack([t, t]).T],
     "e = Expand(t, twice)  a = Transpose <perm = [2, 0, 1]> (e)": lambda t: [
@@ -60,9 +63,12 @@ def test_a_view_of_a_view_reads_the_weight_a_few_times_at_most(nodes, monkeypatc
         w=weight,
         heads=int64(1024, 48, 64),
         across=int64(1536, 2048),
-        order=ORDER,
         twice=int64(2, 1, 1),
         repeats=int64(1, 2),
+    )
+    # In a typed field, which is decoded as it is read.
+    model.graph.initializer.append(
+        helper.make_tensor("order", onnx.TensorProto.INT64, [1024], ORDER)
     )
     peak, read, calls = fold_counted(model, "--fold-size-threshold", "1G")
     assert (peak < 120, read < 8 * weight.nbytes, calls < 60_000) == (True,) * 3, (

@@ -147,10 +147,6 @@ std::optional<StridedView> view_of_indices(const Shape& shape, size_t axis,
   return is_even ? std::optional(view) : std::nullopt;
 }
 
-Tensor without_scatter(const Tensor& tensor, TensorStore* store) {
-  return store != nullptr ? store->in_order(tensor) : tensor;
-}
-
 }  // namespace
 
 Tensor take_tensor(const Tensor& tensor, const Tensor& indices, size_t axis, TensorStore* store) {
@@ -164,14 +160,17 @@ Tensor take_tensor(const Tensor& tensor, const Tensor& indices, size_t axis, Ten
   shape.insert(shape.end(), indices.shape().begin(), indices.shape().end());
   shape.insert(shape.end(), after, sizes.end());
 
-  Indices list = {without_scatter(indices, store), sizes[axis]};
+  Indices list = {indices, sizes[axis]};
   if (const std::optional<StridedView> view = view_of_indices(sizes, axis, list)) {
     return reshape_tensor(view_tensor(tensor, *view, store), shape);
   }
   if (count_elements(shape) == 0) {
     return {tensor.dtype(), shape, memory_source("")};
   }
-  const Tensor whole = unpack_elements(without_scatter(tensor, store));
+  if (store != nullptr) {
+    list.tensor = store->keep(indices);  // Each read needs some, which must not be decoded anew.
+  }
+  const Tensor whole = unpack_elements(store != nullptr ? store->in_order(tensor) : tensor);
   const SourcePtr taken = std::make_shared<TakenSource>(
       dense_byte_size(whole.dtype(), shape), whole.source(), std::move(list),
       dense_byte_size(whole.dtype(), {after, sizes.end()}));
