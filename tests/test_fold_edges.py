@@ -28,6 +28,19 @@ def test_a_computed_zero_in_a_shape_means_copy(reshape, use):
         assert_same_results(x=normal(2, 4), z=z)
 
 
+def test_a_cut_declares_no_size_that_an_empty_input_changes():
+    model = build(
+        """g (float[n, 8] x) => (float[?, ?] y) {
+             n = Shape <end = 1> (x)  target = Concat <axis = 0> (rest, n)
+             r = Reshape(x, target)  y = Neg(r) }""",
+        rest=int64(-1),
+    )
+    edit("extract", model, "--inputs", "r")
+    for x in (normal(0, 8), normal(3, 8)):
+        (expected,) = run_model("model.onnx", x=x)
+        np.testing.assert_array_equal(run_model("out.onnx", r=-expected)[0], expected)
+
+
 def test_a_loop_that_never_runs_stacks_no_sizes():
     model = build(
         """g (float[n] x, int64 trips, bool go) => (bool[1] y) {

@@ -123,7 +123,7 @@ void Evaluation::refine_loop(const Node& loop) {
     }
     auto& shape = fact_to_refine(*loop.output(slot)).type.shape;
     const Value* const initial = loop.input(kFirstCarried + slot);
-    if (initial == nullptr && options_.minds_empty_tensors) {
+    if (initial == nullptr && options_.minds_idle_loops) {
       shape.reset();
     } else if (options_.first_iteration_only &&
                are_equal(fact(initial).type.shape,
@@ -152,7 +152,8 @@ void Evaluation::refine_shapes(const Node& node) {
   if (node.is("Range")) {
     refine_range(node, *this, result);
   } else if (node.is("Reshape")) {
-    refine_reshape(node, *this, options_.minds_empty_tensors, [&] { return new_symbol(); }, result);
+    const auto named_symbol = [&](const std::string& name) { return new_symbol(name); };
+    refine_reshape(node, *this, !options_.trusts_names, named_symbol, result);
   }
   // Those who build graphs check the other operators themselves, in their own terms.
   if (options_.trusts_names && !node.is("Reshape")) {

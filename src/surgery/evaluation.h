@@ -17,11 +17,11 @@ class NodeRunner;
 struct EvaluationOptions {
   bool reads_shapes = true;  ///< Whether Shape and Size look at values that are not constant.
 
-  bool trusts_names = false;  ///< See `Inference`.
+  /// See `Inference`. A size in a Reshape's target is then also taken not to be 0, or "copy".
+  bool trusts_names = false;
 
-  /// Whether facts must hold for empty tensors too. A size of 0 means "copy" to a Reshape, and a
-  /// Loop that never runs has no shapes to stack. Declarations need not care; rewrites must.
-  bool minds_empty_tensors = false;
+  /// A Loop that never runs has no shapes to stack. Declarations need not care; rewrites must.
+  bool minds_idle_loops = false;
 
   /// The facts about a Loop's body are those of its first iteration.
   bool first_iteration_only = false;

@@ -102,7 +102,7 @@ class Folder {
 
   void fold_constants() {
     const EvaluationOptions how = {.reads_shapes = options_->shapes,
-                                   .minds_empty_tensors = true,
+                                   .minds_idle_loops = true,
                                    .runtime = options_->types.runtime};
     auto facts = std::make_unique<Evaluation>(*model_, how);
     while (const size_t count = inline_taken_branches(*model_, *facts, names_)) {

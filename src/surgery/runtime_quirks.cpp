@@ -52,6 +52,17 @@ bool scale_may_round(const Node& resize, size_t axis, const Inference& facts) {
          std::ranges::any_of(scales, [](double scale) { return std::fmod(scale, 1.0 / 64) != 0; });
 }
 
+bool attention_may_stray(const Node& node, const Inference& facts) {
+  const std::optional<Tensor>& mask = facts.fact(node.input(3)).constant;
+  const bool may_mask_a_whole_row =
+      node.input(3) != nullptr &&
+      (!mask || mask->dtype() != DType::Float32 || summarize_tensor(*mask).infinities != 0);
+  const bool is_causal = node.attribute_or<int64_t>("is_causal", 0) != 0;
+  return may_mask_a_whole_row || node.attribute_or("softcap", 0.0F) != 0 ||
+         facts.fact(node.input(0)).type.dtype != DType::Float32 || node.input(6) != nullptr ||
+         (is_causal && node.output(3) != nullptr);
+}
+
 bool dilates(const Node& node) {
   return std::ranges::any_of(node.attribute_or<std::vector<int64_t>>("dilations", {}),
                              [](int64_t dilation) { return dilation != 1; });
@@ -127,6 +138,9 @@ bool runtime_may_stray(const Node& node, const Inference& facts) {
     const auto mode = node.attribute_or<std::string>("coordinate_transformation_mode", "");
     return node.input(3) == nullptr && (is_up_to_caller || mode == "align_corners");
   }
+  if (node.is("Attention")) {
+    return is_up_to_caller || attention_may_stray(node, facts);
+  }
   if (node.is("AveragePool") || node.is("LpPool") || node.is("MaxPool")) {
     return is_up_to_caller || (dilates(node) && (pads_itself(node) || node.is("AveragePool")));
   }
@@ -134,9 +148,8 @@ bool runtime_may_stray(const Node& node, const Inference& facts) {
     const std::optional<Tensor>& lengths = facts.fact(node.input(1)).constant;
     return !lengths || holds(*lengths, 0);
   }
-  return node.is("Attention") || node.is("DFT") || node.is("HammingWindow") ||
-         node.is("MaxUnpool") || node.is("MeanVarianceNormalization") ||
-         rank_is_disputed(node, facts);
+  return node.is("DFT") || node.is("HammingWindow") || node.is("MaxUnpool") ||
+         node.is("MeanVarianceNormalization") || rank_is_disputed(node, facts);
 }
 
 }  // namespace graftwork::surgery

@@ -247,7 +247,8 @@ void refine_range(const Node& range, const Inference& facts, ValueType& result) 
 }
 
 void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_may_be_zero,
-                    const std::function<Dimension()>& new_symbol, ValueType& result) {
+                    const std::function<Dimension(const std::string&)>& new_symbol,
+                    ValueType& result) {
   const std::optional<Elements> target = elements_of(facts.fact(reshape.input(1)));
   const std::optional<Elements>& sizes = facts.fact(reshape.input(0)).type.shape;
   if (!target || result.fixed_shape()) {
@@ -262,7 +263,12 @@ void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_ma
                                   (!sizes || shape.size() < sizes->size()) &&
                                   !are_equal(element, copied);
     const Dimension& size = zero_copies && element.size == 0 ? copied : element;
-    shape.push_back(is_not_negative(size) && !may_copy_another ? size : new_symbol());
+    if (is_not_negative(size) && !may_copy_another) {
+      shape.push_back(size);
+    } else {
+      // It keeps its name for declarations, where names bind no runtime.
+      shape.push_back(new_symbol(declarable({.shape = Elements{size}}).shape.value()[0].symbol));
+    }
   }
   const auto free = std::ranges::find(*target, std::optional<int64_t>(-1), &Dimension::size);
   if (sizes && free != target->end()) {

@@ -30,7 +30,8 @@ bool are_equal(const std::optional<Elements>& left, const std::optional<Elements
 /// not cancel them to find what -1 stands for. With `symbols_may_be_zero`, a symbol in the target
 /// is the result's size only where it cannot mean "copy the operand's" instead.
 void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_may_be_zero,
-                    const std::function<Dimension()>& new_symbol, ValueType& result);
+                    const std::function<Dimension(const std::string&)>& new_symbol,
+                    ValueType& result);
 
 /// Counting from 0 by 1 up to a dimension gives that dimension.
 void refine_range(const Node& range, const Inference& facts, ValueType& result);
