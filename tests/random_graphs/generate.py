@@ -82,7 +82,8 @@ def _add_inputs(scope):
         truth = Size([1, 0, 1, 0])
         flag = Value("flag", BOOL, (), exact=True, numbers=(truth,))
         ports.append(_add_input(scope, flag, [np.array(bool(bit)) for bit in truth]))
-    if scope.draft.ir_version > 3 and scope.chance(0.2):  # A default, which two trials override.
+    # A default, which two trials override. One in float16 can crash ONNX Runtime 1.24.
+    if scope.draft.ir_version > 3 and scope.chance(0.2) and floats == FLOAT:
         default, other = (exact_numbers(arrays, [4], floats) for _ in range(2))
         scope.initializers.append(numpy_helper.from_array(default, "optional"))
         optional = Value("optional", floats, (Size(4),), 2, True)
