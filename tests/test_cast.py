@@ -149,7 +149,7 @@ def test_the_runtimes_fused_operators_are_converted():
         w=normal(8, 8),
         b=normal(8),
     )
-    report, result = edit("cast", model, *HALF)
+    report, result = edit("cast", model, *HALF, "--verify")
     assert (report["converted_nodes"], operators(result)["Cast"]) == (3, 2)
     assert_same_results(0.02, x=normal(1, 2, 8))
 

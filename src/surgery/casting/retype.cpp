@@ -135,7 +135,8 @@ class Retyper {
 
   void make_new(Value& value) {
     new_values_.insert(&value);
-    if (value.type.dtype == plan_->from) {
+    // What inference cannot find is declared, or nobody else would know the new type.
+    if (value.type.dtype == plan_->from || types_->fact(&value).type.dtype == DType::Undefined) {
       value.type.dtype = plan_->to;
     }
     if (Constant* const constant = value.initializer()) {
