@@ -1,5 +1,9 @@
 #include "graftwork/runtime/load_check.h"
 
+#include <algorithm>
+#include <numeric>
+
+#include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
 #include "internal/formats/onnx/schema.h"
@@ -10,6 +14,23 @@
 namespace graftwork {
 namespace {
 
+constexpr double kMostValuesFolded = 1 << 20;
+
+/// Whether the runtime's constant folding might take much memory.
+bool computes_large_tensors(Model& skeleton) {
+  sort_nodes(skeleton);
+  Inference types(skeleton);
+  types.run();
+  const auto is_large = [&](const Value* value) {
+    const Shape shape = types.fact(value).type.fixed_shape().value_or(Shape());
+    return value->producer() != nullptr &&
+           std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies()) > kMostValuesFolded;
+  };
+  return std::ranges::any_of(graphs_within(*skeleton.graph), [&](const Graph* graph) {
+    return std::ranges::any_of(graph->values(), is_large);
+  });
+}
+
 LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
   const Runner runner(model, options);
   return {.loaded = true, .runtime = runner.runtime(), .emulated = runner.emulated()};
@@ -17,17 +38,20 @@ LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
 
 LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
   const RuntimeOptions runtime = {.library = asked.library, .threads = 1};
-  const Model skeleton = make_skeleton(model);
+  Model skeleton = make_skeleton(model);
   if (narrowest_float(skeleton) == DType::BFloat16) {
     // No default session on a CPU would take it.
     LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .literally = true});
     report.emulated.push_back(name_of(DType::BFloat16));
+    report.warnings.emplace_back(
+        "ONNX Runtime's CPU provider has few bfloat16 kernels, so the result needs a GPU to load");
     return report;
   }
   RunnerOptions options = {.runtime = runtime, .as_written = true};
-  // Folding would compute tensors of any size.
-  options.runtime.session_entries = {
-      {"optimization.disable_specified_optimizers", "ConstantFolding"}};
+  if (computes_large_tensors(skeleton)) {
+    options.runtime.session_entries = {
+        {"optimization.disable_specified_optimizers", "ConstantFolding"}};
+  }
   try {
     return load_with(skeleton, options);
   } catch (const Error& error) {

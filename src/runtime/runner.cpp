@@ -166,7 +166,7 @@ bool Runner::emulate(const Error& refusal, const RunnerOptions& options) {
   }
   emulated_.push_back(name_of(narrowest));
   warnings_.push_back(
-      fmt::format("the runtime lacks kernels for the model's {} nodes, so they were only emulated: "
+      fmt::format("the runtime cannot load the model's {} nodes, so they were only emulated: "
                   "they ran in float32, with their results rounded",
                   name_of(narrowest)));
   return true;
