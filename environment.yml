@@ -15,6 +15,7 @@ dependencies:
   - nlohmann_json >=3.11,<4
   - fmt >=11
   - xxhash >=0.8
+  - simdutf >=8
   - re2
   - snappy >=1.2
   - libcrc32c

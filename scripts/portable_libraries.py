@@ -20,7 +20,9 @@ HOST_LIBRARIES = ("libstdc++.", "libgcc_s.")
 
 
 # The C++ libraries that PyTorch, TensorFlow or onnx may bring in another version.
-CONTESTED = re.compile("6google|4absl|4onnx|3re2|4YAML|3fmt|3hwy|6snappy|6crc32c|descriptor_table_")
+CONTESTED = re.compile(
+    "6google|4absl|4onnx|3re2|4YAML|3fmt|3hwy|6snappy|6crc32c|7simdutf|descriptor_table_"
+)
 
 
 def symbols_of(binary: Path) -> set[str]:

@@ -1,7 +1,9 @@
 #include "internal/base/text.h"
 
 #include <fmt/format.h>
+#include <simdutf.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
@@ -13,43 +15,60 @@
 namespace graftwork {
 namespace {
 
-/// The length of the printable UTF-8 character at the start of `text`, or 0 if there is none.
-size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) {
-    return lead >= 0x20 && lead != 0x7F ? 1 : 0;
+void require_converted(const simdutf::result& result, std::string_view encoding) {
+  if (result.is_err()) {
+    throw Error(ErrorCode::InvalidInput, fmt::format("has text that is not valid {}", encoding));
   }
-  const size_t length = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) {
-    return 0;
-  }
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    const auto byte = static_cast<unsigned char>(next);
-    if ((byte & 0xC0) != 0x80) {
-      return 0;
-    }
-    code = code << 6 | (byte & 0x3FU);
-  }
-  // Two-byte codes start after the C1 control characters.
-  constexpr std::array<uint32_t, 3> kSmallestCode = {0xA0, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code >= kSmallestCode[length - 2] && code <= 0x10FFFF && !surrogate ? length : 0;
 }
 
 }  // namespace
 
 std::string printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const size_t length = printable_length(text);
-    if (length == 0) {
-      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+  const auto escape = [&](size_t count) {
+    for (const char byte : text.substr(0, count)) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
     }
-    result += text.substr(0, length);
-    text.remove_prefix(length == 0 ? 1 : length);
+    text.remove_prefix(std::min(count, text.size()));
+  };
+  while (!text.empty()) {
+    const size_t rest =
+        text.size() - simdutf::validate_utf8_with_errors(text.data(), text.size()).count;
+    while (text.size() > rest) {
+      if (text >= "\xC2\x80" && text < "\xC2\xA0") {  // The C1 control characters.
+        escape(2);
+      } else if (text < " " || text.front() == '\x7F') {
+        escape(1);
+      } else {
+        result += text.front();
+        text.remove_prefix(1);
+      }
+    }
+    escape(1);
   }
   return result;
+}
+
+std::string to_utf8(std::u16string_view units) {
+  std::string text(simdutf::utf8_length_from_utf16(units.data(), units.size()), '\0');
+  require_converted(
+      simdutf::convert_utf16_to_utf8_with_errors(units.data(), units.size(), text.data()), "UTF-16");
+  return text;
+}
+
+std::string to_utf8(std::u32string_view letters) {
+  std::string text(simdutf::utf8_length_from_utf32(letters.data(), letters.size()), '\0');
+  require_converted(
+      simdutf::convert_utf32_to_utf8_with_errors(letters.data(), letters.size(), text.data()),
+      "UTF-32");
+  return text;
+}
+
+std::u32string to_utf32(std::string_view text) {
+  std::u32string letters(simdutf::utf32_length_from_utf8(text.data(), text.size()), 0);
+  require_converted(
+      simdutf::convert_utf8_to_utf32_with_errors(text.data(), text.size(), letters.data()), "UTF-8");
+  return letters;
 }
 
 std::string lower_case_extension(const std::filesystem::path& path) {

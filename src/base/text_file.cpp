@@ -1,10 +1,11 @@
 #include <fcntl.h>
+#include <simdutf.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
+#include <cstring>
 
 #include "graftwork/base/error.h"
 #include "internal/base/file.h"
@@ -13,8 +14,6 @@
 
 namespace graftwork {
 namespace {
-
-constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
 std::string read_to_end(const std::filesystem::path& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -39,40 +38,10 @@ std::string read_to_end(const std::filesystem::path& path) {
               path);
 }
 
-void append_utf8(uint32_t code, std::string& text) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const int trailing = 1 + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  text += static_cast<char>(0xFF80U >> trailing | code >> (6 * trailing));
-  for (int index = trailing - 1; index >= 0; --index) {
-    text += static_cast<char>(0x80U | (code >> (6 * index) & 0x3FU));
-  }
-}
-
-std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](size_t offset) -> uint32_t {
-    const uint32_t first = static_cast<unsigned char>(bytes[offset]);
-    const uint32_t second = static_cast<unsigned char>(bytes[offset + 1]);
-    return big_endian ? first << 8 | second : second << 8 | first;
-  };
-  std::string text;
-  for (size_t offset = 0; offset + 1 < bytes.size(); offset += 2) {
-    uint32_t code = unit_at(offset);
-    if ((code & 0xFC00) == 0xD800 && offset + 3 < bytes.size()) {
-      offset += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit_at(offset) & 0x3FF));
-    }
-    append_utf8(code, text);
-  }
-  return text;
-}
-
 /// Also drops the invisible characters that come with text pasted from a page or joined by `cat`.
 std::string_view trim(std::string_view line) {
   constexpr std::array<std::string_view, 7> kBlanks = {" ",        "\t",           "\f",     "\x1A",
-                                                       "\xC2\xA0", "\xE2\x80\x8B", kUtf8Mark};
+                                                       "\xC2\xA0", "\xE2\x80\x8B", "\xEF\xBB\xBF"};
   size_t size_before = 0;
   while (line.size() != size_before) {
     size_before = line.size();
@@ -86,37 +55,16 @@ std::string_view trim(std::string_view line) {
 
 }  // namespace
 
-std::string to_utf8(std::u32string_view letters) {
-  std::string text;
-  for (const char32_t letter : letters) {
-    append_utf8(letter, text);
-  }
-  return text;
-}
-
-std::u32string to_utf32(std::string_view text) {
-  std::u32string letters;
-  while (!text.empty()) {
-    const auto lead = static_cast<unsigned char>(text.front());
-    size_t length = std::countl_one(lead);
-    length = length < 2 || length > std::min<size_t>(text.size(), 4) ? 1 : length;
-    char32_t code = length == 1 ? lead : lead & (0x7FU >> length);
-    for (const char next : text.substr(1, length - 1)) {
-      code = code << 6 | (static_cast<unsigned char>(next) & 0x3FU);
-    }
-    letters += code;
-    text.remove_prefix(length);
-  }
-  return letters;
-}
-
 std::string decode_text(std::string text) {
-  const bool big_endian = text.starts_with("\xFE\xFF");
-  if (big_endian || text.starts_with("\xFF\xFE")) {
-    text = utf16_to_utf8(text, big_endian);
-  }
-  if (text.starts_with(kUtf8Mark)) {
-    text.erase(0, kUtf8Mark.size());
+  const simdutf::encoding_type mark = simdutf::BOM::check_bom(text.data(), text.size());
+  text.erase(0, simdutf::BOM::bom_byte_size(mark));
+  if (mark == simdutf::UTF16_LE || mark == simdutf::UTF16_BE) {
+    std::u16string units(text.size() / 2, 0);
+    std::memcpy(units.data(), text.data(), units.size() * 2);
+    if (mark == simdutf::UTF16_BE) {
+      simdutf::change_endianness_utf16(units.data(), units.size(), units.data());
+    }
+    text = to_utf8(units);
   }
   if (text.find('\n') == std::string::npos) {
     std::ranges::replace(text, '\r', '\n');

@@ -14,6 +14,15 @@ TEST(Text, PrintableEscapesWhatATerminalWouldObey) {
   EXPECT_EQ(printable("\xC2\x9B \xFF \xE2\x82"), "\\xc2\\x9b \\xff \\xe2\\x82");
 }
 
+TEST(Text, AMarkedFileIsDecodedOrRefused) {
+  using namespace std::string_literals;
+  EXPECT_EQ(decode_text("\xFF\xFEx\0\x3D\xD8\x42\xDE"s), "x🙂");
+  EXPECT_EQ(decode_text("\xFE\xFF\0x\xD8\x3D\xDE\x42"s), "x🙂");
+  EXPECT_EQ(decode_text("\xEF\xBB\xBFx\xE9"), "x\xE9");
+  EXPECT_ERROR(decode_text("\xFF\xFE\x3D\xD8x\0"s), "not valid UTF-16");
+  EXPECT_ERROR(to_utf32("\xE9"), "not valid UTF-8");
+}
+
 TEST(Text, SizesAreBinary) {
   EXPECT_EQ(parse_bytes("0"), 0);
   EXPECT_EQ(parse_bytes("16k"), 16384);

@@ -132,8 +132,15 @@ void TextScanner::unescape_one(std::string& out) {
   if (const size_t index = kLetters.find(static_cast<char>(letter));
       index != std::string_view::npos) {
     out += kMeanings[index];
-  } else if (letter == 'u' || letter == 'U') {
-    out += to_utf8(std::u32string(1, take_digits(16, letter == 'u' ? 4 : 8)));
+  } else if (letter == 'U') {
+    out += to_utf8(std::u32string(1, take_digits(16, 8)));
+  } else if (letter == 'u') {
+    std::u16string units(1, static_cast<char16_t>(take_digits(16, 4)));
+    if (units >= u"\xD800" && units < u"\xDC00" && current() == '\\') {  // A surrogate pair.
+      position_ += 2;
+      units += static_cast<char16_t>(take_digits(16, 4));
+    }
+    out += to_utf8(units);
   } else {
     out += static_cast<char>(take_digits(letter == 'x' || letter == 'X' ? 16 : 0, 2));
   }

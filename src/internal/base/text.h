@@ -41,9 +41,9 @@ std::string lower_case(std::string_view text);
 /// ".onnx" for "MODEL.ONNX".
 std::string lower_case_extension(const std::filesystem::path& path);
 
+// These throw on invalid text.
+std::string to_utf8(std::u16string_view units);
 std::string to_utf8(std::u32string_view letters);
-
-/// A byte that starts no character counts as one.
 std::u32string to_utf32(std::string_view text);
 
 /// A text file's bytes as UTF-8. A byte-order mark is dropped; UTF-16 is converted.
