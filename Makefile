@@ -11,8 +11,9 @@ NEWEST_PYTHON := .deps/newest/bin/python
 NEWEST_RUNTIME := $(abspath .deps/newest/runtime)
 ON_NEWEST_RUNTIME := PYTHONPATH=$(NEWEST_RUNTIME) \
 	GRAFTWORK_ONNXRUNTIME_LIB=$(NEWEST_RUNTIME)/onnxruntime/capi
-RUNTIME_TESTS := $(wildcard $(patsubst %,tests/test_%*.py,calibration cast compare cut fold \
-	plugin_replace random_graphs reconstruct run verdicts))
+RUNTIME_TESTS := $(addprefix tests/,cast cut fold random_graphs running plugins/test_replace.py \
+	weights/test_calibration.py weights/test_reconstruct.py)
+PYTEST = -m pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)
 LINT := .deps/lint/bin
@@ -22,8 +23,8 @@ OPENVINO_READER := libopenvino_ir_frontend.so.2541 libpugixml.so.1
 DEMO := build/demo
 DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
 
-.PHONY: build wheel demo test test-packages test-sanitized fuzz bench lint format clean
-.PHONY: configure test-tools sanitized-tools lint-tools
+.PHONY: build wheel demo test test-quick test-packages test-sanitized fuzz bench lint format clean
+.PHONY: configure quick-tools test-tools sanitized-tools lint-tools
 .NOTPARALLEL:
 
 build: configure
@@ -41,10 +42,14 @@ demo: build
 test: test-tools
 	build/bin/unit_tests --gtest_brief=1
 	build/bin/thread_tests --gtest_brief=1
-	$(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
-	$(TF_PYTHON) -m pytest tests/tf $(PYTEST_FLAGS)
-	$(NEWEST_PYTHON) -m pytest tests/newest $(PYTEST_FLAGS)
-	$(ON_NEWEST_RUNTIME) $(TEST_PYTHON) -m pytest $(RUNTIME_TESTS) $(PYTEST_FLAGS)
+	$(TEST_PYTHON) $(PYTEST)
+	$(TF_PYTHON) $(PYTEST) tests/tensorflow
+	$(NEWEST_PYTHON) $(PYTEST) tests/*/test_newest_*.py
+	$(ON_NEWEST_RUNTIME) $(TEST_PYTHON) $(PYTEST) $(RUNTIME_TESTS)
+
+test-quick: quick-tools
+	build/bin/unit_tests --gtest_brief=1
+	$(TEST_PYTHON) $(PYTEST) -m "not slow"
 
 test-packages: test-tools
 	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
@@ -81,18 +86,20 @@ configure:
 	@$(INSTALL) environment.yml .deps/build
 	@test -f build/build.ninja || $(CMAKE) --preset release --log-level=WARNING
 
-test-tools: configure
-	@$(INSTALL) tests/environment.yml .deps/test
-	@$(INSTALL) tests/tf/environment.yml .deps/tf
-	@$(INSTALL) tests/newest/environment.yml .deps/newest
-	@mkdir -p $(NEWEST_RUNTIME)
-	@ln -sfn ../lib/python3.11/site-packages/onnxruntime $(NEWEST_RUNTIME)/onnxruntime
-	@$(INSTALL) tests/openvino-environment.yml .deps/openvino
-	@cp -u $(addprefix .deps/openvino/lib/,$(OPENVINO_READER)) \
-		.deps/openvino/lib/python3.11/site-packages/onnxruntime/capi
+quick-tools: configure
+	@$(INSTALL) tests/environments/main.yml .deps/test
 	@$(CMAKE) --preset release --log-level=WARNING -DGRAFTWORK_BUILD_PYTHON=ON \
 		-DPython_EXECUTABLE=$(abspath $(TEST_PYTHON)) >/dev/null
 	$(BUILD)
+
+test-tools: quick-tools
+	@$(INSTALL) tests/environments/tensorflow.yml .deps/tf
+	@$(INSTALL) tests/environments/newest.yml .deps/newest
+	@mkdir -p $(NEWEST_RUNTIME)
+	@ln -sfn ../lib/python3.11/site-packages/onnxruntime $(NEWEST_RUNTIME)/onnxruntime
+	@$(INSTALL) tests/environments/openvino.yml .deps/openvino
+	@cp -u $(addprefix .deps/openvino/lib/,$(OPENVINO_READER)) \
+		.deps/openvino/lib/python3.11/site-packages/onnxruntime/capi
 
 sanitized-tools: test-tools lint-tools
 	for preset in sanitize threads; do \

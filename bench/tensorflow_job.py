@@ -1,4 +1,4 @@
-"""The benchmark's steps that need TensorFlow. It runs on the Python of tests/tf/environment.yml."""
+"""The benchmark's steps that need TensorFlow. It runs on the Python of tests/environments/tensorflow.yml."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 def export(saved: str) -> None:
     import keras
 
-    from tests.tf.oracle import randomize
+    from tests.tensorflow.oracle import randomize
 
     randomize(keras.applications.ResNet50(weights=None)).export(saved)
 

@@ -1,6 +1,8 @@
+import importlib.util
 import os
 import signal
 import warnings
+from unittest import mock
 
 import pytest
 
@@ -8,6 +10,14 @@ from tests.support.real_models import UnavailableError
 
 # Before any test imports ONNX Runtime or a Hugging Face client.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each core already has a worker.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Unlike a wheel's, the libraries of this build must be loaded before PyTorch's. Importing the
+# package also sets variables, which the tests of the program must not see.
+if importlib.util.find_spec("torch") and importlib.util.find_spec("graftwork"):
+    with mock.patch.dict(os.environ):
+        importlib.import_module("graftwork")
 
 
 def pytest_configure():

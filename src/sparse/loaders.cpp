@@ -7,7 +7,7 @@
 
 #include "internal/formats/safetensors/model_facts.h"
 
-// The model types are those that tests/test_architectures.py finds in transformers 4.57.
+// The model types are those that tests/checkpoints/test_architectures.py finds in transformers 4.57.
 namespace graftwork::sparse {
 namespace {
 

@@ -1,0 +1,74 @@
+"""Recurrent cells, linear algebra and special functions, against TensorFlow."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.tensorflow.conversion import assert_converts
+from tests.tensorflow.oracle import normal
+
+raw = tf.raw_ops
+fixed_and_dynamic = pytest.mark.parametrize("dynamic", [False, True])
+
+
+@fixed_and_dynamic
+def test_recurrent_cells(dynamic):
+    weights = {"w": normal(7, 16), "b": normal(16)}
+    weights |= {name: normal(4, seed=seed) for seed, name in enumerate(["wci", "wcf", "wco"])}
+
+    def cases(x, memory, hidden, steps):
+        given = {"cs_prev": memory, "h_prev": hidden, **weights}
+        for options in ({}, {"use_peephole": True, "cell_clip": 0.6}, {"cell_clip": -1}):
+            yield from raw.LSTMBlockCell(x=x[0], **given, **options)
+            yield from raw.BlockLSTM(seq_len_max=5, x=x, **given, **options)
+            yield from raw.BlockLSTMV2(seq_len_max=5, x=x, **given, **options)
+        for count in (steps, steps * 0):
+            # TensorFlow leaves the gates of the later steps unset.
+            results = raw.BlockLSTM(seq_len_max=count, x=x, forget_bias=0.3, **given)
+            yield from (results.cs, results.h)
+        yield from raw.GRUBlockCell(
+            x=x[0],
+            h_prev=hidden,
+            w_ru=normal(7, 8),
+            w_c=normal(7, 4),
+            b_ru=normal(8),
+            b_c=normal(4),
+        )
+
+    states = normal(2, 4) * 6, normal(2, 4, seed=1)
+    assert_converts(cases, normal(5, 2, 3), *states, np.int64(3), dynamic=dynamic)
+
+
+@fixed_and_dynamic
+def test_linear_algebra(dynamic):
+    def cases(x, sides, positive):
+        # The second has zeros where an elimination without pivoting would divide.
+        for matrices in (x, tf.linalg.set_diag(x, tf.zeros_like(x[..., 0]))):
+            yield tf.linalg.det(matrices)
+            yield from tf.linalg.slogdet(matrices)
+            for adjoint in (False, True):
+                yield tf.linalg.inv(matrices, adjoint)
+                yield tf.linalg.solve(matrices, sides, adjoint)
+        for matrices in (tf.ones_like(x[0]), x[:, :0, :0], x[:0]):
+            yield tf.linalg.det(matrices)
+            yield from tf.linalg.slogdet(matrices)
+        for options in itertools.product([False, True], repeat=2):
+            yield tf.linalg.triangular_solve(x, sides, *options)
+        yield tf.linalg.triangular_solve(x, sides[0])
+        yield tf.linalg.triangular_solve(x[0], sides)
+        yield tf.linalg.cholesky(tf.linalg.band_part(positive, -1, 0))
+        # Where it fails, TensorFlow leaves the upper triangle unset.
+        yield tf.linalg.band_part(tf.linalg.cholesky(tf.stack([positive[0], -positive[1]])), -1, 0)
+        yield tf.linalg.cross(sides, x[..., :3])
+
+    x, sides = np.float64(normal(2, 4, 4)), np.float64(normal(2, 4, 3, seed=1))
+    assert_converts(cases, x, sides, x @ x.swapaxes(1, 2), dynamic=dynamic, tolerance=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-11)])
+def test_gamma_functions(dtype, tolerance):
+    edges = [0, 1, 2, -1, -7, 0.5, -0.5, 1e-20, 1e30, np.inf, np.nan]
+    x = np.concatenate([normal(200) * 8, edges]).astype(dtype)
+    assert_converts(lambda x: [tf.math.lgamma(x), tf.math.digamma(x)], x, tolerance=tolerance)

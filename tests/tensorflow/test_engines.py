@@ -1,0 +1,35 @@
+"""Partitioning TensorFlow and Keras models, and extracting TF-TRT's engines."""
+
+from pathlib import Path
+
+import keras
+
+from tests.support.programs import graftwork
+from tests.tensorflow.oracle import v1
+
+
+def test_a_model_is_converted_first():
+    layers = [keras.layers.Conv2D(4, 3, activation="relu"), keras.layers.GlobalMaxPooling2D()]
+    model = keras.Sequential([keras.Input([8, 8, 3]), *layers])
+    model.save("model.keras")
+    model.export("saved")
+    for source in ("model.keras", "saved"):
+        report = graftwork("partition", source)
+        assert (report["segments"], report["left_out"]) == (1, [])
+
+
+def test_the_engines_of_a_graph():
+    graph = v1.GraphDef()
+    graph.node.add(name="x", op="Placeholder").attr["dtype"].type = 1
+    for index, engine in enumerate([b"\0first\xff", b"", b"second"]):
+        node = graph.node.add(name=f"engine{index}", op="TRTEngineOp", input=[graph.node[-1].name])
+        node.attr["serialized_segment"].s = engine
+        for name in ("InT", "OutT"):
+            node.attr[name].list.type.append(1)
+    Path("graph.pb").write_bytes(graph.SerializeToString())
+    report = graftwork("engine", "extract", "graph.pb", "-o", "engines")
+    assert [path.read_bytes() for path in sorted(Path("engines").iterdir())] == [
+        b"\0first\xff",
+        b"second",
+    ]
+    assert "engine1" in report["warnings"][0]
