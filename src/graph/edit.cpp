@@ -140,6 +140,40 @@ FunctionTable functions_called_by(Graph& graph, const FunctionTable& functions) 
   return called;
 }
 
+Value& redirect_uses(Value& from, Value& to,
+                     const std::function<std::string(const std::string&)>& fresh_name,
+                     const std::function<bool(const Use&)>& moves) {
+  if (&from == &to) {
+    return to;
+  }
+  Graph& graph = from.graph();
+  std::vector<Use> uses(from.uses().begin(), from.uses().end());
+  std::erase_if(uses, [&](const Use& use) { return moves && !moves(use); });
+  const auto is_output = [&](const Use& use) { return use.node == &graph.results(); };
+  Value* output = &to;
+  if (std::ranges::any_of(uses, is_output)) {
+    const bool is_named = graph.parent() == nullptr;
+    const std::string name = from.name();
+    if (is_named && from.is_input()) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "is both an input and an output, so the output cannot keep its name", {},
+                  describe("tensor", name));
+    }
+    if (&to.graph() != &graph || to.producer() == nullptr || is_graph_output(to) ||
+        !is_visible_to_users_of(from, to)) {
+      output = graph.append({.type = "Identity"}, {&to}, {fresh_name(name)}).output(0);
+    }
+    if (is_named) {
+      graph.rename(from, fresh_name(name));
+      graph.rename(*output, name);
+    }
+  }
+  for (const Use& use : uses) {
+    use.node->set_input(use.slot, is_output(use) ? output : &to);
+  }
+  return *output;
+}
+
 bool bypass_node(Node& node, const NameSupply& names, size_t slot) {
   Graph& graph = node.graph();
   Value* const source = node.input(slot);

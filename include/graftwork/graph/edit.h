@@ -45,6 +45,13 @@ FunctionTable function_table(const Model& model);
 /// The functions that the graph calls, directly or not.
 FunctionTable functions_called_by(Graph& graph, const FunctionTable& functions);
 
+/// Moves the uses of `from`, or those that `moves` picks, to `to`. An output of the main graph keeps
+/// its name: `from` gets one from `fresh_name`, and `to` takes the old one. Where `to` must keep its
+/// own, or cannot be an output, an Identity of it is. Returns that Identity's result, or else `to`.
+Value& redirect_uses(Value& from, Value& to,
+                     const std::function<std::string(const std::string&)>& fresh_name,
+                     const std::function<bool(const Use&)>& moves = {});
+
 /// Erases a node that hands the input in `slot` to its output, unless a graph's interface or a name
 /// that has two meanings needs it. Returns whether it did.
 bool bypass_node(Node& node, const NameSupply& names, size_t slot = 0);
