@@ -78,6 +78,11 @@ void Graph::set_initializer(Value& value, SparseConstantPtr constant) {
   value.sparse_initializer_ = std::move(constant);
 }
 
+void Graph::unmark_input(Value& value) {
+  value.is_input_ = false;
+  std::erase(inputs_, &value);
+}
+
 void Graph::clear_inputs() {
   for (Value* const input : std::exchange(inputs_, {})) {
     input->is_input_ = false;
@@ -144,6 +149,17 @@ std::vector<Value*> Graph::values() const {
 void Graph::add_output(Value& value, ValueType type) {
   results_.set_input(output_types_.size(), &value);
   output_types_.push_back(std::move(type));
+}
+
+void Graph::remove_output(size_t index) {
+  const std::vector<Value*> values(outputs().begin(), outputs().end());
+  const std::vector<ValueType> types = output_types_;
+  clear_outputs();
+  for (size_t other = 0; other < values.size(); ++other) {
+    if (other != index) {
+      add_output(*values[other], types[other]);
+    }
+  }
 }
 
 void Graph::clear_outputs() {

@@ -72,6 +72,9 @@ class Graph {
   /// Makes an undefined value or an initializer the next input.
   void mark_input(Value& value);
 
+  /// Without an initializer, the value is left undefined. O(inputs).
+  void unmark_input(Value& value);
+
   /// No value is an input afterwards. Those without an initializer are left undefined.
   void clear_inputs();
 
@@ -98,6 +101,7 @@ class Graph {
   const ValueType& output_type(size_t index) const { return output_types_.at(index); }
   ValueType& output_type(size_t index) { return output_types_.at(index); }
   void add_output(Value& value, ValueType type);
+  void remove_output(size_t index);  ///< O(outputs).
   void clear_outputs();
 
   /// A node outside the order whose inputs are the graph's outputs, so that they count as uses.
