@@ -17,6 +17,8 @@ ROWS = [
     ["graph"],
     ["formats"],
     ["runtime", "sparse"],
+    ["analysis"],
+    ["rewrite"],
     ["inspect", "surgery", "weights"],
     ["calibration", "freeze", "plugin"],
     ["draw", "network"],

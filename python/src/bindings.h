@@ -11,7 +11,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "graftwork/graph/model.h"
-#include "internal/surgery/type_guard.h"
+#include "internal/analysis/type_guard.h"
 
 namespace graftwork::python {
 

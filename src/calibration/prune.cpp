@@ -11,11 +11,11 @@
 #include "calibration/moments.h"
 #include "calibration/solvers.h"
 #include "graftwork/graph/copy.h"
+#include "internal/analysis/cost.h"
+#include "internal/analysis/shapes.h"
 #include "internal/base/parallel.h"
 #include "internal/base/text.h"
 #include "internal/graph/dependence.h"
-#include "internal/surgery/cost.h"
-#include "internal/surgery/shapes.h"
 #include "internal/tensor/spill.h"
 
 namespace graftwork {

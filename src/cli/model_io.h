@@ -13,8 +13,8 @@
 #include "graftwork/inspect/summary.h"
 #include "graftwork/sparse/job.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/analysis/weights.h"
 #include "internal/base/text.h"
-#include "internal/weights/analysis.h"
 
 namespace graftwork::cli {
 

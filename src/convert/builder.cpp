@@ -9,7 +9,7 @@
 #include "convert/kernels.h"
 #include "convert/lists.h"
 #include "convert/workarounds.h"
-#include "internal/surgery/shapes.h"
+#include "internal/analysis/shapes.h"
 
 namespace graftwork::convert {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "convert/turns.h"
 #include "graftwork/graph/edit.h"
-#include "internal/surgery/shapes.h"
+#include "internal/analysis/shapes.h"
 #include "internal/tensor/view.h"
 
 namespace graftwork::convert {

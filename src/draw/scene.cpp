@@ -8,11 +8,11 @@
 
 #include "draw/selection.h"
 #include "graftwork/graph/copy.h"
+#include "internal/analysis/shapes.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/formats/tensorflow/nodes.h"
 #include "internal/plugin/nodes.h"
-#include "internal/surgery/shapes.h"
 #include "internal/tensor/cast.h"
 
 namespace graftwork::drawing {

@@ -12,8 +12,8 @@
 #include "engine/splice.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/names.h"
+#include "internal/analysis/shapes.h"
 #include "internal/runtime/compile.h"
-#include "internal/surgery/shapes.h"
 
 namespace graftwork {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "engine/clusters.h"
 #include "engine/support.h"
+#include "internal/analysis/cost.h"
+#include "internal/analysis/shapes.h"
 #include "internal/base/text.h"
 #include "internal/graph/dependence.h"
-#include "internal/surgery/cost.h"
 #include "internal/surgery/inline.h"
-#include "internal/surgery/shapes.h"
 
 namespace graftwork {
 namespace {

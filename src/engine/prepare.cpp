@@ -6,9 +6,9 @@
 
 #include "engine/providers.h"
 #include "graftwork/surgery/cast.h"
+#include "internal/analysis/shapes.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
-#include "internal/surgery/shapes.h"
 
 namespace graftwork::engine {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "engine/numbered_folder.h"
 #include "graftwork/formats/onnx/save.h"
+#include "internal/analysis/shapes.h"
 #include "internal/surgery/part.h"
-#include "internal/surgery/shapes.h"
 
 namespace graftwork {
 namespace {

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "graftwork/graph/copy.h"
-#include "graftwork/plugin/pattern.h"
+#include "graftwork/rewrite/pattern.h"
 #include "internal/formats/onnx/schema.h"
 #include "network/state.h"
 

@@ -9,8 +9,8 @@
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/network/profiles.h"
+#include "internal/analysis/shapes.h"
 #include "internal/base/limits.h"
-#include "internal/surgery/shapes.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/view.h"
 

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
+#include "internal/analysis/shapes.h"
+#include "internal/analysis/type_guard.h"
 #include "internal/formats/onnx/notes.h"
 #include "internal/formats/onnx/schema.h"
-#include "internal/surgery/shapes.h"
-#include "internal/surgery/type_guard.h"
 
 namespace graftwork::network {
 

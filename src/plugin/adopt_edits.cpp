@@ -5,10 +5,10 @@
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "graftwork/plugin/pattern.h"
+#include "graftwork/rewrite/pattern.h"
+#include "internal/analysis/type_guard.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/plugin/nodes.h"
-#include "internal/surgery/type_guard.h"
 
 namespace graftwork::plugin {
 namespace {

@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "graftwork/plugin/replace.h"
+#include "internal/rewrite/matching/constants.h"
+#include "internal/rewrite/matching/search_plan.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/view.h"
-#include "plugin/constants.h"
-#include "plugin/search_plan.h"
 
 namespace graftwork {
 namespace {
 
-using namespace plugin;
+using namespace matching;
 
 // Before it, a Constant node holds nothing but a tensor.
 constexpr int64_t kFirstOpsetWithPlainConstants = 12;

@@ -6,9 +6,9 @@
 #include "graftwork/plugin/plugins.h"
 #include "internal/base/text.h"
 #include "internal/graph/lookup.h"
+#include "internal/rewrite/matching/search.h"
 #include "plugin/graph_paths.h"
 #include "plugin/scripts.h"
-#include "plugin/search.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -116,12 +116,12 @@ std::vector<Plugin> load_plugins(const fs::path& folder, const std::vector<std::
 
 PluginMatchReport match_plugins(Model& model, const std::vector<Plugin>& plugins,
                                 const PluginOptions& options) {
-  plugin::SearchContext context(model, options.match.tolerance);
+  matching::SearchContext context(model, options.match.tolerance);
   std::map<std::string, PluginEntry> scripted = plugin::match_scripts(model, plugins, options);
   PluginMatchReport report;
   for (const Plugin& each : plugins) {
     if (each.script.empty()) {
-      MatchReport found = plugin::search_model(context, each.patterns, options.match.misses);
+      MatchReport found = matching::search_model(context, each.patterns, options.match.misses);
       add_entries(each.name, found.matches, report.config);
       report.plugins.push_back({each.name, found.matches.size(), std::move(found.misses)});
       continue;

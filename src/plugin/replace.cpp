@@ -17,6 +17,8 @@ namespace graftwork {
 namespace plugin {
 namespace {
 
+using namespace matching;
+
 constexpr uint64_t kSmallestWeightBytes = 1024;
 
 void check_body(const Replacement& replacement, const Model& model) {
@@ -225,7 +227,7 @@ Settlement settle_conflicts(const RegionIndex& regions,
 
 ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& replacements) {
   sort_nodes(model);
-  const plugin::RegionIndex regions(model);
+  const matching::RegionIndex regions(model);
   auto [nodes, reasons] = plugin::settle_conflicts(regions, replacements);
   for (const Replacement& replacement : replacements) {
     plugin::check_body(replacement, model);

@@ -5,17 +5,18 @@
 
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/plugins.h"
+#include "internal/analysis/type_guard.h"
 #include "internal/graph/lookup.h"
-#include "internal/surgery/type_guard.h"
-#include "plugin/constants.h"
+#include "internal/rewrite/matching/constants.h"
+#include "internal/rewrite/matching/search.h"
 #include "plugin/graph_paths.h"
 #include "plugin/replacer.h"
 #include "plugin/scripts.h"
-#include "plugin/search.h"
 
 namespace graftwork {
 namespace {
 
+using namespace matching;
 using namespace plugin;
 
 /// One instance of the config, with what it belongs to.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graftwork/plugin/replace.h"
-#include "plugin/regions.h"
+#include "internal/rewrite/matching/regions.h"
 
 namespace graftwork::plugin {
 
@@ -15,7 +15,7 @@ struct Settlement {
 
 /// Settles overlaps, and cycles that several would close together. Throws if one is unsound by
 /// itself.
-Settlement settle_conflicts(const RegionIndex& regions,
+Settlement settle_conflicts(const matching::RegionIndex& regions,
                             const std::vector<Replacement>& replacements);
 
 /// "the Gelu instance that makes 'y'".

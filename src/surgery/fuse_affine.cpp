@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "graftwork/graph/edit.h"
+#include "internal/analysis/float_range.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/tensor/cast.h"
-#include "surgery/float_range.h"
 #include "surgery/materialize.h"
 
 namespace graftwork::surgery {

@@ -7,8 +7,8 @@
 
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/graph/edit.h"
+#include "internal/analysis/evaluation.h"
 #include "internal/formats/onnx/schema.h"
-#include "surgery/evaluation.h"
 #include "surgery/interface.h"
 
 namespace graftwork {

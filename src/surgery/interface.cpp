@@ -6,7 +6,8 @@
 
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
-#include "surgery/evaluation.h"
+#include "internal/analysis/evaluation.h"
+#include "internal/analysis/shapes.h"
 
 namespace graftwork::surgery {
 namespace {
@@ -44,29 +45,6 @@ void complete_by_running(const Model& model, std::span<Value* const> values,
 
 }  // namespace
 
-ValueType merged(ValueType declared, const ValueType& inferred_type) {
-  const ValueType inferred = declarable(inferred_type);
-  if (!inferred.other.empty()) {
-    return declared.other == inferred.other ? declared : inferred;
-  }
-  declared.dtype = has_kind(inferred) ? inferred.dtype : declared.dtype;
-  if (!inferred.shape) {
-    return declared;
-  }
-  if (!declared.shape || declared.shape->size() != inferred.shape->size()) {
-    declared.shape = inferred.shape;
-  }
-  for (size_t axis = 0; axis < inferred.shape->size(); ++axis) {
-    const Dimension& found = (*inferred.shape)[axis];
-    Dimension& own = (*declared.shape)[axis];
-    if (found.is_fixed() || (!own.is_fixed() && !found.symbol.empty())) {
-      own.size = found.size;
-      own.symbol = found.symbol;
-    }
-  }
-  return declared;
-}
-
 void prepare_for_surgery(Model& model) {
   if (!model.training.empty()) {
     throw Error(ErrorCode::Unsupported,
@@ -94,7 +72,7 @@ std::vector<ValueType> find_types(const Model& model, std::span<Value* const> va
   const Evaluation facts(model);
   std::vector<ValueType> types;
   for (const Value* const value : values) {
-    types.push_back(merged(declared_type(*value), facts.fact(value).type));
+    types.push_back(with_inferred(declared_type(*value), facts.fact(value).type));
   }
   try {
     complete_by_running(model, values, search, types);

@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "graftwork/surgery/type_search.h"
-#include "internal/surgery/type_guard.h"
+#include "internal/analysis/type_guard.h"
 
 // What the edits of a model's inputs and outputs share.
 namespace graftwork::surgery {
 
 /// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
 void prepare_for_surgery(Model& model);
-
-/// `declared`, with what inference knows put over it. Its doc string and metadata stay.
-ValueType merged(ValueType declared, const ValueType& inferred_type);
 
 /// Throws if an input or output of that type would lack a dtype, or a new one a rank.
 void require_declarable(const Value& value, const ValueType& type, bool is_new,

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
-#include "surgery/evaluation.h"
+#include "internal/analysis/evaluation.h"
 
 namespace graftwork::surgery {
 

@@ -4,11 +4,13 @@
 #include <ranges>
 
 #include "graftwork/graph/edit.h"
+#include "internal/analysis/shapes.h"
 #include "internal/formats/onnx/schema.h"
-#include "surgery/shape_arithmetic.h"
 
 namespace graftwork::surgery {
 namespace {
+
+using Elements = std::vector<Dimension>;
 
 /// Counts the nodes of the main graph and its subgraphs for which `change` holds.
 template <typename Change>

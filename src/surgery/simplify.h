@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "graftwork/graph/names.h"
-#include "surgery/evaluation.h"
+#include "internal/analysis/evaluation.h"
 
 // Rewrites of nodes that are not constant. Each returns the number of nodes that it changed.
 namespace graftwork::surgery {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "surgery/evaluation.h"
+#include "internal/analysis/evaluation.h"
 
 namespace graftwork::surgery {
 

@@ -1,2 +1,2 @@
-graftwork_add_layer(weights BELOW sparse USES absl::strings)
+graftwork_add_layer(weights BELOW analysis sparse USES absl::strings)
 graftwork_embed(weights checkpoint_layouts.txt)

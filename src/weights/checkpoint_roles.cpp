@@ -7,9 +7,9 @@
 #include "internal/formats/safetensors/model_facts.h"
 #include "internal/formats/safetensors/names.h"
 #include "internal/tensor/two_four.h"
+#include "internal/tensor/view.h"
 #include "weights/checkpoint_layouts.h"
 #include "weights/reports.h"
-#include "weights/view.h"
 
 namespace graftwork::weights {
 namespace {
@@ -149,7 +149,8 @@ class Classifier {
       block(weight, Obstacle::ZeroPoint, "its zero point is not 0, so a stored 0 is not zero");
     } else {
       if (element_format_of(tensor.dtype())) {
-        weight.groups = {View(tensor.shape()).innermost_run(axis).stride, axis};
+        weight.groups = {static_cast<uint64_t>(StridedView::of(tensor.shape()).strides[axis]),
+                         axis};
       }
       if (!has_sparse_hardware(tensor.dtype())) {
         block(weight, Obstacle::DType, describe_dense_only(tensor.dtype()));

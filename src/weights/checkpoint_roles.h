@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graftwork/formats/safetensors/checkpoint.h"
-#include "internal/weights/analysis.h"
+#include "internal/analysis/weights.h"
 
 namespace graftwork::weights {
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "weights/roles.h"
-
 namespace graftwork::weights {
 namespace {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graftwork/tensor/random.h"
-#include "internal/weights/analysis.h"
+#include "internal/analysis/weights.h"
 
 namespace graftwork::weights {
 

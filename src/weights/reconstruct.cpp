@@ -4,10 +4,10 @@
 
 #include <unordered_map>
 
+#include "internal/analysis/weights.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/weightless.h"
 #include "internal/tensor/two_four.h"
-#include "weights/exponents.h"
 #include "weights/proxy.h"
 
 namespace graftwork {
@@ -36,7 +36,7 @@ Tensor make_proxy(const ConstantInfo& info, const std::string& key, uint64_t see
 
 ReconstructReport reconstruct(Model& model, const ReconstructOptions& options) {
   const std::vector<ConstantInfo> infos = analyze_constants(model);
-  const auto exponent_weights = weights::find_exponent_weights(model);
+  const auto exponent_weights = find_exponent_weights(model);
   ReconstructReport report;
   std::vector<std::pair<Constant*, Tensor>> results;  // Applied last, so an error changes nothing.
   std::unordered_map<std::string, uint64_t> namesakes;

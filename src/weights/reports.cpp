@@ -40,14 +40,6 @@ Verdict verdict_on(const ConstantInfo& info) {
           info.is_narrowed};
 }
 
-std::string describe_axis_length(uint64_t length) {
-  return fmt::format("its reduction length, {}, is not a multiple of 4", length);
-}
-
-std::string describe_dense_only(DType dtype) {
-  return fmt::format("sparse kernels do not take {}", name_of(dtype));
-}
-
 std::optional<Reduction> record_pruning(const Verdict& verdict, bool selected,
                                         PruneReport& report) {
   if (verdict.obstacle == Obstacle::NotAMatrix) {

@@ -6,9 +6,9 @@
 
 #include "graftwork/weights/prune.h"
 #include "graftwork/weights/sparsity.h"
+#include "internal/analysis/weights.h"
 #include "internal/base/name_filter.h"
 #include "internal/tensor/two_four.h"
-#include "internal/weights/analysis.h"
 
 // What pruning and measuring share between ONNX models and checkpoints.
 namespace graftwork::weights {
@@ -27,9 +27,6 @@ struct Verdict {
 };
 
 Verdict verdict_on(const ConstantInfo& info);
-
-std::string describe_axis_length(uint64_t length);
-std::string describe_dense_only(DType dtype);
 
 /// Lists the tensor as pruned or skipped. Returns its groups if it is to be pruned.
 std::optional<Reduction> record_pruning(const Verdict& verdict, bool selected, PruneReport& report);

@@ -6,11 +6,11 @@
 #include <functional>
 #include <set>
 
+#include "internal/analysis/weights.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/source_notes.h"
 #include "internal/formats/onnx/weightless.h"
 #include "internal/tensor/two_four.h"
-#include "internal/weights/analysis.h"
 
 namespace graftwork {
 namespace {

@@ -15,7 +15,7 @@
 #include "graftwork/graph/copy.h"
 #include "graftwork/inspect/summary.h"
 #include "graftwork/plugin/config.h"
-#include "graftwork/plugin/match.h"
+#include "graftwork/rewrite/match.h"
 #include "graftwork/sparse/compress.h"
 #include "graftwork/surgery/fold.h"
 #include "graftwork/weights/prune.h"

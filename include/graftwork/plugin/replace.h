@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/plugin/match.h"
+#include "graftwork/rewrite/match.h"
 
 namespace graftwork {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/weights/roles.h"
+#include "graftwork/analysis/roles.h"
 
 namespace graftwork {
 

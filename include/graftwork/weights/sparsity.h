@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "graftwork/analysis/roles.h"
 #include "graftwork/base/execution.h"
-#include "graftwork/weights/roles.h"
 
 namespace graftwork {
 

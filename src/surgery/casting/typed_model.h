@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "internal/analysis/evaluation.h"
 #include "surgery/casting/signature.h"
-#include "surgery/evaluation.h"
 
 namespace graftwork::casting {
 
@@ -29,7 +29,7 @@ class TypedModel {
   void share_types(const Node& node);
 
   const Model* model_;
-  surgery::Evaluation facts_;
+  Evaluation facts_;
   std::vector<const Node*> nodes_;
   std::unordered_map<const Value*, DType> shared_types_;
 };

@@ -1,0 +1,1 @@
+graftwork_add_layer(analysis BELOW runtime USES absl::strings)

@@ -1,0 +1,91 @@
+#include "internal/analysis/cost.h"
+
+#include <algorithm>
+#include <map>
+
+namespace graftwork {
+namespace {
+
+using Sizes = std::vector<double>;
+
+Sizes sizes_of(const Value* value, const Inference& facts) {
+  Sizes sizes;
+  for (const Dimension& dimension :
+       facts.fact(value).type.shape.value_or(std::vector<Dimension>())) {
+    sizes.push_back(dimension.is_fixed() ? static_cast<double>(dimension.size.value_or(1)) : 1);
+  }
+  return sizes;
+}
+
+double product(const Sizes& sizes, size_t first = 0, size_t end = SIZE_MAX) {
+  double result = 1;
+  for (size_t axis = first; axis < std::min(end, sizes.size()); ++axis) {
+    result *= sizes[axis];
+  }
+  return result;
+}
+
+double of_matrix_product(const Node& node, const Sizes& left, const Sizes& right,
+                         const Sizes& result) {
+  if (node.attribute_or<int64_t>("transB", 0) != 0 && right.size() == 2) {
+    return std::max(product(result), right[0]) * right[1];
+  }
+  if (right.size() < 2) {
+    return product(result) * (left.empty() ? 1 : left.back());
+  }
+  return std::max(product(result), right.back()) * right[right.size() - 2];
+}
+
+double of_einsum(const Node& node, const Inference& facts) {
+  auto terms = node.attribute_or<std::string>("equation", "");
+  std::erase(terms, ' ');
+  terms = terms.substr(0, terms.find("->")) + ",";
+  std::map<char, double> extents;
+  for (const Value* const input : node.inputs()) {
+    const std::string term = terms.substr(0, terms.find(','));
+    terms.erase(0, term.size() + 1);
+    const Sizes sizes = sizes_of(input, facts);
+    for (size_t place = 0, axis = 0; place < term.size() && axis < sizes.size(); ++place) {
+      const char letter = term[place];
+      const size_t axes = letter == '.' ? sizes.size() + 3 - term.size() : 1;
+      extents[letter] = std::max(extents[letter], product(sizes, axis, axis + axes));
+      axis += axes;
+      place += letter == '.' ? 2 : 0;
+    }
+  }
+  double result = node.inputs().size() > 1 ? 1 : 0;
+  for (const auto& [letter, extent] : extents) {
+    result *= extent;
+  }
+  return result;
+}
+
+}  // namespace
+
+double count_multiply_adds(const Node& node, const Inference& facts) {
+  const std::string& type = node.op.type;
+  const auto input = [&](size_t slot) { return sizes_of(node.input(slot), facts); };
+  const size_t weight = type.starts_with("QLinear") ? 3 : 1;
+  if (node.is("Gemm") || node.is("MatMul") || node.is("MatMulInteger") ||
+      node.is("QLinearMatMul")) {
+    return of_matrix_product(node, input(0), input(weight), sizes_of(node.output(0), facts));
+  }
+  if (node.is("Conv") || node.is("ConvInteger") || node.is("QLinearConv")) {
+    return product(sizes_of(node.output(0), facts)) * product(input(weight), 1);
+  }
+  if (node.is("ConvTranspose")) {
+    return product(input(0)) * product(input(1), 1);
+  }
+  if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
+    return product(input(0), 0, 2) * (product(input(1)) + product(input(2)));
+  }
+  double total = node.is("Einsum") ? of_einsum(node, facts) : 0;
+  for (const Graph* const subgraph : subgraphs_of(node)) {
+    for (const Node& inner : subgraph->nodes()) {
+      total += count_multiply_adds(inner, facts);
+    }
+  }
+  return total;
+}
+
+}  // namespace graftwork

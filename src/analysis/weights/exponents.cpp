@@ -1,0 +1,47 @@
+#include "internal/analysis/weights.h"
+
+#include <set>
+#include <vector>
+
+#include "analysis/weights/operators.h"
+
+namespace graftwork {
+
+std::unordered_set<const Constant*> find_exponent_weights(const Model& model) {
+  using namespace analysis;
+  struct Visit {
+    const Flow* flow;
+    bool is_operand;  ///< Of the layer, rather than on the way from the layer to the Exp.
+  };
+  const Dataflow dataflow(model);
+  std::vector<Visit> pending;
+  for (const Step& step : dataflow.steps()) {
+    if (step.kind == Step::Kind::Operator && step.node->is("Exp")) {
+      pending.push_back({step.input(0), false});
+    }
+  }
+  std::unordered_set<const Constant*> found;
+  std::set<std::pair<size_t, bool>> seen;
+  while (!pending.empty()) {
+    const auto [flow, is_operand] = pending.back();
+    pending.pop_back();
+    if (flow == nullptr || !seen.emplace(flow->index, is_operand).second) {
+      continue;
+    }
+    if (is_operand && flow->constant != nullptr) {
+      found.insert(flow->constant);
+    }
+    for (const Step* const step : flow->producers) {
+      const Form form = rule_for(*step).form;
+      const bool is_layer = form >= Form::Conv && form <= Form::Einsum;
+      if (is_operand ? is_view(form) : is_layer || is_elementwise(form)) {
+        for (const Flow* const input : step->inputs) {
+          pending.push_back({input, is_operand || is_layer});
+        }
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace graftwork

@@ -1,0 +1,111 @@
+#include "analysis/weights/products.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+namespace graftwork::analysis {
+namespace {
+
+constexpr std::string_view kEllipsis = "...";
+
+Summation along(const View& operand, size_t axis) {
+  return {.axis = axis, .length = operand.size(axis), .fan_in = operand.size(axis)};
+}
+
+struct Equation {
+  std::vector<std::string> operands = {""};
+  std::string result;  ///< Empty when implicit: a label that two operands share is summed anyway.
+};
+
+Equation parse_equation(std::string text) {
+  std::erase(text, ' ');
+  Equation equation;
+  if (const size_t arrow = text.find("->"); arrow != std::string::npos) {
+    equation.result = text.substr(arrow + 2);
+    text.resize(arrow);
+  }
+  for (const char character : text) {
+    if (character == ',') {
+      equation.operands.emplace_back();
+    } else {
+      equation.operands.back() += character;
+    }
+  }
+  return equation;
+}
+
+/// Of several summed axes, the last that divides into fours, since it is the innermost of the sum.
+std::optional<Summation> einsum_summation(const Step& step, size_t slot, const View& operand) {
+  const Attribute* const attribute = step.attribute("equation");
+  const auto* const text = attribute != nullptr ? attribute->get<std::string>() : nullptr;
+  const Equation equation = parse_equation(text != nullptr ? *text : "");
+  if (slot >= equation.operands.size()) {
+    return std::nullopt;
+  }
+  std::string labels = equation.operands[slot];
+  if (const size_t dots = labels.find(kEllipsis);
+      dots != std::string::npos && labels.size() <= operand.rank() + kEllipsis.size()) {
+    labels.replace(dots, kEllipsis.size(), operand.rank() + kEllipsis.size() - labels.size(), '.');
+  }
+  if (labels.size() != operand.rank()) {
+    return std::nullopt;
+  }
+
+  std::optional<Summation> best;
+  uint64_t fan_in = 1;
+  for (size_t axis = 0; axis < labels.size(); ++axis) {
+    const auto has_label = [&](const std::string& term) {
+      return term.find(labels[axis]) != std::string::npos;
+    };
+    if (labels[axis] == '.' || has_label(equation.result) ||
+        std::ranges::count_if(equation.operands, has_label) < 2) {
+      continue;
+    }
+    fan_in *= operand.size(axis);
+    if (!best || operand.size(axis) % 4 == 0) {
+      best = along(operand, axis);
+    }
+    best->fan_in = fan_in;
+  }
+  return best;
+}
+
+/// Weights are [input channels, output channels of a group, kernel...].
+std::optional<Summation> transposed_conv_summation(const Step& step, const View& operand) {
+  const int64_t groups = step.integer_attribute("group", 1);
+  if (groups < 1 || operand.size(0) % static_cast<uint64_t>(groups) != 0) {
+    return std::nullopt;
+  }
+  const uint64_t channels = operand.size(0) / static_cast<uint64_t>(groups);
+  const uint64_t kernel = operand.element_count() / operand.size(0) / operand.size(1);
+  return Summation{.axis = 0, .length = channels, .fan_in = channels * kernel};
+}
+
+}  // namespace
+
+std::optional<Summation> find_summation(const Step& step, const OperatorRule& rule, size_t slot,
+                                        const View& operand) {
+  const size_t rank = operand.rank();
+  const bool is_left = slot == 0;
+  if (rule.form == Form::Conv && rank >= 3) {
+    return Summation{1, operand.size(1), operand.element_count() / operand.size(0)};
+  }
+  if (rule.form == Form::ConvTranspose && rank >= 3) {
+    return transposed_conv_summation(step, operand);
+  }
+  if (rule.form == Form::MatMul && rank >= 1 &&
+      step.integer_attribute(is_left ? "transBatchA" : "transBatchB", 0) == 0) {
+    const bool transposed = step.integer_attribute(is_left ? "transA" : "transB", 0) != 0;
+    return along(operand, is_left != transposed || rank == 1 ? rank - 1 : rank - 2);
+  }
+  if (rule.form == Form::Recurrent && rank == 3) {
+    return along(operand, 2);
+  }
+  if (rule.form == Form::Einsum) {
+    return einsum_summation(step, slot, operand);
+  }
+  return std::nullopt;
+}
+
+}  // namespace graftwork::analysis

@@ -1,0 +1,1 @@
+graftwork_add_layer(rewrite BELOW analysis USES absl::strings)
