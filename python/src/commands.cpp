@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cli/model_io.h"
+#include "cli/spelling.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/names.h"
 #include "internal/graph/lookup.h"
@@ -31,7 +32,7 @@ class Host final : public cli::Console {
   void report(cli::Json document, const cli::Text& text,
               const std::vector<std::string>& warnings) override {
     document["warnings"] = warnings;
-    outcome.document = cli::serialize(document);
+    outcome.document = cli::with_flags(cli::serialize(document));
     outcome.summary = text.str();
   }
 

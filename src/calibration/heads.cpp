@@ -75,8 +75,9 @@ void spare_output_heads(const Model& model, const PruneOptions& selection,
     };
     const bool is_spared = finder.is_head(layer) && std::ranges::none_of(aimed_at_heads, names_it);
     if (is_spared) {
-      report.skipped.push_back({layer.entry.tensor, Obstacle::OutputHead,
-                                "it is the output head; name it in --include to prune it"});
+      report.skipped.push_back(
+          {layer.entry.tensor, Obstacle::OutputHead,
+           "it is the output head; name it in the option `include` to prune it"});
     }
     return is_spared;
   });

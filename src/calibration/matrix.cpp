@@ -54,7 +54,7 @@ const Blas& blas() {
 
 int narrow(int64_t size) {
   if (size > INT32_MAX) {
-    throw Error(ErrorCode::LimitExceeded, "a batch is too large; lower --batch-size");
+    throw Error(ErrorCode::LimitExceeded, "a batch is too large; lower the option `batch_size`");
   }
   return static_cast<int>(size);
 }

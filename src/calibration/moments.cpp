@@ -145,7 +145,7 @@ Floats zero_moments(const Layer& layer) {
   } catch (const std::bad_alloc&) {
     throw Error(ErrorCode::LimitExceeded,
                 "needs " + format_bytes(count * sizeof(float)) +
-                    " of memory for its statistics; leave it out with --exclude",
+                    " of memory for its statistics; leave it out with the option `exclude`",
                 {}, describe("tensor", layer.entry.tensor.name));
   }
 }

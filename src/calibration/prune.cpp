@@ -58,8 +58,9 @@ class Pruner {
     if (!options_->held_out.empty()) {
       held_out_ = make_batches(*model_, options_->held_out, *options_, warnings);
     } else if (options_->max_error && batches_.size() == 1) {
-      throw Error(ErrorCode::InvalidArgument,
-                  "one batch leaves nothing to hold out; give more samples, or --held-out");
+      throw Error(
+          ErrorCode::InvalidArgument,
+          "one batch leaves nothing to hold out; give more samples, or the option `held_out`");
     } else if (options_->max_error) {
       const size_t kept = batches_.size() - std::max<size_t>(batches_.size() / kHeldOutPart, 1);
       held_out_.assign(batches_.begin() + static_cast<ptrdiff_t>(kept), batches_.end());
@@ -120,7 +121,7 @@ class Pruner {
       if (!is_measured) {
         report_.weights.skipped.push_back(
             {layer.entry.tensor, Obstacle::TooSensitive,
-             "--max-error cannot judge it: no float output needs it"});
+             "the option `max_error` cannot judge it: no float output needs it"});
       }
       return !is_measured;
     });
@@ -248,7 +249,7 @@ class Pruner {
       const PruneReport::Pruned& entry = layers_[index].entry;
       if (budget.is_dense[index]) {
         report_.weights.skipped.push_back(
-            {entry.tensor, Obstacle::TooSensitive, "pruning it would pass --max-error"});
+            {entry.tensor, Obstacle::TooSensitive, "pruning it would pass the option `max_error`"});
         continue;
       }
       report_.weights.pruned.push_back(entry);

@@ -7,12 +7,14 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "cli/spelling.h"
 #include "internal/base/text.h"
 
 namespace graftwork::cli {
 namespace {
 
-bool write_to(std::FILE* stream, std::string_view text) {
+bool write_to(std::FILE* stream, std::string_view neutral) {
+  const std::string text = with_flags(std::string(neutral));
   return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
          std::fflush(stream) == 0;
 }

@@ -104,7 +104,8 @@ Exprs Builder::add(const std::string& type, Exprs inputs, const Attributes& attr
                    size_t output_count) {
   const std::optional<Schema> schema = Schema::find({.type = type}, model_.opsets);
   if (!schema) {
-    throw unsupported(fmt::format("needs ONNX's {}, and so a later --opset", type));
+    throw unsupported(
+        fmt::format("needs ONNX's {}, and so a later opset; the option `opset` chooses one", type));
   }
   std::map<std::string_view, DType> narrow_types;
   const bool has_bodies = type == "If" || type == "Loop";
@@ -200,7 +201,9 @@ Graph* Builder::body(const std::vector<ValueType>& input_types, const BodyMaker&
       const ValueType type =
           is_list ? sequence_type(result.list->dtype) : declarable(result.type());
       if (is_list && opset_ < kFirstOpsetThatCopiesLists) {
-        throw unsupported("carries a list through a loop or a branch, which needs --opset 14");
+        throw unsupported(
+            "carries a list through a loop or a branch, which needs opset 14; the option `opset` "
+            "chooses it");
       }
       graph.add_output(*op("Identity", {result}).value(), type);
     }

@@ -27,14 +27,14 @@ constexpr size_t kMostNamedNodes = 20;
 void check_opset(int64_t opset) {
   if (opset < kFirstOpset || opset > kLastOpset) {
     throw Error(ErrorCode::InvalidArgument,
-                fmt::format("--opset takes {} to {}", kFirstOpset, kLastOpset));
+                fmt::format("the option `opset` takes {} to {}", kFirstOpset, kLastOpset));
   }
 }
 
 Value& require_input(const Model& model, const std::string& name) {
   Value& value = require_value(model, name);
   if (!value.is_input()) {
-    throw Error(ErrorCode::InvalidInput, "is not an input; --inputs makes it one", {},
+    throw Error(ErrorCode::InvalidInput, "is not an input; the option `inputs` makes it one", {},
                 describe("tensor", name));
   }
   return value;
@@ -71,10 +71,10 @@ NamedTypes set_shapes(Model& model, const ConvertOptions& options) {
     ValueType& type = input.type;
     before.emplace(port_name(model, input), type);
     if (type.shape && type.shape->size() != shape.size()) {
-      throw Error(
-          ErrorCode::InvalidInput,
-          fmt::format("is {}, of another rank than --input-shapes gives", format_type(type)), {},
-          describe("input", name));
+      throw Error(ErrorCode::InvalidInput,
+                  fmt::format("is {}, of another rank than the option `input_shapes` gives",
+                              format_type(type)),
+                  {}, describe("input", name));
     }
     type.shape = shape;
   }
@@ -86,7 +86,7 @@ Expr add_input(const Value& input, const std::string& name, Builder& builder) {
   if (!type.shape || !type.other.empty()) {
     throw Error(ErrorCode::InvalidInput,
                 type.other.empty()
-                    ? fmt::format("has no declared rank; give --input-shapes '{}:[...]'", name)
+                    ? "has no declared rank; give it one with the option `input_shapes`"
                     : fmt::format("is a {}, which ONNX has no input for", type.other),
                 {}, describe("input", name));
   }
@@ -116,10 +116,10 @@ void require_no_failures(const Walk& walk) {
     count += nodes.size();
   }
   if (count != 0) {
-    throw Error(
-        ErrorCode::Unsupported,
-        fmt::format("{} cannot be converted: {}; --inputs and --outputs can cut around them",
-                    count_of(count, "node"), fmt::join(groups, "; ")));
+    throw Error(ErrorCode::Unsupported,
+                fmt::format("{} cannot be converted: {}; the option `inputs` and the option "
+                            "`outputs` can cut around them",
+                            count_of(count, "node"), fmt::join(groups, "; ")));
   }
 }
 

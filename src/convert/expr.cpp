@@ -13,8 +13,10 @@ namespace {
 
 constexpr size_t kLongestList = size_t{1} << 20;
 
-Error not_known(const std::string& what) {
-  return {kNotKnownYet, fmt::format("needs {} while converting", what)};
+constexpr std::string_view kShapesHint = "; the option `input_shapes` may settle it";
+
+Error not_known(const std::string& what, std::string_view hint = {}) {
+  return {kNotKnownYet, fmt::format("needs {} while converting{}", what, hint)};
 }
 
 Tensor require_constant(const Expr& x) {
@@ -57,7 +59,7 @@ std::optional<int64_t> Expr::element(size_t index) const {
 int64_t Expr::rank() const {
   const auto& shape = type().shape;
   if (!shape) {
-    throw not_known("the rank of an input, which --input-shapes may settle,");
+    throw not_known("the rank of an input", kShapesHint);
   }
   return std::ssize(*shape);
 }
@@ -65,8 +67,7 @@ int64_t Expr::rank() const {
 int64_t Expr::fixed_size(int64_t axis) const {
   const std::optional<int64_t> known = size(axis);
   if (!known) {
-    throw not_known(
-        fmt::format("the size of an input's axis {}, which --input-shapes may settle,", axis));
+    throw not_known(fmt::format("the size of an input's axis {}", axis), kShapesHint);
   }
   return *known;
 }

@@ -12,7 +12,8 @@ void require_reduction(const Expr& x, const std::string& reduction) {
   const bool is_extreme = reduction == "max" || reduction == "min";
   const int64_t first = is_extreme ? kFirstOpsetThatScattersExtremes : kFirstOpsetThatScattersSums;
   if (x.builder().opset() < first) {
-    throw unsupported("combines scattered elements, which needs --opset " + std::to_string(first));
+    throw unsupported("combines scattered elements, which needs opset " + std::to_string(first) +
+                      "; the option `opset` chooses it");
   }
   if (x.dtype() == DType::String || (is_extreme && x.dtype() == DType::Bool)) {
     throw unsupported("combines scattered elements of " + name_of(x.dtype()));

@@ -17,11 +17,10 @@ constexpr size_t kMostBoxes = 10'000;
 std::string render(const drawing::Scene& scene, const std::string& format,
                    const std::string& program) {
   if (scene.boxes.size() > kMostBoxes) {
-    throw Error(
-        ErrorCode::LimitExceeded,
-        fmt::format(
-            "Graphviz would take hours for {} boxes; give --depth or --around, or write .dot",
-            scene.boxes.size()));
+    throw Error(ErrorCode::LimitExceeded,
+                fmt::format("Graphviz would take hours for {} boxes; write .dot, or give the "
+                            "option `depth` or the option `around`",
+                            scene.boxes.size()));
   }
   try {
     return run_filter({program, "-q", "-T" + format}, drawing::to_dot(scene));

@@ -55,8 +55,9 @@ class Composer {
     if (!depth_ && box_limit) {
       depth_ = depth_within(nodes, *box_limit);
       if (depth_) {
-        scene_.warnings.push_back(fmt::format("the model has {}, so it is drawn at --depth {}",
-                                              count_of(nodes.size(), "node"), *depth_));
+        scene_.warnings.push_back(
+            fmt::format("the model has {}, so it is drawn with the option `depth={}`",
+                        count_of(nodes.size(), "node"), *depth_));
       }
     }
     for (const Placed& placed : nodes) {

@@ -38,7 +38,7 @@ void require_whole(const Model& compiled, const Model& segment) {
       !std::ranges::all_of(compiled.graph->inputs(), is_known)) {
     throw Error(ErrorCode::Unsupported,
                 "the provider took only a part of it, and lost the rest; bar the operator that it "
-                "lacks with --operators");
+                "lacks with the option `operators`");
   }
 }
 

@@ -46,15 +46,16 @@ ProfileSpec batches_up_to(int64_t largest, const Model& model) {
     const std::optional<Shape> full = type.fixed_shape();
     if (!has_batch || !full) {
       throw Error(ErrorCode::InvalidArgument,
-                  "has another free dimension than the batch; give --trt-min-shapes, "
-                  "--trt-opt-shapes and --trt-max-shapes",
+                  "has another free dimension than the batch; give the option `trt_min_shapes`, "
+                  "the option `trt_opt_shapes` and the option `trt_max_shapes`",
                   {}, describe("input", input->name()));
     }
     auto& range = spec.shapes[input->name()] = {*full, *full, *full};
     range.min.front() = 1;
   }
   if (spec.shapes.empty()) {
-    throw Error(ErrorCode::InvalidArgument, "has no free batch size for --max-batch-size to bound");
+    throw Error(ErrorCode::InvalidArgument,
+                "has no free batch size for the option `max_batch_size` to bound");
   }
   return spec;
 }
@@ -122,10 +123,10 @@ void freeze_defaults(Model& model, std::vector<std::string>& warnings) {
 
 void set_precision(Model& model, const BuildOptions& options, std::vector<std::string>& warnings) {
   if (options.int8) {
-    require_quantized(model, /*is_float=*/false, "--int8");
+    require_quantized(model, /*is_float=*/false, "the option `int8`");
   }
   if (options.fp8) {
-    require_quantized(model, /*is_float=*/true, "--fp8");
+    require_quantized(model, /*is_float=*/true, "the option `fp8`");
   }
   if (options.fp16) {
     CastOptions casting;
@@ -141,7 +142,7 @@ std::vector<Profile> choose_profiles(Model& model, const BuildOptions& options) 
   std::vector<ProfileSpec> specs = options.profiles;
   if (options.max_batch_size && (!specs.empty() || *options.max_batch_size < 1)) {
     throw Error(ErrorCode::InvalidArgument,
-                "--max-batch-size takes 1 or more, and rules out other ranges");
+                "the option `max_batch_size` takes 1 or more, and rules out other ranges");
   }
   if (options.max_batch_size) {
     specs = {batches_up_to(*options.max_batch_size, model)};
@@ -159,8 +160,9 @@ std::vector<Profile> choose_profiles(Model& model, const BuildOptions& options) 
   if (free != inputs.end() && profiles.empty() && options.cache.empty() &&
       needs_profile(options.provider)) {
     throw Error(ErrorCode::InvalidArgument,
-                "has a free size; give --max-batch-size, or --trt-min-shapes and the others", {},
-                describe("input", (*free)->name()));
+                "has a free size; give the option `max_batch_size`, or the option `trt_min_shapes` "
+                "and the others",
+                {}, describe("input", (*free)->name()));
   }
   return profiles;
 }

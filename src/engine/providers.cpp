@@ -46,24 +46,24 @@ Choices for_tensorrt(const BuildOptions& options) {
 
 Choices for_tensorrt_rtx(const BuildOptions& options) {
   refuse_if(!options.cache.empty(), options.provider,
-            "--cache: it caches kernels, and not engines");
+            "the option `cache`: it caches kernels, and not engines");
   Choices choices;
   choices.set("nv_max_workspace_size", options.workspace_bytes, kUsualWorkspaceBytes);
   return choices;
 }
 
 Choices for_openvino(const BuildOptions& options) {
-  refuse_if(options.workspace_bytes.has_value(), options.provider, "--workspace-size");
-  refuse_if(options.fp8, options.provider, "--fp8");
+  refuse_if(options.workspace_bytes.has_value(), options.provider, "the option `workspace_size`");
+  refuse_if(options.fp8, options.provider, "the option `fp8`");
   for (const ProfileSpec& spec : options.profiles) {
     for (const auto& [input, range] : spec.shapes) {
-      refuse_if(range.opt != range.max, options.provider, "--trt-opt-shapes");
+      refuse_if(range.opt != range.max, options.provider, "the option `trt_opt_shapes`");
     }
   }
   Choices choices = {.usual = {{"device_type", "CPU"}}};
   if (!options.cache.empty()) {
     refuse_if(options.minimum_segment_size.has_value(), options.provider,
-              "--minimum-segment-size with --cache");
+              "the option `minimum_segment_size` with the option `cache`");
     choices.asked["cache_dir"] = options.cache;
   }
   return choices;
@@ -97,11 +97,13 @@ Settings general_settings(const BuildOptions& options) {
     throw Error(ErrorCode::InvalidArgument, "the provider is tensorrt, tensorrt-rtx or openvino");
   }
   // Its only refittable engines take nothing but the weights that they were built with.
-  refuse_if(options.refittable, options.provider,
-            "--refittable; give the files of `partition --save-segments` to `trtexec --refit`");
+  refuse_if(
+      options.refittable, options.provider,
+      "the option `refittable`; give the segments that `graftwork partition` saves to trtexec");
   refuse_if(options.sparse_weights && options.provider != "tensorrt", options.provider,
-            "--sparse-weights");
-  refuse_if(options.table && !options.cache.empty(), options.provider, "--operators with --cache");
+            "the option `sparse_weights`");
+  refuse_if(options.table && !options.cache.empty(), options.provider,
+            "the option `operators` with the option `cache`");
   Choices choices = makers.at(options.provider)(options);
   Settings settings = options.runtime.provider_options;
   add_settings(settings, choices.asked);
@@ -112,10 +114,11 @@ Settings general_settings(const BuildOptions& options) {
 void add_settings(Settings& settings, const Settings& more) {
   for (const auto& [key, value] : more) {
     if (settings.emplace(key, value).first->second != value) {
-      throw Error(ErrorCode::InvalidArgument,
-                  fmt::format("--provider-options sets {}, which another option or the model's "
-                              "profile sets to {}",
-                              key, value));
+      throw Error(
+          ErrorCode::InvalidArgument,
+          fmt::format("the option `provider_options` sets {}, which another option or the model's "
+                      "profile sets to {}",
+                      key, value));
     }
   }
 }

@@ -39,10 +39,9 @@ void absorb_assignment(Node& variable, const Value* value, std::vector<std::stri
 }
 
 Error reads_asset(const std::string& file) {
-  return {ErrorCode::Unsupported,
-          fmt::format(
-              "reads the asset '{}', which a frozen graph cannot carry; cut after it with --inputs",
-              file)};
+  return {ErrorCode::Unsupported, fmt::format("reads the asset '{}', which a frozen graph cannot "
+                                              "carry; cut after it with the option `inputs`",
+                                              file)};
 }
 
 std::vector<Node*> fillers_of(const Node& table) {
@@ -138,9 +137,10 @@ void StartUp::require_self_contained(const Model& model) const {
   for (const Graph* const graph : all_graphs(model)) {
     for (const Node& node : graph->nodes()) {
       if (holds_state(node)) {
-        throw Error(ErrorCode::Unsupported,
-                    "holds state that a frozen graph cannot carry; cut after it with --inputs", {},
-                    describe(node));
+        throw Error(
+            ErrorCode::Unsupported,
+            "holds state that a frozen graph cannot carry; cut after it with the option `inputs`",
+            {}, describe(node));
       }
     }
   }

@@ -44,7 +44,8 @@ Error written_by(const std::string& variable, const std::string& node) {
   return {
       ErrorCode::Unsupported,
       fmt::format("is written by {}, which the outputs depend on, so the graph cannot be frozen; "
-                  "choose other --outputs or another --signature",
+                  "choose others with the option `outputs`; the option `signature` chooses another "
+                  "signature",
                   node),
       {},
       describe("variable", variable)};
@@ -334,8 +335,9 @@ Variable make_constant(Node& node) {
                        .is_resource = node.op.type == "VarHandleOp",
                        .is_seed = is_seed(node)};
   if (node.attribute(kRestoredValue) == nullptr) {
-    throw refusal(variable,
-                  "has no value: no checkpoint restores it; name the checkpoint with --ckpt");
+    throw refusal(
+        variable,
+        "has no value: no checkpoint restores it; name the checkpoint with the option `ckpt`");
   }
   const Tensor tensor = node.attribute_or(kRestoredValue, Constant()).tensor;
   if (!tensor.is_readable()) {

@@ -273,7 +273,7 @@ std::vector<Profile> ProfileTracer::profiles_for(const Model& part) const {
         if (!numbers) {
           throw bad_range(*input,
                           "depends on the data for its range, so the profile gives it none; keep "
-                          "its readers with the host by --operators");
+                          "its readers with the host by the option `operators`");
         }
         return *numbers;
       };

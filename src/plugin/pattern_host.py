@@ -50,7 +50,7 @@ def describe(error: BaseException, script: str | None) -> dict[str, Any]:
     if isinstance(error, ModuleNotFoundError) and error.name:
         module = error.name.split(".")[0]
         text += f"; run `{sys.executable} -m pip install {PACKAGES.get(module, module)}`"
-        text += ", or name another Python with --python"
+        text += "; or name another Python with the option `python`"
     if script is None:
         return {"error": text}
     folder = Path(script).absolute().parent

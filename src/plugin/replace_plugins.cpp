@@ -171,9 +171,10 @@ class Resolver {
     if (options_->fallback) {
       throw Error(
           ErrorCode::InvalidInput,
-          fmt::format("does not fit the pattern: {}{}; --no-fallback replaces it all the same",
-                      nearest.node != nullptr ? "at " + describe(*nearest.node) + ", " : "",
-                      nearest.reason));
+          fmt::format(
+              "does not fit the pattern: {}{}; the option `no_fallback` replaces it all the same",
+              nearest.node != nullptr ? "at " + describe(*nearest.node) + ", " : "",
+              nearest.reason));
     }
     given.op.domain = patterns.front().function().id.domain;
     return given;

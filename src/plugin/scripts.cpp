@@ -44,7 +44,8 @@ ChildProcess start_python(const std::string& python) {
     return {{python, "-c", kHostScript},
             {"PYTHONHASHSEED=0", "PYTHONDONTWRITEBYTECODE=1", "POLYGRAPHY_AUTOINSTALL_DEPS=0"}};
   } catch (const Error& error) {
-    throw Error(error.code(), error.cause() + "; a pattern.py needs Python, which --python names",
+    throw Error(error.code(),
+                error.cause() + "; a pattern.py needs Python; the option `python` names it",
                 python);
   }
 }

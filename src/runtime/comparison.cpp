@@ -128,7 +128,7 @@ std::vector<std::string> Comparison::warnings() const {
   if (!first_with_nan_.empty()) {
     warnings.push_back(
         fmt::format("the expected '{}' holds NaN, which matches only NaN; other "
-                    "inputs or --val-range may avoid it",
+                    "inputs may avoid it; the option `val_range` sets their range",
                     first_with_nan_));
   }
   for (const auto* const bounds : {&tolerances_.absolute, &tolerances_.relative}) {

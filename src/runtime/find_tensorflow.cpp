@@ -63,9 +63,10 @@ fs::path find_tensorflow(const TensorFlowOptions& options) {
   }
   throw Error(
       ErrorCode::NotFound,
-      fmt::format("running a TensorFlow graph needs TensorFlow: run `pip install tensorflow-cpu` "
-                  "(or tensorflow), or name its library with --tensorflow-lib or {}",
-                  kTensorFlowVariable));
+      fmt::format(
+          "running a TensorFlow graph needs TensorFlow: run `pip install tensorflow-cpu` "
+          "(or tensorflow), or name its library in {}; the option `tensorflow_lib` names it too",
+          kTensorFlowVariable));
 }
 
 }  // namespace graftwork

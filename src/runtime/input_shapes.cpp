@@ -79,8 +79,8 @@ int64_t ShapeChooser::size_of(const std::string& symbol, size_t axis, size_t ran
 
 Shape ShapeChooser::choose(const Value& input) {
   if (!input.type.shape) {
-    throw Error(ErrorCode::InvalidInput, "has no declared rank; give it --input-shapes", {},
-                describe("input", input.name()));
+    throw Error(ErrorCode::InvalidInput, "has no declared rank; give it the option `input_shapes`",
+                {}, describe("input", input.name()));
   }
   const std::vector<Dimension>& declared = *input.type.shape;
   Shape shape;

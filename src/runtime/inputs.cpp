@@ -112,7 +112,8 @@ class InputMaker {
       const Value& input = require_input(name);
       if (const auto asked = options_.shapes.find(input.name());
           asked != options_.shapes.end() && asked->second != tensor.shape()) {
-        throw bad_input(name, "is supplied with another shape than --input-shapes gives it");
+        throw bad_input(name,
+                        "is supplied with another shape than the option `input_shapes` gives it");
       }
       tensors[&input] = in_own_type(input, tensor);
     }

@@ -108,11 +108,12 @@ LoadCheckReport check_loading(const Model& model, const LoadCheckOptions& option
   } catch (const Error& refusal) {
     const std::string excuse = find_excuse(refusal, model, options);
     if (excuse.empty()) {
-      throw Error(ErrorCode::CheckFailed,
-                  "the result does not load, so nothing was written (--no-load-check writes it "
-                  "for another runtime). " +
-                      refusal.cause(),
-                  model.origin.path());
+      throw Error(
+          ErrorCode::CheckFailed,
+          "the result does not load, so nothing was written; the option `no_load_check` writes it "
+          "for another runtime. " +
+              refusal.cause(),
+          model.origin.path());
     }
     return {.warnings = {"ONNX Runtime has not checked the result: " + excuse}};
   }

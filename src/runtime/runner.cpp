@@ -149,10 +149,10 @@ bool Runner::emulate(const Error& refusal, const RunnerOptions& options) {
       return false;
     }
     emulated_.push_back(versions);
-    warnings_.push_back(
-        fmt::format("the runtime is too old for {}, so it got the model as {}; --onnxruntime-lib "
-                    "names a newer one",
-                    versions, describe_versions(model_)));
+    warnings_.push_back(fmt::format(
+        "the runtime is too old for {}, so it got the model as {}; the option `onnxruntime_lib` "
+        "names a newer one",
+        versions, describe_versions(model_)));
     return true;
   }
   if (refusal.code() != ErrorCode::Unsupported) {

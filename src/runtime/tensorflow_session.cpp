@@ -27,8 +27,9 @@ void require_restorable(const Model& model) {
   const bool restores = !model.start_up.empty() && !model.start_up[tf::kRestoringStep].node.empty();
   for (const Node* const node : tf::nodes_needed_by(tf::output_nodes(*model.graph))) {
     if (!restores && node->attribute(tf::kRestoredValue) != nullptr) {
-      throw Error(ErrorCode::Unsupported,
-                  "has no saver with which TensorFlow could restore it; add --freeze-graph");
+      throw Error(
+          ErrorCode::Unsupported,
+          "has no saver with which TensorFlow could restore it; add the option `freeze_graph`");
     }
   }
 }

@@ -141,7 +141,7 @@ std::pair<Trials, bool> try_in_turn(TrialRunner runner) {
     if (runner.run(kTrials[index]) && is_last_hope) {
       runner.result.warnings.emplace_back(
           "the model ran only with its free sizes at 1, which hides many faults; give "
-          "--input-shapes");
+          "the option `input_shapes`");
     }
   }
   return {std::move(runner.result), runner.has_dropped_a_run()};
@@ -169,7 +169,8 @@ Trials run_trials(const Model& model, InputOptions options,
   auto [trials, has_dropped_a_run] = try_in_turn({model, std::move(options), open()});
   if (trials.runs.empty()) {
     throw Error(ErrorCode::CheckFailed,
-                "does not run on these inputs; give --input-shapes or --load-inputs. " +
+                "does not run on these inputs; give the option `input_shapes` or the option "
+                "`load_inputs`. " +
                     trials.sizes.back().failure,
                 model.origin.path());
   }

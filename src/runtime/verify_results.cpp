@@ -77,15 +77,17 @@ class Judge {
       throw failure(
           tensor->describe_mismatch() + " in the result" +
               (overflow.empty()
-                   ? " (--atol and --rtol allow more)"
-                   : fmt::format(", where {} is the first to overflow (`cast --keep-fp32` keeps "
-                                 "it in float32)",
-                                 overflow)),
+                   ? "; the option `atol` and the option `rtol` allow more"
+                   : fmt::format(
+                         ", where {} is the first to overflow; the option `keep_fp32` keeps "
+                         "it in float32",
+                         overflow)),
           describe("output", tensor->name));
     }
     if (report.comparison.is_vacuous()) {
       throw failure(
-          "gives only NaN, infinity or empty tensors, which proves nothing; give --load-inputs");
+          "gives only NaN, infinity or empty tensors, which proves nothing; give the option "
+          "`load_inputs`");
     }
     std::ranges::copy(report.comparison.warnings(), std::back_inserter(report.warnings));
   }

@@ -164,7 +164,8 @@ void require_free_names(const std::string& module, const TensorMap& tensors) {
     if (const std::string name = fmt::format("{}.{}", module, part); tensors.contains(name)) {
       throw refusal(
           weight_of(module),
-          fmt::format("the name '{}' is taken; leave the module out with --ignore", name));
+          fmt::format("the name '{}' is taken; leave the module out with the option `ignore`",
+                      name));
     }
   }
 }
@@ -200,7 +201,7 @@ void declare(SparsityConfig label, const std::optional<LoaderFault>& fault,
 std::string describe_nothing_taken(const CompressOptions& options) {
   return options.format == kAutoFormat
              ? "nothing was compressed; prune the checkpoint first"
-             : "nothing was compressed; prune first, or try --format auto, which also takes "
+             : "nothing was compressed; prune first; the option `format=auto` also takes "
                "matrices that are 2:4 along their columns, as GPT-2's are";
 }
 

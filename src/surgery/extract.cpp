@@ -51,7 +51,7 @@ void require_sources(const Graph& graph) {
       const std::string need = &user == &graph.results() ? "the outputs" : describe(user);
       throw Error(ErrorCode::InvalidInput,
                   fmt::format("would have no source, yet {} needs it; add it, or a tensor after "
-                              "it, to --inputs",
+                              "it, to the option `inputs`",
                               need),
                   {}, describe("tensor", value->name()));
     }

@@ -127,8 +127,9 @@ class Folder {
       for (const Node& node : graph->nodes()) {
         std::string reason = facts.obstacle(node);
         if (is_evaluated(node, facts)) {
-          reason = options_->size_limit ? "has a result over --fold-size-threshold"
-                                        : "would make the model larger; see --fold-size-threshold";
+          reason = options_->size_limit
+                       ? "has a result over the option `fold_size_threshold`"
+                       : "would make the model larger; see the option `fold_size_threshold`";
         }
         if (!reason.empty() && !is_quantization(node.op)) {
           reasons_.emplace(&node, std::move(reason));

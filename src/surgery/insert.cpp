@@ -30,8 +30,8 @@ void refuse_misnamed_operator(const Node& node, const std::optional<Schema>& sch
   }
   const std::string cause =
       capitalized == node.op ? "is not in the model's opset" : "is spelled " + capitalized.type;
-  throw Error(ErrorCode::InvalidInput, cause + "; give a plugin of that name a --domain", {},
-              describe("operator", node.op.type));
+  throw Error(ErrorCode::InvalidInput, cause + "; give a plugin of that name the option `domain`",
+              {}, describe("operator", node.op.type));
 }
 
 Node& add_bare_node(Model& model, const InsertOptions& options) {

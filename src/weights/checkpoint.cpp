@@ -41,10 +41,12 @@ void overrule_defaults(const NamePattern& pattern, std::vector<CheckpointWeight>
 
 Error nothing_to_prune(const CheckpointWeight& weight, const Checkpoint& checkpoint) {
   const bool can_be_named = weight.overruling != Overruling::Never;
-  return {ErrorCode::Unsupported,
-          fmt::format("cannot be pruned, nor can any other: {}{}", weight.reason,
-                      can_be_named ? "; if it is stored as [out, in], name it with --include" : ""),
-          checkpoint.path, describe("tensor", weight.label.name)};
+  return {
+      ErrorCode::Unsupported,
+      fmt::format(
+          "cannot be pruned, nor can any other: {}{}", weight.reason,
+          can_be_named ? "; if it is stored as [out, in], name it with the option `include`" : ""),
+      checkpoint.path, describe("tensor", weight.label.name)};
 }
 
 }  // namespace

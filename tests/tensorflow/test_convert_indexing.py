@@ -206,7 +206,7 @@ def test_bit_casts():
 
 def test_sums_by_index_need_a_later_opset():
     error = refusal_of(lambda x: tf.math.segment_sum(x, [0, 0]), normal(2), opset=15)
-    assert "--opset 16" in error
+    assert "opset 16; --opset" in error
 
 
 def test_ignoring_bad_indices_is_refused():

@@ -264,4 +264,4 @@ def test_one_error_lists_every_node_that_cannot_be_converted():
     assert "far beyond" in refusal_of(
         lambda x: tf.nn.max_pool3d(x, 1, 3, "SAME"), normal(1, 6, 6, 6, 1)
     )
-    assert "later --opset" in refusal_of(lambda x: x & 3, np.int32(1), opset=17)
+    assert "later opset; --opset" in refusal_of(lambda x: x & 3, np.int32(1), opset=17)

@@ -11,7 +11,8 @@ constexpr int64_t kFirstOpsetToReduceByInput = 18;
 Expr reduce_computed_axes(const std::string& type, const Expr& x, const Expr& given,
                           bool keeps_axes) {
   if (type != "ReduceSum" && x.builder().opset() < kFirstOpsetToReduceByInput) {
-    throw unsupported("has axes that are computed, which needs --opset 18");
+    throw unsupported(
+        "has axes that are computed, which needs opset 18; the option `opset` chooses it");
   }
   const Expr axes =
       op("Mod", {as_vector(as_int64(given)), x.scalar(std::max<int64_t>(x.rank(), 1))});

@@ -42,11 +42,10 @@ fs::path ExternalData::find(const std::string& location) const {
   if (!told_where && file_exists(beside_real)) {
     return beside_real;
   }
-  throw Error(
-      ErrorCode::NotFound,
-      fmt::format("its data file '{}' is missing; put it there, or, for a command that reads one "
-                  "model, name its folder with --external-data-dir",
-                  path.string()));
+  throw Error(ErrorCode::NotFound,
+              fmt::format("its data file '{}' is missing; put it there; or "
+                          "name its folder with the option `external_data_dir`",
+                          path.string()));
 }
 
 const SourcePtr& ExternalData::open_file(const std::string& location) {
@@ -66,8 +65,8 @@ SourcePtr ExternalData::open(const ExternalRange& range) {
     if (files_.try_emplace(range.location).second) {
       origin_->data_paths.push_back(folder() / checked_inner_path(range.location));
     }
-    const std::string cause =
-        fmt::format("the data in '{}' is needed; leave out --ignore-external-data", range.location);
+    const std::string cause = fmt::format(
+        "the data in '{}' is needed; leave out the option `ignore_external_data`", range.location);
     return unreadable_source(range.length.value_or(0),
                              Error(ErrorCode::InvalidArgument, cause, origin_->path()));
   }

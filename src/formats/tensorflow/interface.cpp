@@ -105,13 +105,14 @@ Value& tensor_of(Value& value) {
 
 Error no_outputs(const Model& model) {
   const auto signatures = std::ranges::find(model.metadata, kSignaturesKey, &Property::key);
-  std::string cause = "has no outputs that can be detected; name them with --outputs";
+  std::string cause = "has no outputs that can be detected; name them with the option `outputs`";
   if (signatures != model.metadata.end()) {
-    cause = fmt::format("has the signatures {}; choose one with --signature", signatures->value);
+    cause = fmt::format("has the signatures {}; choose one with the option `signature`",
+                        signatures->value);
   } else if (std::ranges::all_of(model.graph->nodes(), is_variable)) {
     cause =
-        "is a checkpoint with no graph; give a .meta or graph file with --ckpt, or export a "
-        "SavedModel";
+        "is a checkpoint with no graph; export a SavedModel; or give a .meta or graph file with "
+        "the option `ckpt`";
   }
   return {ErrorCode::InvalidInput, cause, model.origin.path()};
 }

@@ -25,10 +25,11 @@ void note_files(const Checkpoint& checkpoint, Origin& origin) {
 
 void refuse_unused_options(const TensorFlowLoadOptions& options, FileKind kind) {
   if (kind != FileKind::SavedModel && !options.tags.empty()) {
-    throw Error(ErrorCode::InvalidArgument, "--tags applies only to a SavedModel");
+    throw Error(ErrorCode::InvalidArgument, "the option `tags` applies only to a SavedModel");
   }
   if (kind != FileKind::SavedModel && kind != FileKind::MetaGraph && !options.signature.empty()) {
-    throw Error(ErrorCode::InvalidArgument, "has no signatures, so --signature does not apply");
+    throw Error(ErrorCode::InvalidArgument,
+                "has no signatures, so the option `signature` does not apply");
   }
 }
 

@@ -128,9 +128,9 @@ std::string suggest_checkpoints(const fs::path& folder) {
   const std::set<std::string> all = checkpoints_in(folder);
   std::vector<std::string> last(all.rbegin(), all.rend());
   last.resize(std::min(last.size(), kMostListed));
-  return last.empty()
-             ? ""
-             : fmt::format("; name one with --ckpt, such as '{}'", fmt::join(last, "' or '"));
+  return last.empty() ? ""
+                      : fmt::format("; name one with the option `ckpt`, such as '{}'",
+                                    fmt::join(last, "' or '"));
 }
 
 /// The folder's own files come first: a copied folder must not read the original's weights.

@@ -134,9 +134,10 @@ wire::Message choose_meta_graph(const wire::Message& saved_model,
     }
     choices.push_back(fmt::format("{}", fmt::join(tags_of(graph), ",")));
   }
-  throw Error(ErrorCode::NotFound,
-              fmt::format("has no graph with the tags '{}'; give --tags with '{}'",
-                          fmt::join(wanted, ","), fmt::join(choices, "' or '")));
+  throw Error(
+      ErrorCode::NotFound,
+      fmt::format("has no graph with the tags '{}', only with '{}'; the option `tags` chooses them",
+                  fmt::join(wanted, ","), fmt::join(choices, "' or '")));
 }
 
 Model read_meta_graph(const wire::Message& meta_graph) {

@@ -22,7 +22,8 @@ constexpr const char* kVariable = "GRAFTWORK_ONNXRUNTIME_LIB";
 constexpr std::string_view kFileName = "libonnxruntime.so";
 
 constexpr std::string_view kTooOld =
-    "is too old for the model's IR version or opset; name a newer one with --onnxruntime-lib";
+    "is too old for the model's IR version or opset; name a newer one with the option "
+    "`onnxruntime_lib`";
 
 std::string path_to_open(fs::path named) {
   if (const char* const variable = std::getenv(kVariable); named.empty() && variable != nullptr) {
@@ -64,9 +65,9 @@ std::string without_assertion(std::string message) {
 
 Library open_library(const std::string& path) {
   const auto missing = [](const std::string& cause) {
-    return Error(ErrorCode::NotFound,
-                 fmt::format("cannot load ONNX Runtime: {}; name a {} with --onnxruntime-lib or {}",
-                             cause, kFileName, kVariable));
+    return Error(ErrorCode::NotFound, fmt::format("cannot load ONNX Runtime: {}; name a {} in {}; "
+                                                  "the option `onnxruntime_lib` names one too",
+                                                  cause, kFileName, kVariable));
   };
   // Current builds report to their maker as they start, before any call can turn that off.
   ::setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);

@@ -26,8 +26,8 @@ constexpr std::array<Advice, 4> kAdvice = {{
     {"cuda", "install onnxruntime-gpu"},
     {"tensorrt", "install onnxruntime-gpu and TensorRT"},
     {"nvtensorrtrtx",
-     "install onnxruntime-ep-nv-tensorrt-rtx and name its library with --provider-lib, or get such "
-     "a build"},
+     "get such a build; the option `provider_lib` takes the library of "
+     "onnxruntime-ep-nv-tensorrt-rtx"},
     {"openvino", "install onnxruntime-openvino"},
 }};
 
@@ -46,9 +46,9 @@ Devices plugged_in_devices(const Library& library, const RuntimeOptions& options
     return {};
   }
   if (library.base->GetApi(kFirstVersionWithPlugins) == nullptr) {
-    throw Error(
-        ErrorCode::Unsupported,
-        fmt::format("ONNX Runtime {} takes no --provider-lib; that needs 1.22", library.version));
+    throw Error(ErrorCode::Unsupported,
+                fmt::format("ONNX Runtime {} takes no provider's library; that needs 1.22",
+                            library.version));
   }
   static std::mutex mutex;
   static std::set<std::pair<const Library*, std::string>> registered;
@@ -86,11 +86,12 @@ Error missing(const std::string& asked, const Library& library, const RuntimeOpt
   }
   const auto* const advice = std::ranges::find_if(
       kAdvice, [&](const Advice& each) { return short_name(asked) == each.provider; });
-  return {ErrorCode::NotFound,
-          fmt::format("ONNX Runtime {} has no provider '{}', only {}; {}, and name its library "
-                      "with --onnxruntime-lib",
-                      library.version, asked, fmt::join(built_in_providers(library), ", "),
-                      advice != kAdvice.end() ? advice->text : "get a build that has it")};
+  return {
+      ErrorCode::NotFound,
+      fmt::format("ONNX Runtime {} has no provider '{}', only {}; {}; name ONNX Runtime's library "
+                  "with the option `onnxruntime_lib`",
+                  library.version, asked, fmt::join(built_in_providers(library), ", "),
+                  advice != kAdvice.end() ? advice->text : "get a build that has it")};
 }
 
 struct OptionList {
@@ -141,7 +142,8 @@ std::vector<std::string> Library::resolve_providers(const RuntimeOptions& option
   }
   if (!options.provider_options.empty() &&
       (chosen.empty() || short_name(chosen.front()) == "cpu")) {
-    throw Error(ErrorCode::InvalidArgument, "the CPU provider takes no --provider-options");
+    throw Error(ErrorCode::InvalidArgument,
+                "the CPU provider does not take the option `provider_options`");
   }
   return chosen;
 }

@@ -201,8 +201,9 @@ CastReport cast_model(Model& model, const CastOptions& options) {
   }
   if (options.dtype == DType::Float32 &&
       (!options.keep_float32.empty() || !options.keep_sensitive)) {
-    throw Error(ErrorCode::InvalidArgument,
-                "--keep-fp32 and --no-default-fp32 are for a cast to half precision");
+    throw Error(
+        ErrorCode::InvalidArgument,
+        "the option `keep_fp32` and the option `no_default_fp32` are for a cast to half precision");
   }
   try {
     surgery::prepare_for_surgery(model);
