@@ -16,6 +16,7 @@ from graftwork.report import Report
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
     from graftwork.options import Layout
@@ -53,8 +54,10 @@ class Network(_core.Network):
         with contextlib.closing(self.open_dtype(dtype)):
             yield
 
-    def op(self, op: str, /, *inputs: _core.Variable | None, **attributes: Any) -> _core.Variable:
-        """A standard operator with one output."""
+    def op(
+        self, op: str, /, *inputs: _core.Variable | ArrayLike | None, **attributes: Any
+    ) -> _core.Variable:
+        """A standard operator with one output. An array becomes a constant of its own type."""
         return self.add_layer(op, inputs, attributes).outputs[0]
 
     def bind(self, state_dict: Mapping[str, Any]) -> None:

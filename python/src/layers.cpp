@@ -1,7 +1,7 @@
 #include "graftwork/network/layers.h"
 
-#include "caller.h"
 #include "values.h"
+#include "variables.h"
 
 namespace graftwork::python {
 namespace {
@@ -17,7 +17,9 @@ void bind_modules(nb::module_& module) {
         return linear(x, name, out_features, {bias, transposed, weight_key}, caller());
       },
       "x"_a, "name"_a, "out_features"_a, nb::kw_only(), "bias"_a = true, "transposed"_a = false,
-      "weight_key"_a = "");
+      "weight_key"_a = "",
+      "x @ weight.T + bias, as torch.nn.Linear. With `transposed` the weight is [in, out], as "
+      "GPT-2's are. `weight_key` ties the weight to another parameter.");
   module.def(
       "conv",
       [](const Variable& x, const std::string& name, int64_t out_channels, int64_t kernel,
@@ -26,99 +28,129 @@ void bind_modules(nb::module_& module) {
                     caller());
       },
       "x"_a, "name"_a, "out_channels"_a, nb::kw_only(), "kernel"_a = 3, "stride"_a = 1,
-      "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "bias"_a = true);
+      "padding"_a = 0, "dilation"_a = 1, "groups"_a = 1, "bias"_a = true,
+      "A convolution of [batch, channels, ...]. Each size holds for all the spatial axes.");
   module.def(
       "embedding",
       [](const Variable& indices, const std::string& name, int64_t rows, int64_t width) {
         return embedding(indices, name, rows, width, caller());
       },
-      "indices"_a, "name"_a, "rows"_a, "width"_a);
-  const auto bind_norm = [&](const char* title, decltype(&layer_norm) norm, double usual) {
+      "indices"_a, "name"_a, "rows"_a, "width"_a,
+      "The rows of a [rows, width] weight that the integers name.");
+  const auto bind_norm = [&](const char* title, decltype(&layer_norm) norm, double usual,
+                             const char* doc) {
     module.def(
         title,
         [norm](const Variable& x, const std::string& name, float epsilon) {
           return norm(x, name, epsilon, caller());
         },
-        "x"_a, "name"_a, "epsilon"_a = usual);
+        "x"_a, "name"_a, "epsilon"_a = usual, doc);
   };
-  bind_norm("layer_norm", layer_norm, 1e-5);
-  bind_norm("rms_norm", rms_norm, 1e-6);
-  bind_norm("batch_norm", batch_norm, 1e-5);
+  bind_norm(
+      "layer_norm", layer_norm, 1e-5,
+      "Standardizes the last axis, then applies a weight and a bias. Its plugin is LayerNorm.");
+  bind_norm("rms_norm", rms_norm, 1e-6,
+            "Divides the last axis by its root mean square, then applies a weight. Its plugin is "
+            "RMSNorm.");
+  bind_norm("batch_norm", batch_norm, 1e-5,
+            "Normalizes the channels, on axis 1, by their running mean and variance.");
 }
 
 void bind_functions(nb::module_& module) {
-  const auto bind_activation = [&](const char* title, decltype(&relu) activation) {
-    module.def(title, [activation](const Variable& x) { return activation(x, caller()); }, "x"_a);
+  const auto bind_activation = [&](const char* title, decltype(&relu) activation, const char* doc) {
+    module.def(
+        title, [activation](const Variable& x) { return activation(x, caller()); }, "x"_a, doc);
   };
-  bind_activation("relu", relu);
-  bind_activation("silu", silu);
-  bind_activation("gelu", gelu);
-  bind_activation("gelu_tanh", gelu_tanh);
+  bind_activation("relu", relu, "max(x, 0).");
+  bind_activation("silu", silu, "x * sigmoid(x). Its plugin is SiLU.");
+  bind_activation("gelu", gelu, "The exact GELU, by erf. Its plugin is GeluErf.");
+  bind_activation("gelu_tanh", gelu_tanh, "GELU as tanh approximates it. Its plugin is GeluTanh.");
   module.def(
       "softmax", [](const Variable& x, int64_t axis) { return softmax(x, axis, caller()); }, "x"_a,
-      "axis"_a = -1);
+      "axis"_a = -1, "exp(x) / sum(exp(x)) along one axis.");
   module.def(
       "matmul",
-      [](const Variable& left, const Variable& right) { return matmul(left, right, caller()); },
-      "left"_a, "right"_a);
+      [](const VariableLike& left, const VariableLike& right) {
+        const Network::Variables operands = to_operands({left, right});
+        return matmul(operands[0], operands[1], caller());
+      },
+      "left"_a, "right"_a, "left @ right, as in NumPy.");
+  module.def(
+      "equal",
+      [](const VariableLike& left, const VariableLike& right) {
+        return layers::equal(to_operand(left), to_operand(right));
+      },
+      "left"_a, "right"_a,
+      "Compares element by element. `==` of two Variables only tells whether they are one tensor.");
   module.def(
       "cast",
       [](const Variable& x, nb::handle dtype) {
         return layers::cast(x, to_dtype(dtype), caller());
       },
-      "x"_a, "dtype"_a);
+      "x"_a, "dtype"_a, "x in another type, or x itself if it has that one.");
   module.def(
       "reshape",
       [](const Variable& x, const Integers& shape) { return reshape(x, shape, caller()); }, "x"_a,
-      "shape"_a);
+      "shape"_a, "As in ONNX, 0 keeps a size and -1 takes what is left.");
   module.def(
       "transpose",
       [](const Variable& x, const Integers& permutation) {
         return transpose(x, permutation, caller());
       },
-      "x"_a, "permutation"_a);
+      "x"_a, "permutation"_a, "Axis i of the result is axis permutation[i] of x.");
   module.def(
       "split",
       [](const Variable& x, int64_t axis, const Integers& sizes) {
         return split(x, axis, sizes, caller());
       },
-      "x"_a, "axis"_a, "sizes"_a);
+      "x"_a, "axis"_a, "sizes"_a, "Cuts x along an axis into parts of those sizes.");
 }
 
 void bind_attention(nb::module_& module) {
-  const nb::class_<RotaryTable> table(module, "RotaryTable");
+  const nb::class_<RotaryTable> table(
+      module, "RotaryTable", "The cosines and sines that all the layers of a model share.");
   module.def(
       "positions", [](const Variable& x, int64_t axis) { return positions(x, axis, caller()); },
-      "x"_a, "axis"_a = 1);
+      "x"_a, "axis"_a = 1, "0, 1, 2 and so on for each place along an axis, as int64.");
   module.def(
       "causal_mask",
-      [](const Variable& queries, const Variable& keys, nb::handle dtype) {
-        return causal_mask(queries, keys, to_dtype(dtype), caller());
+      [](const VariableLike& queries, const VariableLike& keys, nb::handle dtype) {
+        const Network::Variables operands = to_operands({queries, keys});
+        return causal_mask(operands[0], operands[1], to_dtype(dtype), caller());
       },
-      "query_positions"_a, "key_positions"_a, "dtype"_a);
+      "query_positions"_a, "key_positions"_a, "dtype"_a,
+      "[queries, keys]: 0 where a key is not after the query, and far below zero elsewhere.");
   module.def(
       "attention",
-      [](const Variable& query, const Variable& key, const Variable& value, int64_t heads,
-         int64_t key_heads, const std::optional<Variable>& mask, bool causal,
+      [](const VariableLike& query, const VariableLike& key, const VariableLike& value,
+         int64_t heads, int64_t key_heads, const std::optional<VariableLike>& mask, bool causal,
          std::optional<float> scale) {
-        return attention(query, key, value,
-                         {heads, key_heads, mask.value_or(Variable()), causal, scale}, caller());
+        const Network::Variables operands = to_operands({query, key, value, mask});
+        return attention(operands[0], operands[1], operands[2],
+                         {heads, key_heads, operands[3], causal, scale}, caller());
       },
       "query"_a, "key"_a, "value"_a, nb::kw_only(), "heads"_a = 1, "key_heads"_a = 0,
-      "mask"_a = nb::none(), "causal"_a = false, "scale"_a = nb::none());
-  module.def("rotary_frequencies", rotary_frequencies, "head_size"_a, "theta"_a = 10000.0);
+      "mask"_a = nb::none(), "causal"_a = false, "scale"_a = nb::none(),
+      "Scaled dot-product attention on [batch, length, heads * size].\n\n"
+      "`key_heads` is for grouped queries. `mask` is added to the scores, which are "
+      "[batch, heads, queries, keys]. With `causal`, the last query sees the last key. `scale` is "
+      "1 / sqrt(size) by default. Its plugin is ScaledDotProductAttention.");
+  module.def("rotary_frequencies", rotary_frequencies, "head_size"_a, "theta"_a = 10000.0,
+             "theta ** (-2 * i / head_size) for each pair i.");
   module.def(
       "rotary_table",
       [](const Variable& places, const std::vector<double>& frequencies, nb::handle dtype) {
         return rotary_table(places, frequencies, to_dtype(dtype), caller());
       },
-      "positions"_a, "frequencies"_a, "dtype"_a);
+      "positions"_a, "frequencies"_a, "dtype"_a,
+      "The table for positions of [length] or [batch, length]. Its angles are float32.");
   module.def(
       "rotary_embedding",
       [](const Variable& x, const RotaryTable& angles) {
         return rotary_embedding(x, angles, caller());
       },
-      "x"_a, "table"_a);
+      "x"_a, "table"_a,
+      "Rotates each head of [batch, length, heads * size], pairing its two halves as Llama does.");
 }
 
 }  // namespace

@@ -3,16 +3,15 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/tuple.h>
 
-#include "caller.h"
 #include "graftwork/graph/copy.h"
 #include "values.h"
+#include "variables.h"
 
 namespace graftwork::python {
 namespace {
 
-using Inputs = std::vector<std::optional<Variable>>;
+using Inputs = std::vector<std::optional<VariableLike>>;
 using Types = std::vector<std::pair<nb::object, std::optional<Sizes>>>;
-using Number = std::variant<Variable, double>;
 
 template <typename T>
 using Ranges = std::map<std::string, std::tuple<T, T, T>>;
@@ -22,16 +21,16 @@ struct OpenScope {
   std::unique_ptr<Network::Scope> scope;
 };
 
-Network::Variables to_variables(const Inputs& inputs) {
+Network::Variables to_variables(const Inputs& inputs, Network& network) {
   Network::Variables variables;
-  for (const std::optional<Variable>& input : inputs) {
-    variables.push_back(input.value_or(Variable()));
+  for (const std::optional<VariableLike>& input : inputs) {
+    variables.push_back(input ? to_variable(*input, network) : Variable());
   }
   return variables;
 }
 
-Inputs from_variables(const Network::Variables& variables) {
-  Inputs inputs;
+std::vector<std::optional<Variable>> from_variables(const Network::Variables& variables) {
+  std::vector<std::optional<Variable>> inputs;
   for (const Variable& variable : variables) {
     inputs.push_back(variable.is_given() ? std::optional(variable) : std::nullopt);
   }
@@ -55,65 +54,11 @@ std::map<std::string, MinOptMax<T>> to_ranges(const Ranges<T>& ranges) {
   return result;
 }
 
-/// Converts to an operand at Python's line. Naming `Variable` makes its operators visible.
-template <typename = Variable>
-struct Located {
-  Number number;
-
-  operator Operand() const {  // NOLINT(*-explicit-*)
-    return std::visit([](const auto& value) { return Operand(value, caller()); }, number);
-  }
-};
-
-template <typename Function>
-void bind_operator(nb::class_<Variable>& variable, const char* name, const char* reversed,
-                   Function apply) {
-  variable.def(
-      name,
-      [apply](const Variable& self, const Number& other) {
-        return apply(Located<>{self}, Located<>{other});
-      },
-      nb::is_operator());
-  variable.def(
-      reversed,
-      [apply](const Variable& self, double other) {
-        return apply(Located<>{other}, Located<>{self});
-      },
-      nb::is_operator());
-}
-
-template <typename T>
-void bind_identity(nb::class_<T>& type) {
-  type.def("__eq__", [](const T& self, nb::handle other) {
-    return nb::isinstance<T>(other) && self == nb::cast<T>(other);
-  });
-}
-
 void bind_handles(nb::module_& module) {
-  nb::class_<Variable> variable(module, "Variable", "A tensor of a network. It takes + - * /.");
+  nb::class_<Variable> variable(module, "Variable",
+                                "A tensor of a network, with NumPy's operators and indexing.");
   nb::class_<Layer> layer(module, "Layer", "A node of a network.");
-  bind_identity(variable);
-  bind_identity(layer);
-  variable.attr("__array_ufunc__") = nb::none();  // Or NumPy would add a layer for each element.
-  variable.def_prop_ro("name", &Variable::name)
-      .def_prop_ro("dtype", [](const Variable& self) { return dtype_name(self.type()); })
-      .def_prop_ro("shape", [](const Variable& self) { return sizes_of(self.type()); })
-      .def_prop_ro("is_input", &Variable::is_input)
-      .def_prop_ro("is_output", &Variable::is_output)
-      .def_prop_ro("producer", &Variable::producer)
-      .def_prop_ro("users", &Variable::users)
-      .def("__neg__", [](const Variable& self) { return -Located<>{self}; })
-      .def("__repr__", [](const Variable& self) {
-        return "<Variable '" + self.name() + "' " + format_type(self.type()) + ">";
-      });
-  bind_operator(variable, "__add__", "__radd__",
-                [](const Located<>& x, const Located<>& y) { return x + y; });
-  bind_operator(variable, "__sub__", "__rsub__",
-                [](const Located<>& x, const Located<>& y) { return x - y; });
-  bind_operator(variable, "__mul__", "__rmul__",
-                [](const Located<>& x, const Located<>& y) { return x * y; });
-  bind_operator(variable, "__truediv__", "__rtruediv__",
-                [](const Located<>& x, const Located<>& y) { return x / y; });
+  bind_variable(variable);
 
   nb::class_<PluginSpec>(module, "Plugin", "What TensorRT looks a plugin up by, and its fields.")
       .def(
@@ -129,6 +74,11 @@ void bind_handles(nb::module_& module) {
       .def_prop_ro("fields", [](const PluginSpec& self) { return from_attributes(self.fields); });
 
   layer.def_prop_ro("name", &Layer::name)
+      .def("__eq__",
+           [](const Layer& self, nb::handle other) {
+             return nb::isinstance<Layer>(other) && self == nb::cast<Layer>(other);
+           })
+      .def("__hash__", &Layer::hash)
       .def_prop_ro("op", [](const Layer& self) { return self.op().type; })
       .def_prop_ro("module", &Layer::module)
       .def_prop_ro("inputs", [](const Layer& self) { return from_variables(self.inputs()); })
@@ -172,24 +122,28 @@ void bind_building(nb::class_<Network>& network) {
           "name"_a, "dtype"_a, "shape"_a)
       .def(
           "mark_output",
-          [](Network& self, const Variable& variable, const std::string& name, nb::handle dtype) {
-            return self.mark_output(variable, name, to_dtype(dtype), caller());
+          [](Network& self, const VariableLike& variable, const std::string& name,
+             nb::handle dtype) {
+            return self.mark_output(to_variable(variable, self), name, to_dtype(dtype), caller());
           },
           "variable"_a, "name"_a, "dtype"_a = nb::none())
       .def(
           "add_layer",
           [](Network& self, const std::string& op, const Inputs& inputs,
              const PythonAttributes& attributes, size_t output_count, const std::string& domain) {
-            return self.add_layer({op, domain}, to_variables(inputs), to_attributes(attributes),
-                                  output_count, caller());
+            return self.add_layer({op, domain}, to_variables(inputs, self),
+                                  to_attributes(attributes), output_count, caller());
           },
           "op"_a, "inputs"_a, "attributes"_a = nb::dict(), nb::kw_only(), "output_count"_a = 1,
           "domain"_a = "")
       .def(
           "body",
           [](Network& self, const Types& input_types,
-             const std::function<Network::Variables(Network::Variables)>& build) {
-            return Body{self.body(to_types(input_types), build, caller())};
+             const std::function<Inputs(Network::Variables)>& build) {
+            const auto build_variables = [&](const Network::Variables& inputs) {
+              return to_variables(build(inputs), self);
+            };
+            return Body{self.body(to_types(input_types), build_variables, caller())};
           },
           "input_types"_a, "build"_a, nb::keep_alive<0, 1>(),
           "Each type is a dtype and a shape. `build` may use the variables around it.")
@@ -237,7 +191,8 @@ void bind_plugins_and_profiles(nb::class_<Network>& network) {
           "add_plugin",
           [](Network& self, const PluginSpec& plugin, const Inputs& inputs,
              const Types& output_types) {
-            return self.add_plugin(plugin, to_variables(inputs), to_types(output_types), caller());
+            return self.add_plugin(plugin, to_variables(inputs, self), to_types(output_types),
+                                   caller());
           },
           "plugin"_a, "inputs"_a, "output_types"_a)
       .def("enable_plugin", &Network::enable_plugin, "name"_a, "is_enabled"_a = true)
@@ -245,7 +200,7 @@ void bind_plugins_and_profiles(nb::class_<Network>& network) {
           "plugin_or",
           [](Network& self, const PluginSpec& plugin, const Inputs& inputs,
              const std::function<Network::Variables()>& build) {
-            return self.plugin_or(plugin, to_variables(inputs), build, caller());
+            return self.plugin_or(plugin, to_variables(inputs, self), build, caller());
           },
           "plugin"_a, "inputs"_a, "build"_a)
       .def(
@@ -270,8 +225,8 @@ void bind_queries_and_rewriting(nb::class_<Network>& network) {
       .def("find_variable", &Network::find_variable, "name"_a)
       .def(
           "replace_all_uses",
-          [](Network& self, const Variable& variable, const Variable& replacement) {
-            self.replace_all_uses(variable, replacement, caller());
+          [](Network& self, const Variable& variable, const VariableLike& replacement) {
+            self.replace_all_uses(variable, to_variable(replacement, self), caller());
           },
           "variable"_a, "replacement"_a)
       .def(

@@ -7,12 +7,24 @@
 namespace graftwork::convert {
 namespace {
 
+constexpr int64_t kFirstOpsetThatCopiesLists = 14;
+
 tf::PartialShape known_shape(const Expr& x) { return tf::to_partial_shape(x.type()); }
 
 /// libonnx infers a body anew, and keeps no shape of a loop's state.
-Expr settle(Expr result, const Expr& model, const tf::PartialShape& shape) {
-  result.list = model.list;
-  return shape && !result.list ? with_shape(result, *shape) : result;
+Expr with_facts(const Expr& result, const ListInfoPtr& list, const tf::PartialShape& shape) {
+  return shape && !list ? with_shape(result, *shape) : as_list(result, list);
+}
+
+Exprs as_body_outputs(Exprs results) {
+  if (std::ranges::any_of(results, [](const Expr& result) {
+        return list_info(result) && result.builder().opset() < kFirstOpsetThatCopiesLists;
+      })) {
+    throw unsupported(
+        "carries a list through a loop or a branch, which needs opset 14; the option `opset` "
+        "chooses it");
+  }
+  return results;
 }
 
 /// To ONNX's inference, and so to ONNX Runtime, a list leaves a loop with the element shape that it
@@ -29,7 +41,7 @@ void merge_lists(ListInfo& into, const ListInfo& other) {
     into.written = into.written ? common_shape(*into.written, *other.written) : other.written;
   }
   into.declared = common_shape(into.declared, other.declared);
-  into.has_stand_ins = into.has_stand_ins || other.has_stand_ins;
+  into.has_placeholders = into.has_placeholders || other.has_placeholders;
 }
 
 /// A loop's body is made for shapes that hold in every step. Those are found by trying: what a step
@@ -40,28 +52,29 @@ class LoopMaker {
   /// stacked.
   using Step = std::function<Exprs(const Expr&, const Exprs&)>;
 
-  LoopMaker(Builder& builder, const Exprs& initial) : builder_(&builder), initial_(initial) {
+  LoopMaker(TensorFlowBuilder& builder, const Exprs& initial)
+      : builder_(&builder), initial_(initial) {
     std::ranges::transform(initial, std::back_inserter(shapes_), known_shape);
   }
 
   Exprs make(const Expr& count, const Expr& condition, const Step& step) {
     Graph* body = make_body(step);
-    while (!is_settled_) {
+    while (!is_fixed_point_) {
       body->erase_contents();
       body = make_body(step);
     }
     Exprs inputs = {count, condition};
     inputs.insert(inputs.end(), initial_.begin(), initial_.end());
-    Exprs results =
-        builder_->add("Loop", inputs, {{"body", body}}, initial_.size() + stacked_.size());
+    Exprs results = builder_->add({.type = "Loop"}, inputs, {{"body", body}},
+                                  initial_.size() + stacked_.size());
     for (size_t index = 0; index < results.size(); ++index) {
       const bool is_state = index < initial_.size();
-      if (const ListInfo* const list = is_state ? initial_[index].list.get() : nullptr;
-          list != nullptr && !is_fixed(list->declared)) {
+      const ListInfoPtr list = is_state ? list_info(initial_[index]) : nullptr;
+      if (list && !is_fixed(list->declared)) {
         results[index] = without_element_shape(results[index], list->dtype);
       }
-      results[index] = is_state ? settle(results[index], initial_[index], shapes_[index])
-                                : settle(results[index], {}, stacked_[index - initial_.size()]);
+      results[index] = with_facts(results[index], list,
+                                  is_state ? shapes_[index] : stacked_[index - initial_.size()]);
     }
     return results;
   }
@@ -72,37 +85,38 @@ class LoopMaker {
                                     ValueType::tensor(DType::Bool, {})};
     for (size_t index = 0; index < initial_.size(); ++index) {
       const Expr& start = initial_[index];
-      types.push_back(start.list
-                          ? builder_->sequence_type(start.list->dtype)
-                          : tf::to_value_type(tf::from_dtype(start.dtype()), shapes_[index]));
+      const ListInfoPtr list = list_info(start);
+      types.push_back(list ? builder_->sequence_type(list->dtype)
+                           : tf::to_value_type(tf::from_dtype(start.dtype()), shapes_[index]));
     }
     return builder_->body(types, [&](const Exprs& inputs) {
-      Exprs state(inputs.begin() + 2, inputs.end());
+      const Exprs state(inputs.begin() + 2, inputs.end());
       std::vector<ListInfo> lists_before;
       for (size_t index = 0; index < state.size(); ++index) {
-        state[index].list = initial_[index].list;
-        lists_before.push_back(state[index].list ? *state[index].list : ListInfo());
+        const ListInfoPtr list = list_info(initial_[index]);
+        as_list(state[index], list);
+        lists_before.push_back(list ? *list : ListInfo());
       }
-      Exprs results = step(inputs.front(), state);
+      Exprs results = as_body_outputs(step(inputs.front(), state));
       learn_from(results, lists_before);
       return results;
     });
   }
 
   void learn_from(const Exprs& results, const std::vector<ListInfo>& lists_before) {
-    is_settled_ = true;
+    is_fixed_point_ = true;
     for (size_t index = 0; index < initial_.size(); ++index) {
       const Expr& next = results.at(index + 1);
-      if (ListInfo* const list = initial_[index].list.get(); list != nullptr && next.list) {
-        merge_lists(*list, *next.list);
+      if (const ListInfoPtr list = list_info(initial_[index]); list && list_info(next)) {
+        merge_lists(*list, *list_info(next));
         const ListInfo& before = lists_before[index];
         // A read before the list's first write took nothing for granted.
-        is_settled_ = is_settled_ && (!before.written || before.written == list->written) &&
-                      before.declared == list->declared;
+        is_fixed_point_ = is_fixed_point_ && (!before.written || before.written == list->written) &&
+                          before.declared == list->declared;
         continue;
       }
       const tf::PartialShape common = common_shape(shapes_[index], known_shape(next));
-      is_settled_ = is_settled_ && common == shapes_[index];
+      is_fixed_point_ = is_fixed_point_ && common == shapes_[index];
       shapes_[index] = common;
     }
     stacked_.clear();
@@ -115,11 +129,11 @@ class LoopMaker {
     }
   }
 
-  Builder* builder_;
+  TensorFlowBuilder* builder_;
   Exprs initial_;
   std::vector<tf::PartialShape> shapes_;
   std::vector<tf::PartialShape> stacked_;
-  bool is_settled_ = false;
+  bool is_fixed_point_ = false;
 };
 
 Exprs led_by(const Expr& first, Exprs rest) {
@@ -159,25 +173,25 @@ Exprs make_if(const Expr& condition, const BranchMaker& then, const BranchMaker&
   Exprs second;
   std::vector<tf::PartialShape> shapes;
   Graph* const then_branch =
-      builder.body({}, [&](const Exprs& /*none*/) { return first = then(); });
-  Graph* const else_branch =
-      builder.body({}, [&](const Exprs& /*none*/) { return second = otherwise(); });
+      builder.body({}, [&](const Exprs& /*none*/) { return first = as_body_outputs(then()); });
+  Graph* const else_branch = builder.body(
+      {}, [&](const Exprs& /*none*/) { return second = as_body_outputs(otherwise()); });
   for (size_t index = 0; index < first.size(); ++index) {
     shapes.push_back(common_shape(known_shape(first[index]), known_shape(second.at(index))));
-    if (first[index].list && second[index].list) {
-      merge_lists(*first[index].list, *second[index].list);
+    if (list_info(first[index]) && list_info(second[index])) {
+      merge_lists(*list_info(first[index]), *list_info(second[index]));
     }
   }
   Exprs results = ops("If", first.size(), {condition},
                       {{"then_branch", then_branch}, {"else_branch", else_branch}});
   for (size_t index = 0; index < results.size(); ++index) {
-    results[index] = settle(results[index], first[index], shapes[index]);
+    results[index] = with_facts(results[index], list_info(first[index]), shapes[index]);
   }
   return results;
 }
 
 Exprs make_while(const Exprs& initial, const std::function<Expr(const Exprs&)>& condition,
-                 const Builder::BodyMaker& step) {
+                 const Builder::BuildBody& step) {
   if (initial.empty()) {
     return {};
   }
@@ -185,7 +199,7 @@ Exprs make_while(const Exprs& initial, const std::function<Expr(const Exprs&)>& 
     const Exprs next = step(state);
     return led_by(condition(next), next);
   };
-  return LoopMaker(initial.front().builder(), initial).make({}, condition(initial), body);
+  return LoopMaker(builder_of(initial.front()), initial).make({}, condition(initial), body);
 }
 
 Exprs make_for(const Expr& count, const Exprs& initial,
@@ -194,7 +208,7 @@ Exprs make_for(const Expr& count, const Exprs& initial,
   const auto body = [&](const Expr& index, const Exprs& state) {
     return led_by(yes, step(index, state));
   };
-  return LoopMaker(count.builder(), initial).make(as_scalar(as_int64(count)), yes, body);
+  return LoopMaker(builder_of(count), initial).make(as_scalar(as_int64(count)), yes, body);
 }
 
 }  // namespace graftwork::convert

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "convert/builder.h"
+#include "convert/tensorflow_builder.h"
 
 // If and Loop from functions that make their bodies, which may be called more than once.
 namespace graftwork::convert {
@@ -18,7 +18,7 @@ Exprs make_if(const Expr& condition, const BranchMaker& then, const BranchMaker&
 
 /// Gives the state once the condition fails. Each of its tensors may change its shape on the way.
 Exprs make_while(const Exprs& initial, const std::function<Expr(const Exprs&)>& condition,
-                 const Builder::BodyMaker& step);
+                 const Builder::BuildBody& step);
 
 /// Calls `step` with the index, an int64 scalar, and the state. It returns the new state, and then
 /// any tensors to be stacked over the steps, which follow the last state in the result.

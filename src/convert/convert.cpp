@@ -81,7 +81,7 @@ NamedTypes set_shapes(Model& model, const ConvertOptions& options) {
   return before;
 }
 
-Expr add_input(const Value& input, const std::string& name, Builder& builder) {
+Expr add_input(const Value& input, const std::string& name, TensorFlowBuilder& builder) {
   ValueType type = input.type;
   if (!type.shape || !type.other.empty()) {
     throw Error(ErrorCode::InvalidInput,
@@ -124,10 +124,10 @@ void require_no_failures(const Walk& walk) {
 }
 
 void add_outputs(const Graph& source, const Exprs& results, const std::vector<std::string>& names,
-                 Builder& builder) {
+                 TensorFlowBuilder& builder) {
   for (size_t index = 0; index < results.size(); ++index) {
     const Expr& result = results[index];
-    if (!result.is_given() || result.list) {
+    if (!result.is_given() || list_info(result)) {
       throw Error(ErrorCode::Unsupported, "has no counterpart among ONNX's tensors", {},
                   describe("output", names[index]));
     }
@@ -147,7 +147,8 @@ void add_outputs(const Graph& source, const Exprs& results, const std::vector<st
 
 Conversion translate(const Model& frozen, const ConvertOptions& options) {
   const Graph& graph = *frozen.graph;
-  Builder builder(options.opset, options.runtime);
+  Conversion conversion = {.model = empty_model("converted", options.opset)};
+  TensorFlowBuilder builder(conversion.model, options.runtime);
   Scope scope;
   for (const Value* const input : graph.inputs()) {
     scope.bind(input, add_input(*input, builder.reserve(port_name(frozen, *input)), builder));
@@ -161,8 +162,7 @@ Conversion translate(const Model& frozen, const ConvertOptions& options) {
   const Exprs results = walk.convert({graph.outputs().begin(), graph.outputs().end()}, scope);
   require_no_failures(walk);
   add_outputs(graph, results, names, builder);
-  Conversion conversion = {.warnings = builder.warnings()};
-  conversion.model = std::move(builder).finish();
+  conversion.warnings = builder.warnings();
   // To the ONNX model these are files of another kind, and no reason to have external data.
   Origin& origin = conversion.model.origin;
   origin = {.model_file = frozen.origin.model_file, .other_inputs = frozen.origin.data_files};
@@ -173,7 +173,7 @@ Conversion translate(const Model& frozen, const ConvertOptions& options) {
 }
 
 /// Folding first shows the layout pass the constants, and folding again fuses what it has joined.
-void tidy(Conversion& conversion, const ConvertOptions& options) {
+void optimize_converted(Conversion& conversion, const ConvertOptions& options) {
   Model& model = conversion.model;
   FoldOptions folding = {.duplicates = false,
                          .affine = false,
@@ -204,7 +204,7 @@ Conversion convert_tensorflow(const Model& model, const ConvertOptions& options)
     for (const std::string& name : options.inputs_as_nchw) {
       conversion.inputs_as_nchw.push_back(port_name(frozen, require_input(frozen, name)));
     }
-    tidy(conversion, options);
+    optimize_converted(conversion, options);
     return conversion;
   } catch (const Error& error) {
     throw error.located(model.origin.path());
@@ -221,7 +221,7 @@ Conversion convert_keras(const std::filesystem::path& path, const ConvertOptions
            {.input_shapes = options.input_shapes, .types = {.runtime = options.runtime}});
       require_freed(conversion.model, input_types_of(keras::lower(path, options.opset)), options);
     }
-    tidy(conversion, options);
+    optimize_converted(conversion, options);
     return conversion;
   } catch (const Error& error) {
     throw error.located(path);

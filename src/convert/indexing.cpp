@@ -1,6 +1,6 @@
 #include "convert/indexing.h"
 
-#include "convert/builder.h"
+#include <algorithm>
 
 namespace graftwork::convert {
 namespace {
@@ -31,18 +31,13 @@ Expr merge_axes(const Expr& x, int64_t first_axis, int64_t end_axis) {
   for (int64_t axis = first_axis; axis < end_axis; ++axis) {
     merged = axis == first_axis ? size_of(x, axis) : merged * size_of(x, axis);
   }
-  Exprs sizes;
-  for (int64_t axis = 0; axis < first_axis; ++axis) {
-    sizes.push_back(size_of(x, axis));
-  }
+  Exprs sizes = each_size_of(x, 0, first_axis);
   sizes.push_back(merged);
-  for (int64_t axis = end_axis; axis < x.rank(); ++axis) {
-    sizes.push_back(size_of(x, axis));
-  }
+  std::ranges::copy(each_size_of(x, end_axis, x.rank()), std::back_inserter(sizes));
   return reshape(x, concat(sizes));
 }
 
-Expr places_of(const Expr& mask) {
+Expr nonzero_indices(const Expr& mask) {
   return squeeze(with_shape(op("NonZero", {mask}), {1, -1}), {0});
 }
 

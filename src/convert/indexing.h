@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "convert/expr.h"
+#include "convert/import_builder.h"
 
 // What the operators that pick and place elements have in common.
 namespace graftwork::convert {
@@ -11,7 +11,7 @@ namespace graftwork::convert {
 Expr merge_axes(const Expr& x, int64_t first_axis, int64_t end_axis);
 
 /// The indices at which a vector of bools is true.
-Expr places_of(const Expr& mask);
+Expr nonzero_indices(const Expr& mask);
 
 /// One more than the largest of an int64 vector, or 0 if it is empty; as a vector of one element.
 Expr length_to_hold(const Expr& indices);

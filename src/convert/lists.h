@@ -1,6 +1,6 @@
 #pragma once
 
-#include "convert/expr.h"
+#include "convert/tensorflow_builder.h"
 #include "internal/formats/tensorflow/attributes.h"
 
 namespace graftwork::convert {
@@ -16,8 +16,8 @@ struct ListInfo {
   /// What the elements written so far have in common; nothing before the first.
   std::optional<tf::PartialShape> written;
 
-  bool has_stand_ins = false;  ///< Whether it was made with zeros for elements of unknown shape.
-  bool grows = false;          ///< Whether a write past its end makes it longer.
+  bool has_placeholders = false;  ///< Whether it was made with zeros for elements of unknown shape.
+  bool grows = false;             ///< Whether a write past its end makes it longer.
 };
 
 bool is_fixed(const tf::PartialShape& shape);

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "convert/builder.h"
+#include "convert/tensorflow_builder.h"
 #include "internal/formats/tensorflow/operators.h"
 
 // The tables that say how each TensorFlow operator is written in ONNX: one file of operators/ for
@@ -18,7 +18,7 @@ namespace graftwork::convert {
 struct Call {
   const Node& node;
   Exprs inputs;
-  Builder& builder;
+  TensorFlowBuilder& builder;
 
   const Expr& operator[](size_t slot) const { return inputs.at(slot); }
 
@@ -41,7 +41,7 @@ struct Call {
 /// A node's outputs from the first on. Each is cast to the type that TensorFlow gives it, and it is
 /// an error only to read one that is missing.
 struct Results {
-  Results(Expr only) : outputs{std::move(only)} {}
+  Results(Expr only) : outputs{only} {}
   Results(Exprs all) : outputs(std::move(all)) {}
 
   Exprs outputs;

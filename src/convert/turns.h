@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "convert/expr.h"
+#include "convert/import_builder.h"
 #include "graftwork/formats/onnx/inference.h"
 
 // What changes in a node whose data gets its channels first. An order is a Transpose's `perm`.

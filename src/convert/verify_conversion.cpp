@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "convert/expr.h"
 #include "graftwork/convert/convert.h"
 #include "graftwork/convert/keras.h"
 #include "graftwork/runtime/runner.h"
+#include "internal/rewrite/expr.h"
 #include "internal/tensor/view.h"
 
 namespace graftwork {
@@ -18,7 +18,7 @@ VerifyReport verify_in_order(const std::function<Tensors(const Tensors&)>& sourc
   const auto expect = [&](const Sample& sample) {
     Tensors inputs;
     for (const auto& [name, tensor] : sample) {
-      convert::Integers permutation = convert::axes_between(0, std::ssize(tensor.shape()));
+      rewrite::Integers permutation = rewrite::axes_between(0, std::ssize(tensor.shape()));
       if (std::ranges::count(inputs_as_nchw, name) == 0) {
         inputs.push_back(tensor);
         continue;

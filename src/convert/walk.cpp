@@ -32,7 +32,7 @@ const Expr& Scope::at(const Value* value) const {
   return *found;
 }
 
-Walk::Walk(const Model& model, Builder& builder)
+Walk::Walk(const Model& model, TensorFlowBuilder& builder)
     : builder_(&builder), library_(tf::library_of(model)) {}
 
 std::vector<std::string> Walk::control_operators() {
@@ -92,12 +92,12 @@ bool Walk::may_follow_from_others(const Error& error, const Node& node, const Sc
     return true;
   }
   return find_rule(node.op.type) != nullptr &&
-         (error.code() == kNotKnownYet || std::ranges::any_of(node.inputs(), is_missing));
+         (error.code() == kNotStatic || std::ranges::any_of(node.inputs(), is_missing));
 }
 
 void Walk::convert_node(const Node& node, Scope& scope) {
   const int depth = depth_;
-  builder_->work_on(node.name());
+  builder_->set_scope(node.name());
   try {
     if (tf::is_flow_control(node)) {
       convert_flow(node, scope);
@@ -114,9 +114,12 @@ void Walk::convert_node(const Node& node, Scope& scope) {
     }
     depth_ = depth;
     if (failures_.empty() || !may_follow_from_others(error, node, scope)) {
-      failures_[{node.op.type, error.cause()}].insert(node.name());
+      const char* const advice = error.code() == kNotStatic
+                                     ? " while converting; the option `input_shapes` may settle it"
+                                     : "";
+      failures_[{node.op.type, error.cause() + advice}].insert(node.name());
     }
-    stand_in_for(node, scope);
+    bind_placeholders(node, scope);
   }
 }
 
@@ -141,15 +144,15 @@ void Walk::apply_rule(const Node& node, Scope& scope) {
   Call call = {node, {}, *builder_};
   for (const Value* const input : node.inputs()) {
     call.inputs.push_back(scope.at(input));
-    if (!call.inputs.back().list) {
-      call.inputs.back().builder();  // It throws for an output that is missing.
+    if (!call.inputs.back().is_given()) {
+      throw unsupported("reads an output that has no counterpart in ONNX");
     }
   }
   Exprs outputs = (*rule)(call).outputs;
   outputs.resize(node.outputs().size());
   for (size_t port = 0; port < outputs.size(); ++port) {
     Expr& output = outputs[port];
-    if (output.is_given() && !output.list) {
+    if (output.is_given() && !list_info(output)) {
       output = cast(output, tf::to_dtype(tf::type_of(*node.output(port))));
       const std::optional<Tensor> known = output.constant();
       if (known && known->byte_size() <= kLargestStoredResult &&
@@ -162,15 +165,15 @@ void Walk::apply_rule(const Node& node, Scope& scope) {
   }
 }
 
-void Walk::stand_in_for(const Node& node, Scope& scope) {
+void Walk::bind_placeholders(const Node& node, Scope& scope) {
   for (const Value* const output : node.outputs()) {
-    Expr stand_in;
+    Expr placeholder;
     try {
-      stand_in = builder_->input(builder_->reserve("missing"), tf::stated_type(*output));
+      placeholder = builder_->input(builder_->reserve("missing"), tf::stated_type(*output));
     } catch (const Error&) {
-      stand_in = {};  // It is of a type that ONNX lacks.
+      placeholder = {};  // It is of a type that ONNX lacks.
     }
-    scope.bind(output, stand_in);
+    scope.bind(output, placeholder);
   }
 }
 

@@ -16,8 +16,8 @@ class Scope {
  public:
   explicit Scope(const Scope* outer = nullptr) : outer_(outer) {}
 
-  void bind(const Value* value, Expr counterpart) {
-    values_.insert_or_assign(value, std::move(counterpart));
+  void bind(const Value* value, const Expr& counterpart) {
+    values_.insert_or_assign(value, counterpart);
   }
 
   /// Null if it has none yet.
@@ -35,7 +35,7 @@ class Walk {
  public:
   using Values = std::vector<const Value*>;
 
-  Walk(const Model& model, Builder& builder);
+  Walk(const Model& model, TensorFlowBuilder& builder);
 
   Exprs convert(const Values& wanted, Scope& scope);
 
@@ -52,7 +52,7 @@ class Walk {
   void convert_node(const Node& node, Scope& scope);
   static bool may_follow_from_others(const Error& error, const Node& node, const Scope& scope);
   void apply_rule(const Node& node, Scope& scope);
-  void stand_in_for(const Node& node, Scope& scope);
+  void bind_placeholders(const Node& node, Scope& scope);
   Expr convert_constant(const Node& node);
 
   // In walk_switches.cpp: TensorFlow 1's conditionals and loops.
@@ -71,7 +71,7 @@ class Walk {
   void convert_while(const Node& node, const Exprs& inputs, Scope& scope);
   void convert_functional(const Node& node, Scope& scope);
 
-  Builder* builder_;
+  TensorFlowBuilder* builder_;
   tf::Library library_;
   std::unordered_map<const Graph*, SwitchStructure> structures_;
   std::unordered_map<const Node*, Expr> constants_;

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convert/builder.h"
-
 namespace graftwork::convert {
 namespace {
 
-constexpr int64_t kFirstOpsetThatInfersOrEqual = 16;
 constexpr double kTwoTo31 = 2147483648.0;
 
 /// The runtime fuses a MatMul with its neighbours into a kernel that it lacks for float64.
@@ -88,9 +85,6 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
   }
   const Expr& x = inputs.front();
   const bool is_double = x.dtype() == DType::Float64;
-  if (type.ends_with("OrEqual") && x.builder().opset() < kFirstOpsetThatInfersOrEqual) {
-    return op(type.substr(0, type.find("OrEqual")), inputs) | op("Equal", inputs);
-  }
   if (type == "MatMul" && is_double && std::min(x.rank(), inputs.at(1).rank()) > 1) {
     return multiply_without_matmul(x, inputs.at(1));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "convert/expr.h"
+#include "convert/import_builder.h"
 
 namespace graftwork::convert {
 

@@ -4,28 +4,34 @@
 
 #include "graftwork/formats/onnx/check.h"
 #include "internal/formats/onnx/notes.h"
+#include "internal/tensor/cast.h"
 #include "network/state.h"
 
 namespace graftwork {
 namespace {
 
-using network::mistake;
+using network::combine;
+using network::compute;
+using network::usage_error;
+using rewrite::Expr;
+
+constexpr uint64_t kMostCheckedIntegers = uint64_t{1} << 20;
 
 Error stale(const std::string& cause, const std::string& subject = {}) {
   return {ErrorCode::InvalidArgument, cause, {}, subject};
 }
 
-Variable combine(const char* type, const Operand& left, const Operand& right) {
-  const Variable& known = left.number ? right.variable : left.variable;
-  Network network = known.network(right.where);
-  if (!right.number && !right.variable.is_given()) {
-    throw mistake(right.where, "a variable is empty");
+/// Whether the tensor means the same in that type. Floats round, as a parameter's do.
+bool can_take_type(const Tensor& tensor, DType dtype) {
+  const DType own = tensor.dtype();
+  if (kind_of(dtype) == DTypeKind::Float) {
+    return is_integer(own) || (kind_of(own) == DTypeKind::Float && bits_of(own) >= 16);
   }
-  const auto variable_of = [&](const Operand& operand) {
-    return operand.number ? network.scalar(*operand.number, known.dtype(), operand.where)
-                          : operand.variable;
-  };
-  return network.op(type, {variable_of(left), variable_of(right)}, {}, right.where);
+  if (!is_integer(dtype) || !is_integer(own) || tensor.element_count() > kMostCheckedIntegers) {
+    return false;
+  }
+  return tensor.leading_numbers(kMostCheckedIntegers) ==
+         cast_tensor(tensor, dtype).leading_numbers(kMostCheckedIntegers);
 }
 
 }  // namespace
@@ -42,11 +48,12 @@ std::shared_ptr<network::State> Variable::lock() const {
 }
 
 Network Variable::network(Location where) const {
-  try {
-    return Network(lock());
-  } catch (const Error& error) {
-    throw error.located(network::format_location(where));
-  }
+  return Network(network::State::of(*this, where).shared_from_this());
+}
+
+Variable Variable::constant_like(const Tensor& tensor, Location where) const {
+  return network(where).constant(can_take_type(tensor, dtype()) ? cast_tensor(tensor, dtype())
+                                                                : tensor);
 }
 
 std::string Variable::name() const {
@@ -65,9 +72,9 @@ int64_t Variable::size(int64_t axis, Location where) const {
   const int64_t size =
       own.shape && index >= 0 && index < rank ? (*own.shape)[index].size.value_or(-1) : -1;
   if (size < 0) {
-    throw mistake(where,
-                  fmt::format("is {}, which has no fixed size on axis {}", format_type(own), axis),
-                  describe("tensor", name()));
+    throw usage_error(
+        where, fmt::format("is {}, which has no fixed size on axis {}", format_type(own), axis),
+        describe("tensor", name()));
   }
   return size;
 }
@@ -97,21 +104,60 @@ std::vector<Layer> Variable::users() const {
   return layers;
 }
 
+Variable network::combine(Expr (*function)(const rewrite::Operand&, const rewrite::Operand&),
+                          const Operand& left, const Operand& right) {
+  const Location& where = right.where;
+  const Variable& known = left.variable.is_given() ? left.variable : right.variable;
+  State& state = State::of(known, where);
+  const auto operand = [&](const Operand& given) -> rewrite::Operand {
+    if (given.number) {
+      return *given.number;
+    }
+    const Variable variable =
+        given.tensor ? known.constant_like(*given.tensor, where) : given.variable;
+    state.unwrap(variable, where);  // It may not be left out.
+    return state.operand(variable, where);
+  };
+  return state.build(where, [&] { return function(operand(left), operand(right)); });
+}
+
 Variable operator+(const Operand& left, const Operand& right) {
-  return combine("Add", left, right);
+  return combine(rewrite::operator+, left, right);
 }
 Variable operator-(const Operand& left, const Operand& right) {
-  return combine("Sub", left, right);
+  return combine(rewrite::operator-, left, right);
 }
 Variable operator*(const Operand& left, const Operand& right) {
-  return combine("Mul", left, right);
+  return combine(rewrite::operator*, left, right);
 }
 Variable operator/(const Operand& left, const Operand& right) {
-  return combine("Div", left, right);
+  return combine(rewrite::operator/, left, right);
+}
+Variable operator<(const Operand& left, const Operand& right) {
+  return combine(rewrite::operator<, left, right);
+}
+Variable operator>(const Operand& left, const Operand& right) {
+  return combine(rewrite::operator>, left, right);
+}
+Variable operator<=(const Operand& left, const Operand& right) {
+  return combine(rewrite::operator<=, left, right);
+}
+Variable operator>=(const Operand& left, const Operand& right) {
+  return combine(rewrite::operator>=, left, right);
+}
+Variable operator&(const Operand& left, const Operand& right) {
+  return combine(rewrite::operator&, left, right);
+}
+Variable operator|(const Operand& left, const Operand& right) {
+  return combine(rewrite::operator|, left, right);
 }
 
 Variable operator-(const Operand& operand) {
-  return operand.variable.network(operand.where).op("Neg", {operand.variable}, {}, operand.where);
+  return compute(operand.where, [](const Expr& x) { return -x; }, operand.variable);
+}
+
+Variable operator!(const Operand& operand) {
+  return compute(operand.where, [](const Expr& x) { return !x; }, operand.variable);
 }
 
 std::shared_ptr<network::State> Layer::lock() const {

@@ -1,45 +1,68 @@
+// The public layers: their parameters and plugins. Their arithmetic is the builder's vocabulary.
+
 #include "graftwork/network/layers.h"
 
 #include <cmath>
-#include <numbers>
 
+#include "internal/rewrite/indexing.h"
+#include "internal/rewrite/layers.h"
+#include "internal/tensor/view.h"
 #include "network/state.h"
 
 namespace graftwork::layers {
 namespace {
 
-using network::mistake;
+using network::compute;
+using network::State;
+using network::usage_error;
+using rewrite::Expr;
 
-constexpr int64_t kFirstOpsetWithSoftmaxOnOneAxis = 13;
-constexpr int64_t kFirstOpsetWithLayerNormalization = 17;
-constexpr int64_t kFirstOpsetWithAxesAsInput = 18;
+/// As `compute`, or the plugin if it is enabled. An input that is left out is not the plugin's.
+template <typename Function, typename... Rest>
+Variable plugin_or(const PluginSpec& plugin, const Location& where, const Function& function,
+                   const Variable& x, const Rest&... rest) {
+  Network::Variables inputs = {x, rest...};
+  std::erase(inputs, Variable());
+  const auto build = [&] { return Network::Variables{compute(where, function, x, rest...)}; };
+  return x.network(where).plugin_or(plugin, inputs, build, where).front();
+}
 
-// Written with these, an expression reports the caller's line and not this file's.
+/// One value for each place along an axis of `x`.
+Variable vector_for(const Variable& x, int64_t axis, const char* name, double usual_value,
+                    const Location& where) {
+  return x.network(where).parameter(name, {x.size(axis, where)}, {.usual_value = usual_value},
+                                    where);
+}
 
-Operand at(const Variable& variable, const Location& where) { return {variable, where}; }
-Operand at(double number, const Location& where) { return {number, where}; }
+struct SubscriptReader {
+  State* state;
+  Location where;
 
-Variable mean_of_last_axis(const Variable& x, const Location& where) {
-  Network network = x.network(where);
-  if (network.opset() < kFirstOpsetWithAxesAsInput) {
-    return network.op("ReduceMean", {x}, {{"axes", std::vector<int64_t>{-1}}}, where);
+  Expr operator()(int64_t index) const {
+    return state->builder.constant(reshape_tensor(Tensor::from_integers(std::vector{index}), {}));
   }
-  return network.op("ReduceMean", {x, network.integers({-1})}, {}, where);
-}
+  Expr operator()(const Variable& indices) const { return state->operand(indices, where); }
+  rewrite::NewAxis operator()(NewAxis /*unused*/) const { return {}; }
+  rewrite::Ellipsis operator()(Ellipsis /*unused*/) const { return {}; }
 
-/// x / sqrt(mean(x^2) + epsilon), in float32 if the squares might overflow.
-Variable normalize(const Variable& x, float epsilon, const Location& where) {
-  const Variable wide = bits_of(x.dtype()) < 32 ? cast(x, DType::Float32, where) : x;
-  const Variable variance = mean_of_last_axis(wide * at(wide, where), where);
-  const Variable deviation =
-      x.network(where).op("Sqrt", {variance + at(epsilon, where)}, {}, where);
-  return cast(wide / at(deviation, where), x.dtype(), where);
-}
+  rewrite::Slice operator()(const Slice& slice) const {
+    const auto read = [&](const Slice::Bound& bound) {
+      return bound ? std::visit(*this, *bound) : Expr();
+    };
+    return {read(slice.start), read(slice.stop), read(slice.step)};
+  }
+};
 
-Variable plugin_or(const PluginSpec& plugin, const Network::Variables& inputs,
-                   const std::function<Variable()>& build, const Location& where) {
-  const auto build_all = [&] { return Network::Variables{build()}; };
-  return inputs.front().network(where).plugin_or(plugin, inputs, build_all, where).front();
+/// The mask that is given, and the causal one if that is asked for.
+Expr whole_mask(const Expr& query, const Expr& key, const Expr& given, bool is_causal) {
+  if (!is_causal) {
+    return given;
+  }
+  const Expr key_count = take(shape_of(key), 1);
+  const Expr past = key_count - take(shape_of(query), 1);
+  const Expr query_positions = rewrite::positions(query) + past;
+  const Expr causal = rewrite::causal_mask(query_positions, rewrite::positions(key), query.dtype());
+  return given.is_given() ? causal + given : causal;
 }
 
 }  // namespace
@@ -53,12 +76,10 @@ Variable linear(const Variable& x, const std::string& name, int64_t out_features
       options.is_transposed ? Shape{in_features, out_features} : Shape{out_features, in_features};
   // The weight is stored as it is in the checkpoint. Runtimes fold the Transpose when they load it.
   const Variable weight = network.parameter("weight", shape, {.key = options.weight_key}, where);
-  Variable product =
+  const Variable product =
       matmul(x, options.is_transposed ? weight : transpose(weight, {1, 0}, where), where);
-  if (!options.has_bias) {
-    return product;
-  }
-  return product + at(network.parameter("bias", {out_features}, {.usual_value = 0}, where), where);
+  return options.has_bias ? product + Operand(vector_for(product, -1, "bias", 0, where), where)
+                          : product;
 }
 
 Variable conv(const Variable& x, const std::string& name, int64_t out_channels,
@@ -67,8 +88,8 @@ Variable conv(const Variable& x, const std::string& name, int64_t out_channels,
   const auto scope = network.module(name);
   const int64_t channels = x.size(1, where);
   if (options.groups < 1 || channels % options.groups != 0 || out_channels % options.groups != 0) {
-    throw mistake(where, "the groups must divide the input and the output channels",
-                  describe("layer", name));
+    throw usage_error(where, "the groups must divide the input and the output channels",
+                      describe("layer", name));
   }
   const size_t axes = x.type().shape.value_or(std::vector<Dimension>()).size() - 2;
   Shape shape = {out_channels, channels / options.groups};
@@ -94,42 +115,32 @@ Variable embedding(const Variable& indices, const std::string& name, int64_t row
 }
 
 Variable layer_norm(const Variable& x, const std::string& name, float epsilon, Location where) {
-  Network network = x.network(where);
-  const auto scope = network.module(name);
-  const Variable weight =
-      network.parameter("weight", {x.size(-1, where)}, {.usual_value = 1}, where);
-  const Variable bias = network.parameter("bias", {x.size(-1, where)}, {.usual_value = 0}, where);
-  const auto build = [&] {
-    if (network.opset() >= kFirstOpsetWithLayerNormalization) {
-      return network.op("LayerNormalization", {x, weight, bias}, {{"epsilon", epsilon}}, where);
-    }
-    const Variable centered = x - at(mean_of_last_axis(x, where), where);
-    return normalize(centered, epsilon, where) * at(weight, where) + at(bias, where);
+  const auto scope = x.network(where).module(name);
+  const Variable weight = vector_for(x, -1, "weight", 1, where);
+  const auto normalize = [&](const Expr& input, const Expr& gain, const Expr& bias) {
+    return rewrite::layer_norm(input, gain, bias, epsilon);
   };
-  return plugin_or({.name = "LayerNorm", .fields = {{"epsilon", epsilon}}}, {x, weight, bias},
-                   build, where);
+  return plugin_or({.name = "LayerNorm", .fields = {{"epsilon", epsilon}}}, where, normalize, x,
+                   weight, vector_for(x, -1, "bias", 0, where));
 }
 
 Variable rms_norm(const Variable& x, const std::string& name, float epsilon, Location where) {
-  Network network = x.network(where);
-  const auto scope = network.module(name);
-  const Variable weight =
-      network.parameter("weight", {x.size(-1, where)}, {.usual_value = 1}, where);
-  const auto build = [&] { return normalize(x, epsilon, where) * at(weight, where); };
-  return plugin_or({.name = "RMSNorm", .fields = {{"epsilon", epsilon}}}, {x, weight}, build,
-                   where);
+  const auto scope = x.network(where).module(name);
+  const auto normalize = [&](const Expr& input, const Expr& gain) {
+    return rms_normalize(input, {-1}, epsilon) * gain;
+  };
+  return plugin_or({.name = "RMSNorm", .fields = {{"epsilon", epsilon}}}, where, normalize, x,
+                   vector_for(x, -1, "weight", 1, where));
 }
 
 Variable batch_norm(const Variable& x, const std::string& name, float epsilon, Location where) {
   Network network = x.network(where);
   const auto scope = network.module(name);
-  const auto by_channel = [&](const char* part, double usual) {
-    return network.parameter(part, {x.size(1, where)}, {.usual_value = usual}, where);
-  };
-  return network.op("BatchNormalization",
-                    {x, by_channel("weight", 1), by_channel("bias", 0),
-                     by_channel("running_mean", 0), by_channel("running_var", 1)},
-                    {{"epsilon", epsilon}}, where);
+  return network.op(
+      "BatchNormalization",
+      {x, vector_for(x, 1, "weight", 1, where), vector_for(x, 1, "bias", 0, where),
+       vector_for(x, 1, "running_mean", 0, where), vector_for(x, 1, "running_var", 1, where)},
+      {{"epsilon", epsilon}}, where);
 }
 
 Variable relu(const Variable& x, Location where) {
@@ -137,66 +148,122 @@ Variable relu(const Variable& x, Location where) {
 }
 
 Variable softmax(const Variable& x, int64_t axis, Location where) {
-  if (axis != -1 && x.network(where).opset() < kFirstOpsetWithSoftmaxOnOneAxis) {
-    throw mistake(where, "before opset 13, Softmax acts on one axis only if that is -1");
-  }
-  return x.network(where).op("Softmax", {x}, {{"axis", axis}}, where);
+  return compute(where, [&](const Expr& input) { return rewrite::softmax(input, axis); }, x);
 }
 
 Variable silu(const Variable& x, Location where) {
-  const auto build = [&] { return x * at(x.network(where).op("Sigmoid", {x}, {}, where), where); };
-  return plugin_or({.name = "SiLU"}, {x}, build, where);
+  return plugin_or({.name = "SiLU"}, where, rewrite::silu, x);
 }
 
-// Runtimes recognise these two forms, and more of them do than have the Gelu operator.
-
 Variable gelu(const Variable& x, Location where) {
-  const auto build = [&] {
-    const Variable erf =
-        x.network(where).op("Erf", {x / at(std::numbers::sqrt2, where)}, {}, where);
-    return x * at(erf + at(1, where), where) * at(0.5, where);
-  };
-  return plugin_or({.name = "GeluErf"}, {x}, build, where);
+  return plugin_or({.name = "GeluErf"}, where, rewrite::gelu, x);
 }
 
 Variable gelu_tanh(const Variable& x, Location where) {
-  const auto build = [&] {
-    Network network = x.network(where);
-    const Variable cube = network.op("Pow", {x, network.scalar(3, x.dtype(), where)}, {}, where);
-    const Variable inner =
-        (x + at(cube * at(0.044715, where), where)) * at(std::sqrt(2 / std::numbers::pi), where);
-    const Variable gate = network.op("Tanh", {inner}, {}, where) + at(1, where);
-    return x * at(0.5, where) * at(gate, where);
-  };
-  return plugin_or({.name = "GeluTanh"}, {x}, build, where);
+  return plugin_or({.name = "GeluTanh"}, where, rewrite::gelu_tanh, x);
 }
 
 Variable matmul(const Variable& left, const Variable& right, Location where) {
-  return left.network(where).op("MatMul", {left, right}, {}, where);
+  return compute(where, rewrite::matmul, left, right);
+}
+
+Variable power(const Operand& base, const Operand& exponent) {
+  return network::combine(rewrite::power, base, exponent);
+}
+
+Variable equal(const Operand& left, const Operand& right) {
+  return network::combine(rewrite::equal, left, right);
+}
+
+Variable subscript(const Variable& x, const std::vector<Subscript>& subscripts, Location where) {
+  const SubscriptReader reader = {&State::of(x, where), where};
+  const auto pick = [&](const Expr& input) {
+    std::vector<rewrite::Subscript> read;
+    for (const Subscript& each : subscripts) {
+      std::visit([&](const auto& part) { read.emplace_back(reader(part)); }, each);
+    }
+    return rewrite::subscript(input, read);
+  };
+  return compute(where, pick, x);
 }
 
 Variable cast(const Variable& x, DType dtype, Location where) {
-  return x.dtype() == dtype
-             ? x
-             : x.network(where).op("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}}, where);
+  return compute(where, [&](const Expr& input) { return rewrite::cast(input, dtype); }, x);
 }
 
 Variable reshape(const Variable& x, const std::vector<int64_t>& shape, Location where) {
-  Network network = x.network(where);
-  return network.op("Reshape", {x, network.integers(shape)}, {}, where);
+  return compute(
+      where,
+      [&](const Expr& input) { return rewrite::reshape(input, shape, rewrite::Zero::KeepsSize); },
+      x);
 }
 
 Variable transpose(const Variable& x, const std::vector<int64_t>& permutation, Location where) {
-  return x.network(where).op("Transpose", {x}, {{"perm", permutation}}, where);
+  return compute(
+      where, [&](const Expr& input) { return rewrite::transpose(input, permutation); }, x);
 }
 
 std::vector<Variable> split(const Variable& x, int64_t axis, const std::vector<int64_t>& sizes,
                             Location where) {
-  Network network = x.network(where);
-  return network
-      .add_layer({.type = "Split"}, {x, network.integers(sizes)}, {{"axis", axis}}, sizes.size(),
-                 where)
-      .outputs();
+  return compute(where, [&](const Expr& input) { return split_sizes(input, axis, sizes); }, x);
+}
+
+Variable positions(const Variable& x, int64_t axis, Location where) {
+  return compute(where, [&](const Expr& input) { return rewrite::positions(input, axis); }, x);
+}
+
+Variable causal_mask(const Variable& query_positions, const Variable& key_positions, DType dtype,
+                     Location where) {
+  const auto mask = [&](const Expr& queries, const Expr& keys) {
+    return rewrite::causal_mask(queries, keys, dtype);
+  };
+  return compute(where, mask, query_positions, key_positions);
+}
+
+Variable attention(const Variable& query, const Variable& key, const Variable& value,
+                   const AttentionOptions& options, Location where) {
+  const int64_t heads = options.heads;
+  const int64_t key_heads = options.key_heads != 0 ? options.key_heads : heads;
+  const auto prepare = [&](const Expr& q, const Expr& k, const Expr& v, const Expr& mask) {
+    return rewrite::Exprs{move_axis(split_heads(q, heads), 1, 2),
+                          repeat_heads(move_axis(split_heads(k, key_heads), 1, 3), heads),
+                          repeat_heads(move_axis(split_heads(v, key_heads), 1, 2), heads),
+                          whole_mask(q, k, mask, options.is_causal)};
+  };
+  const std::vector<Variable> inputs = compute(where, prepare, query, key, value, options.mask);
+  const float scale =
+      options.scale.value_or(1 / std::sqrt(static_cast<float>(inputs[0].size(3, where))));
+  const auto attend = [&](const Expr& q, const Expr& k, const Expr& v, const Expr& mask) {
+    return dot_product_attention(q, k, v, mask, scale);
+  };
+  const PluginSpec plugin = {.name = "ScaledDotProductAttention",
+                             .fields = {{"scale", scale}, {"divisor", 1.0F}}};
+  return compute(where, rewrite::merge_heads,
+                 plugin_or(plugin, where, attend, inputs[0], inputs[1], inputs[2], inputs[3]));
+}
+
+std::vector<double> rotary_frequencies(int64_t head_size, double theta) {
+  std::vector<double> frequencies;
+  for (int64_t index = 0; index + 1 < head_size; index += 2) {
+    frequencies.push_back(
+        std::pow(theta, -static_cast<double>(index) / static_cast<double>(head_size)));
+  }
+  return frequencies;
+}
+
+RotaryTable rotary_table(const Variable& positions, const std::vector<double>& frequencies,
+                         DType dtype, Location where) {
+  const auto cos_and_sin = [&](const Expr& places) {
+    const Expr angles = rotary_angles(places, frequencies);
+    return rewrite::Exprs{rewrite::cast(rewrite::op("Cos", {angles}), dtype),
+                          rewrite::cast(rewrite::op("Sin", {angles}), dtype)};
+  };
+  const std::vector<Variable> table = compute(where, cos_and_sin, positions);
+  return {table[0], table[1]};
+}
+
+Variable rotary_embedding(const Variable& x, const RotaryTable& table, Location where) {
+  return compute(where, rewrite::rotary_embedding, x, table.cos, table.sin);
 }
 
 }  // namespace graftwork::layers

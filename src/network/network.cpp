@@ -110,7 +110,7 @@ Network::Scope Network::with_dtype(DType dtype) {
 
 DType Network::default_dtype() const { return state().frames.back().dtype; }
 
-int64_t Network::opset() const { return find_opset_version(state().model.opsets, "").value_or(0); }
+int64_t Network::opset() const { return state().builder.opset(); }
 
 void Network::add_profile(ProfileSpec profile, Location where) {
   state().profile_specs.emplace_back(std::move(profile), network::format_location(where));
@@ -134,7 +134,7 @@ Model Network::to_model(Unfilled unfilled, std::vector<std::string>* warnings) c
   if (std::vector<std::string> renamed = separate_fallbacks(model); warnings != nullptr) {
     *warnings = std::move(renamed);
   }
-  for (const auto& [key, value] : state().small_constants) {
+  for (const Value* const value : state().builder.added_constants()) {
     if (!value->is_erased() && value->uses().empty()) {
       model.graph->erase(*model.graph->find_value(value->name()));
     }
@@ -154,7 +154,7 @@ Model Network::to_model(Unfilled unfilled, std::vector<std::string>* warnings) c
     }
   }
   set_weightless_mark(model, count_stripped(model) != 0);
-  if (state().history.size() > state().loaded_nodes) {
+  if (!state().builder.added_nodes().empty()) {
     model.format_version = std::max(model.format_version, kFormatVersion);
   }
   if (const std::vector<Profile> profiles = resolve_all(state(), model); !profiles.empty()) {

@@ -154,7 +154,7 @@ void Network::fill(const std::string& key, const Tensor& values) {
     throw bad_parameter(key, "is computed or is an input, so it cannot be filled");
   }
   const Tensor tensor = fitted(key, value.initializer()->tensor, values);
-  if (!state().parameters.contains(key) && state().built_constants.contains(&value)) {
+  if (!state().parameters.contains(key) && state().builder.is_constant(value)) {
     throw bad_parameter(key, "is a constant, which other layers may share; make it a parameter");
   }
   const Constant before = *value.initializer();

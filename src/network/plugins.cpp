@@ -11,24 +11,25 @@
 namespace graftwork {
 namespace {
 
-using network::mistake;
 using network::State;
+using network::usage_error;
 
 Layer add_plugin_layer(State& state, const PluginSpec& plugin, const Network::Variables& inputs,
                        const std::vector<ValueType>& output_types, const Function* fallback,
                        const Location& where) {
   const auto is_typed = [](const ValueType& type) { return type.dtype != DType::Undefined; };
   if (plugin.name.empty() || output_types.empty() || !std::ranges::all_of(output_types, is_typed)) {
-    throw mistake(where, "a plugin needs a name, and an output with a type");
+    throw usage_error(where, "a plugin needs a name, and an output with a type");
   }
   for (const Attribute& field : plugin.fields) {
     if (field.name.empty() || !constant_of(field)) {
-      throw mistake(where,
-                    fmt::format("its field '{}' must be numbers, text or a tensor", field.name),
-                    describe("plugin", plugin.name));
+      throw usage_error(where,
+                        fmt::format("its field '{}' must be numbers, text or a tensor", field.name),
+                        describe("plugin", plugin.name));
     }
   }
-  Node& node = state.draft({plugin.name, kPluginDomain}, inputs, output_types.size(), where);
+  Node& node = state.builder_at(where).add_unchecked(
+      {plugin.name, kPluginDomain}, state.operands(inputs, where), output_types.size());
   for (const Attribute& field : plugin.fields) {
     node.set_attribute(field);
   }
@@ -39,7 +40,8 @@ Layer add_plugin_layer(State& state, const PluginSpec& plugin, const Network::Va
     node.output(slot)->type = output_types[slot];
     state.types->assume(*node.output(slot), output_types[slot]);
   }
-  return state.commit(node, where);
+  state.builder.commit(node);
+  return state.handle(&node);
 }
 
 void require_no_outside_use(const std::vector<Node*>& nodes, const Location& where) {
@@ -50,8 +52,8 @@ void require_no_outside_use(const std::vector<Node*>& nodes, const Location& whe
     };
     for (const Value* const output : node->outputs()) {
       if (std::ranges::any_of(output->uses(), is_outside)) {
-        throw mistake(where, "is made by a plugin's plain form, and used outside it",
-                      describe("tensor", output->name()));
+        throw usage_error(where, "is made by a plugin's plain form, and used outside it",
+                          describe("tensor", output->name()));
       }
     }
   }
@@ -80,8 +82,8 @@ Function to_function(const State& state, const std::vector<Node*>& nodes,
         continue;
       }
       if (value->initializer() == nullptr || state.parameters.contains(value->name())) {
-        throw mistake(where, "is read by a plugin's plain form, but is not among its inputs",
-                      describe("tensor", value->name()));
+        throw usage_error(where, "is read by a plugin's plain form, but is not among its inputs",
+                          describe("tensor", value->name()));
       }
       Node& constant = body.append({.type = "Constant"}, {}, {copier.value_name({})});
       constant.add_attribute({.name = "value", .value = *value->initializer()});
@@ -96,7 +98,7 @@ Function to_function(const State& state, const std::vector<Node*>& nodes,
   for (const Variable& output : outputs) {
     Value* const copy = copier.copy_of(&state.unwrap(output, where));
     if (&copy->graph() != &body || copy->is_input() || is_graph_output(*copy)) {
-      throw mistake(where, "a plugin's plain form must compute each of its outputs, once");
+      throw usage_error(where, "a plugin's plain form must compute each of its outputs, once");
     }
     body.add_output(*copy, {});
   }
@@ -125,14 +127,16 @@ bool Network::is_plugin_enabled(const std::string& name) const {
 Network::Variables Network::plugin_or(const PluginSpec& plugin, const Variables& inputs,
                                       const std::function<Variables()>& build, Location where) {
   State& own = state();
-  const auto first = std::ssize(own.history);
+  const std::vector<Node*>& added = own.builder.added_nodes();
+  const auto first = std::ssize(added);
   Variables plain = build();
   if (!is_plugin_enabled(plugin.name)) {
     return plain;
   }
-  std::vector<Node*> nodes(own.history.begin() + first, own.history.end());
-  std::erase_if(nodes,
-                [&](const Node* node) { return node->is_erased() || &node->graph() != own.graph; });
+  std::vector<Node*> nodes(added.begin() + first, added.end());
+  std::erase_if(nodes, [&](const Node* node) {
+    return node->is_erased() || &node->graph() != &own.builder.graph();
+  });
   require_no_outside_use(nodes, where);
   const Function fallback = to_function(own, nodes, inputs, plain, where);
   std::vector<ValueType> types;
@@ -142,7 +146,7 @@ Network::Variables Network::plugin_or(const PluginSpec& plugin, const Variables&
   const Layer layer = add_plugin_layer(own, plugin, inputs, types, &fallback, where);
   // The constants stay, as the caller may hold them. Unused ones are left out of the model.
   for (Node* const node : std::views::reverse(nodes)) {
-    own.graph->erase(*node);
+    node->graph().erase(*node);
   }
   return layer.outputs();
 }

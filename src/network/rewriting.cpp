@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "network/state.h"
 
 namespace graftwork {
 namespace {
 
-using network::mistake;
 using network::State;
+using network::usage_error;
 
 /// The nodes that `value` is computed from, as far back as they may read `start`.
 std::unordered_set<Node*> sources_since(const State& state, const Value& value,
@@ -35,12 +36,6 @@ bool are_interchangeable(const Value& from, const Value& to, const Inference& ty
     return format_type(declarable(types.fact(&value).type));
   };
   return type_of(from) == type_of(to) && !network::values_may_decide_shapes(from, types);
-}
-
-void set_uses(const std::vector<Use>& uses, Value& value) {
-  for (const Use& use : uses) {
-    use.node->set_input(use.slot, &value);
-  }
 }
 
 }  // namespace
@@ -117,26 +112,26 @@ void Network::replace_all_uses(const Variable& variable, const Variable& replace
   Graph& main = *own.model.graph;
   Value& from = own.unwrap(variable, where);
   Value* to = &own.unwrap(replacement, where);
-  if (&from.graph() != &main || &to->graph() != &main || own.graph != &main) {
-    throw mistake(where, "only tensors of the main graph can be replaced");
+  if (&from.graph() != &main || &to->graph() != &main || &own.builder.graph() != &main) {
+    throw usage_error(where, "only tensors of the main graph can be replaced");
   }
   if (variable.dtype() != replacement.dtype()) {
-    throw mistake(where,
-                  fmt::format("is {} and its replacement {}; cast it", name_of(variable.dtype()),
-                              name_of(replacement.dtype())),
-                  describe("tensor", from.name()));
+    throw usage_error(where,
+                      fmt::format("is {} and its replacement {}; cast it",
+                                  name_of(variable.dtype()), name_of(replacement.dtype())),
+                      describe("tensor", from.name()));
   }
   if (&from == to) {
     return;
   }
   const bool is_output = variable.is_output();
   if (is_output && from.producer() == nullptr) {
-    throw mistake(where, "is an output that no layer makes, so its name cannot move",
-                  describe("tensor", from.name()));
+    throw usage_error(where, "is an output that no layer makes, so its name cannot move",
+                      describe("tensor", from.name()));
   }
   if (is_output && variable.type().shape && !replacement.type().shape) {
-    throw mistake(where, "has no known rank, which an output needs; reshape it",
-                  describe("tensor", to->name()));
+    throw usage_error(where, "has no known rank, which an output needs; reshape it",
+                      describe("tensor", to->name()));
   }
   const bool adds_identity = is_output && (to->producer() == nullptr || replacement.is_output());
   if (adds_identity) {
@@ -144,36 +139,38 @@ void Network::replace_all_uses(const Variable& variable, const Variable& replace
   }
 
   const std::unordered_set<Node*> sources = sources_since(own, *to, from);
-  std::vector<Use> uses;
+  std::set<std::pair<const Node*, uint32_t>> uses;
   uint64_t earliest_user = UINT64_MAX;
   for (const Use& use : from.uses()) {
     Node* const user = enclosing_node(use.node, main);
     if (!sources.contains(user)) {
-      uses.push_back(use);
+      uses.emplace(use.node, use.slot);
       earliest_user = own.records.contains(user)
                           ? std::min(earliest_user, own.records.at(user).depth)
                           : earliest_user;
     }
   }
-  const auto undo = [&] {
-    set_uses(uses, from);
+  const auto moves = [&](const Use& use) { return uses.contains({use.node, use.slot}); };
+  const auto fresh_name = [&](const std::string& name) {
+    return own.free_name(name + "_replaced");
+  };
+  const auto edit = [&] { redirect_uses(from, *to, fresh_name, moves); };
+  const auto undo = [&, name = to->name()] {
+    redirect_uses(*to, from, [&](const std::string& /*output*/) { return name; }, moves);
     if (adds_identity) {
       main.erase(*to->producer());
     }
   };
   if (are_interchangeable(from, *to, *own.types)) {
-    set_uses(uses, *to);
+    edit();
   } else {
-    own.change_shapes([&] { set_uses(uses, *to); }, undo, network::format_location(where));
+    own.change_shapes(edit, undo, network::format_location(where));
   }
   std::ranges::for_each(sources, [&](const Node* source) {
     uint64_t& depth = own.records.at(source).depth;
     depth = std::min(depth, earliest_user);
   });
   if (is_output) {
-    const std::string name = from.name();
-    main.rename(from, own.free_name(from.producer()->name() + "_replaced_output"));
-    main.rename(*to, name);
     own.outputs.erase(&from);
     own.outputs.insert(to);
   }
@@ -183,7 +180,7 @@ void Network::remove(const Layer& layer, Location where) {
   Node& node = state().unwrap(layer, where);
   for (const Value* const output : node.outputs()) {
     if (output != nullptr && !output->uses().empty()) {
-      throw mistake(
+      throw usage_error(
           where,
           fmt::format("its output '{}' is in use; call replace_all_uses first", output->name()),
           describe(node));
@@ -195,7 +192,7 @@ void Network::remove(const Layer& layer, Location where) {
 size_t Network::remove_unused() {
   for (Graph* const body : state().model.graph->subgraphs()) {
     if (body->owner() == nullptr && state().model.training.empty() &&
-        state().graph->parent() == nullptr) {
+        state().builder.graph().parent() == nullptr) {
       body->erase_contents();
     }
   }

@@ -17,7 +17,7 @@ std::string format_location(const Location& where) {
   return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), where.line);
 }
 
-Error mistake(const Location& where, const std::string& cause, const std::string& subject) {
+Error usage_error(const Location& where, const std::string& cause, const std::string& subject) {
   return {ErrorCode::InvalidArgument, cause, format_location(where), subject};
 }
 
@@ -52,19 +52,18 @@ std::optional<double> usual_value_of(const Value& value) {
 
 }  // namespace
 
-State::State(Model loaded)
-    : model(std::move(loaded)), plugin_nodes(model), graph(model.graph.get()) {
+State::State(Model loaded) : model(std::move(loaded)), plugin_nodes(model), builder(*this) {
   separate_initializers_from_inputs(model);
   infer_all();
+  Graph* const graph = model.graph.get();
   for (Graph* const each : graphs_within(*graph)) {
     for (Node& node : each->nodes()) {
       record(node, fmt::format("{}", fmt::join(module_path_of(node), "/")));
     }
-    for (Value* const value : each == graph ? std::vector<Value*>() : each->values()) {
-      inner_values.emplace(value->name(), value);
+    for (Value* const value : each->values()) {
+      record(*value);
     }
   }
-  loaded_nodes = history.size();
   outputs.insert(graph->outputs().begin(), graph->outputs().end());
   for (Value* const value : graph->values()) {
     if (value->initializer() != nullptr && value->initializer()->tensor.is_absent()) {
@@ -76,6 +75,7 @@ State::State(Model loaded)
 void State::infer_all() {
   sort_nodes(model);
   types = infer_shapes(model);
+  builder.set_facts(*types);
 }
 
 void State::change_shapes(const std::function<void()>& edit, const std::function<void()>& undo,
@@ -95,31 +95,61 @@ void State::change_shapes(const std::function<void()>& edit, const std::function
 
 Value& State::unwrap(const Variable& variable, const Location& where) const {
   if (variable.state_.lock().get() != this) {
-    throw mistake(where,
-                  variable.is_given() ? "a variable is of another network" : "a variable is empty");
+    throw usage_error(
+        where, variable.is_given() ? "a variable is of another network" : "a variable is empty");
   }
   if (variable.value_->is_erased()) {
-    throw mistake(where, "has been removed", describe("tensor", variable.value_->name()));
+    throw usage_error(where, "has been removed", describe("tensor", variable.value_->name()));
   }
   return *variable.value_;
 }
 
 Node& State::unwrap(const Layer& layer, const Location& where) const {
   if (layer.state_.lock().get() != this) {
-    throw mistake(where, "a layer is of another network");
+    throw usage_error(where, "a layer is of another network");
   }
   if (layer.node_->is_erased()) {
-    throw mistake(where, "has been removed", describe("layer", layer.node_->name()));
+    throw usage_error(where, "has been removed", describe("layer", layer.node_->name()));
   }
   return *layer.node_;
 }
 
-Value* State::operand(const Variable& variable, const Location& where) const {
+rewrite::Expr State::operand(const Variable& variable, const Location& where) {
   Value* const value = variable.is_given() ? &unwrap(variable, where) : nullptr;
-  if (value != nullptr && graph->resolve(value->name()) != value) {
-    throw mistake(where, "exists only inside a body", describe("tensor", value->name()));
+  if (value != nullptr && builder.graph().resolve(value->name()) != value) {
+    throw usage_error(where, "exists only inside a body", describe("tensor", value->name()));
   }
-  return value;
+  return builder.expr(value);
+}
+
+rewrite::Exprs State::operands(const Network::Variables& variables, const Location& where) {
+  rewrite::Exprs exprs;
+  for (const Variable& variable : variables) {
+    exprs.push_back(operand(variable, where));
+  }
+  return exprs;
+}
+
+Network::Variables State::handle(const rewrite::Exprs& exprs) {
+  Network::Variables variables;
+  for (const rewrite::Expr& x : exprs) {
+    variables.push_back(handle(x));
+  }
+  return variables;
+}
+
+State& State::of(const Variable& variable, const Location& where) {
+  try {
+    return *variable.lock();
+  } catch (const Error& error) {
+    throw error.located(format_location(where));
+  }
+}
+
+NetworkBuilder& State::builder_at(const Location& where) {
+  builder.set_scope(frames.back().module);
+  builder.source_line = format_location(where);
+  return builder;
 }
 
 std::string State::free_name(const std::string& wanted) const {
@@ -129,56 +159,6 @@ std::string State::free_name(const std::string& wanted) const {
     name = fmt::format("{}_{}", wanted, number);
   }
   return name;
-}
-
-std::string State::next_name(const std::string& stem) {
-  const std::string& module = frames.back().module;
-  const std::string prefix = module.empty() ? stem : module + "/" + stem;
-  uint64_t& counter = counters[prefix];
-  std::string name;
-  do {
-    name = fmt::format("{}_{}", prefix, counter++);
-  } while (nodes_by_name.contains(name));
-  return name;
-}
-
-Value& State::add_value(Graph& into, const std::string& name) {
-  Value& value = into.add_value(free_name(name));
-  if (&into != model.graph.get()) {
-    inner_values.emplace(value.name(), &value);
-  }
-  return value;
-}
-
-Node& State::draft(const Operator& op, const Network::Variables& inputs, size_t output_count,
-                   const Location& where) {
-  std::vector<Value*> values;
-  for (const Variable& input : inputs) {
-    values.push_back(operand(input, where));
-  }
-  Node& node = graph->add_node(op, next_name(op.type));
-  for (Value* const value : values) {
-    node.set_input(node.inputs().size(), value);
-  }
-  for (size_t slot = 0; slot < output_count; ++slot) {
-    node.set_output(slot, &add_value(*graph, fmt::format("{}_output_{}", node.name(), slot)));
-  }
-  return node;
-}
-
-void State::discard(Node& node) {
-  // The names of later layers must not depend on a mistake that was caught.
-  --counters[node.name().substr(0, node.name().rfind('_'))];
-  for (const Value* const output : node.outputs()) {
-    inner_values.erase(output->name());
-  }
-  node.graph().erase(node);
-}
-
-Layer State::commit(Node& node, const Location& where) {
-  add_metadata(node, "graftwork.source", format_location(where));
-  record(node, frames.back().module);
-  return handle(&node);
 }
 
 uint64_t State::depth_of(const Value& value) const {
@@ -191,11 +171,16 @@ void State::record(Node& node, const std::string& module) {
   for (const Value* const value : values_read_by(node)) {
     depth = std::max(depth, depth_of(*value));
   }
-  records[&node] = {history.size(), depth + 1};
-  history.push_back(&node);
+  records.emplace(&node, NodeRecord{records.size(), depth + 1});
   nodes_by_module[module].push_back(&node);
   if (!node.name().empty()) {
     nodes_by_name.emplace(node.name(), &node);
+  }
+}
+
+void State::record(Value& value) {
+  if (&value.graph() != model.graph.get()) {
+    inner_values.emplace(value.name(), &value);
   }
 }
 

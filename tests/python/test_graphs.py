@@ -1,4 +1,4 @@
-"""Editing graphs, matching patterns and building networks."""
+"""Editing graphs and matching patterns."""
 
 import gc
 
@@ -6,8 +6,6 @@ import graftwork as gw
 import numpy as np
 import onnx
 import pytest
-import torch
-from graftwork import layers
 
 from tests.support.models import build, normal, run_model
 
@@ -117,64 +115,3 @@ def test_patterns_take_predicates_and_compute_attributes():
         model.replace(gw.Pattern(SCALED, where=lambda _: 1 / 0))
     with pytest.raises(gw.InvalidInputError):
         gw.Pattern("Scaled (")
-
-
-def test_a_network_gives_what_pytorch_gives():
-    torch.manual_seed(0)
-    block = torch.nn.ModuleDict({"norm": torch.nn.LayerNorm(8), "up": torch.nn.Linear(8, 8)})
-    network = gw.Network()
-    network.bind({f"layers.0.{key}": value for key, value in block.state_dict().items()})
-    x = network.input("x", np.float32, ["batch", 5, 8])
-    with network.module("layers/0"):
-        hidden = layers.gelu(layers.linear(layers.layer_norm(x, "norm"), "up", 8))
-        y = 2 * x - layers.attention(hidden, hidden, hidden, causal=True) / 4
-    network.mark_output(network.op("LeakyRelu", y, alpha=0.5), "y")
-    network.add_profile({"batch": (1, 2, 4)})
-    assert network.outputs[0].shape == ["batch", 5, 8]
-    assert (y.producer.module, network.outputs[0].producer.module) == ("layers/0", "")
-    assert "--maxShapes=x:4x5x8" in network.trtexec_flags
-
-    given, functional = torch.randn(2, 5, 8), torch.nn.functional
-    hidden = functional.gelu(block.up(block.norm(given)))
-    attended = functional.scaled_dot_product_attention(hidden, hidden, hidden, is_causal=True)
-    expected = functional.leaky_relu(2 * given - attended / 4, 0.5).detach()
-    np.testing.assert_allclose(results(network.to_model(), x=given.numpy()), expected, atol=1e-5)
-
-
-def test_a_mistake_names_its_line_and_leaves_the_scopes():
-    network = gw.Network()
-    x = network.input("x", "float32", [2, 3])
-    with (
-        pytest.raises(gw.InvalidArgumentError) as caught,
-        network.module("a"),
-        network.with_dtype(torch.float16),
-    ):
-        network.op("MatMul", x, x)
-    assert caught.value.file == f"test_graphs.py:{caught.tb.tb_lineno}"
-    assert (network.default_dtype, layers.relu(x).producer.module) == ("float32", "")
-    with pytest.raises(ZeroDivisionError):
-        network.body([], lambda _: [layers.relu(x), 1 / 0])
-    network.mark_output(layers.linear(x, "head", 4), "y")
-    assert network.unfilled_parameters == ["head.bias", "head.weight"]
-    network.fill_xavier()
-    assert results(network, x=normal(2, 3)).shape == (2, 4)
-
-
-def test_branches_plugins_and_rewriting():
-    network = gw.Network(leaky())
-    x, flag = network.inputs[0], network.input("flag", bool, [])
-    branches = {
-        "then_branch": network.body([], lambda _: [-x]),
-        "else_branch": network.body([], lambda _: [x * 2]),
-    }
-    network.enable_plugin("Soft")
-    chosen = network.op("If", flag, **branches)
-    (soft,) = network.plugin_or(
-        gw.Plugin("Soft", {"level": 3}), [chosen], lambda: [layers.relu(chosen)]
-    )
-    network.replace_all_uses(network.outputs[0], soft)
-    assert network.remove_unused() == 4
-    assert soft.producer.plugin.fields == {"level": 3}
-    np.testing.assert_array_equal(
-        results(network, x=normal(2, 4), flag=np.array(True)), np.maximum(-normal(2, 4), 0)
-    )

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <source_location>
@@ -56,14 +57,30 @@ class Variable {
   /// Each once, in no fixed order. O(uses).
   std::vector<Layer> users() const;
 
-  bool operator==(const Variable& other) const { return value_ == other.value_; }
+  /// A constant of this variable's network. It gets this variable's type too if that is a float
+  /// and it holds numbers, or if both are integers and its values fit.
+  Variable constant_like(const Tensor& tensor,
+                         Location where = std::source_location::current()) const;
 
-  // A number takes the type of the other operand.
+  /// Whether they are one tensor. `layers::equal` compares elements.
+  bool operator==(const Variable& other) const { return value_ == other.value_; }
+  size_t hash() const { return std::hash<const Value*>()(value_); }
+
+  // A number takes the type of the other operand, and a tensor is its `constant_like`.
   friend Variable operator+(const Operand& left, const Operand& right);
   friend Variable operator-(const Operand& left, const Operand& right);
   friend Variable operator*(const Operand& left, const Operand& right);
   friend Variable operator/(const Operand& left, const Operand& right);
   friend Variable operator-(const Operand& operand);
+  friend Variable operator<(const Operand& left, const Operand& right);
+  friend Variable operator>(const Operand& left, const Operand& right);
+  friend Variable operator<=(const Operand& left, const Operand& right);
+  friend Variable operator>=(const Operand& left, const Operand& right);
+
+  // Of bools.
+  friend Variable operator&(const Operand& left, const Operand& right);
+  friend Variable operator|(const Operand& left, const Operand& right);
+  friend Variable operator!(const Operand& operand);
 
  private:
   friend struct network::State;
@@ -82,9 +99,12 @@ struct Operand {
       : variable(std::move(variable)), where(where) {}
   Operand(double number, Location where = std::source_location::current())
       : number(number), where(where) {}
+  Operand(Tensor tensor, Location where = std::source_location::current())
+      : tensor(std::move(tensor)), where(where) {}
 
   Variable variable;
   std::optional<double> number;
+  std::optional<Tensor> tensor;
   Location where;
 };
 
@@ -114,6 +134,7 @@ class Layer {
   std::optional<PluginSpec> plugin() const;
 
   bool operator==(const Layer& other) const { return node_ == other.node_; }
+  size_t hash() const { return std::hash<const Node*>()(node_); }
 
  private:
   friend struct network::State;

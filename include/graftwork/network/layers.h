@@ -2,11 +2,12 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "graftwork/network/network.h"
 
-// Common layers, for opset 13 and later. One that takes a name is a module of that name, with
+// Common layers, for opset 11 and later. One that takes a name is a module of that name, with
 // parameters that are named and laid out as PyTorch's are. Where a plugin is named, the network's
 // configuration chooses between it and the plain form.
 namespace graftwork::layers {
@@ -57,6 +58,28 @@ Variable gelu_tanh(const Variable& x, Location where = std::source_location::cur
 
 Variable matmul(const Variable& left, const Variable& right,
                 Location where = std::source_location::current());
+
+/// Element by element.
+Variable power(const Operand& base, const Operand& exponent);
+Variable equal(const Operand& left, const Operand& right);
+
+/// Python's `start:stop:step`. A variable there holds one integer.
+struct Slice {
+  using Bound = std::optional<std::variant<int64_t, Variable>>;
+
+  Bound start;
+  Bound stop;
+  Bound step;
+};
+
+struct NewAxis {};
+struct Ellipsis {};
+using Subscript = std::variant<int64_t, Variable, Slice, NewAxis, Ellipsis>;
+
+/// NumPy's `x[subscripts]`: `subscript(x, {Ellipsis(), -1, Slice{.step = 2}})`. A variable among
+/// them holds integers, and at most one may be more than a scalar.
+Variable subscript(const Variable& x, const std::vector<Subscript>& subscripts,
+                   Location where = std::source_location::current());
 
 /// The variable itself if it has that type.
 Variable cast(const Variable& x, DType dtype, Location where = std::source_location::current());

@@ -8,25 +8,21 @@ namespace graftwork::keras {
 namespace {
 
 Activation plain(const std::string& type) {
-  return [=](const Variable& x) { return op(type, {x}); };
+  return [=](const Expr& x) { return op(type, {x}); };
 }
 
 Activation with_alpha(const std::string& type, double alpha) {
-  return [=](const Variable& x) { return op(type, {x}, {{"alpha", static_cast<float>(alpha)}}); };
+  return [=](const Expr& x) { return op(type, {x}, {{"alpha", static_cast<float>(alpha)}}); };
 }
 
 /// x * gate(x).
 Activation gated(const Activation& gate) {
-  return [=](const Variable& x) { return x * gate(x); };
+  return [=](const Expr& x) { return x * gate(x); };
 }
 
-Variable clip(const Variable& x, double low, double high) {
-  return op("Clip", {x, real(x, low), real(x, high)});
-}
-
-Variable gated_linear_unit(const Variable& x) {
-  const int64_t half = x.size(-1) / 2;
-  const std::vector<Variable> halves = layers::split(x, -1, {half, half});
+Expr gated_linear_unit(const Expr& x) {
+  const int64_t half = x.fixed_size(-1) / 2;
+  const Exprs halves = split_sizes(x, -1, {half, half});
   return halves[0] * op("Sigmoid", {halves[1]});
 }
 
@@ -37,21 +33,21 @@ Table activations_of(int version) {
   Table table = {
       {"elu", plain("Elu")},
       {"exponential", plain("Exp")},
-      {"gelu", [](const Variable& x) { return layers::gelu(x); }},
+      {"gelu", gelu},
       {"hard_sigmoid", hard_sigmoid},
       {"leaky_relu", with_alpha("LeakyRelu", 0.2)},
-      {"linear", [](const Variable& x) { return x; }},
+      {"linear", [](const Expr& x) { return x; }},
       {"log_softmax", plain("LogSoftmax")},
-      {"mish", gated([](const Variable& x) { return op("Tanh", {op("Softplus", {x})}); })},
+      {"mish", gated([](const Expr& x) { return op("Tanh", {op("Softplus", {x})}); })},
       {"relu", plain("Relu")},
-      {"relu6", [](const Variable& x) { return clip(x, 0, 6); }},
+      {"relu6", [](const Expr& x) { return clip(x, 0, 6); }},
       {"selu", plain("Selu")},
       {"sigmoid", plain("Sigmoid")},
-      {"silu", gated(plain("Sigmoid"))},
+      {"silu", silu},
       {"softmax", plain("Softmax")},
       {"softplus", plain("Softplus")},
       {"softsign", plain("Softsign")},
-      {"swish", gated(plain("Sigmoid"))},
+      {"swish", silu},
       {"tanh", plain("Tanh")},
   };
   if (version == 2) {
@@ -62,27 +58,27 @@ Table activations_of(int version) {
   table.insert({
       {"celu", plain("Elu")},
       {"glu", gated_linear_unit},
-      {"hard_shrink", [](const Variable& x) { return op("Shrink", {x}); }},
+      {"hard_shrink", [](const Expr& x) { return op("Shrink", {x}); }},
       {"hard_silu", gated(hard_sigmoid)},
       {"hard_swish", gated(hard_sigmoid)},
-      {"hard_tanh", [](const Variable& x) { return clip(x, -1, 1); }},
-      {"log_sigmoid", [](const Variable& x) { return -op("Softplus", {-x}); }},
-      {"soft_shrink", [](const Variable& x) { return x - clip(x, -0.5, 0.5); }},
+      {"hard_tanh", [](const Expr& x) { return clip(x, -1, 1); }},
+      {"log_sigmoid", [](const Expr& x) { return -op("Softplus", {-x}); }},
+      {"soft_shrink", [](const Expr& x) { return x - clip(x, -0.5, 0.5); }},
       {"sparse_sigmoid", with_alpha("HardSigmoid", 0.5)},
-      {"squareplus", [](const Variable& x) { return (x + op("Sqrt", {x * x + 4})) * 0.5; }},
-      {"tanh_shrink", [](const Variable& x) { return x - op("Tanh", {x}); }},
+      {"squareplus", [](const Expr& x) { return (x + op("Sqrt", {x * x + 4})) * 0.5; }},
+      {"tanh_shrink", [](const Expr& x) { return x - op("Tanh", {x}); }},
   });
   return table;
 }
 
 Activation read_softmax(Settings& settings) {
   const Shape axes = settings.integers("axis", {-1});
-  return [=](const Variable& x) {
-    const Shape all = positive_axes(axes, rank_of(x));
+  return [=](const Expr& x) {
+    const Shape all = sorted_axes(x, axes);
     if (all.size() == 1) {
-      return layers::softmax(x, all.front());
+      return softmax(x, all.front());
     }
-    const Variable powers = op("Exp", {x - reduce("ReduceMax", x, all, true)});
+    const Expr powers = op("Exp", {x - reduce("ReduceMax", x, all, true)});
     return powers / reduce("ReduceSum", powers, all, true);
   };
 }
@@ -93,7 +89,7 @@ Activation read_relu(Settings& settings) {
   if (!settings.raw("max_value").is_null()) {
     options.max_value = settings.real("max_value", 0);
   }
-  return [=](const Variable& x) { return general_relu(x, options); };
+  return [=](const Expr& x) { return general_relu(x, options); };
 }
 
 /// The layers that have no weights, and so may also be another layer's activation.
@@ -117,22 +113,22 @@ Activation read_activation_layer(Settings& settings) {
   if (kind == "Softmax") {
     return read_softmax(settings);
   }
-  throw refusal(fmt::format("the activation '{}' is custom or not supported", kind));
+  throw unsupported(fmt::format("the activation '{}' is custom or not supported", kind));
 }
 
-Builder activation_layer(Settings& settings) {
+LayerBuilder activation_layer(Settings& settings) {
   const Activation activation = read_activation_layer(settings);
   return [=](Call& call) -> Values { return {activation(call.float_input())}; };
 }
 
-Builder parametric_relu(Settings& settings) {
+LayerBuilder parametric_relu(Settings& settings) {
   settings.ignore({"shared_axes"});
   return [](Call& call) -> Values {
-    const Variable x = call.float_input();
-    const Tensor slopes = call.weight(0, Shape(std::max<size_t>(rank_of(x), 1) - 1, -1));
-    for (const int64_t axis : axes_between(1, rank_of(x))) {
-      if (const int64_t size = slopes.shape()[axis - 1]; size != 1 && size != fixed_size(x, axis)) {
-        throw refusal("its slopes do not fit its input");
+    const Expr x = call.float_input();
+    const Tensor slopes = call.weight(0, Shape(std::max<int64_t>(x.rank() - 1, 0), -1));
+    for (const int64_t axis : axes_between(1, x.rank())) {
+      if (const int64_t size = slopes.shape()[axis - 1]; size != 1 && size != x.size(axis)) {
+        throw unsupported("its slopes do not fit its input");
       }
     }
     return {op("PRelu", {x, call.parameter("alpha", slopes)})};
@@ -143,16 +139,16 @@ Builder parametric_relu(Settings& settings) {
 
 float hard_sigmoid_slope(int version) { return version == 2 ? 0.2F : 1.0F / 6; }
 
-Variable general_relu(const Variable& x, const ReluOptions& options) {
+Expr general_relu(const Expr& x, const ReluOptions& options) {
   const auto& [slope, threshold, max_value] = options;
   if (threshold == 0 && !max_value) {
     return slope == 0 ? op("Relu", {x}) : with_alpha("LeakyRelu", slope)(x);
   }
-  Variable result = threshold == 0 ? x : with_alpha("ThresholdedRelu", threshold)(x);
+  Expr result = threshold == 0 ? x : with_alpha("ThresholdedRelu", threshold)(x);
   if (max_value) {
     result = clip(result, 0, *max_value);
   }
-  return slope == 0 ? result : result - op("Relu", {real(x, threshold) - x}) * real(x, slope);
+  return slope == 0 ? result : result - op("Relu", {threshold - x}) * slope;
 }
 
 Activation find_activation(const std::string& name, int version) {
@@ -161,7 +157,7 @@ Activation find_activation(const std::string& name, int version) {
   const Table& table = version == 2 ? kKeras2 : kKeras3;
   const auto found = table.find(name);
   if (found == table.end()) {
-    throw refusal(fmt::format("the activation '{}' is custom or not supported", name));
+    throw unsupported(fmt::format("the activation '{}' is custom or not supported", name));
   }
   return found->second;
 }
@@ -175,8 +171,8 @@ Activation read_activation(Settings& settings, const std::string& key) {
   if (const std::string module = setting["module"].text();
       layer.class_name == "function" || (!module.empty() && module != "keras.layers")) {
     const std::string function = layer.config.text();
-    throw refusal(fmt::format("the activation '{}' is custom",
-                              function.empty() ? layer.class_name : function));
+    throw unsupported(fmt::format("the activation '{}' is custom",
+                                  function.empty() ? layer.class_name : function));
   }
   Settings inner(layer, settings.version());
   Activation activation = read_activation_layer(inner);

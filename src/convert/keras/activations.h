@@ -4,7 +4,7 @@
 
 namespace graftwork::keras {
 
-using Activation = std::function<Variable(const Variable&)>;
+using Activation = std::function<Expr(const Expr&)>;
 
 /// Throws for a name that is none of that Keras version's own.
 Activation find_activation(const std::string& name, int version);
@@ -21,6 +21,6 @@ struct ReluOptions {
   std::optional<double> max_value;
 };
 
-Variable general_relu(const Variable& x, const ReluOptions& options);
+Expr general_relu(const Expr& x, const ReluOptions& options);
 
 }  // namespace graftwork::keras

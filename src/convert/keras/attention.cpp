@@ -21,27 +21,35 @@ enum class ScoreMasking : uint8_t {
   Zero,     ///< It attends to none.
 };
 
-Variable masked_softmax(const Variable& scores, const Variable& mask, ScoreMasking masking) {
+Expr masked_softmax(const Expr& scores, const Expr& mask, ScoreMasking masking) {
   if (!mask.is_given()) {
-    return layers::softmax(scores);
+    return softmax(scores);
   }
   if (masking == ScoreMasking::Lower) {
-    return layers::softmax(scores + keep_where(mask, real(scores, 0), kMaskedScore));
+    return softmax(scores + where(mask, scores.like(0), kMaskedScore));
   }
   if (masking == ScoreMasking::Replace) {
-    return layers::softmax(keep_where(mask, scores, kFusedMaskedScore));
+    return softmax(where(mask, scores, kFusedMaskedScore));
   }
-  return keep_where(mask, layers::softmax(keep_where(mask, scores, kMaskedScore)), 0);
+  return where(mask, softmax(where(mask, scores, kMaskedScore)), 0);
 }
 
-/// [1, queries, keys], in which the first query sees the first key.
-Variable causal_mask(const Variable& query, const Variable& value) {
-  const Variable rows = unsqueeze(layers::positions(query), {0, 2});
-  return op("Not", {op("Less", {rows, layers::positions(value)})});
+/// Either mask may be missing, and then the result is the other.
+Expr both(const Expr& left, const Expr& right) {
+  if (left.is_given() && right.is_given()) {
+    return left & right;
+  }
+  return left.is_given() ? left : right;
+}
+
+/// [queries, keys], in which the first query sees the first key.
+Expr visible_keys(const Expr& query, const Expr& value) {
+  const Expr rows = positions(query);
+  return !is_future(rows, positions(value));
 }
 
 /// A mask of [batch, steps] with a new axis, so that it fits [batch, queries, keys].
-Variable widened(const Variable& mask, int64_t axis) {
+Expr with_axis(const Expr& mask, int64_t axis) {
   if (!mask.is_given()) {
     return {};
   }
@@ -49,7 +57,7 @@ Variable widened(const Variable& mask, int64_t axis) {
   return unsqueeze(mask, {axis});
 }
 
-Variable sequence_of(const Masked& input) {
+Expr sequence_of(const Masked& input) {
   require_rank(input.data(), 3);
   return to_float(input.data());
 }
@@ -63,25 +71,25 @@ std::optional<Masked> tensor_argument(Call& call, size_t position, std::string_v
   return argument.tensors.empty() ? std::nullopt : std::optional(argument.tensors.front());
 }
 
-Variable mask_argument(Call& call, std::string_view name, const Variable& fallback = {},
-                       size_t position = Call::kByKeyword) {
+Expr mask_argument(Call& call, std::string_view name, const Expr& fallback = {},
+                   size_t position = Call::kByKeyword) {
   const std::optional<Masked> given = tensor_argument(call, position, name);
-  return given ? layers::cast(given->data(), DType::Bool) : fallback;
+  return given ? cast(given->data(), DType::Bool) : fallback;
 }
 
 /// [batch, 1 or heads, queries, keys], with sizes of 1 where it does not matter.
-Variable multi_head_mask(Call& call, const Masked& query, const Masked& value, const Masked& key) {
+Expr multi_head_mask(Call& call, const Masked& query, const Masked& value, const Masked& key) {
   // Once Keras detaches masks, it goes by the query's own whatever it is given.
-  const Variable given = mask_argument(call, "query_mask", query.mask());
-  Variable mask = widened(call.is_since_keras3(kFirstToDetachMasks) ? query.mask() : given, 2);
-  mask = both(mask, widened(mask_argument(call, "value_mask", value.mask()), 1));
-  mask = both(mask, widened(mask_argument(call, "key_mask", key.mask()), 1));
+  const Expr given = mask_argument(call, "query_mask", query.mask());
+  Expr mask = with_axis(call.is_since_keras3(kFirstToDetachMasks) ? query.mask() : given, 2);
+  mask = both(mask, with_axis(mask_argument(call, "value_mask", value.mask()), 1));
+  mask = both(mask, with_axis(mask_argument(call, "key_mask", key.mask()), 1));
   if (call.flag(Call::kByKeyword, "use_causal_mask")) {
-    mask = both(mask, causal_mask(query.data(), value.data()));
+    mask = both(mask, visible_keys(query.data(), value.data()));
   }
   const size_t position = call.version() == 2 ? 3 : Call::kByKeyword;
   mask = both(mask, mask_argument(call, "attention_mask", {}, position));
-  while (mask.is_given() && rank_of(mask) < 4) {
+  while (mask.is_given() && mask.rank() < 4) {
     mask = unsqueeze(mask, {-3});
   }
   return mask;
@@ -97,23 +105,23 @@ struct MultiHead {
   size_t kernel_index(size_t projection) const { return projection * (has_bias ? 2 : 1); }
 
   /// To [batch, steps, heads, size].
-  Variable project(Call& call, const Masked& input, size_t projection, const std::string& name,
-                   int64_t size) const {
-    const Variable x = sequence_of(input);
+  Expr project(Call& call, const Masked& input, size_t projection, const std::string& name,
+               int64_t size) const {
+    const Expr x = sequence_of(input);
     const size_t index = kernel_index(projection);
-    const Tensor kernel = call.weight(index, {fixed_size(x, 2), heads, size});
+    const Tensor kernel = call.weight(index, {x.size(2).value_or(-1), heads, size});
     const int64_t width = heads * size;
-    Variable y = layers::matmul(
+    Expr y = matmul(
         x, call.parameter(name + "_kernel", reshape_tensor(kernel, {kernel.shape()[0], width})));
     if (has_bias) {
       y = y + call.parameter(name + "_bias",
                              reshape_tensor(call.weight(index + 1, {heads, size}), {width}));
     }
-    return layers::reshape(y, {0, 0, heads, size});
+    return split_heads(y, heads);
   }
 
   /// From [batch, heads, queries, size]. The kernel's other axes are the output's shape.
-  Variable combine(Call& call, const Variable& attended) const {
+  Expr combine(Call& call, const Expr& attended) const {
     const size_t index = kernel_index(3);
     Shape shape(std::max<size_t>(call.layer().weights.at(index).shape().size(), 3), -1);
     shape[0] = heads;
@@ -121,28 +129,28 @@ struct MultiHead {
     const Tensor kernel = call.weight(index, shape);
     Shape output(kernel.shape().begin() + 2, kernel.shape().end());
     const auto width = static_cast<int64_t>(count_elements(output));
-    Variable y = layers::matmul(
-        layers::reshape(move_axis(attended, 1, 2), {0, 0, heads * value_size}),
+    Expr y = matmul(
+        merge_heads(attended),
         call.parameter("output_kernel", reshape_tensor(kernel, {heads * value_size, width})));
     if (has_bias) {
       y = y +
           call.parameter("output_bias", reshape_tensor(call.weight(index + 1, output), {width}));
     }
     output.insert(output.begin(), {0, 0});
-    return output.size() == 3 ? y : layers::reshape(y, output);
+    return output.size() == 3 ? y : reshape(y, output, Zero::KeepsSize);
   }
 
   Values operator()(Call& call) const {
     const Masked query = call.input();
     const std::optional<Masked> value = tensor_argument(call, 1, "value");
     if (!value) {
-      throw refusal("it is called without a value");
+      throw unsupported("it is called without a value");
     }
     const Masked key = tensor_argument(call, 2, "key").value_or(*value);
     const bool returns_scores = call.flag(Call::kByKeyword, "return_attention_scores");
-    const Variable queries = move_axis(project(call, query, 0, "query", key_size), 1, 2);
-    const Variable keys = move_axis(project(call, key, 1, "key", key_size), 1, 3);
-    const Variable values = move_axis(project(call, *value, 2, "value", value_size), 1, 2);
+    const Expr queries = move_axis(project(call, query, 0, "query", key_size), 1, 2);
+    const Expr keys = move_axis(project(call, key, 1, "key", key_size), 1, 3);
+    const Expr values = move_axis(project(call, *value, 2, "value", value_size), 1, 2);
 
     ScoreMasking masking = ScoreMasking::Lower;
     if (call.version() == 3 && !has_dropout && !returns_scores) {
@@ -150,10 +158,9 @@ struct MultiHead {
     } else if (call.is_since_keras3(kFirstToZeroInSoftmax)) {
       masking = ScoreMasking::Zero;
     }
-    const Variable scores = layers::matmul(queries, keys) * (1 / std::sqrt(key_size));
-    const Variable shares =
-        masked_softmax(scores, multi_head_mask(call, query, *value, key), masking);
-    Values results = {Masked(combine(call, layers::matmul(shares, values)), query.mask())};
+    const Expr scores = matmul(queries, keys) * (1 / std::sqrt(key_size));
+    const Expr shares = masked_softmax(scores, multi_head_mask(call, query, *value, key), masking);
+    Values results = {Masked(combine(call, matmul(shares, values)), query.mask())};
     if (returns_scores) {
       results.emplace_back(shares);
     }
@@ -167,7 +174,7 @@ struct MultiHead {
   }
 };
 
-Builder multi_head_attention(Settings& settings) {
+LayerBuilder multi_head_attention(Settings& settings) {
   settings.ignore({"output_shape", "query_shape", "key_shape", "value_shape", "flash_attention"});
   settings.require_off("use_gate");
   const Shape axes = settings.integers("attention_axes", {1});
@@ -183,23 +190,23 @@ Builder multi_head_attention(Settings& settings) {
 }
 
 /// [batch, queries, keys]. `mode` is "dot", "concat" or "additive".
-Variable score(Call& call, const std::string& mode, bool has_scale, const Variable& query,
-               const Variable& key) {
-  const auto scaled = [&](const Variable& x, const Shape& shape) {
+Expr score(Call& call, const std::string& mode, bool has_scale, const Expr& query,
+           const Expr& key) {
+  const auto scaled = [&](const Expr& x, const Shape& shape) {
     return has_scale ? x * call.parameter("scale", call.weight(0, shape)) : x;
   };
   if (mode == "dot") {
-    return scaled(layers::matmul(query, move_axis(key, 1, 2)), {});
+    return scaled(matmul(query, move_axis(key, 1, 2)), {});
   }
-  const Variable sums = unsqueeze(query, {2}) + unsqueeze(key, {1});
+  const Expr sums = unsqueeze(query, {2}) + unsqueeze(key, {1});
   if (mode == "additive") {
-    return reduce("ReduceSum", scaled(op("Tanh", {sums}), {fixed_size(key, 2)}), {3}, false);
+    return reduce("ReduceSum", scaled(op("Tanh", {sums}), {key.size(2).value_or(-1)}), {3}, false);
   }
   return reduce("ReduceSum", op("Tanh", {scaled(sums, {})}), {3}, false) *
          call.parameter("concat_score_weight", call.weight(has_scale ? 1 : 0, {}));
 }
 
-Builder single_head_attention(Settings& settings) {
+LayerBuilder single_head_attention(Settings& settings) {
   settings.ignore({"dropout"});
   const bool is_additive = settings.layer().class_name == "AdditiveAttention";
   const std::string mode =
@@ -209,21 +216,21 @@ Builder single_head_attention(Settings& settings) {
   return [=](Call& call) {
     const Values& inputs = call.inputs();
     if (inputs.size() != 2 && inputs.size() != 3) {
-      throw refusal("it takes a query, a value and perhaps a key");
+      throw unsupported("it takes a query, a value and perhaps a key");
     }
-    const Variable query = sequence_of(inputs[0]);
-    const Variable value = sequence_of(inputs[1]);
-    Variable mask = widened(inputs[1].mask(), 1);
+    const Expr query = sequence_of(inputs[0]);
+    const Expr value = sequence_of(inputs[1]);
+    Expr mask = with_axis(inputs[1].mask(), 1);
     if (call.flag(Call::kByKeyword, "use_causal_mask") || is_always_causal) {
-      mask = both(mask, causal_mask(query, value));
+      mask = both(mask, visible_keys(query, value));
     }
-    const Variable shares = masked_softmax(
+    const Expr shares = masked_softmax(
         score(call, mode, has_scale, query, sequence_of(inputs.back())), mask,
         call.is_since_keras3(kFirstToZeroInAttention) ? ScoreMasking::Zero : ScoreMasking::Lower);
-    const Variable attended = layers::matmul(shares, value);
-    const Variable& kept = inputs[0].mask();
+    const Expr attended = matmul(shares, value);
+    const Expr& kept = inputs[0].mask();
     Values results = {
-        Masked(kept.is_given() ? keep_where(widened(kept, 2), attended, 0) : attended, kept)};
+        Masked(kept.is_given() ? where(with_axis(kept, 2), attended, 0) : attended, kept)};
     if (call.flag(Call::kByKeyword, "return_attention_scores")) {
       results.emplace_back(shares);
     }

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "convert/keras/tensors.h"
-
 namespace graftwork::keras {
 namespace {
 
@@ -20,13 +18,13 @@ bool is_blank(const Setting& setting) {
 
 Tensor weight_of(const LayerSpec& layer, size_t index, const Shape& shape) {
   if (index >= layer.weights.size() || layer.weights[index].is_absent()) {
-    throw refusal("the file lacks its weights");
+    throw unsupported("the file lacks its weights");
   }
   const Tensor& weight = layer.weights[index];
   const auto fits = [](int64_t size, int64_t wanted) { return wanted == -1 || size == wanted; };
   if (!std::ranges::equal(weight.shape(), shape, fits) || weight.element_count() == 0) {
-    throw refusal(fmt::format("its weight {} is {} in the file, but should be {}", index,
-                              format_shape(weight.shape()), format_shape(shape)));
+    throw unsupported(fmt::format("its weight {} is {} in the file, but should be {}", index,
+                                  format_shape(weight.shape()), format_shape(shape)));
   }
   return weight;
 }
@@ -39,14 +37,14 @@ Call::Call(CallContext& context, const LayerSpec& layer, std::vector<Argument> a
     return name.empty() || name == "inputs" || name == "query" || name == "sequences";
   });
   if (first == arguments_.end()) {
-    throw refusal("it is called without an input");
+    throw unsupported("it is called without an input");
   }
   first->keyword.clear();
   std::rotate(arguments_.begin(), first, first + 1);
 
   argument(kByKeyword, {"name"});
   if (flag(kByKeyword, "training")) {
-    throw refusal("it is called with training=True");
+    throw unsupported("it is called with training=True");
   }
   if (layer.is_operation) {
     return;
@@ -70,12 +68,12 @@ void Call::take_explicit_mask() {
   Values& inputs = arguments_.front().tensors;
   size_t next = 0;
   for (size_t index = 0; index < inputs.size(); ++index) {
-    Variable mask;
+    Expr mask;
     if (index < masks.size() && !masks[index].is_null()) {
       if (masks[index].get<TensorName>() == nullptr) {
         throw bad_setting("mask", given.literal);
       }
-      mask = layers::cast(given.tensors.at(next++).data(), DType::Bool);
+      mask = cast(given.tensors.at(next++).data(), DType::Bool);
     }
     inputs[index] = {inputs[index].data(), mask};
   }
@@ -104,22 +102,24 @@ bool Call::flag(size_t position, std::string_view name, bool fallback) {
 
 const Masked& Call::input() {
   if (inputs().size() != 1) {
-    throw refusal(fmt::format("it is given {} tensors, but takes one", inputs().size()));
+    throw unsupported(fmt::format("it is given {} tensors, but takes one", inputs().size()));
   }
   return inputs().front();
 }
 
-Variable Call::float_input() { return to_float(input().data()); }
+Expr Call::float_input() { return to_float(input().data()); }
 
-Variable Call::float_input(size_t rank) {
+Expr Call::float_input(size_t rank) {
   require_rank(input().data(), rank);
   return float_input();
 }
 
-Variable Call::parameter(const std::string& name, const Tensor& values) {
-  Variable& parameter = context_->parameters[{layer_, name}];
+Expr Call::parameter(const std::string& name, const Tensor& values) {
+  Expr& parameter = context_->parameters[{layer_, name}];
   if (!parameter.is_given()) {
-    parameter = network().parameter(name, values);
+    std::string prefix = builder().scope();
+    std::ranges::replace(prefix, '/', '.');
+    parameter = builder().constant(values, prefix + "." + name);
   }
   return parameter;
 }

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
 
 #include "convert/keras/settings.h"
-#include "graftwork/network/network.h"
 
 namespace graftwork::keras {
 
@@ -14,19 +14,18 @@ namespace graftwork::keras {
 class Masked {
  public:
   // NOLINTNEXTLINE(*-explicit-*): most results have no mask.
-  Masked(Variable data, Variable mask = {})
-      : data_(std::move(data)), mask_(std::make_shared<Variable>(std::move(mask))) {}
+  Masked(Expr data, Expr mask = {}) : data_(data), mask_(std::make_shared<Expr>(mask)) {}
 
-  const Variable& data() const { return data_; }
+  const Expr& data() const { return data_; }
 
   /// Of bool, and usually shaped like the data less its last axis. Not given if there is none.
-  const Variable& mask() const { return *mask_; }
+  const Expr& mask() const { return *mask_; }
   bool has_mask() const { return mask_->is_given(); }
   void detach_mask() const { *mask_ = {}; }
 
  private:
-  Variable data_;
-  std::shared_ptr<Variable> mask_;
+  Expr data_;
+  std::shared_ptr<Expr> mask_;
 };
 
 using Values = std::vector<Masked>;
@@ -40,12 +39,12 @@ struct Argument {
 
 /// What the calls of one conversion share.
 struct CallContext {
-  Network network;
+  Builder* builder = nullptr;
   int version = 0;
   int minor_version = 0;
 
   /// So that a layer that is called twice stores its weights once.
-  std::map<std::pair<const LayerSpec*, std::string>, Variable> parameters;
+  std::map<std::pair<const LayerSpec*, std::string>, Expr> parameters;
 
   /// Lowers a wrapped layer. Gives nothing if it was refused.
   std::function<Values(const LayerSpec&, const Masked&)> apply;
@@ -63,7 +62,7 @@ class Call {
   /// The arguments by position come first.
   Call(CallContext& context, const LayerSpec& layer, std::vector<Argument> arguments);
 
-  Network& network() const { return context_->network; }
+  Builder& builder() const { return *context_->builder; }
   int version() const { return context_->version; }
   const LayerSpec& layer() const { return *layer_; }
 
@@ -87,11 +86,13 @@ class Call {
 
   /// These throw unless there is exactly one.
   const Masked& input();
-  Variable float_input();
-  Variable float_input(size_t rank);
+  Expr float_input();
+  Expr float_input(size_t rank);
 
   Tensor weight(size_t index, const Shape& shape) const { return weight_of(*layer_, index, shape); }
-  Variable parameter(const std::string& name, const Tensor& values);
+
+  /// A constant named "model.layer.name".
+  Expr parameter(const std::string& name, const Tensor& values);
 
   Values apply(const LayerSpec& inner, const Masked& input) const {
     return context_->apply(inner, input);

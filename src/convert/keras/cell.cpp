@@ -6,7 +6,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Variables = std::vector<Variable>;
 using Kind = Cell::Kind;
 
 /// ONNX's gates as Keras numbers them: an LSTM's are i, o, f, c there and i, f, c, o here.
@@ -57,32 +56,29 @@ std::string operator_of(Kind kind) {
   return kind == Kind::Gru ? "GRU" : "RNN";
 }
 
-CellResults run_operator(Call& call, const Cell& cell, const Weights& weights, const Variable& x,
-                         const Variables& states) {
+CellResults run_operator(Call& call, const Cell& cell, const Weights& weights, const Expr& x,
+                         const Exprs& states) {
   const Tensor biases = concatenate_tensors(
       {in_onnx_order(cell, weights.bias), in_onnx_order(cell, weights.recurrent_bias)}, 1);
-  Variables inputs = {
+  Exprs inputs = {
       move_axis(x, 0, 1), call.parameter(cell.prefix + "W", in_onnx_order(cell, weights.kernel)),
       call.parameter(cell.prefix + "R", in_onnx_order(cell, weights.recurrent_kernel)),
       call.parameter(cell.prefix + "B", reshape_tensor(biases, {1, biases.shape()[1]}))};
   if (!states.empty()) {
     inputs.emplace_back();  // The lengths of the sequences.
   }
-  for (const Variable& state : states) {
+  for (const Expr& state : states) {
     inputs.push_back(unsqueeze(state, {0}));
   }
-  std::vector<Attribute> attributes = cell.activation_attributes;
+  Attributes attributes = cell.activation_attributes;
   attributes.push_back({"hidden_size", cell.units});
   attributes.push_back({"direction", std::string(cell.goes_backwards ? "reverse" : "forward")});
   if (cell.resets_after) {
     attributes.push_back({"linear_before_reset", int64_t{1}});
   }
-  const Variables outputs =
-      call.network()
-          .add_layer({.type = operator_of(cell.kind)}, inputs, attributes, 1 + cell.state_count())
-          .outputs();
+  const Exprs outputs = ops(operator_of(cell.kind), 1 + cell.state_count(), inputs, attributes);
   CellResults results = {.sequences = move_axis(squeeze(outputs.front(), {1}), 0, 1)};
-  for (const Variable& state : std::span(outputs).subspan(1)) {
+  for (const Expr& state : std::span(outputs).subspan(1)) {
     results.states.push_back(squeeze(state, {0}));
   }
   results.last_output = results.states.front();
@@ -91,43 +87,40 @@ CellResults run_operator(Call& call, const Cell& cell, const Weights& weights, c
 
 /// The new states, of which the first is the output. `projected` is the step's input after the
 /// kernel and the bias.
-Variables step(Call& call, const Cell& cell, const Weights& weights, const Variable& projected,
-               const Variables& states) {
-  const Variable& hidden = states.front();
-  const auto recur = [&](const Variable& x, int64_t first_gate, int64_t gates) {
+Exprs step(Call& call, const Cell& cell, const Weights& weights, const Expr& projected,
+           const Exprs& states) {
+  const Expr& hidden = states.front();
+  const auto recur = [&](const Expr& x, int64_t first_gate, int64_t gates) {
     const Tensor& all = weights.recurrent_kernel;
     const StridedView columns = {
         {cell.units, gates * cell.units}, {all.shape().back(), 1}, first_gate * cell.units};
     const std::string name = cell.prefix + (first_gate == 0 ? "recurrent" : "candidate");
-    return layers::matmul(x, call.parameter(name + "_kernel", view_tensor(all, columns)));
-  };
-  const auto split = [&](const Variable& x, size_t gates) {
-    return layers::split(x, 1, Shape(gates, cell.units));
+    return matmul(x, call.parameter(name + "_kernel", view_tensor(all, columns)));
   };
   if (cell.kind == Kind::Simple) {
     return {cell.activation(projected + recur(hidden, 0, 1))};
   }
   if (cell.kind == Kind::Lstm) {
-    const Variables gates = split(projected + recur(hidden, 0, 4), 4);
-    const Variable carry =
+    const Exprs gates = split(projected + recur(hidden, 0, 4), 1, 4);
+    const Expr carry =
         cell.gate(gates[1]) * states[1] + cell.gate(gates[0]) * cell.activation(gates[2]);
     return {cell.gate(gates[3]) * cell.activation(carry), carry};
   }
-  const Variables from_input = split(projected, 3);
-  const Variables from_state =
+  const Exprs from_input = split(projected, 1, 3);
+  const Exprs from_state =
       cell.resets_after ? split(recur(hidden, 0, 3) + call.parameter(cell.prefix + "recurrent_bias",
                                                                      weights.recurrent_bias),
-                                3)
-                        : split(recur(hidden, 0, 2), 2);
-  const Variable update = cell.gate(from_input[0] + from_state[0]);
-  const Variable reset = cell.gate(from_input[1] + from_state[1]);
-  const Variable candidate = cell.activation(
+                                1, 3)
+                        : split(recur(hidden, 0, 2), 1, 2);
+  const Expr update = cell.gate(from_input[0] + from_state[0]);
+  const Expr reset = cell.gate(from_input[1] + from_state[1]);
+  const Expr candidate = cell.activation(
       from_input[2] + (cell.resets_after ? reset * from_state[2] : recur(reset * hidden, 2, 1)));
   return {update * hidden + (1 - update) * candidate};
 }
 
 /// The type of one step of [steps, ...].
-ValueType step_type(const Variable& sequence) {
+ValueType step_type(const Expr& sequence) {
   ValueType type = sequence.type();
   if (type.shape) {
     type.shape->erase(type.shape->begin());
@@ -136,50 +129,45 @@ ValueType step_type(const Variable& sequence) {
 }
 
 CellResults run_scan(Call& call, const Cell& cell, const Weights& weights, const Masked& input,
-                     Variables carried) {
-  Network& network = call.network();
-  const Variable& x = input.data();
-  const Extent batch = extents_of(x, 0, 1).front();
-  const Variable zeros = op("Expand", {real(x, 0), shape_vector(network, {batch, cell.units})});
+                     Exprs carried) {
+  const Expr& x = input.data();
+  const Expr zeros = expand(x.like(0), concat({size_of(x, 0), x.ints({cell.units})}));
   // The output is carried after the states, and starts at zero whatever they do.
   carried.resize(cell.state_count(), zeros);
   carried.push_back(zeros);
-  Variables scanned = {
-      layers::matmul(move_axis(x, 0, 1), call.parameter(cell.prefix + "kernel", weights.kernel)) +
+  Exprs scanned = {
+      matmul(move_axis(x, 0, 1), call.parameter(cell.prefix + "kernel", weights.kernel)) +
       call.parameter(cell.prefix + "bias", weights.bias)};
   if (input.has_mask()) {
     scanned.push_back(unsqueeze(move_axis(input.mask(), 0, 1), {2}));
   }
 
-  Variables inputs = carried;
+  Exprs inputs = carried;
   std::vector<ValueType> types;
-  for (const Variable& each : carried) {
+  for (const Expr& each : carried) {
     types.push_back(each.type());
   }
-  for (const Variable& each : scanned) {
+  for (const Expr& each : scanned) {
     inputs.push_back(each);
     types.push_back(step_type(each));
   }
-  Graph* const body = network.body(types, [&](const Variables& given) {
-    Variables results = step(call, cell, weights, given[carried.size()], given);
+  Graph* const body = call.builder().body(types, [&](const Exprs& given) {
+    Exprs results = step(call, cell, weights, given[carried.size()], given);
     results.push_back(results.front());
     for (size_t index = 0; input.has_mask() && index < results.size(); ++index) {
       const bool is_zeroed = index == cell.state_count() && cell.zeroes_masked_outputs;
-      results[index] =
-          op("Where", {given.back(), results[index], is_zeroed ? real(x, 0) : given[index]});
+      results[index] = where(given.back(), results[index], is_zeroed ? x.like(0) : given[index]);
     }
     results.push_back(results.back());
     return results;
   });
 
   const int64_t direction = cell.goes_backwards ? 1 : 0;
-  const std::vector<Attribute> attributes = {
-      {"body", body},
-      {"num_scan_inputs", std::ssize(scanned)},
-      {"scan_input_directions", Shape(scanned.size(), direction)},
-      {"scan_output_directions", Shape{direction}}};
-  Variables outputs =
-      network.add_layer({.type = "Scan"}, inputs, attributes, carried.size() + 1).outputs();
+  const Attributes attributes = {{"body", body},
+                                 {"num_scan_inputs", std::ssize(scanned)},
+                                 {"scan_input_directions", Shape(scanned.size(), direction)},
+                                 {"scan_output_directions", Shape{direction}}};
+  Exprs outputs = ops("Scan", carried.size() + 1, inputs, attributes);
   CellResults results = {.sequences = move_axis(outputs.back(), 0, 1),
                          .last_output = outputs[cell.state_count()]};
   outputs.resize(cell.state_count());
@@ -189,8 +177,8 @@ CellResults run_scan(Call& call, const Cell& cell, const Weights& weights, const
 
 }  // namespace
 
-CellResults run_cell(Call& call, const Cell& cell, const Masked& input, const Variables& states) {
-  const Weights weights(cell, fixed_size(input.data(), 2));
+CellResults run_cell(Call& call, const Cell& cell, const Masked& input, const Exprs& states) {
+  const Weights weights(cell, input.data().size(2).value_or(-1));
   if (input.has_mask() || cell.activation_attributes.empty()) {
     return run_scan(call, cell, weights, input, states);
   }

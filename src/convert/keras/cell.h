@@ -16,7 +16,7 @@ struct Cell {
   Activation gate;
 
   /// For ONNX's own operator. Empty if that cannot express the activations.
-  std::vector<Attribute> activation_attributes;
+  Attributes activation_attributes;
 
   bool resets_after = false;
   bool goes_backwards = false;
@@ -28,14 +28,13 @@ struct Cell {
 };
 
 struct CellResults {
-  Variable sequences;  ///< [batch, steps, units], in the input's order whatever the direction.
-  Variable last_output;
-  std::vector<Variable> states;
+  Expr sequences;  ///< [batch, steps, units], in the input's order whatever the direction.
+  Expr last_output;
+  Exprs states;
 };
 
 /// Runs over [batch, steps, features]. With no `states`, they start at zero. It becomes ONNX's RNN,
 /// GRU or LSTM where that is exact, and otherwise a Scan: those cannot skip a step in the middle.
-CellResults run_cell(Call& call, const Cell& cell, const Masked& input,
-                     const std::vector<Variable>& states);
+CellResults run_cell(Call& call, const Cell& cell, const Masked& input, const Exprs& states);
 
 }  // namespace graftwork::keras

@@ -55,16 +55,17 @@ class Results {
   std::map<Step, Values> values_;
 };
 
-Values build_with_masks(const Builder& build, Masks masks, Call& call) {
+Values build_with_masks(const LayerBuilder& build, Masks masks, Call& call) {
   if (masks == Masks::Refuse && std::ranges::any_of(call.inputs(), &Masked::has_mask)) {
-    throw refusal("a mask reaches it, and its use of masks is not supported");
+    throw unsupported("a mask reaches it, and its use of masks is not supported");
   }
   Values results = build(call);
   const bool passes = masks == Masks::Pass || (masks == Masks::PassInKeras3 && call.version() == 3);
   if (passes && !results.empty()) {
     const Masked& input = call.input();
     Masked& result = results.front();
-    result = result.data() == input.data() ? input : Masked(result.data(), input.mask());
+    result =
+        result.data().value() == input.data().value() ? input : Masked(result.data(), input.mask());
   }
   return results;
 }
@@ -91,11 +92,9 @@ const Setting& input_shape(const LayerSpec& layer) {
   return shape.is_null() ? layer.config["batch_input_shape"] : shape;
 }
 
-Converter::Converter(const KerasFile& file, int64_t opset)
+Converter::Converter(const KerasFile& file, Builder& builder)
     : model_(&file.model),
-      context_{.network = Network({.name = file.model.name, .opset = opset}),
-               .version = file.version,
-               .minor_version = file.minor_version} {
+      context_{.builder = &builder, .version = file.version, .minor_version = file.minor_version} {
   context_.apply = [this](const LayerSpec& layer, const Masked& input) {
     return apply(layer, {Argument{.tensors = {input}}});
   };
@@ -148,13 +147,13 @@ void Converter::prepare_layer(const LayerSpec& layer, Prepared& prepared) const 
     return;
   }
   if (layer.class_name == "Lambda") {
-    throw refusal("it is Python code");
+    throw unsupported("it is Python code");
   }
   const Rule* const rule = layer.is_custom ? nullptr : find_rule(layer.class_name);
   if (rule == nullptr) {
-    throw refusal(layer.is_custom ? "it is a custom layer" : "it is custom or not supported");
+    throw unsupported(layer.is_custom ? "it is a custom layer" : "it is custom or not supported");
   }
-  Builder build = rule->prepare(settings);
+  LayerBuilder build = rule->prepare(settings);
   settings.finish();
   prepared.build = std::move(build);
   prepared.masks = rule->masks;
@@ -169,8 +168,8 @@ void Converter::refuse(const LayerSpec& layer, const std::string& cause) {
 
 void Converter::throw_refusals() const {
   if (!refusals_.empty()) {
-    throw refusal(fmt::format("cannot convert {}: {}", count_of(refusals_.size(), "layer"),
-                              fmt::join(refusals_, "; ")));
+    throw unsupported(fmt::format("cannot convert {}: {}", count_of(refusals_.size(), "layer"),
+                                  fmt::join(refusals_, "; ")));
   }
 }
 
@@ -184,19 +183,19 @@ std::vector<Values> Converter::run_model(const LayerSpec& model, const Values& i
   const Schedule schedule(model);
   Results results(schedule);
   if (inputs.size() != model.inputs.size()) {
-    throw refusal(fmt::format("it is given {}, but takes {}", count_of(inputs.size(), "tensor"),
-                              model.inputs.size()));
+    throw unsupported(fmt::format("it is given {}, but takes {}", count_of(inputs.size(), "tensor"),
+                                  model.inputs.size()));
   }
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Step source = schedule.source_of(model.inputs[index]);
     const LayerSpec& layer = model.layers[source.layer];
     Masked input = inputs[index];
     if (const auto* const shape = input_shape(layer).get<Setting::List>()) {
-      require_rank(input.data(), shape->size());
+      require_rank(input.data(), std::ssize(*shape));
     }
     if (const DType dtype = input_dtype(layer);
         dtype != DType::Undefined && dtype != input.data().dtype()) {
-      input = {layers::cast(input.data(), dtype), input.mask()};
+      input = {cast(input.data(), dtype), input.mask()};
     }
     results.set(source, {input});
   }
@@ -231,18 +230,21 @@ Values Converter::apply(const LayerSpec& layer, std::vector<Argument> arguments)
     }
     return {};
   }
+  const std::string outer_scope = context_.builder->scope();
+  context_.builder->set_scope(prepared.path);
+  Values results;
   try {
-    const Network::Scope scope = network().module(layer.name);
     Call call(context_, layer, std::move(arguments));
-    Values results = build_with_masks(prepared.build, prepared.masks, call);
+    results = build_with_masks(prepared.build, prepared.masks, call);
     call.finish();
-    return results;
   } catch (const Error& error) {
     refuse(layer, error.subject().empty() || error.code() != ErrorCode::InvalidInput
                       ? error.cause()
                       : error.subject() + " " + error.cause());
-    return {};
+    results.clear();
   }
+  context_.builder->set_scope(outer_scope);
+  return results;
 }
 
 }  // namespace graftwork::keras

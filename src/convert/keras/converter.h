@@ -11,21 +11,19 @@ namespace graftwork::keras {
 /// Walks a model and those nested in it. It goes on past a layer that it refuses, to list them all.
 class Converter {
  public:
-  /// Reads the settings of every layer. The file must outlive this object.
-  Converter(const KerasFile& file, int64_t opset);
+  /// Reads the settings of every layer. Both arguments must outlive this object.
+  Converter(const KerasFile& file, Builder& builder);
   Converter(const Converter&) = delete;
   Converter& operator=(const Converter&) = delete;
   ~Converter() = default;
-
-  Network& network() { return context_.network; }
 
   /// The results for each of the model's `outputs`. Throws if any layer has been refused.
   std::vector<Values> run(const Values& inputs);
 
  private:
   struct Prepared {
-    std::string path;  ///< "encoder/dense".
-    Builder build;     ///< Empty if the layer is refused.
+    std::string path;    ///< "encoder/dense".
+    LayerBuilder build;  ///< Empty if the layer is refused.
     Masks masks = Masks::Own;
   };
 

@@ -8,7 +8,7 @@ namespace graftwork::keras {
 namespace {
 
 /// Works on a tensor that has its channels first.
-using Convolve = std::function<Variable(Call&, const Variable&)>;
+using Convolve = std::function<Expr(Call&, const Expr&)>;
 
 Window read_window(Settings& settings) {
   Window window = {.kernel = settings.sizes("kernel_size"),
@@ -17,7 +17,7 @@ Window read_window(Settings& settings) {
                    .padding = settings.choice("padding", {"valid", "same", "causal"}),
                    .is_channels_first = settings.is_channels_first()};
   if (std::ranges::max(window.strides) > 1 && std::ranges::max(window.dilations) > 1) {
-    throw refusal("it has both strides and dilation, which Keras does not define");
+    throw unsupported("it has both strides and dilation, which Keras does not define");
   }
   if (window.padding == "causal" && window.kernel.size() != 1) {
     throw bad_setting("padding", settings.raw("padding"));
@@ -32,7 +32,7 @@ Shape kernel_shape(Shape kernel, int64_t first, int64_t second) {
 }
 
 /// From Keras's [kernel..., a, b] to ONNX's [b, a, kernel...].
-Variable add_kernel(Call& call, const std::string& name, const Tensor& kernel) {
+Expr add_kernel(Call& call, const std::string& name, const Tensor& kernel) {
   const int64_t rank = std::ssize(kernel.shape());
   Shape order = axes_between(0, rank - 2);
   order.insert(order.begin(), {rank - 1, rank - 2});
@@ -40,26 +40,25 @@ Variable add_kernel(Call& call, const std::string& name, const Tensor& kernel) {
 }
 
 /// The bias is the layer's weight after the kernels, if it has one.
-std::vector<Variable> with_bias(std::vector<Variable> inputs, Call& call, size_t index,
-                                int64_t channels) {
+Exprs with_bias(Exprs inputs, Call& call, size_t index, int64_t channels) {
   if (call.layer().weights.size() > index) {
     inputs.push_back(call.parameter("bias", call.weight(index, {channels})));
   }
   return inputs;
 }
 
-Variable slide(const Window& window, const std::vector<Variable>& inputs, int64_t groups) {
-  std::vector<Attribute> attributes = window.attributes_for(inputs.front());
+Expr slide(const Window& window, const Exprs& inputs, int64_t groups) {
+  Attributes attributes = window.attributes_for(inputs.front());
   attributes.insert(attributes.end(), {{"dilations", window.dilations}, {"group", groups}});
   return op("Conv", inputs, attributes);
 }
 
-Builder convolution_layer(Settings& settings, const Window& window, const Convolve& convolve) {
+LayerBuilder convolution_layer(Settings& settings, const Window& window, const Convolve& convolve) {
   settings.flag("use_bias");
   const Activation activation = read_activation(settings);
   return [=](Call& call) -> Values {
-    const Variable x = call.float_input(window.tensor_rank());
-    const auto build = [&](const Variable& input) { return convolve(call, input); };
+    const Expr x = call.float_input(window.tensor_rank());
+    const auto build = [&](const Expr& input) { return convolve(call, input); };
     return {activation(with_channels_first(x, window.is_channels_first, build))};
   };
 }
@@ -70,14 +69,14 @@ void require_one_group(Settings& settings) {
   }
 }
 
-Builder convolution(Settings& settings) {
+LayerBuilder convolution(Settings& settings) {
   const Window window = read_window(settings);
   const int64_t filters = settings.positive("filters");
   const int64_t groups = settings.positive("groups", 1);
   if (filters % groups != 0) {
     throw bad_setting("groups", settings.raw("groups"));
   }
-  return convolution_layer(settings, window, [=](Call& call, const Variable& x) {
+  return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
     const Tensor kernel = call.weight(0, kernel_shape(window.kernel, -1, filters));
     return slide(window, with_bias({x, add_kernel(call, "kernel", kernel)}, call, 1, filters),
                  groups);
@@ -85,7 +84,7 @@ Builder convolution(Settings& settings) {
 }
 
 struct DepthwiseKernel {
-  Variable kernel;
+  Expr kernel;
   int64_t in_channels = 0;
   int64_t out_channels = 0;
 };
@@ -98,28 +97,28 @@ DepthwiseKernel add_depthwise_kernel(Call& call, const Window& window, int64_t m
   return {add_kernel(call, "depthwise_kernel", grouped), channels, channels * multiplier};
 }
 
-Builder depthwise(Settings& settings) {
+LayerBuilder depthwise(Settings& settings) {
   const Window window = read_window(settings);
   const int64_t multiplier = settings.positive("depth_multiplier", 1);
   require_one_group(settings);
-  return convolution_layer(settings, window, [=](Call& call, const Variable& x) {
+  return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
     const auto [kernel, in_channels, out_channels] = add_depthwise_kernel(call, window, multiplier);
     return slide(window, with_bias({x, kernel}, call, 1, out_channels), in_channels);
   });
 }
 
-Builder separable(Settings& settings) {
+LayerBuilder separable(Settings& settings) {
   const Window window = read_window(settings);
   const int64_t filters = settings.positive("filters");
   const int64_t multiplier = settings.positive("depth_multiplier", 1);
   require_one_group(settings);
   const Shape ones(window.kernel.size(), 1);
   const Window point = {ones, ones, ones, "valid"};
-  return convolution_layer(settings, window, [=](Call& call, const Variable& x) {
+  return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
     const auto [kernel, in_channels, out_channels] = add_depthwise_kernel(call, window, multiplier);
-    const Variable spread = slide(window, {x, kernel}, in_channels);
-    const Variable mixer = add_kernel(call, "pointwise_kernel",
-                                      call.weight(1, kernel_shape(ones, out_channels, filters)));
+    const Expr spread = slide(window, {x, kernel}, in_channels);
+    const Expr mixer = add_kernel(call, "pointwise_kernel",
+                                  call.weight(1, kernel_shape(ones, out_channels, filters)));
     return slide(point, with_bias({spread, mixer}, call, 2, filters), 1);
   });
 }
@@ -134,12 +133,12 @@ int64_t last_span(const Window& window, size_t axis, const Shape& output_padding
   return (is_same ? reach % 2 : reach) + output_padding[axis];
 }
 
-std::vector<Attribute> transposed_attributes(Settings& settings, const Window& window) {
+Attributes transposed_attributes(Settings& settings, const Window& window) {
   const size_t rank = window.kernel.size();
   Shape given = settings.integers("output_padding", {});
   given = given.size() == 1 ? Shape(rank, given.front()) : given;
   if (window.padding == "causal" || (!given.empty() && given.size() != rank)) {
-    throw refusal("its padding is not one that Keras defines");
+    throw unsupported("its padding is not one that Keras defines");
   }
   Shape pads(2 * rank);
   Shape extra(rank);
@@ -160,13 +159,14 @@ std::vector<Attribute> transposed_attributes(Settings& settings, const Window& w
           {"output_padding", extra}};
 }
 
-Builder transposed(Settings& settings) {
+LayerBuilder transposed(Settings& settings) {
   const Window window = read_window(settings);
   const int64_t filters = settings.positive("filters");
   require_one_group(settings);
-  const std::vector<Attribute> attributes = transposed_attributes(settings, window);
-  return convolution_layer(settings, window, [=](Call& call, const Variable& x) {
-    const Tensor kernel = call.weight(0, kernel_shape(window.kernel, filters, fixed_size(x, 1)));
+  const Attributes attributes = transposed_attributes(settings, window);
+  return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
+    const Tensor kernel =
+        call.weight(0, kernel_shape(window.kernel, filters, x.size(1).value_or(-1)));
     return op("ConvTranspose", with_bias({x, add_kernel(call, "kernel", kernel)}, call, 1, filters),
               attributes);
   });

@@ -7,14 +7,13 @@
 namespace graftwork::keras {
 namespace {
 
-Builder dense(Settings& settings) {
+LayerBuilder dense(Settings& settings) {
   const int64_t units = settings.positive("units");
   const bool has_bias = settings.flag("use_bias", true);
   const Activation activation = read_activation(settings);
   return [=](Call& call) -> Values {
-    const Variable x = call.float_input();
-    Variable y =
-        layers::matmul(x, call.parameter("kernel", call.weight(0, {fixed_size(x, -1), units})));
+    const Expr x = call.float_input();
+    Expr y = matmul(x, call.parameter("kernel", call.weight(0, {x.size(-1).value_or(-1), units})));
     if (has_bias) {
       y = y + call.parameter("bias", call.weight(1, {units}));
     }
@@ -23,14 +22,14 @@ Builder dense(Settings& settings) {
 }
 
 /// Keras shapes the bias so that it broadcasts.
-Builder einsum_dense(Settings& settings) {
+LayerBuilder einsum_dense(Settings& settings) {
   settings.ignore({"output_shape", "bias_axes"});
   const std::string equation = settings.raw("equation").text();
   const Activation activation = read_activation(settings);
   return [=](Call& call) -> Values {
     const std::vector<Tensor>& weights = call.layer().weights;
-    Variable y = op("Einsum", {call.float_input(), call.parameter("kernel", weights.at(0))},
-                    {{"equation", equation}});
+    Expr y = op("Einsum", {call.float_input(), call.parameter("kernel", weights.at(0))},
+                {{"equation", equation}});
     if (weights.size() > 1) {
       y = y + call.parameter("bias", weights[1]);
     }
@@ -38,7 +37,7 @@ Builder einsum_dense(Settings& settings) {
   };
 }
 
-Builder embedding(Settings& settings) {
+LayerBuilder embedding(Settings& settings) {
   settings.ignore({"input_length"});
   settings.require_off("sparse");
   const Shape shape = {settings.positive("input_dim"), settings.positive("output_dim")};
@@ -47,58 +46,56 @@ Builder embedding(Settings& settings) {
     settings.ignore({"dtype"});  // Before Keras 2.1.3, this is the type of the indices.
   }
   return [=](Call& call) -> Values {
-    const Variable given = call.input().data();
-    const Variable indices =
-        given.dtype() == DType::Int64 ? given : layers::cast(given, DType::Int32);
-    const Variable rows =
-        op("Gather", {call.parameter("embeddings", call.weight(0, shape)), indices});
-    return {Masked(rows, masks_zero ? layers::cast(given, DType::Bool) : Variable())};
+    const Expr given = call.input().data();
+    const Expr indices = given.dtype() == DType::Int64 ? given : cast(given, DType::Int32);
+    const Expr rows = op("Gather", {call.parameter("embeddings", call.weight(0, shape)), indices});
+    return {Masked(rows, masks_zero ? cast(given, DType::Bool) : Expr())};
   };
 }
 
-Builder masking(Settings& settings) {
+LayerBuilder masking(Settings& settings) {
   const double masked_value = settings.real("mask_value", 0);
   return [=](Call& call) -> Values {
-    const Variable x = call.input().data();
+    const Expr x = call.input().data();
     require_float(x);
-    const Variable differs = op("Not", {op("Equal", {x, real(x, masked_value)})});
-    const Variable mask = reduce_any(differs, {-1}, false);
+    const Expr differs = !equal(x, masked_value);
+    const Expr mask = reduce_any(differs, {-1}, false);
     // Keras 2 multiplies, so that a masked infinity becomes NaN.
-    const Variable kept = unsqueeze(mask, {-1});
-    return {Masked(call.version() == 2 ? x * to_float(kept) : keep_where(kept, x, 0), mask)};
+    const Expr kept = unsqueeze(mask, {-1});
+    return {Masked(call.version() == 2 ? x * to_float(kept) : where(kept, x, 0), mask)};
   };
 }
 
-Builder identity(Settings& settings) {
+LayerBuilder identity(Settings& settings) {
   settings.ignore({"rate", "noise_shape", "stddev", "data_format", "l1", "l2"});
   return [](Call& call) -> Values { return {call.input().data()}; };
 }
 
 /// These change an image only in training.
-Builder augmentation(Settings& settings) {
+LayerBuilder augmentation(Settings& settings) {
   settings.ignore({"mode", "factor", "height_factor", "width_factor", "fill_mode", "fill_value",
                    "interpolation", "value_range", "data_format", "bounding_box_format"});
   return [](Call& call) -> Values { return {call.float_input()}; };
 }
 
-Builder rescaling(Settings& settings) {
+LayerBuilder rescaling(Settings& settings) {
   const Tensor scale = to_tensor("scale", settings.raw("scale"));
   const Tensor offset = to_tensor("offset", settings.raw("offset"));
   const bool has_offset = !offset.shape().empty() || offset.leading_numbers(1).front() != 0;
   return [=](Call& call) -> Values {
-    const Variable scaled = call.float_input() * call.network().constant(scale);
-    return {has_offset ? scaled + call.network().constant(offset) : scaled};
+    const Expr scaled = call.float_input() * call.builder().constant(scale);
+    return {has_offset ? scaled + call.builder().constant(offset) : scaled};
   };
 }
 
 /// [batch * steps, ...] to [batch, steps, ...], with the sizes of `sequences`.
-Variable split_steps(const Variable& merged, const Variable& sequences) {
-  std::vector<Extent> extents = extents_of(sequences, 0, 2);
-  std::ranges::copy(extents_of(merged, 1, rank_of(merged)), std::back_inserter(extents));
-  return reshape_to(merged, extents);
+Expr split_steps(const Expr& merged, const Expr& sequences) {
+  Exprs sizes = each_size_of(sequences, 0, 2);
+  std::ranges::copy(each_size_of(merged, 1, merged.rank()), std::back_inserter(sizes));
+  return reshape(merged, concat(sizes), Zero::KeepsSize);
 }
 
-Builder time_distributed(Settings& settings) {
+LayerBuilder time_distributed(Settings& settings) {
   settings.ignore({"layer"});
   return [](Call& call) -> Values {
     const LayerSpec& inner = call.layer().layers.at(0);
@@ -106,14 +103,15 @@ Builder time_distributed(Settings& settings) {
     const Rule* const rule = find_rule(inner.class_name);
     if (input.has_mask() &&
         (rule == nullptr || rule->masks == Masks::Own || rule->masks == Masks::Refuse)) {
-      throw refusal("a mask reaches it, and handing that to the layer inside is not supported");
+      throw unsupported("a mask reaches it, and handing that to the layer inside is not supported");
     }
-    std::vector<Extent> merged = extents_of(input.data(), 2, rank_of(input.data()));
-    merged.insert(merged.begin(), int64_t{-1});
+    Exprs merged = each_size_of(input.data(), 2, input.data().rank());
+    merged.insert(merged.begin(), input.data().ints({-1}));
 
     Values results;
-    for (const Masked& each : call.apply(inner, reshape_to(input.data(), merged))) {
-      Variable mask = call.sequence_layers_drop_masks() ? Variable() : input.mask();
+    for (const Masked& each :
+         call.apply(inner, reshape(input.data(), concat(merged), Zero::KeepsSize))) {
+      Expr mask = call.sequence_layers_drop_masks() ? Expr() : input.mask();
       if (call.version() == 2 && each.has_mask()) {
         mask = split_steps(each.mask(), input.data());
       }

@@ -2,15 +2,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "convert/import_builder.h"
 #include "convert/keras/converter.h"
 #include "graftwork/convert/keras.h"
 
 namespace graftwork::keras {
 namespace {
 
+using convert::ImportBuilder;
 using InputShapes = std::map<std::string, std::vector<Dimension>>;
 
-Variable add_input(Network& network, const LayerSpec& layer, const InputShapes& given_shapes) {
+Expr add_input(ImportBuilder& builder, const LayerSpec& layer, const InputShapes& given_shapes) {
   const auto* const sizes = input_shape(layer).get<Setting::List>();
   if (layer.class_name != "InputLayer" || sizes == nullptr) {
     throw Error(ErrorCode::InvalidInput, "has no shape; build the model before saving it", {},
@@ -18,47 +22,47 @@ Variable add_input(Network& network, const LayerSpec& layer, const InputShapes& 
   }
   const auto given = given_shapes.find(layer.name);
   const bool is_given = given != given_shapes.end() && given->second.size() == sizes->size();
-  std::vector<Dim> shape;
+  std::vector<Dimension> shape;
   for (const Setting& size : *sizes) {
     if (!size.is_null() && !is_given) {
-      shape.emplace_back(to_integer("an input's size", size));
+      shape.push_back({.size = to_integer("an input's size", size)});
     } else if (!size.is_null() && given->second[shape.size()].is_fixed()) {
-      shape.emplace_back(given->second[shape.size()].size.value_or(0));
+      shape.push_back({.size = given->second[shape.size()].size});
     } else {
-      shape.emplace_back(shape.empty() ? "batch" : fmt::format("{}_{}", layer.name, shape.size()));
+      shape.push_back(
+          {.symbol = shape.empty() ? "batch" : fmt::format("{}_{}", layer.name, shape.size())});
     }
   }
-  const DType dtype = input_dtype(layer);
-  return network.input(layer.name, dtype == DType::Undefined ? DType::Float32 : dtype, shape);
-}
-
-/// A layer's later outputs are "name_1", "name_2" and so on.
-void add_output(Network& network, const Variable& result, const std::string& layer) {
-  std::string name = layer;
-  for (size_t number = 1; network.find_variable(name); ++number) {
-    name = fmt::format("{}_{}", layer, number);
+  const auto is_negative = [](const Dimension& each) { return each.size.value_or(0) < 0; };
+  if (builder.reserve(layer.name) != layer.name || std::ranges::any_of(shape, is_negative)) {
+    throw Error(ErrorCode::InvalidInput, "is there twice, or has a negative size", {},
+                describe("input", layer.name));
   }
-  network.mark_output(result, name);
+  const DType dtype = input_dtype(layer);
+  return builder.input(layer.name, {dtype == DType::Undefined ? DType::Float32 : dtype, shape});
 }
 
-Model lower_file(const KerasFile& file, int64_t opset, const InputShapes& input_shapes) {
-  const LayerSpec& model = file.model;
-  Converter converter(file, opset);
-  Network& network = converter.network();
-  const Schedule schedule(model);
+void lower_into(Model& model, const KerasFile& file, const InputShapes& input_shapes) {
+  const LayerSpec& source = file.model;
+  ImportBuilder builder(model);
+  Converter converter(file, builder);
+  const Schedule schedule(source);
   Values inputs;
-  for (const TensorName& input : model.inputs) {
+  for (const TensorName& input : source.inputs) {
     inputs.emplace_back(
-        add_input(network, model.layers[schedule.source_of(input).layer], input_shapes));
+        add_input(builder, source.layers[schedule.source_of(input).layer], input_shapes));
   }
   const std::vector<Values> outputs = converter.run(inputs);
   for (size_t index = 0; index < outputs.size(); ++index) {
+    // A layer's later outputs are "name_1", "name_2" and so on.
     for (const Masked& result : outputs[index]) {
-      add_output(network, result.data(), model.outputs[index].layer);
+      builder.output(result.data(), builder.reserve(source.outputs[index].layer));
     }
   }
-  network.remove_unused();  // Masks that nothing reads.
-  return network.to_model();
+  if (model.graph->outputs().empty()) {
+    throw Error(ErrorCode::InvalidInput, "the model has no output");
+  }
+  remove_dead_nodes(*model.graph);  // Masks that nothing reads.
 }
 
 }  // namespace
@@ -67,14 +71,15 @@ bool is_keras(const std::filesystem::path& path) { return is_keras_file(path); }
 
 Model lower(const std::filesystem::path& path, int64_t opset, const InputShapes& input_shapes) {
   const KerasFile file = load_keras(path);
+  const std::string& name = file.model.name;
+  Model model = convert::empty_model(name.empty() ? "converted" : name, opset);
+  model.origin.other_inputs.push_back(file.file);
   try {
-    Model model = lower_file(file, opset, input_shapes);
-    model.origin.other_inputs.push_back(file.file);
-    return model;
+    lower_into(model, file, input_shapes);
   } catch (const Error& error) {
-    // The builder would name a line of this program.
-    throw Error(error.code(), error.cause(), path, error.subject());
+    throw error.located(path);
   }
+  return model;
 }
 
 }  // namespace graftwork::keras

@@ -16,18 +16,18 @@ struct Affine {
 
   size_t weight_count() const { return (has_gain ? 1 : 0) + (has_offset ? 1 : 0); }
 
-  Variable gain(Call& call, const Shape& stored, const Shape& shape) const {
+  Expr gain(Call& call, const Shape& stored, const Shape& shape) const {
     const Tensor values = has_gain ? call.weight(0, stored) : filled(stored, 1);
     return call.parameter("gamma", reshape_tensor(values, shape));
   }
 
-  Variable offset(Call& call, const Shape& stored, const Shape& shape) const {
+  Expr offset(Call& call, const Shape& stored, const Shape& shape) const {
     const Tensor values = has_offset ? call.weight(weight_count() - 1, stored) : filled(stored, 0);
     return call.parameter("beta", reshape_tensor(values, shape));
   }
 
-  Variable apply(Call& call, const Variable& x, const Shape& stored, const Shape& shape) const {
-    const Variable scaled = has_gain ? x * gain(call, stored, shape) : x;
+  Expr apply(Call& call, const Expr& x, const Shape& stored, const Shape& shape) const {
+    const Expr scaled = has_gain ? x * gain(call, stored, shape) : x;
     return has_offset ? scaled + offset(call, stored, shape) : scaled;
   }
 
@@ -37,11 +37,11 @@ struct Affine {
 
 /// The sizes along some sorted axes of a tensor, as a weight has them and as they broadcast.
 struct AxisSizes {
-  AxisSizes(const Variable& x, const Shape& axes) {
-    const int64_t first = axes.empty() ? static_cast<int64_t>(rank_of(x)) : axes.front();
-    broadcast.assign(rank_of(x) - first, 1);
+  AxisSizes(const Expr& x, const Shape& axes) {
+    const int64_t first = axes.empty() ? x.rank() : axes.front();
+    broadcast.assign(x.rank() - first, 1);
     for (const int64_t axis : axes) {
-      stored.push_back(x.size(axis));
+      stored.push_back(x.fixed_size(axis));
       broadcast[axis - first] = stored.back();
     }
   }
@@ -50,15 +50,7 @@ struct AxisSizes {
   Shape broadcast;
 };
 
-Variable divide_by_rms(const Variable& x, const Shape& axes, double epsilon) {
-  return x / op("Sqrt", {reduce("ReduceMean", x * x, axes, true) + real(x, epsilon)});
-}
-
-Variable standardize(const Variable& x, const Shape& axes, double epsilon) {
-  return divide_by_rms(x - reduce("ReduceMean", x, axes, true), axes, epsilon);
-}
-
-Builder batch_normalization(Settings& settings) {
+LayerBuilder batch_normalization(Settings& settings) {
   settings.ignore({"momentum", "synchronized", "renorm_clipping", "renorm_momentum",
                    "virtual_batch_size", "fused"});
   settings.require_off("renorm");
@@ -69,11 +61,11 @@ Builder batch_normalization(Settings& settings) {
     throw bad_setting("axis", settings.raw("axis"));
   }
   return [=](Call& call) -> Values {
-    const Variable x = move_axis(call.float_input(), axes.front(), 1);
-    const Tensor mean = call.weight(affine.weight_count(), {fixed_size(x, 1)});
+    const Expr x = move_axis(call.float_input(), axes.front(), 1);
+    const Tensor mean = call.weight(affine.weight_count(), {x.size(1).value_or(-1)});
     const Shape& shape = mean.shape();
     const Tensor variance = call.weight(affine.weight_count() + 1, shape);
-    const Variable y =
+    const Expr y =
         op("BatchNormalization",
            {x, affine.gain(call, shape, shape), affine.offset(call, shape, shape),
             call.parameter("moving_mean", mean), call.parameter("moving_variance", variance)},
@@ -82,31 +74,31 @@ Builder batch_normalization(Settings& settings) {
   };
 }
 
-Builder layer_normalization(Settings& settings) {
+LayerBuilder layer_normalization(Settings& settings) {
   settings.require_off("rms_scaling");
   const Affine affine(settings);
   const double epsilon = settings.real("epsilon", 1e-3);
   const Shape given_axes = settings.integers("axis", {-1});
   return [=](Call& call) -> Values {
-    const Variable x = call.float_input();
-    const Shape axes = positive_axes(given_axes, rank_of(x));
+    const Expr x = call.float_input();
+    const Shape axes = sorted_axes(x, given_axes);
     if (affine.weight_count() == 0) {
       return {standardize(x, axes, epsilon)};
     }
     const auto [stored, broadcast] = AxisSizes(x, axes);
     const bool are_last_axes = !axes.empty() && stored.size() == broadcast.size();
-    if (!are_last_axes || call.network().opset() < kFirstOpsetWithLayerNormalization) {
+    if (!are_last_axes || call.builder().opset() < kFirstOpsetWithLayerNormalization) {
       return {affine.apply(call, standardize(x, axes, epsilon), stored, broadcast)};
     }
     // ONNX Runtime's variance loses its digits if the mean is large.
-    const Variable centred = x - reduce("ReduceMean", x, axes, true);
+    const Expr centred = x - reduce("ReduceMean", x, axes, true);
     return {op("LayerNormalization",
                {centred, affine.gain(call, stored, stored), affine.offset(call, stored, stored)},
                {{"axis", -std::ssize(axes)}, {"epsilon", static_cast<float>(epsilon)}})};
   };
 }
 
-Builder group_normalization(Settings& settings) {
+LayerBuilder group_normalization(Settings& settings) {
   const Affine affine(settings);
   const double epsilon = settings.real("epsilon", 1e-3);
   const int64_t given_groups = settings.integer("groups", 32);
@@ -116,45 +108,45 @@ Builder group_normalization(Settings& settings) {
   }
   return [=](Call& call) -> Values {
     if (call.version() == 2 && call.input().has_mask()) {
-      throw refusal("a mask reaches it, and its use of masks is not supported");
+      throw unsupported("a mask reaches it, and its use of masks is not supported");
     }
-    const Variable x = move_axis(call.float_input(), axis, 1);
-    const int64_t groups = given_groups == -1 ? x.size(1) : given_groups;
-    if (groups < 1 || x.size(1) % groups != 0) {
-      throw refusal("its groups do not divide its channels");
+    const Expr x = move_axis(call.float_input(), axis, 1);
+    const int64_t groups = given_groups == -1 ? x.fixed_size(1) : given_groups;
+    if (groups < 1 || x.fixed_size(1) % groups != 0) {
+      throw unsupported("its groups do not divide its channels");
     }
-    const Variable grouped = standardize(layers::reshape(x, {0, groups, -1}), {2}, epsilon);
-    const Variable y = reshape_to(grouped, extents_of(x, 0, rank_of(x)));
+    const Expr grouped = standardize(reshape(x, {0, groups, -1}, Zero::KeepsSize), {2}, epsilon);
+    const Expr y = reshape(grouped, concat(each_size_of(x, 0, x.rank())), Zero::KeepsSize);
     const auto [stored, broadcast] = AxisSizes(x, {1});
     return {move_axis(affine.apply(call, y, stored, broadcast), 1, axis)};
   };
 }
 
-Builder rms_normalization(Settings& settings) {
+LayerBuilder rms_normalization(Settings& settings) {
   const double epsilon = settings.real("epsilon", 1e-6);
   const Shape given_axes = settings.integers("axis", {-1});
   return [=](Call& call) -> Values {
-    const Variable x = call.float_input();
-    const Shape axes = positive_axes(given_axes, rank_of(x));
+    const Expr x = call.float_input();
+    const Shape axes = sorted_axes(x, given_axes);
     const auto [stored, broadcast] = AxisSizes(x, axes);
     if (stored.size() != broadcast.size()) {
-      throw refusal("it is supported for the last axes only");
+      throw unsupported("it is supported for the last axes only");
     }
-    return {divide_by_rms(x, axes, epsilon) * call.parameter("scale", call.weight(0, stored))};
+    return {rms_normalize(x, axes, epsilon) * call.parameter("scale", call.weight(0, stored))};
   };
 }
 
-Builder unit_normalization(Settings& settings) {
+LayerBuilder unit_normalization(Settings& settings) {
   const Shape axes = to_integers("axis", settings.raw("axis"));
   const double floor = settings.version() == 2 ? 1e-12 : 1e-24;
   return [=](Call& call) -> Values {
-    const Variable x = call.float_input();
-    return {unit_norm(x, positive_axes(axes, rank_of(x)), floor)};
+    const Expr x = call.float_input();
+    return {l2_normalize(x, sorted_axes(x, axes), floor)};
   };
 }
 
 /// The preprocessing layer, whose statistics are weights if it was adapted and settings if not.
-Builder normalization(Settings& settings) {
+LayerBuilder normalization(Settings& settings) {
   const Shape axes = settings.integers("axis", {});
   const bool inverts = settings.flag("invert");
   std::vector<Tensor> given;
@@ -163,8 +155,8 @@ Builder normalization(Settings& settings) {
              to_tensor("variance", settings.raw("variance"))};
   }
   return [=](Call& call) -> Values {
-    const Variable x = call.float_input();
-    const AxisSizes sizes(x, positive_axes(axes, rank_of(x)));
+    const Expr x = call.float_input();
+    const AxisSizes sizes(x, sorted_axes(x, axes));
     const auto statistic = [&](const std::string& name, size_t index) {
       Tensor values = given.empty() ? call.weight(index, sizes.stored) : given[index];
       if (values.element_count() != count_elements(sizes.stored)) {
@@ -172,9 +164,8 @@ Builder normalization(Settings& settings) {
       }
       return call.parameter(name, reshape_tensor(values, sizes.broadcast));
     };
-    const Variable mean = statistic("mean", 0);
-    const Variable deviation =
-        op("Max", {op("Sqrt", {statistic("variance", 1)}), real(x, kKerasEpsilon)});
+    const Expr mean = statistic("mean", 0);
+    const Expr deviation = maximum(op("Sqrt", {statistic("variance", 1)}), kKerasEpsilon);
     return {inverts ? x * deviation + mean : (x - mean) / deviation};
   };
 }

@@ -7,7 +7,7 @@ std::string operator_of(const Settings& settings) {
   return settings.layer().class_name.find("Max") != std::string::npos ? "MaxPool" : "AveragePool";
 }
 
-Builder pooling(Settings& settings) {
+LayerBuilder pooling(Settings& settings) {
   const Shape size = settings.sizes("pool_size");
   const Window window = {.kernel = size,
                          .strides = settings.sizes("strides", size),
@@ -17,21 +17,21 @@ Builder pooling(Settings& settings) {
   const std::string type = operator_of(settings);
   return [=](Call& call) -> Values {
     require_float(call.input().data());
-    const auto pool = [&](const Variable& x) { return op(type, {x}, window.attributes_for(x)); };
+    const auto pool = [&](const Expr& x) { return op(type, {x}, window.attributes_for(x)); };
     return {with_channels_first(call.float_input(window.tensor_rank()), window.is_channels_first,
                                 pool)};
   };
 }
 
-Variable masked_average(const Masked& input, bool is_channels_first, bool keeps_axis) {
+Expr masked_average(const Masked& input, bool is_channels_first, bool keeps_axis) {
   require_rank(input.mask(), 2);
   const Shape steps = {is_channels_first ? 2 : 1};
-  const Variable mask = unsqueeze(input.mask(), {is_channels_first ? 1 : 2});
-  return reduce("ReduceSum", keep_where(mask, input.data(), 0), steps, keeps_axis) /
+  const Expr mask = unsqueeze(input.mask(), {is_channels_first ? 1 : 2});
+  return reduce("ReduceSum", where(mask, input.data(), 0), steps, keeps_axis) /
          reduce("ReduceSum", to_float(mask), steps, keeps_axis);
 }
 
-Builder global_pooling(Settings& settings) {
+LayerBuilder global_pooling(Settings& settings) {
   const size_t rank = settings.spatial_rank() + 2;
   const bool is_channels_first = settings.is_channels_first();
   const bool keeps_axes = settings.flag("keepdims");
@@ -39,11 +39,11 @@ Builder global_pooling(Settings& settings) {
   const bool uses_mask = settings.layer().class_name == "GlobalAveragePooling1D";
   return [=](Call& call) -> Values {
     require_float(call.input().data());
-    const Variable x = call.float_input(rank);
+    const Expr x = call.float_input(rank);
     if (uses_mask && call.input().has_mask()) {
       return {masked_average(call.input(), is_channels_first, keeps_axes)};
     }
-    const auto pool = [&](const Variable& input) { return op(type, {input}); };
+    const auto pool = [&](const Expr& input) { return op(type, {input}); };
     if (keeps_axes) {
       return {with_channels_first(x, is_channels_first, pool)};
     }

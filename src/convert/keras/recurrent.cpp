@@ -5,10 +5,8 @@
 namespace graftwork::keras {
 namespace {
 
-using Variables = std::vector<Variable>;
-
 /// Empty unless ONNX's recurrent operators have all of these activations.
-std::vector<Attribute> activation_attributes(const std::vector<std::string>& names, int version) {
+Attributes activation_attributes(const std::vector<std::string>& names, int version) {
   static const std::map<std::string, std::string> kOnnxNames = {
       {"hard_sigmoid", "HardSigmoid"}, {"relu", "Relu"}, {"sigmoid", "Sigmoid"}, {"tanh", "Tanh"}};
   std::vector<std::string> activations;
@@ -19,7 +17,7 @@ std::vector<Attribute> activation_attributes(const std::vector<std::string>& nam
     }
     activations.push_back(found->second);
   }
-  std::vector<Attribute> attributes = {{"activations", activations}};
+  Attributes attributes = {{"activations", activations}};
   if (const size_t count = std::ranges::count(names, "hard_sigmoid"); count != 0) {
     attributes.push_back({"activation_alpha", std::vector(count, hard_sigmoid_slope(version))});
     attributes.push_back({"activation_beta", std::vector(count, 0.5F)});
@@ -32,7 +30,7 @@ Cell read_cell(Settings& settings) {
       {"GRU", Cell::Kind::Gru}, {"LSTM", Cell::Kind::Lstm}, {"SimpleRNN", Cell::Kind::Simple}};
   const auto kind = kKinds.find(settings.layer().class_name);
   if (kind == kKinds.end()) {
-    throw refusal("it wraps a layer that is not SimpleRNN, GRU or LSTM");
+    throw unsupported("it wraps a layer that is not SimpleRNN, GRU or LSTM");
   }
   settings.ignore({"dropout", "recurrent_dropout", "implementation", "unit_forget_bias", "unroll",
                    "use_cudnn", "input_dim", "input_length"});
@@ -59,8 +57,8 @@ Cell read_cell(Settings& settings) {
 
 struct RecurrentInputs {
   Masked sequences;
-  Variables states;
-  Variable output_mask;  ///< For a sequence of outputs.
+  Exprs states;
+  Expr output_mask;  ///< For a sequence of outputs.
 };
 
 /// Keras 2 puts the initial states after the sequences, and Keras 3 in an argument of their own.
@@ -69,7 +67,7 @@ RecurrentInputs read_inputs(Call& call, size_t state_count) {
   std::ranges::copy(call.argument(1, {"initial_state"}).tensors, std::back_inserter(all));
   const bool has_states = all.size() > 1 || !call.argument(1, {"initial_state"}).literal.is_null();
   if (all.size() != 1 + (has_states ? state_count : 0)) {
-    throw refusal("its initial state is not one tensor for each state");
+    throw unsupported("its initial state is not one tensor for each state");
   }
   const Masked& first = all.front();
   require_rank(first.data(), 3);
@@ -79,8 +77,8 @@ RecurrentInputs read_inputs(Call& call, size_t state_count) {
   // Keras 3 finds the mask by itself only in a call with one tensor.
   const bool is_ignored = call.version() == 3 && has_states && !call.has_explicit_mask();
   RecurrentInputs inputs = {
-      .sequences = {to_float(first.data()), is_ignored ? Variable() : first.mask()},
-      .output_mask = call.sequence_layers_drop_masks() ? Variable() : first.mask()};
+      .sequences = {to_float(first.data()), is_ignored ? Expr() : first.mask()},
+      .output_mask = call.sequence_layers_drop_masks() ? Expr() : first.mask()};
   for (const Masked& state : std::span(all).subspan(1)) {
     require_rank(state.data(), 2);
     inputs.states.push_back(to_float(state.data()));
@@ -88,21 +86,21 @@ RecurrentInputs read_inputs(Call& call, size_t state_count) {
   return inputs;
 }
 
-Variable output_of(const Cell& cell, const CellResults& results, bool is_reversed) {
+Expr output_of(const Cell& cell, const CellResults& results, bool is_reversed) {
   if (!cell.returns_sequences) {
     return results.last_output;
   }
-  return is_reversed ? reverse(results.sequences, 1) : results.sequences;
+  return is_reversed ? flip(results.sequences, {1}) : results.sequences;
 }
 
-Builder recurrent(Settings& settings) {
+LayerBuilder recurrent(Settings& settings) {
   const Cell cell = read_cell(settings);
   return [=](Call& call) {
     const auto [input, states, output_mask] = read_inputs(call, cell.state_count());
     const CellResults results = run_cell(call, cell, input, states);
     // Going backwards, Keras gives the outputs as they come, yet leaves the mask as it is.
     Values outputs = {Masked(output_of(cell, results, cell.goes_backwards),
-                             cell.returns_sequences ? output_mask : Variable())};
+                             cell.returns_sequences ? output_mask : Expr())};
     if (cell.returns_state) {
       outputs.insert(outputs.end(), results.states.begin(), results.states.end());
     }
@@ -118,13 +116,12 @@ Cell read_direction(const LayerSpec& layer, int version, const std::string& pref
   return cell;
 }
 
-Variables merge_directions(const std::string& mode, const Variable& forward,
-                           const Variable& backward) {
+Exprs merge_directions(const std::string& mode, const Expr& forward, const Expr& backward) {
   if (mode.empty()) {
     return {forward, backward};
   }
   if (mode == "concat") {
-    return {concatenate({forward, backward}, -1)};
+    return {concat({forward, backward}, -1)};
   }
   if (mode == "mul") {
     return {forward * backward};
@@ -132,7 +129,7 @@ Variables merge_directions(const std::string& mode, const Variable& forward,
   return {mode == "sum" ? forward + backward : (forward + backward) / 2};
 }
 
-Builder bidirectional(Settings& settings) {
+LayerBuilder bidirectional(Settings& settings) {
   settings.ignore({"layer", "backward_layer"});
   const std::string mode = settings.raw("merge_mode").is_null()
                                ? ""
@@ -143,7 +140,7 @@ Builder bidirectional(Settings& settings) {
       read_direction(settings.layer().layers.at(1), settings.version(), "backward_");
   if (forward.returns_sequences != backward.returns_sequences ||
       forward.returns_state != backward.returns_state) {
-    throw refusal("its two layers return different things");
+    throw unsupported("its two layers return different things");
   }
   return [=](Call& call) {
     const auto [input, states, output_mask] =
@@ -152,10 +149,10 @@ Builder bidirectional(Settings& settings) {
     const CellResults first = run_cell(call, forward, input, {states.begin(), middle});
     const CellResults second = run_cell(call, backward, input, {middle, states.end()});
     Values outputs;
-    for (const Variable& output :
+    for (const Expr& output :
          merge_directions(mode, output_of(forward, first, forward.goes_backwards),
                           output_of(backward, second, !backward.goes_backwards))) {
-      outputs.emplace_back(output, forward.returns_sequences ? output_mask : Variable());
+      outputs.emplace_back(output, forward.returns_sequences ? output_mask : Expr());
     }
     if (forward.returns_state) {
       outputs.insert(outputs.end(), first.states.begin(), first.states.end());

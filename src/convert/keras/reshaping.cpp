@@ -1,24 +1,23 @@
 // Layers that only move elements: reshapes, padding, cropping and upsampling.
 
 #include <algorithm>
-#include <limits>
 
-#include "convert/keras/rules.h"
+#include "convert/keras/window.h"
 
 namespace graftwork::keras {
 namespace {
 
 /// The elements in one sample, if that is fixed.
-std::optional<int64_t> sample_size(const Variable& x) {
+std::optional<int64_t> sample_size(const Expr& x) {
   Shape sizes;
-  for (const int64_t axis : axes_between(1, rank_of(x))) {
-    sizes.push_back(fixed_size(x, axis));
+  for (const int64_t axis : axes_between(1, x.rank())) {
+    sizes.push_back(x.size(axis).value_or(-1));
   }
   return std::ranges::count(sizes, -1) == 0 ? std::optional<int64_t>(count_elements(sizes))
                                             : std::nullopt;
 }
 
-Builder reshape(Settings& settings) {
+LayerBuilder reshape_layer(Settings& settings) {
   const Shape target = to_integers("target_shape", settings.raw("target_shape"));
   Shape given = target;
   std::erase(given, -1);
@@ -28,41 +27,41 @@ Builder reshape(Settings& settings) {
   }
   const auto given_size = static_cast<int64_t>(count_elements(given));
   return [=](Call& call) -> Values {
-    const Variable x = call.input().data();
+    const Expr x = call.input().data();
     Shape shape = target;
     if (const std::optional<int64_t> size = sample_size(x)) {
       std::ranges::replace(shape, int64_t{-1}, *size / given_size);
       if (std::cmp_not_equal(count_elements(shape), *size)) {
-        throw refusal("its target_shape does not fit its input");
+        throw unsupported("its target_shape does not fit its input");
       }
     }
     shape.insert(shape.begin(), 0);
-    return {layers::reshape(x, shape)};
+    return {reshape(x, shape, Zero::KeepsSize)};
   };
 }
 
-Builder flatten(Settings& settings) {
+LayerBuilder flatten(Settings& settings) {
   const bool is_channels_first = settings.is_channels_first();
   return [=](Call& call) -> Values {
-    const Variable x = call.input().data();
-    const Variable ordered = is_channels_first && rank_of(x) > 2 ? move_axis(x, 1, -1) : x;
-    return {layers::reshape(ordered, {0, sample_size(x).value_or(-1)})};
+    const Expr x = call.input().data();
+    const Expr ordered = is_channels_first && x.rank() > 2 ? move_axis(x, 1, -1) : x;
+    return {reshape(ordered, {0, sample_size(x).value_or(-1)}, Zero::KeepsSize)};
   };
 }
 
-Builder permute(Settings& settings) {
+LayerBuilder permute(Settings& settings) {
   Shape order = to_integers("dims", settings.raw("dims"));
   order.insert(order.begin(), 0);
-  return [=](Call& call) -> Values { return {layers::transpose(call.input().data(), order)}; };
+  return [=](Call& call) -> Values { return {transpose(call.input().data(), order)}; };
 }
 
-Builder repeat_vector(Settings& settings) {
+LayerBuilder repeat_vector(Settings& settings) {
   const int64_t count = settings.positive("n");
   return [=](Call& call) -> Values {
-    const Variable x = call.input().data();
+    const Expr x = call.input().data();
     require_rank(x, 2);
     require_float(x);
-    return {op("Expand", {unsqueeze(x, {1}), call.network().integers({1, count, 1})})};
+    return {op("Expand", {unsqueeze(x, {1}), x.ints({1, count, 1})})};
   };
 }
 
@@ -94,7 +93,7 @@ Margins read_margins(Settings& settings, const std::string& key) {
   return margins;
 }
 
-Builder zero_padding(Settings& settings) {
+LayerBuilder zero_padding(Settings& settings) {
   const Margins margins = read_margins(settings, "padding");
   const size_t rank = margins.axes.size() + 2;
   Shape pads(2 * rank);
@@ -104,27 +103,30 @@ Builder zero_padding(Settings& settings) {
   }
   return [=](Call& call) -> Values {
     require_float(call.input().data());
-    return {op("Pad", {call.float_input(rank), call.network().integers(pads)})};
+    const Expr x = call.float_input(rank);
+    return {op("Pad", {x, x.ints(pads)})};
   };
 }
 
-Builder cropping(Settings& settings) {
+LayerBuilder cropping(Settings& settings) {
   const Margins margins = read_margins(settings, "cropping");
-  Shape ends;
-  for (const int64_t cut : margins.after) {
-    ends.push_back(cut == 0 ? std::numeric_limits<int64_t>::max() : -cut);
-  }
   return [=](Call& call) -> Values {
-    const Variable x = call.input().data();
+    const Expr x = call.input().data();
     require_rank(x, margins.axes.size() + 2);
-    return {slice(x, margins.before, ends, margins.axes)};
+    std::vector<AxisSlice> slices;
+    for (size_t index = 0; index < margins.axes.size(); ++index) {
+      const int64_t cut = margins.after[index];
+      slices.push_back({margins.axes[index], x.ints({margins.before[index]}),
+                        x.ints({cut == 0 ? INT64_MAX : -cut}), x.ints({1})});
+    }
+    return {slice(x, slices)};
   };
 }
 
-Builder upsampling(Settings& settings) {
+LayerBuilder upsampling(Settings& settings) {
   const Shape factors = settings.sizes("size");
   const bool is_channels_first = settings.is_channels_first();
-  std::vector<Attribute> attributes = {{"mode", std::string("linear")}};
+  Attributes attributes = {{"mode", std::string("linear")}};
   if (settings.choice("interpolation", {"nearest", "bilinear"}) == "nearest") {
     attributes = {{"mode", std::string("nearest")},
                   {"coordinate_transformation_mode", std::string("asymmetric")},
@@ -134,9 +136,9 @@ Builder upsampling(Settings& settings) {
   scales.insert(scales.end(), factors.begin(), factors.end());
   return [=](Call& call) -> Values {
     require_float(call.input().data());
-    const Variable scale_vector =
-        call.network().constant(Tensor::from_numbers(DType::Float32, {std::ssize(scales)}, scales));
-    const auto resize = [&](const Variable& x) {
+    const Expr scale_vector =
+        call.builder().constant(Tensor::from_numbers(DType::Float32, {std::ssize(scales)}, scales));
+    const auto resize = [&](const Expr& x) {
       return op("Resize", {x, {}, scale_vector}, attributes);
     };
     return {with_channels_first(call.float_input(scales.size()), is_channels_first, resize)};
@@ -147,7 +149,7 @@ Builder upsampling(Settings& settings) {
 
 Rules reshaping_rules() {
   return {
-      {{"Reshape"}, reshape},
+      {{"Reshape"}, reshape_layer},
       {{"Flatten"}, flatten},
       {{"Permute"}, permute},
       {{"RepeatVector"}, repeat_vector},

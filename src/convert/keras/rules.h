@@ -5,14 +5,13 @@
 #include <vector>
 
 #include "convert/keras/call.h"
-#include "convert/keras/tensors.h"
 
 // A layer is lowered in two steps. `prepare` reads its settings, which needs no shapes, so that
 // every unsupported one in a model is found even behind a refused layer. The builder that it
 // returns then adds the nodes of each call.
 namespace graftwork::keras {
 
-using Builder = std::function<Values(Call&)>;
+using LayerBuilder = std::function<Values(Call&)>;
 
 /// What becomes of a mask on the layer's input.
 enum class Masks : uint8_t {
@@ -25,7 +24,7 @@ enum class Masks : uint8_t {
 
 struct Rule {
   std::vector<std::string_view> classes;
-  Builder (*prepare)(Settings&);
+  LayerBuilder (*prepare)(Settings&);
   Masks masks = Masks::Drop;
 };
 

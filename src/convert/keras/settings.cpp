@@ -37,7 +37,7 @@ void require_float32(const Setting& policy) {
   const Setting& config = policy["config"];
   const Setting& name = config.is_null() ? policy : config["name"];
   if (!policy.is_null() && (name.text() != "float32" || !config["mode"].is_null())) {
-    throw refusal(
+    throw unsupported(
         fmt::format("its dtype policy is {}, and only float32 is supported",
                     format_setting(name.is_null() || name.text() == "float32" ? config : name)));
   }
@@ -45,10 +45,8 @@ void require_float32(const Setting& policy) {
 
 }  // namespace
 
-Error refusal(std::string cause) { return {ErrorCode::Unsupported, std::move(cause)}; }
-
 Error bad_setting(std::string_view key, const Setting& setting) {
-  return refusal(fmt::format("{}={} is not supported", key, format_setting(setting)));
+  return unsupported(fmt::format("{}={} is not supported", key, format_setting(setting)));
 }
 
 int64_t to_integer(std::string_view key, const Setting& setting) {

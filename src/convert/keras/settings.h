@@ -5,12 +5,10 @@
 #include <set>
 #include <string>
 
+#include "convert/keras/operands.h"
 #include "internal/formats/keras/load.h"
 
 namespace graftwork::keras {
-
-/// Why a layer cannot be converted exactly. The converter adds the layer's name.
-Error refusal(std::string cause);
 
 // These throw, naming `key`, for a setting of another kind. Integers are held to 31 bits, so that
 // arithmetic on them cannot overflow.

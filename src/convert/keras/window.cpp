@@ -26,27 +26,28 @@ std::optional<int64_t> total_padding(const Window& window, size_t axis, int64_t 
 Attribute automatic_padding(const Window& window) {
   for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
     if (window.kernel[axis] < window.strides[axis]) {
-      throw refusal("padding='same' with a stride beyond the kernel needs fixed input sizes");
+      throw unsupported("padding='same' with a stride beyond the kernel needs fixed input sizes");
     }
   }
   return {"auto_pad", std::string("SAME_UPPER")};
 }
 
-Attribute padding_for(const Window& window, const Variable& x) {
+Attribute padding_for(const Window& window, const Expr& x) {
   const size_t rank = window.kernel.size();
   Shape pads(2 * rank);
   for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t size = fixed_size(x, static_cast<int64_t>(axis) + 2);
+    const int64_t size = x.size(static_cast<int64_t>(axis) + 2).value_or(-1);
     // TensorFlow shifts such a window on the CPU, against its own definition.
     if (rank == 3 && window.padding == "same" && window.strides[axis] > window.reach(axis) + 1) {
-      throw refusal("padding='same' with a stride far beyond the kernel is not supported in 3D");
+      throw unsupported(
+          "padding='same' with a stride far beyond the kernel is not supported in 3D");
     }
     const std::optional<int64_t> total = total_padding(window, axis, size);
     if (!total) {
       return automatic_padding(window);
     }
     if (size >= 0 && size + *total < window.reach(axis)) {
-      throw refusal("its window is larger than its input");
+      throw unsupported("its window is larger than its input");
     }
     pads[axis] = window.padding == "causal" ? *total : *total / 2;
     pads[rank + axis] = *total - pads[axis];
@@ -56,8 +57,13 @@ Attribute padding_for(const Window& window, const Variable& x) {
 
 }  // namespace
 
-std::vector<Attribute> Window::attributes_for(const Variable& x) const {
+Attributes Window::attributes_for(const Expr& x) const {
   return {{"kernel_shape", kernel}, {"strides", strides}, padding_for(*this, x)};
+}
+
+Expr with_channels_first(const Expr& x, bool is_channels_first,
+                         const std::function<Expr(const Expr&)>& build) {
+  return is_channels_first ? build(x) : move_axis(build(move_axis(x, -1, 1)), 1, -1);
 }
 
 }  // namespace graftwork::keras

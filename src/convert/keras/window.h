@@ -18,7 +18,11 @@ struct Window {
   int64_t reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 
   /// The kernel's shape, the strides and the padding, for an input that has its channels first.
-  std::vector<Attribute> attributes_for(const Variable& x) const;
+  Attributes attributes_for(const Expr& x) const;
 };
+
+/// Applies `build`, which wants the channels second, to a tensor of either layout.
+Expr with_channels_first(const Expr& x, bool is_channels_first,
+                         const std::function<Expr(const Expr&)>& build);
 
 }  // namespace graftwork::keras

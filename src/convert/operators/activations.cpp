@@ -54,10 +54,7 @@ Family activations() {
           {"LeakyRelu", leaky_relu},
           {"LogSoftmax", same_as("LogSoftmax")},
           {"Relu", same_or("Relu", [](const Expr& x) { return maximum(x, 0); })},
-          {"Relu6",
-           [](const Call& call) {
-             return op("Clip", {call[0], call[0].like(0), call[0].like(6)});
-           }},
+          {"Relu6", [](const Call& call) { return clip(call[0], 0, 6); }},
           {"Selu", same_or("Selu", [](const Expr& x) { return elu(x, kSeluAlpha) * kSeluScale; })},
           {"Sigmoid", sigmoid},
           {"Softmax", same_as("Softmax")},

@@ -80,9 +80,9 @@ Expr truncated_quotient(const Expr& x, const Expr& y) {
 }
 
 /// ONNX Runtime raises integers through doubles, which loses digits. This multiplies by squaring.
-Expr power(const Expr& x, const Expr& y) {
+Expr exact_power(const Expr& x, const Expr& y) {
   if (x.is_float()) {
-    return op("Pow", {x, y});
+    return power(x, y);
   }
   int64_t bits = bits_of(y.dtype()) - 1;
   if (y.constant()) {
@@ -199,7 +199,7 @@ Family arithmetic() {
           {"Mul", same_as("Mul")},
           {"MulNoNan", of_two([](X x, X y) { return where(equal(y, 0), 0, x * y); })},
           {"Neg", same_as("Neg")},
-          {"Pow", of_two(power)},
+          {"Pow", of_two(exact_power)},
           {"RealDiv", same_as("Div")},
           {"Reciprocal", of_one(reciprocal)},
           {"RightShift", of_two(shifted_right)},

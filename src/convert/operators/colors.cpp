@@ -34,7 +34,7 @@ Expr pure_color(const Expr& hue) {
   // Red rises with the distance from cyan; green and blue fall with that from themselves.
   const Expr distances = op("Abs", {hue * 6 - by_channel({3, 2, 4})});
   const Expr levels = distances * by_channel({1, -1, -1}) + by_channel({-1, 2, 2});
-  return op("Clip", {levels, hue.like(0), hue.like(1)});
+  return clip(levels, 0, 1);
 }
 
 Expr mix(const Expr& hue, const Expr& saturation, const Expr& brightest) {

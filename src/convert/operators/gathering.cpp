@@ -111,7 +111,7 @@ Results partition(const Call& call) {
   const Expr owners = as_vector(call[1]);
   Exprs parts;
   for (int64_t part = 0; part < call.integer("num_partitions"); ++part) {
-    parts.push_back(gather(rows, places_of(equal(owners, static_cast<double>(part)))));
+    parts.push_back(gather(rows, nonzero_indices(equal(owners, static_cast<double>(part)))));
   }
   return parts;
 }

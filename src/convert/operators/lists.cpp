@@ -13,18 +13,12 @@
 namespace graftwork::convert {
 namespace {
 
-using InfoPtr = std::shared_ptr<ListInfo>;
-
-Expr as_list(Expr sequence, InfoPtr info) {
-  sequence.list = std::move(info);
-  return sequence;
-}
-
-const InfoPtr& info_of(const Expr& list) {
-  if (!list.list) {
+ListInfoPtr info_of(const Expr& list) {
+  ListInfoPtr info = list_info(list);
+  if (!info) {
     throw unsupported("is given something that is not a list");
   }
-  return list.list;
+  return info;
 }
 
 tf::PartialShape shape_in(const Expr& sizes) {
@@ -63,23 +57,23 @@ tf::PartialShape shape_of_rows(const Expr& rows) {
 /// `sizes` may hold -1, or be a scalar for an unknown rank.
 Expr blank_element(ListInfo& info, const Expr& sizes) {
   Expr zero = cast(sizes.scalar(0), info.dtype);
-  info.has_stand_ins = !sizes.constant() || !is_fixed(info.declared);
-  if (sizes.rank() == 0 || (sizes.constant() && info.has_stand_ins)) {
+  info.has_placeholders = !sizes.constant() || !is_fixed(info.declared);
+  if (sizes.rank() == 0 || (sizes.constant() && info.has_placeholders)) {
     return zero;
   }
   return expand(zero, where(as_int64(sizes) < 0, 1, as_int64(sizes)));
 }
 
 Expr append(const Expr& list, const Expr& item) {
-  return as_list(op("SequenceInsert", {list, item}), list.list);
+  return as_list(op("SequenceInsert", {list, item}), info_of(list));
 }
 
-Expr empty_sequence(Builder& builder, const InfoPtr& info) {
+Expr empty_sequence(Builder& builder, const ListInfoPtr& info) {
   const Attributes type = {{"dtype", static_cast<int64_t>(info->dtype)}};
-  return as_list(builder.add("SequenceEmpty", {}, type, 1).front(), info);
+  return as_list(builder.add({.type = "SequenceEmpty"}, {}, type).front(), info);
 }
 
-Expr unstack(const Expr& rows, const InfoPtr& info) {
+Expr unstack(const Expr& rows, const ListInfoPtr& info) {
   if (has_kernel("SplitToSequence", rows.builder().opset(), "T", rows.dtype())) {
     return as_list(op("SplitToSequence", {rows}, {{"keepdims", 0}}), info);
   }
@@ -89,7 +83,7 @@ Expr unstack(const Expr& rows, const InfoPtr& info) {
   return make_for(size_of(rows, 0), {empty_sequence(rows.builder(), info)}, step).front();
 }
 
-Expr reserve(const InfoPtr& info, const Expr& sizes, const Expr& count) {
+Expr reserve(const ListInfoPtr& info, const Expr& sizes, const Expr& count) {
   const Expr blank = blank_element(*info, sizes);
   return unstack(expand(blank, concat({as_vector(as_int64(count)), shape_of(blank)})), info);
 }
@@ -112,14 +106,14 @@ Expr write(const Expr& list, const Expr& given_index, const Expr& item, bool gro
   const Expr index = as_int64(given_index);
   const Expr longer =
       op("SequenceInsert", {grows ? lengthened(list, index + 1) : list, item, index});
-  return as_list(op("SequenceErase", {longer, index + 1}), list.list);
+  return as_list(op("SequenceErase", {longer, index + 1}), info_of(list));
 }
 
 /// The list and one more element, of zeros with size 1 on each axis that is not known.
 Expr with_spare(const Expr& list) {
   Shape sizes = element_shape(*info_of(list)).value_or(Shape());
   std::ranges::replace(sizes, -1, 1);
-  return append(list, expand(cast(list.scalar(0), list.list->dtype), list.ints(sizes)));
+  return append(list, expand(cast(list.scalar(0), info_of(list)->dtype), list.ints(sizes)));
 }
 
 /// The shape of an element that was written. It has no fewer axes and no smaller sizes than a blank
@@ -138,7 +132,7 @@ Expr read(const Expr& list, const Expr& index) {
   const ListInfo& info = *info_of(list);
   const tf::PartialShape shape = element_shape(info);
   Expr item = op("SequenceAt", {list, index});
-  if (shape && !shape->empty() && info.has_stand_ins) {
+  if (shape && !shape->empty() && info.has_placeholders) {
     const auto filled = [&] { return Exprs{expand(item, written_shape(list))}; };
     item = make_if(equal(op("Size", {shape_of(item)}), 0), filled, [&] {
              return Exprs{item};
@@ -163,12 +157,12 @@ Expr pick(const Expr& list, const Expr& indices) {
     return Exprs{expand(op("SequenceAt", {list, gather(indices, index)}), sizes)};
   });
   // A loop of no steps does not know the shape of its rows.
-  return with_rows(reshape(results.front(), concat({count, sizes})), *list.list);
+  return with_rows(reshape(results.front(), concat({count, sizes})), *info_of(list));
 }
 
 Expr stack(const Expr& list) {
   const ListInfo& info = *info_of(list);
-  if (info.has_stand_ins) {
+  if (info.has_placeholders) {
     return pick(list, iota(length_of(list)));
   }
   const auto stacked = [](const Expr& items) {
@@ -188,12 +182,12 @@ Expr scatter(const Expr& list, const Expr& indices, const Expr& rows, bool grows
   return results.front();
 }
 
-Expr cut(const Expr& rows, const Expr& lengths, const InfoPtr& info) {
+Expr cut(const Expr& rows, const Expr& lengths, const ListInfoPtr& info) {
   tf::PartialShape shape = tf::to_partial_shape(rows.type());
   if (shape && !shape->empty()) {
     shape->front() = -1;
   }
-  const InfoPtr own = std::make_shared<ListInfo>(
+  const ListInfoPtr own = std::make_shared<ListInfo>(
       ListInfo{.dtype = info->dtype, .written = shape, .grows = info->grows});
   return as_list(op("SplitToSequence", {rows, as_int64(lengths)}), own);
 }
@@ -211,7 +205,7 @@ Results join(const Expr& list) {
   return Exprs{shape ? with_shape(joined, *shape) : joined, lengths.front()};
 }
 
-InfoPtr new_list(const Call& call, const Expr& sizes) {
+ListInfoPtr new_list(const Call& call, const Expr& sizes) {
   return std::make_shared<ListInfo>(ListInfo{call.dtype("element_dtype"), shape_in(sizes)});
 }
 
@@ -220,7 +214,7 @@ Results empty_list(const Call& call) {
 }
 
 Results list_of_rows(const Call& call) {
-  const InfoPtr info = new_list(call, call[1]);
+  const ListInfoPtr info = new_list(call, call[1]);
   note_write(*info, shape_of_rows(call[0]));
   return unstack(call[0], info);
 }
@@ -231,7 +225,7 @@ Results push(const Call& call) {
 }
 
 Results pop(const Call& call) {
-  return Exprs{as_list(op("SequenceErase", {call[0]}), call[0].list),
+  return Exprs{as_list(op("SequenceErase", {call[0]}), info_of(call[0])),
                read(call[0], call[0].scalar(-1))};
 }
 
@@ -247,7 +241,7 @@ Results new_array(const Call& call) {
                                           .declared = shapes.empty() ? std::nullopt : shapes[0],
                                           .grows = call.flag("dynamic_size")});
   const Expr sizes = info->declared ? call[0].ints(*info->declared) : call[0].scalar(-1);
-  return Exprs{as_list({}, info), reserve(info, sizes, call[0])};
+  return Exprs(2, reserve(info, sizes, call[0]));  // Nothing reads the first, which is the handle.
 }
 
 /// `TensorArray.unstack` is written as a scatter to 0, 1, 2 and so on.

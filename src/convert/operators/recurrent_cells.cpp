@@ -9,7 +9,7 @@ Expr sigmoid_of(const Expr& x) { return op("Sigmoid", {x}); }
 Expr tanh_of(const Expr& x) { return op("Tanh", {x}); }
 
 Expr project(const Expr& x, const Expr& hidden, const Expr& weights, const Expr& bias) {
-  return op("MatMul", {concat({x, hidden}, 1), weights}) + bias;
+  return matmul(concat({x, hidden}, 1), weights) + bias;
 }
 
 class LstmCell {
@@ -37,7 +37,7 @@ class LstmCell {
     const Expr forget_gate = gate(sums[2] + forget_bias_, old_memory, parameters_[2]);
     Expr memory = candidate * input_gate + old_memory * forget_gate;
     if (memory_limit_ > 0) {
-      memory = op("Clip", {memory, memory.like(-memory_limit_), memory.like(memory_limit_)});
+      memory = clip(memory, -memory_limit_, memory_limit_);
     }
     const Expr output_gate = gate(sums[3], memory, parameters_[3]);
     const Expr squashed = tanh_of(memory);

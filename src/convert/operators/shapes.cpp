@@ -81,7 +81,7 @@ Results split_unevenly(const Call& call) {
 }
 
 Expr filled_like(const Expr& x, double number) {
-  if (x.list || x.dtype() == DType::String) {
+  if (list_info(x) || x.dtype() == DType::String) {
     throw unsupported("fills a list or strings");
   }
   return expand(x.like(number), shape_of(x));

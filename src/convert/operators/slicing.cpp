@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <ranges>
 
 #include "convert/rules.h"
 #include "internal/formats/tensorflow/strided_slice.h"
+#include "internal/rewrite/indexing.h"
 
 namespace graftwork::convert {
 namespace {
@@ -16,110 +16,49 @@ Expr entry_of(const Expr& list, size_t index) {
                : gather(as_int64(list), list.ints({static_cast<int64_t>(index)}));
 }
 
-/// The ranges of several axes, as one Slice.
-class Ranges {
- public:
-  void add(int64_t axis, Expr start, Expr end, Expr step) {
-    axes_.push_back(axis);
-    starts_.push_back(std::move(start));
-    ends_.push_back(std::move(end));
-    steps_.push_back(std::move(step));
+Subscript subscript_for(const Call& call, const tf::SliceStep& step) {
+  if (step.kind == StepKind::NewAxis) {
+    return NewAxis();
   }
-
-  Expr of(const Expr& x) const {
-    if (axes_.empty()) {
-      return x;
-    }
-    Shape shape = partial_shape(x);
-    for (const int64_t axis : axes_) {
-      shape[axis] = -1;
-    }
-    return with_shape(
-        op("Slice", {x, concat(starts_), concat(ends_), x.ints(axes_), concat(steps_)}), shape);
+  if (!step.entry) {
+    return Slice();
   }
-
- private:
-  Integers axes_;
-  Exprs starts_;
-  Exprs ends_;
-  Exprs steps_;
-};
-
-void add_range(const Call& call, const tf::SliceStep& step, size_t entry, int64_t axis,
-               Ranges& ranges) {
-  const Expr& x = call[0];
-  const Expr stride = entry_of(call[3], entry);
-  if (step.from_start && step.to_end && stride.element(0) == 1) {
-    return;
+  const size_t entry = *step.entry;
+  if (step.kind == StepKind::Index) {
+    const std::optional<int64_t> known = step.from_start ? 0 : call[1].element(entry);
+    return known ? call[0].scalar(*known) : as_scalar(entry_of(call[1], entry));
   }
-  const Expr is_forward = stride > 0;
-  const Expr start =
-      step.from_start ? where(is_forward, x.ints({0}), x.ints({-1})) : entry_of(call[1], entry);
-  Expr end = step.to_end ? where(is_forward, x.ints({INT64_MAX}), x.ints({INT64_MIN}))
-                         : entry_of(call[2], entry);
-  if (stride.element(0).value_or(-1) < 0 && !(step.from_start && step.to_end)) {
-    // Going back from before the first element, ONNX takes that one and TensorFlow nothing. And
-    // ONNX Runtime reads the largest integers as the very start.
-    const Expr length = size_of(x, axis);
-    end = where((!is_forward) & (start + length < 0), 0, minimum(end, length));
-  }
-  ranges.add(axis, start, end, stride);
+  return Slice{step.from_start ? Expr() : entry_of(call[1], entry),
+               step.to_end ? Expr() : entry_of(call[2], entry), entry_of(call[3], entry)};
 }
 
 Results strided_slice(const Call& call) {
-  Ranges ranges;
-  std::vector<std::pair<int64_t, Expr>> indices;
-  Integers new_axes;
-  int64_t axis = 0;
-  int64_t result_axis = 0;
+  std::vector<Subscript> subscripts;
   for (const tf::SliceStep& step :
        tf::slice_steps(call.node, call[0].rank(), call[1].fixed_size(0))) {
-    if (step.kind == StepKind::NewAxis) {
-      new_axes.push_back(result_axis++);
-      continue;
-    }
-    if (step.entry && step.kind == StepKind::Index) {
-      const std::optional<int64_t> known = step.from_start ? 0 : call[1].element(*step.entry);
-      indices.emplace_back(
-          axis, known ? call[0].scalar(*known) : as_scalar(entry_of(call[1], *step.entry)));
-    } else if (step.entry) {
-      add_range(call, step, *step.entry, axis, ranges);
-    }
-    result_axis += step.kind == StepKind::Range ? 1 : 0;
-    ++axis;
+    subscripts.push_back(subscript_for(call, step));
   }
-  Expr result = ranges.of(call[0]);
-  for (const auto& [indexed_axis, index] : std::views::reverse(indices)) {
-    result = gather(result, index, indexed_axis);
-  }
-  return unsqueeze(result, new_axes);
+  return subscript(call[0], subscripts);
 }
 
 Results plain_slice(const Call& call) {
-  Ranges ranges;
+  std::vector<AxisSlice> slices;
   for (int64_t axis = 0; axis < call[0].rank(); ++axis) {
     const Expr start = entry_of(call[1], axis);
     const Expr size = entry_of(call[2], axis);
     const Expr to_the_end = size.ints({INT64_MAX});
     if (start.element(0) != 0 || size.element(0) != -1) {
-      ranges.add(axis, start,
-                 size.element(0) == -1 ? to_the_end : where(size < 0, to_the_end, start + size),
-                 size.ints({1}));
+      slices.push_back(
+          {axis, start,
+           size.element(0) == -1 ? to_the_end : where(size < 0, to_the_end, start + size),
+           size.ints({1})});
     }
   }
   Shape shape;
   for (int64_t axis = 0; axis < call[0].rank(); ++axis) {
     shape.push_back(call[2].element(axis).value_or(-1));
   }
-  return with_shape(ranges.of(call[0]), shape);
-}
-
-Expr reversed(const Expr& x, const Integers& axes) {
-  Ranges ranges;
-  for (const int64_t axis : axes) {
-    ranges.add(x.axis(axis), x.ints({-1}), x.ints({INT64_MIN}), x.ints({-1}));
-  }
-  return with_shape(ranges.of(x), partial_shape(x));
+  return with_shape(slice(call[0], slices), shape);
 }
 
 Results reverse_sequences(const Call& call) {
@@ -231,12 +170,12 @@ Results batch_to_space(const Expr& x, const Integers& blocks, const Expr& crops)
   const Expr divided = reshape(x, concat({x.ints(blocks), joined.front(), sizes_of(x, 1)}));
   const Expr whole = reshape(transpose(divided, order), concat(joined));
   const Expr amounts = as_vector(as_int64(crops));
-  Ranges ranges;
+  std::vector<AxisSlice> slices;
   for (int64_t axis = 0; axis < count; ++axis) {
-    ranges.add(axis + 1, entry_of(amounts, 2 * axis),
-               joined[axis + 1] - entry_of(amounts, 2 * axis + 1), x.ints({1}));
+    slices.push_back({axis + 1, entry_of(amounts, 2 * axis),
+                      joined[axis + 1] - entry_of(amounts, 2 * axis + 1), x.ints({1})});
   }
-  return ranges.of(whole);
+  return slice(whole, slices);
 }
 
 Rule moving_depth(const std::string& type) {
@@ -268,7 +207,7 @@ Family slicing() {
           {"Pad", [](const Call& call) { return pad(call[0], call[1]); }},
           {"PadV2", [](const Call& call) { return pad(call[0], call[1], call[2]); }},
           {"ReverseSequence", reverse_sequences},
-          {"ReverseV2", [](const Call& call) { return reversed(call[0], call[1].integers()); }},
+          {"ReverseV2", [](const Call& call) { return flip(call[0], call[1].integers()); }},
           {"Roll", roll},
           {"Slice", plain_slice},
           {"SpaceToBatch",

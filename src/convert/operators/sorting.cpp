@@ -91,7 +91,7 @@ Results difference(const Call& call) {
   const Groups groups = group(concat({call[1], call[0]}));
   const Expr unwanted_count = size_of(call[1], 0);
   const Expr first_places = gather(groups.first_places, groups.of_elements);
-  const Expr kept = places_of(first_places >= unwanted_count) - unwanted_count;
+  const Expr kept = nonzero_indices(first_places >= unwanted_count) - unwanted_count;
   return Exprs{gather(call[0], kept), kept};
 }
 

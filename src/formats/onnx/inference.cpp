@@ -52,8 +52,8 @@ Inference::Inference(const Model& model, bool trusts_names)
   }
 }
 
-std::string Inference::infer_new(const Node& node) {
-  opsets_ = model_->opsets;
+std::string Inference::infer_new(const Node& node, std::span<const Opset> opsets) {
+  opsets_ = opsets.empty() ? std::span<const Opset>(model_->opsets) : opsets;
   const size_t failures_before = failures_.size();
   infer_node(node);
   std::string cause = failures_.size() > failures_before ? failures_.back().cause : "";

@@ -55,8 +55,9 @@ class Inference {
   }
   void assume(const Value& value, const Tensor& tensor) { set_constant(value, tensor); }
 
-  /// For a node that was added since. Returns why it is invalid; empty if it is not.
-  std::string infer_new(const Node& node);
+  /// For a node that was added since, under the model's opsets unless others are given. Returns why
+  /// it is invalid; empty if it is not.
+  std::string infer_new(const Node& node, std::span<const Opset> opsets = {});
 
   /// Empty for a value that was added since.
   const Fact& fact(const Value* value) const;

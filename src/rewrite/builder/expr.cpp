@@ -1,28 +1,22 @@
-#include "convert/expr.h"
+#include "internal/rewrite/expr.h"
 
 #include <fmt/format.h>
 
 #include <numeric>
 
-#include "convert/builder.h"
+#include "internal/rewrite/builder.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/view.h"
 
-namespace graftwork::convert {
+namespace graftwork::rewrite {
 namespace {
 
 constexpr size_t kLongestList = size_t{1} << 20;
 
-constexpr std::string_view kShapesHint = "; the option `input_shapes` may settle it";
-
-Error not_known(const std::string& what, std::string_view hint = {}) {
-  return {kNotKnownYet, fmt::format("needs {} while converting{}", what, hint)};
-}
-
 Tensor require_constant(const Expr& x) {
   const std::optional<Tensor> tensor = x.constant();
   if (!tensor || tensor->element_count() > kLongestList) {
-    throw not_known("the value of an input that is computed");
+    throw Error(kNotStatic, "needs the value of an input that is computed");
   }
   return *tensor;
 }
@@ -33,7 +27,7 @@ Error unsupported(const std::string& cause) { return {ErrorCode::Unsupported, ca
 
 Builder& Expr::builder() const {
   if (builder_ == nullptr) {
-    throw unsupported("reads an output that has no counterpart in ONNX");
+    throw unsupported("reads a tensor that is missing");
   }
   return *builder_;
 }
@@ -59,7 +53,7 @@ std::optional<int64_t> Expr::element(size_t index) const {
 int64_t Expr::rank() const {
   const auto& shape = type().shape;
   if (!shape) {
-    throw not_known("the rank of an input", kShapesHint);
+    throw Error(kNotStatic, "needs the rank of an input");
   }
   return std::ssize(*shape);
 }
@@ -67,7 +61,8 @@ int64_t Expr::rank() const {
 int64_t Expr::fixed_size(int64_t axis) const {
   const std::optional<int64_t> known = size(axis);
   if (!known) {
-    throw not_known(fmt::format("the size of an input's axis {}", axis), kShapesHint);
+    throw Error(kNotStatic, fmt::format("needs a fixed size on axis {} of {}", axis,
+                                        format_type(declarable(type()))));
   }
   return *known;
 }
@@ -94,15 +89,7 @@ double Expr::number() const {
   return reshape_tensor(require_constant(*this), {}).leading_numbers(1).front();
 }
 
-Expr Expr::like(double number) const {
-  if (!is_float()) {
-    return builder().constant(Tensor::from_numbers(dtype(), {}, std::vector{number}));
-  }
-  // Unlike `from_numbers`, a cast keeps infinities and NaN.
-  const Tensor wide(DType::Float64, {},
-                    memory_source({reinterpret_cast<const char*>(&number), sizeof(number)}));
-  return builder().constant(cast_tensor(wide, dtype()));
-}
+Expr Expr::like(double number) const { return builder().scalar(number, dtype()); }
 
 Expr Expr::ints(const Integers& numbers) const {
   return builder().constant(Tensor::from_integers(numbers));
@@ -114,7 +101,7 @@ Expr Expr::scalar(int64_t number) const {
 
 Exprs ops(const std::string& type, size_t output_count, const Exprs& inputs,
           const Attributes& attributes) {
-  return inputs.at(0).builder().add(type, inputs, attributes, output_count);
+  return inputs.at(0).builder().add({.type = type}, inputs, attributes, output_count);
 }
 
 Expr op(const std::string& type, const Exprs& inputs, const Attributes& attributes) {
@@ -122,7 +109,7 @@ Expr op(const std::string& type, const Exprs& inputs, const Attributes& attribut
 }
 
 Expr with_shape(const Expr& x, const Shape& shape) {
-  x.builder().sharpen(x, shape);
+  x.builder().refine_shape(x, shape);
   return x;
 }
 
@@ -140,4 +127,4 @@ Integers axes_between(int64_t first, int64_t end) {
   return axes;
 }
 
-}  // namespace graftwork::convert
+}  // namespace graftwork::rewrite

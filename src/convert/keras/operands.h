@@ -1,0 +1,23 @@
+#pragma once
+
+#include "internal/rewrite/layers.h"
+
+// What the layers ask of their tensors.
+namespace graftwork::keras {
+
+using namespace rewrite;  // NOLINT(*-using-namespace): it is the language of this folder.
+
+Expr to_float(const Expr& x);
+void require_float(const Expr& x);
+void require_rank(const Expr& x, int64_t rank);
+
+/// Counted from the front. Throws if one is there twice.
+Integers sorted_axes(const Expr& x, const Integers& axes);
+
+/// Of bools: whether any element along the axes is true.
+Expr reduce_any(const Expr& x, const Integers& axes, bool keeps_axes);
+
+/// A lazy float32 tensor of one value, for a weight that a layer lacks.
+Tensor filled(const Shape& shape, double value);
+
+}  // namespace graftwork::keras

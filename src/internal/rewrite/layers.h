@@ -1,0 +1,56 @@
+#pragma once
+
+#include <span>
+
+#include "internal/rewrite/operators.h"
+
+// The arithmetic of neural networks' layers, in the forms that runtimes recognise and fuse.
+namespace graftwork::rewrite {
+
+Expr softmax(const Expr& x, int64_t axis = -1);
+Expr silu(const Expr& x);
+Expr gelu(const Expr& x);
+Expr gelu_tanh(const Expr& x);
+
+/// x / sqrt(mean(x^2) + epsilon), in float32 if the squares might overflow.
+Expr rms_normalize(const Expr& x, const Integers& axes, double epsilon);
+
+/// (x - mean(x)) / sqrt(variance(x) + epsilon).
+Expr standardize(const Expr& x, const Integers& axes, double epsilon);
+
+/// x / sqrt(max(sum(x^2), floor)).
+Expr l2_normalize(const Expr& x, const Integers& axes, double floor);
+
+/// Over the last axis.
+Expr layer_norm(const Expr& x, const Expr& weight, const Expr& bias, float epsilon);
+
+/// 0, 1, 2 and so on for each place along an axis, as int64.
+Expr positions(const Expr& x, int64_t axis = 1);
+
+/// Bools of [queries, keys]: whether the key's position is after the query's.
+Expr is_future(const Expr& query_positions, const Expr& key_positions);
+
+/// To be added to scores: far below zero where `is_future`, and 0 elsewhere.
+Expr causal_mask(const Expr& query_positions, const Expr& key_positions, DType dtype);
+
+/// From [batch, length, heads * size] to [batch, length, heads, size].
+Expr split_heads(const Expr& x, int64_t heads);
+
+/// From [batch, heads, length, size] to [batch, length, heads * size].
+Expr merge_heads(const Expr& x);
+
+/// Gives each of `heads` query heads the key or value head of its group, on axis 1.
+Expr repeat_heads(const Expr& x, int64_t heads);
+
+/// The keys are [batch, heads, size, length], and the others [batch, heads, length, size]. The mask
+/// is added to the scores, and may be left out.
+Expr dot_product_attention(const Expr& queries, const Expr& keys, const Expr& values,
+                           const Expr& mask, double scale);
+
+/// In float32, and shaped to broadcast over the heads. `positions` is [length] or [batch, length].
+Expr rotary_angles(const Expr& positions, std::span<const double> frequencies);
+
+/// Rotates each head of [batch, length, heads * size], pairing its two halves as Llama does.
+Expr rotary_embedding(const Expr& x, const Expr& cos, const Expr& sin);
+
+}  // namespace graftwork::rewrite
