@@ -1,7 +1,8 @@
 """Runs pattern.py files for Graftwork, which embeds this script: see scripts.cpp.
 
-A message on descriptor 3 is a 64-bit length and that many bytes. In come a JSON request and a
-model whose large tensors are left out. Out go requests for those, and a result or an error.
+In come a request and the bytes of a model whose large tensors are left out. Out go {"read": name}
+for each of those that a script reads, and then {"result": ...}. An instance's attributes are
+pairs of a name and a value, which keeps their order.
 """
 
 from __future__ import annotations
@@ -9,9 +10,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib.util
-import json
 import os
-import struct
 import sys
 import traceback
 from collections import defaultdict
@@ -19,31 +18,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-CHANNEL = 3
-PACKAGES = {"onnx_graphsurgeon": "onnx-graphsurgeon", "yaml": "pyyaml"}
-LENGTH = struct.Struct("<Q")
+import graftwork_channel as channel
 
-reader = os.fdopen(CHANNEL, "rb")
-writer = os.fdopen(CHANNEL, "wb", closefd=False)
+PACKAGES = {"onnx_graphsurgeon": "onnx-graphsurgeon", "yaml": "pyyaml"}
 
 
 class PatternError(Exception):
     """A script broke its contract."""
 
 
-def receive() -> bytes:
-    (length,) = LENGTH.unpack(reader.read(LENGTH.size))
-    return reader.read(length)
-
-
-def send(message: bytes | dict[str, Any]) -> None:
-    sys.stdout.flush()
-    data = message if isinstance(message, bytes) else json.dumps(message).encode()
-    writer.write(LENGTH.pack(len(data)) + data)
-    writer.flush()
-
-
-def describe(error: BaseException, script: str | None) -> dict[str, Any]:
+def report(error: BaseException, script: str | None) -> None:
     text = f"{type(error).__name__}: {error}"
     if isinstance(error, PatternError):
         text = str(error)
@@ -52,14 +36,15 @@ def describe(error: BaseException, script: str | None) -> dict[str, Any]:
         text += f"; run `{sys.executable} -m pip install {PACKAGES.get(module, module)}`"
         text += "; or name another Python with the option `python`"
     if script is None:
-        return {"error": text}
+        channel.send_failure("InvalidInput", text)
+        return
     folder = Path(script).absolute().parent
     places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or script, error.lineno))
     own = [place for place in places if folder in Path(place[0]).parents]
     file, line = own[-1] if own else (script, 0)
-    return {"error": text, "file": file, "line": line or 0}
+    channel.send_failure("InvalidInput", text, file, f"line {line}" if line else "")
 
 
 @contextlib.contextmanager
@@ -68,7 +53,7 @@ def reporting(script: str | None) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        send(describe(error, script))
+        report(error, script)
         os._exit(1)
 
 
@@ -102,9 +87,9 @@ def prepare_graphsurgeon() -> Any:
         stand_in = values.tensor
         if not stand_in.external_data:
             return load_in_place(values)
-        send({"read": stand_in.external_data[0].value})
+        channel.send({"read": stand_in.external_data[0].value})
         whole = type(stand_in)(name=stand_in.name, dims=stand_in.dims, data_type=stand_in.data_type)
-        whole.raw_data = b"".join(iter(receive, b""))
+        whole.raw_data = channel.receive_bytes()
         return load_in_place(LazyValues(whole))
 
     LazyValues.load = load
@@ -122,24 +107,16 @@ def import_graph(gs: Any, skeleton: bytes) -> Any:
     return graph
 
 
-def encode(name: str, value: Any, in_list: bool = False) -> Any:
+def plain_value(name: str, value: Any, in_list: bool = False) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, bytes):
         value = value.decode()
-    if isinstance(value, float):
-        return {"float": repr(value)}
-    if isinstance(value, str) or (isinstance(value, int) and -(2**63) <= value < 2**63):
+    if isinstance(value, (float, str)) or (isinstance(value, int) and -(2**63) <= value < 2**63):
         return value
     if isinstance(value, (list, tuple)) and not in_list:
-        return [encode(name, item, in_list=True) for item in value]
+        return [plain_value(name, item, in_list=True) for item in value]
     raise PatternError(f"the attribute '{name}' must be a number, text or a flat list of those")
-
-
-def decode(value: Any) -> Any:
-    if isinstance(value, list):
-        return [decode(item) for item in value]
-    return float(value["float"]) if isinstance(value, dict) else value
 
 
 def to_instance(found: Any) -> dict[str, Any]:
@@ -149,7 +126,9 @@ def to_instance(found: Any) -> dict[str, Any]:
     for side in ("inputs", "outputs"):
         instance[side] = [str(getattr(each, "name", each)) for each in found[side]]
     if (attributes := found.get("attributes")) is not None:
-        instance["attributes"] = {str(key): encode(key, attributes[key]) for key in attributes}
+        instance["attributes"] = [
+            (str(key), plain_value(key, attributes[key])) for key in attributes
+        ]
     return instance
 
 
@@ -202,24 +181,23 @@ def replace(gs: Any, skeleton: bytes, calls: list[dict[str, Any]]) -> None:
                     graph=graph,
                     input_tensors=[tensors[name] for name in call["inputs"]],
                     output_tensors=[tensors[name] for name in call["outputs"]],
-                    attrs=attributes and {key: decode(attributes[key]) for key in attributes},
+                    attrs=None if attributes is None else dict(attributes),
                     op=call["op"],
                 )
                 has_changed = producers != [(id(node), node.op) for node in result.inputs]
                 outcomes[index] = bool(done) or has_changed
     after = export(gs, graph)
-    send({"result": {"outcomes": outcomes, **compare(before.graph, after.graph)}})
-    send(after.SerializeToString())
+    channel.send({"result": {"outcomes": outcomes, **compare(before.graph, after.graph)}})
+    channel.send_bytes(after.SerializeToString())
 
 
 def main() -> None:
-    sys.path[:] = [folder for folder in sys.path if folder]  # Not the current folder.
     gc.set_threshold(1_000_000)  # A graph is many objects, all of which stay alive.
-    request, skeleton = json.loads(receive()), receive()
+    request, skeleton = channel.receive(), channel.receive_bytes()
     with reporting(None):
         gs = prepare_graphsurgeon()
         if "match" in request:
-            send({"result": [match(gs, skeleton, script) for script in request["match"]]})
+            channel.send({"result": [match(gs, skeleton, script) for script in request["match"]]})
         else:
             replace(gs, skeleton, request["replace"])
 

@@ -3,25 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/graph/copy.h"
-#include "internal/base/child_process.h"
+#include "internal/base/helper_process.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/message.h"
+#include "internal/tensor/tensor_message.h"
 #include "plugin/adopt_edits.h"
 
 namespace graftwork::plugin {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr const char* kHostScript =
 #include "plugin/pattern_host.py.inc"
     ;
-
-constexpr uint64_t kPieceBytes = uint64_t{4} << 20;
 
 OnnxMessage skeleton_of(const Model& model, bool infer_shapes) {
   if (!infer_shapes) {
@@ -38,10 +34,11 @@ OnnxMessage skeleton_of(const Model& model, bool infer_shapes) {
   return to_skeleton_message(copy);
 }
 
-ChildProcess start_python(const std::string& python) {
+HelperProcess start_python(const std::string& python) {
   try {
     // A fixed hash seed fixes the order of sets, which patterns pass names through.
-    return {{python, "-c", kHostScript},
+    return {python,
+            kHostScript,
             {"PYTHONHASHSEED=0", "PYTHONDONTWRITEBYTECODE=1", "POLYGRAPHY_AUTOINSTALL_DEPS=0"}};
   } catch (const Error& error) {
     throw Error(error.code(),
@@ -57,59 +54,46 @@ class Host {
         skeleton_(skeleton_of(model, options.infer_shapes)),
         process_(start_python(python_)) {}
 
-  Json ask(const Json& request) {
-    process_.send(bytes_of(request.dump(-1, ' ', true, Json::error_handler_t::replace)));
-    process_.send(bytes_of(skeleton_.bytes));
-    while (true) {
-      const Json reply = Json::parse(receive());
-      if (reply.contains("error")) {
-        process_.wait();
-        throw Error(ErrorCode::InvalidInput, single_line(reply.at("error").get<std::string>()),
-                    reply.value("file", python_),
-                    reply.value("line", 0) != 0 ? "line " + reply.at("line").dump() : "");
-      }
-      if (!reply.contains("read")) {
-        return reply.at("result");
-      }
-      send_tensor(reply.at("read"));
-    }
+  /// Hands the result, and the channel for whatever follows it, to `take`.
+  void ask(const Message& request,
+           const std::function<void(const Message&, const Channel&)>& take) {
+    const auto blame = [this](const std::string& deed) {
+      return Error(ErrorCode::Io, deed + " while it ran the patterns", python_);
+    };
+    process_.talk(blame, [&](const Channel& channel) {
+      channel.send(request);
+      channel.send_bytes(skeleton_.bytes);
+      take(await_result(channel), channel);
+    });
   }
 
-  Model receive_model() {
-    return from_message({.bytes = receive(), .data_files = skeleton_.data_files});
+  Model load_edited(std::string bytes) const {
+    return from_message({.bytes = std::move(bytes), .data_files = skeleton_.data_files});
   }
 
  private:
-  std::string receive() {
-    std::optional<std::string> message = process_.receive();
-    if (!message) {
-      throw Error(ErrorCode::Io, process_.wait() + " while it ran the patterns", python_);
+  Message await_result(const Channel& channel) const {
+    Message reply = receive_reply(channel, python_);
+    for (; reply.contains("read"); reply = receive_reply(channel, python_)) {
+      send_source(channel, *data_file(reply.at("read")));
     }
-    return std::move(*message);
+    return std::move(reply.at("result"));
   }
 
-  /// In pieces, and then an empty message.
-  void send_tensor(const std::string& location) const {
+  SourcePtr data_file(const std::string& location) const {
     const auto file =
         std::ranges::find(skeleton_.data_files, location, &OnnxMessage::DataFile::location);
-    const uint64_t size = file != skeleton_.data_files.end() ? file->bytes->size() : 0;
-    for (uint64_t offset = 0; offset < size; offset += kPieceBytes) {
-      process_.send(
-          bytes_of(file->bytes->read_string(offset, std::min(kPieceBytes, size - offset))));
-    }
-    process_.send({});
+    return file != skeleton_.data_files.end() ? file->bytes : memory_source("");
   }
 
   std::string python_;
   OnnxMessage skeleton_;
-  ChildProcess process_;
+  HelperProcess process_;
 };
 
-// JSON has no infinity, so a float travels as text inside an object.
-
-ConfigAttribute::Scalar from_json(const Json& value) {
-  if (value.is_object()) {
-    return to_number<double>(value.at("float").get<std::string>()).value_or(0);
+ConfigAttribute::Scalar to_scalar(const Message& value) {
+  if (value.is_number_float()) {
+    return value.get<double>();
   }
   if (value.is_string()) {
     return value.get<std::string>();
@@ -117,38 +101,32 @@ ConfigAttribute::Scalar from_json(const Json& value) {
   return value.is_boolean() ? ConfigAttribute::Scalar(value.get<bool>()) : value.get<int64_t>();
 }
 
-Json to_json(const ConfigAttribute::Scalar& value) {
-  if (const auto* const number = std::get_if<double>(&value)) {
-    return {{"float", fmt::format("{}", *number)}};
-  }
-  return std::visit([](const auto& plain) { return Json(plain); }, value);
-}
-
-PluginInstance to_instance(const Json& found) {
+PluginInstance to_instance(const Message& found) {
   PluginInstance instance = {found.at("inputs"), found.at("outputs")};
   if (found.at("attributes").is_null()) {
     return instance;
   }
   std::vector<ConfigAttribute>& attributes = instance.attributes.emplace();
-  for (const auto& [name, value] : found.at("attributes").items()) {
-    attributes.push_back({.name = name, .is_list = value.is_array()});
-    for (const Json& item : value.is_array() ? value : Json::array({value})) {
-      attributes.back().values.push_back(from_json(item));
+  for (const Message& pair : found.at("attributes")) {
+    const Message& value = pair.at(1);
+    attributes.push_back({.name = pair.at(0), .is_list = value.is_array()});
+    for (const Message& item : value.is_array() ? value : Message::array({value})) {
+      attributes.back().values.push_back(to_scalar(item));
     }
   }
   return instance;
 }
 
-Json to_json(const ScriptCall& call) {
+Message describe_call(const ScriptCall& call) {
   const PluginInstance& instance = *call.instance;
-  Json attributes = instance.attributes ? Json::object() : Json();
+  Message attributes = instance.attributes ? Message::array() : Message();
   for (const auto& [name, values, is_list] :
        instance.attributes.value_or(std::vector<ConfigAttribute>())) {
-    Json list = Json::array();
+    Message list = Message::array();
     for (const ConfigAttribute::Scalar& value : values) {
-      list.push_back(to_json(value));
+      std::visit([&](const auto& plain) { list.push_back(plain); }, value);
     }
-    attributes[name] = is_list ? list : list.at(0);
+    attributes.push_back(Message::array({name, is_list ? list : list.at(0)}));
   }
   return {{"script", call.script.string()},
           {"op", call.op},
@@ -173,7 +151,7 @@ std::map<std::string, PluginEntry> match_scripts(const Model& model,
                                                  const std::vector<Plugin>& plugins,
                                                  const PluginOptions& options) {
   std::vector<const Plugin*> scripted;
-  Json scripts = Json::array();
+  Message scripts = Message::array();
   for (const Plugin& plugin : plugins) {
     if (!plugin.script.empty()) {
       scripted.push_back(&plugin);
@@ -184,14 +162,15 @@ std::map<std::string, PluginEntry> match_scripts(const Model& model,
   if (scripted.empty()) {
     return entries;
   }
-  const Json results = Host(model, options).ask({{"match", scripts}});
-  for (size_t index = 0; index < scripted.size(); ++index) {
-    const Json& result = results.at(index);
-    PluginEntry& entry = entries[scripted[index]->name];
-    entry = {result.at("name"), result.at("op")};
-    std::ranges::transform(result.at("instances"), std::back_inserter(entry.instances),
-                           to_instance);
-  }
+  Host(model, options).ask({{"match", scripts}}, [&](const Message& results, const Channel&) {
+    for (size_t index = 0; index < scripted.size(); ++index) {
+      const Message& result = results.at(index);
+      PluginEntry& entry = entries[scripted[index]->name];
+      entry = {result.at("name"), result.at("op")};
+      std::ranges::transform(result.at("instances"), std::back_inserter(entry.instances),
+                             to_instance);
+    }
+  });
   return entries;
 }
 
@@ -199,7 +178,7 @@ std::vector<ScriptOutcome> replace_by_scripts(Model& model, const std::vector<Sc
                                               const PluginOptions& options) {
   std::map<std::filesystem::path, bool> may_replace = {{"", false}};
   std::vector<size_t> asked;
-  Json request = Json::array();
+  Message request = Message::array();
   for (size_t index = 0; index < calls.size(); ++index) {
     const std::filesystem::path& script = calls[index].script;
     if (!may_replace.contains(script)) {
@@ -207,7 +186,7 @@ std::vector<ScriptOutcome> replace_by_scripts(Model& model, const std::vector<Sc
     }
     if (may_replace[script]) {
       asked.push_back(index);
-      request.push_back(to_json(calls[index]));
+      request.push_back(describe_call(calls[index]));
     }
   }
   std::vector<ScriptOutcome> outcomes(calls.size(), ScriptOutcome::NoReplacer);
@@ -215,17 +194,22 @@ std::vector<ScriptOutcome> replace_by_scripts(Model& model, const std::vector<Sc
     return outcomes;
   }
   Host host(model, options);
-  const Json result = host.ask({{"replace", request}});
-  Edits edits = {.origins = result.at("origins"),
-                 .changed_constants = result.at("changed_constants")};
-  for (size_t index = 0; index < asked.size(); ++index) {
-    if (const Json& outcome = result.at("outcomes").at(index); !outcome.is_null()) {
-      outcomes[asked[index]] = outcome == true ? ScriptOutcome::Replaced : ScriptOutcome::Declined;
-      edits.plugin_operators.insert(calls[asked[index]].op);
+  Edits edits;
+  std::string edited;
+  host.ask({{"replace", request}}, [&](const Message& result, const Channel& channel) {
+    result.at("origins").get_to(edits.origins);
+    result.at("changed_constants").get_to(edits.changed_constants);
+    edited = channel.receive_bytes();
+    for (size_t index = 0; index < asked.size(); ++index) {
+      if (const Message& outcome = result.at("outcomes").at(index); !outcome.is_null()) {
+        outcomes[asked[index]] =
+            outcome == true ? ScriptOutcome::Replaced : ScriptOutcome::Declined;
+        edits.plugin_operators.insert(calls[asked[index]].op);
+      }
     }
-  }
+  });
   try {
-    edits.edited = host.receive_model();
+    edits.edited = host.load_edited(std::move(edited));
     adopt_edits(edits, model);
   } catch (const Error& error) {
     throw Error(error.code(),

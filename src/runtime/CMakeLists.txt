@@ -1,1 +1,2 @@
-graftwork_add_layer(runtime BELOW formats USES onnxruntime::header ${CMAKE_DL_LIBS})
+graftwork_add_layer(runtime BELOW formats USES nlohmann_json::nlohmann_json onnxruntime::header
+                                               ${CMAKE_DL_LIBS})

@@ -3,22 +3,18 @@
 #include <fmt/format.h>
 
 #include "internal/base/installation.h"
+#include "internal/runtime/session_protocol.h"
 
 namespace graftwork {
 namespace {
 
 constexpr std::string_view kCrashed = "ONNX Runtime crashed";
 
-ort::Channel channel_to(ChildProcess& worker, const char* activity) {
-  const auto receive = [&worker, activity] {
-    std::optional<std::string> message = worker.receive();
-    if (!message) {
-      throw Error(ErrorCode::InvalidInput, fmt::format("{} while {} this model: its process {}",
-                                                       kCrashed, activity, worker.wait()));
-    }
-    return std::move(*message);
+HelperProcess::Blame crash_while(const char* activity) {
+  return [activity](const std::string& deed) {
+    return Error(ErrorCode::InvalidInput,
+                 fmt::format("{} while {} this model: its process {}", kCrashed, activity, deed));
   };
-  return {[&worker](std::string_view message) { worker.send(bytes_of(message)); }, receive};
 }
 
 }  // namespace
@@ -30,33 +26,31 @@ SessionProcess::SessionProcess(SessionModel model, RuntimeOptions options, bool 
   worker_ = start();
 }
 
-std::unique_ptr<ChildProcess> SessionProcess::start() {
-  auto worker = std::make_unique<ChildProcess>(
+std::unique_ptr<HelperProcess> SessionProcess::start() {
+  auto worker = std::make_unique<HelperProcess>(
       std::vector<std::string>{find_installed("graftwork-onnxruntime-worker")},
       std::vector<std::string>());
-  const ort::Channel channel = channel_to(*worker, "loading");
-  channel.send_options(options_, optimize_);
-  worker::Packet reply = channel.receive_reply();
-  runtime_ = {reply.take<std::string>(), reply.take<std::string>(), reply.take_list<std::string>()};
-  channel.send_model(model_);
-  channel.receive_reply();
+  worker->talk(crash_while("loading"), [&](const Channel& channel) {
+    ort::send_options(channel, options_, optimize_);
+    runtime_ = receive_reply(channel);
+    ort::send_model(channel, model_);
+    receive_reply(channel);
+  });
   return worker;
 }
 
 RunResult SessionProcess::run(const Sample& inputs) {
   const std::scoped_lock lock(mutex_);
-  if (!worker_ || worker_->has_ended()) {
+  if (is_out_of_step_ || worker_->has_ended()) {
     worker_ = start();
   }
-  const ort::Channel channel = channel_to(*worker_, "running");
-  try {
-    channel.send_sample(inputs);
-  } catch (const Error&) {
-    worker_.reset();  // It waits for the rest of a sample that could not be read.
-    throw;
-  }
-  const auto nanoseconds = channel.receive_reply().take<int64_t>();
-  return {channel.receive_sample(), 1e-9 * static_cast<double>(nanoseconds)};
+  return worker_->talk(crash_while("running"), [&](const Channel& channel) -> RunResult {
+    is_out_of_step_ = true;
+    ort::send_sample(channel, inputs);
+    is_out_of_step_ = false;
+    const double seconds = receive_reply(channel);
+    return {ort::receive_sample(channel), seconds};
+  });
 }
 
 }  // namespace graftwork

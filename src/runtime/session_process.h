@@ -3,8 +3,8 @@
 #include <memory>
 #include <mutex>
 
-#include "internal/base/child_process.h"
-#include "internal/runtime/session_protocol.h"
+#include "internal/base/helper_process.h"
+#include "internal/runtime/session.h"
 
 namespace graftwork {
 
@@ -20,14 +20,15 @@ class SessionProcess {
   RunResult run(const Sample& inputs);
 
  private:
-  std::unique_ptr<ChildProcess> start();
+  std::unique_ptr<HelperProcess> start();
 
   SessionModel model_;
   RuntimeOptions options_;
   bool optimize_;
   RuntimeInfo runtime_;
   std::mutex mutex_;
-  std::unique_ptr<ChildProcess> worker_;
+  std::unique_ptr<HelperProcess> worker_;
+  bool is_out_of_step_ = false;  ///< The worker waits for the rest of a sample that failed to read.
 };
 
 bool is_a_crash(const Error& error);

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "internal/base/child_process.h"
-#include "internal/base/packet.h"
+#include "internal/base/helper_process.h"
 #include "internal/runtime/session.h"
 
 namespace graftwork {
@@ -25,11 +24,9 @@ class TensorFlowSession {
  private:
   RunResult run(const Sample& inputs, const std::vector<std::string>& outputs,
                 const std::vector<std::string>& targets) const;
-  std::string receive() const;
-  worker::Packet receive_reply() const;
 
   mutable std::mutex mutex_;
-  mutable ChildProcess worker_;
+  mutable HelperProcess worker_;
   std::string version_;
   std::map<std::string, int64_t> input_types_;
   std::vector<std::string> outputs_;

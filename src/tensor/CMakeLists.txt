@@ -1,1 +1,1 @@
-graftwork_add_layer(tensor BELOW kernels USES xxhash::header)
+graftwork_add_layer(tensor BELOW kernels USES nlohmann_json::nlohmann_json xxhash::header)

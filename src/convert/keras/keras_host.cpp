@@ -1,14 +1,9 @@
 // Runs a file on the real Keras. keras_host.py describes the messages.
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <sstream>
-
 #include "graftwork/convert/keras.h"
-#include "internal/base/child_process.h"
-#include "internal/base/text.h"
+#include "internal/base/helper_process.h"
 #include "internal/formats/keras/load.h"
+#include "internal/tensor/tensor_message.h"
 
 namespace graftwork::keras {
 namespace {
@@ -18,12 +13,11 @@ constexpr const char* kHostScript =
     ;
 
 constexpr int64_t kAnyOpset = 18;
-constexpr size_t kLongestMessage = 500;
 
-ChildProcess start_python(const KerasFile& file, const std::string& python) {
+HelperProcess start_python(const std::string& python) {
   try {
-    return {{python, "-c", kHostScript, file.file->path(), std::to_string(file.version),
-             file.is_archive ? ".keras" : ".h5"},
+    return {python,
+            kHostScript,
             {"PYTHONDONTWRITEBYTECODE=1", "PYTHONWARNINGS=ignore", "TF_CPP_MIN_LOG_LEVEL=3",
              "CUDA_VISIBLE_DEVICES="}};
   } catch (const Error& error) {
@@ -34,52 +28,38 @@ ChildProcess start_python(const KerasFile& file, const std::string& python) {
 class Host {
  public:
   Host(const KerasFile& file, const std::string& python)
-      : python_(python), process_(start_python(file, python)) {
-    receive_status();
+      : python_(python), process_(start_python(python)) {
+    process_.talk(blame(), [&](const Channel& channel) {
+      channel.send({{"file", file.file->path().string()},
+                    {"version", file.version},
+                    {"suffix", file.is_archive ? ".keras" : ".h5"}});
+      receive_reply(channel, python_);
+    });
   }
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) {
-    process_.send(bytes_of(std::to_string(inputs.size())));
-    for (const Tensor& input : inputs) {
-      process_.send(
-          bytes_of(fmt::format("{} {}", name_of(input.dtype()), fmt::join(input.shape(), " "))));
-      process_.send(bytes_of(input.source()->read_string(0, input.byte_size())));
-    }
-    receive_status();
-    std::vector<Tensor> outputs(to_number<size_t>(receive()).value_or(0));
-    for (Tensor& output : outputs) {
-      std::istringstream words(receive());
-      std::string dtype;
-      words >> dtype;
-      Shape shape;
-      for (int64_t size = 0; words >> size;) {
-        shape.push_back(size);
+    return process_.talk(blame(), [&](const Channel& channel) {
+      channel.send(inputs.size());
+      for (const Tensor& input : inputs) {
+        send_tensor(channel, input);
       }
-      output = {parse_dtype(dtype), shape, memory_source(receive())};
-    }
-    return outputs;
+      std::vector<Tensor> outputs;
+      for (const size_t count = receive_reply(channel, python_); outputs.size() < count;) {
+        outputs.push_back(receive_tensor(channel));
+      }
+      return outputs;
+    });
   }
 
  private:
-  std::string receive() {
-    std::optional<std::string> message = process_.receive();
-    if (!message) {
-      throw Error(ErrorCode::Io, process_.wait() + " while it ran Keras", python_);
-    }
-    return std::move(*message);
-  }
-
-  void receive_status() {
-    if (const std::string failure = receive(); !failure.empty()) {
-      throw Error(
-          failure.starts_with("ImportError") ? ErrorCode::NotFound : ErrorCode::Unsupported,
-          "cannot run the model on Keras: " + single_line(failure).substr(0, kLongestMessage),
-          python_);
-    }
+  HelperProcess::Blame blame() const {
+    return [this](const std::string& deed) {
+      return Error(ErrorCode::Io, deed + " while it ran Keras", python_);
+    };
   }
 
   std::string python_;
-  ChildProcess process_;
+  HelperProcess process_;
 };
 
 }  // namespace

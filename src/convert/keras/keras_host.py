@@ -1,39 +1,21 @@
 """Runs a Keras file for Graftwork, which embeds this script: see keras_host.cpp.
 
-The arguments are the file, the major version of the Keras that wrote it, and its usual suffix.
-A message on descriptor 3 is a 64-bit length and that many bytes. A list of tensors is a message
-with their number, and then two for each: its type and sizes as words, and its elements.
-Each reply starts with a message that is empty, or says what went wrong.
+The first message has the file, the major version of the Keras that wrote it, and its usual suffix.
+After the reply come the inputs of each run, to which the reply is the outputs: both as their
+number and then the arrays.
 """
 
 from __future__ import annotations
 
 import importlib
 import os
-import struct
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-CHANNEL = 3
-LENGTH = struct.Struct("<Q")
+import graftwork_channel as channel
 
-reader = os.fdopen(CHANNEL, "rb")
-writer = os.fdopen(CHANNEL, "wb", closefd=False)
-
-
-def receive() -> bytes:
-    head = reader.read(LENGTH.size)
-    if not head:
-        sys.exit()
-    return reader.read(LENGTH.unpack(head)[0])
-
-
-def send(*messages: bytes) -> None:
-    for message in messages:
-        writer.write(LENGTH.pack(len(message)) + message)
-    writer.flush()
+LONGEST_CAUSE = 500
 
 
 def import_keras(version: str) -> Any:
@@ -59,10 +41,7 @@ def load(keras: Any, file: str, suffix: str) -> Any:
 def run(keras: Any, model: Any) -> list[Any]:
     import numpy as np
 
-    inputs = []
-    for _ in range(int(receive())):
-        dtype, *sizes = receive().decode().split()
-        inputs.append(np.frombuffer(receive(), dtype).reshape([int(size) for size in sizes]))
+    inputs = [channel.receive_array() for _ in range(channel.receive())]
     if keras.__version__.startswith("2"):
         tree, to_array = importlib.import_module("tensorflow").nest, np.asarray
     else:
@@ -73,21 +52,22 @@ def run(keras: Any, model: Any) -> list[Any]:
 
 
 def main() -> None:
-    sys.path[:] = [folder for folder in sys.path if folder]  # Not the current folder.
-    file, version, suffix = sys.argv[1:]
+    request = channel.receive()
     for stream in (1, 2):  # TensorFlow logs whatever it is told. Faults go by the channel.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
-        keras = import_keras(version)
-        model = load(keras, file, suffix)
-        send(b"")
+        keras = import_keras(str(request["version"]))
+        model = load(keras, request["file"], request["suffix"])
+        channel.send(None)
         while True:
             outputs = run(keras, model)
-            send(b"", str(len(outputs)).encode())
+            channel.send(len(outputs))
             for output in outputs:
-                send(" ".join(map(str, [output.dtype, *output.shape])).encode(), output.tobytes())
+                channel.send_array(output)
     except Exception as error:
-        send(f"{type(error).__name__}: {error}".encode(errors="replace"))
+        code = "NotFound" if isinstance(error, ImportError) else "Unsupported"
+        cause = f"{type(error).__name__}: {error}"[:LONGEST_CAUSE]
+        channel.send_failure(code, f"cannot run the model on Keras: {cause}")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,29 @@
 #include "formats/keras/hdf5_file.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "internal/base/checked.h"
 #include "internal/base/installation.h"
-#include "internal/base/text.h"
 #include "internal/formats/keras/hdf5_protocol.h"
 
 namespace graftwork::keras {
 namespace {
 
-using worker::Packet;
-
 // Twice what gzip can reach, for float16 that is widened. More means data that was never written.
 constexpr uint64_t kLargestExpansion = 2100;
+
+struct DatasetFacts {
+  Shape shape;
+  uint64_t stored_bytes = 0;
+  int64_t plain_offset = -1;  ///< Where it lies as float32, or -1 if it has to be decoded.
+};
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DatasetFacts, shape, stored_bytes, plain_offset)
+
+Error libhdf5_crash(const std::string& deed) {
+  return {ErrorCode::InvalidInput,
+          "is probably damaged: libhdf5 crashed or hung on it, and its process " + deed};
+}
 
 }  // namespace
 
@@ -26,10 +34,11 @@ class Hdf5File::DecodedSource final : public ByteSource {
 
  private:
   void read_range(uint64_t offset, Bytes out) const override {
-    const auto start = static_cast<int64_t>(offset);
-    Packet reply = file_->ask(Packet().put(worker::kDecode).put(start).put(std::ssize(out)));
-    const auto decoded = reply.take<std::string>();
-    std::ranges::copy(bytes_of(decoded).first(std::min(decoded.size(), out.size())), out.begin());
+    file_->worker_.talk(libhdf5_crash, [&](const Channel& channel) {
+      channel.send({{"decode", offset}, {"size", out.size()}});
+      file_->await_reply(channel);
+      channel.receive_bytes({reinterpret_cast<char*>(out.data()), out.size()});
+    });
   }
 
   Hdf5File* file_;
@@ -38,50 +47,38 @@ class Hdf5File::DecodedSource final : public ByteSource {
 Hdf5File::Hdf5File(SourcePtr bytes)
     : bytes_(std::move(bytes)),
       worker_({find_installed("graftwork-hdf5-worker"), std::to_string(bytes_->size())}, {}) {
-  await_reply();
+  worker_.talk(libhdf5_crash, [&](const Channel& channel) { await_reply(channel); });
 }
 
-Packet Hdf5File::ask(const Packet& request) {
-  worker_.send(bytes_of(request.bytes()));
-  return await_reply();
+template <typename Reply>
+Reply Hdf5File::ask(const Message& request) {
+  return worker_.talk(libhdf5_crash, [&](const Channel& channel) {
+    channel.send(request);
+    return await_reply(channel).get<Reply>();
+  });
 }
 
-Packet Hdf5File::await_reply() {
-  while (std::optional<std::string> message = worker_.receive()) {
-    Packet reply(std::move(*message));
-    const auto kind = reply.take<int64_t>();
-    if (kind == worker::kDone) {
-      return reply;
-    }
-    if (kind == worker::kFailed) {
-      const auto code = static_cast<ErrorCode>(reply.take<int64_t>());
-      throw Error(code, single_line(reply.take<std::string>()));
-    }
-    const auto offset = reply.take<int64_t>();
-    const auto size = std::clamp<int64_t>(reply.take<int64_t>(), 0, worker::kLargestHdf5Read);
-    worker_.send(bytes_of(bytes_->read_string(offset, size)));
+Message Hdf5File::await_reply(const Channel& channel) const {
+  Message reply = receive_reply(channel);
+  while (reply.contains("read")) {
+    const uint64_t size = std::min(reply.at("size").get<uint64_t>(), worker::kLargestHdf5Read);
+    channel.send_bytes(bytes_->read_string(reply.at("read"), size));
+    reply = receive_reply(channel);
   }
-  throw Error(ErrorCode::InvalidInput,
-              fmt::format("is probably damaged: libhdf5 crashed or hung on it, and its process {}",
-                          worker_.wait()));
+  return reply;
 }
 
-bool Hdf5File::has(const std::string& path) {
-  return ask(Packet().put(worker::kHas).put(path)).take<int64_t>() != 0;
-}
+bool Hdf5File::has(const std::string& path) { return ask<bool>({{"has", path}}); }
 
 std::vector<std::string> Hdf5File::strings(const std::string& path, const std::string& attribute) {
-  return ask(Packet().put(worker::kStrings).put(path).put(attribute)).take_list<std::string>();
+  return ask<std::vector<std::string>>({{"strings", path}, {"attribute", attribute}});
 }
 
 Tensor Hdf5File::tensor(const std::string& path) {
   try {
-    Packet reply = ask(Packet().put(worker::kDataset).put(path));
-    const Shape shape = reply.take_list<int64_t>();
-    const uint64_t stored = std::min<uint64_t>(reply.take<int64_t>(), bytes_->size());
-    const auto offset = reply.take<int64_t>();
+    const auto [shape, stored_bytes, offset] = ask<DatasetFacts>({{"dataset", path}});
     const uint64_t size = dense_byte_size(DType::Float32, shape);
-    if (divide_up(size, kLargestExpansion) > stored) {
+    if (divide_up(size, kLargestExpansion) > std::min(stored_bytes, bytes_->size())) {
       throw Error(ErrorCode::InvalidInput, "has less data than its shape needs");
     }
     if (size != 0 && offset >= 0) {

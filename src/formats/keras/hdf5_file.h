@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "graftwork/tensor/tensor.h"
-#include "internal/base/child_process.h"
-#include "internal/base/packet.h"
+#include "internal/base/helper_process.h"
 #include "internal/tensor/spill.h"
 
 namespace graftwork::keras {
@@ -30,11 +29,14 @@ class Hdf5File {
  private:
   class DecodedSource;
 
-  worker::Packet ask(const worker::Packet& request);
-  worker::Packet await_reply();
+  template <typename Reply>
+  Reply ask(const Message& request);
+
+  /// Serves the worker's reads of the file until it replies.
+  Message await_reply(const Channel& channel) const;
 
   SourcePtr bytes_;
-  ChildProcess worker_;
+  HelperProcess worker_;
   TensorStore decoded_;
 };
 

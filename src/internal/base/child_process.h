@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -8,38 +8,34 @@
 
 namespace graftwork {
 
-/// A helper program that exchanges messages with this one on its descriptor 3. A message is a
-/// 64-bit length and that many bytes. What the helper prints goes to standard error.
+/// A program that is connected to this one by a socket. `HelperProcess` adds the messages.
 class ChildProcess {
  public:
-  /// The program is looked for on the PATH. `variables`, as "NAME=value", override the inherited.
-  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables)
-      : ChildProcess(std::move(command), std::move(variables), /*is_a_filter=*/false) {}
+  enum class Socket : uint8_t {
+    OnDescriptor3,  ///< What the program prints goes to standard error.
+    OnStandardStreams,
+  };
 
-  /// Kills the helper if it has not been waited for.
-  ~ChildProcess();
+  /// The program is looked for on the PATH. `variables`, as "NAME=value", override the inherited.
+  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables, Socket where);
+
+  ~ChildProcess() { kill(); }
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
 
-  /// If the helper has gone, the next `receive` tells.
-  void send(ConstBytes message) const;
-
-  /// Nothing once the helper has gone.
-  std::optional<std::string> receive() const;
+  /// Our end, until the program has ended.
+  int socket() const { return socket_.get(); }
 
   /// Waits for the end, and says how it came: "exited with status 1".
   std::string wait();
 
-  /// Whether it has been waited for.
+  void kill();
+
+  /// Whether it has been waited for or killed.
   bool has_ended() const { return id_ == 0; }
 
  private:
-  friend std::string run_filter(const std::vector<std::string>& command, std::string_view input);
-
-  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables,
-               bool is_a_filter);
-
-  Descriptor channel_;
+  Descriptor socket_;
   int id_ = 0;
 };
 

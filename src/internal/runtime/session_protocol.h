@@ -1,38 +1,30 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <string_view>
+#include <utility>
 
-#include "internal/base/packet.h"
+#include "internal/base/channel.h"
 #include "internal/runtime/session.h"
 
 // What the library and the ONNX Runtime worker say to each other:
 //
-//   library: the options; the worker replies with the runtime's version and providers
+//   library: the options; the worker replies with a `RuntimeInfo`
 //   library: the model; the worker replies
-//   library: a sample; the worker replies with the nanoseconds taken, then a sample; and so on
+//   library: a sample; the worker replies with the seconds taken, then a sample; and so on
+namespace graftwork {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RuntimeInfo, name, version, providers)
+
+}  // namespace graftwork
+
 namespace graftwork::ort {
 
-/// Either end of the connection. Weights and tensors pass in pieces, so their size is no limit.
-struct Channel {
-  std::function<void(std::string_view)> send;
-  std::function<std::string()> receive;
+void send_options(const Channel& channel, const RuntimeOptions& options, bool optimize);
+std::pair<RuntimeOptions, bool> receive_options(const Channel& channel);
 
-  void send_options(const RuntimeOptions& options, bool optimize) const;
-  std::pair<RuntimeOptions, bool> receive_options() const;
+void send_model(const Channel& channel, const SessionModel& model);
+SessionModel receive_model(const Channel& channel);
 
-  void send_model(const SessionModel& model) const;
-  SessionModel receive_model() const;
-
-  void send_sample(const Sample& sample) const;
-  Sample receive_sample() const;
-
-  void send_reply(const worker::Packet& content = worker::Packet()) const;
-  void send_failure(const Error& error) const;
-
-  /// Throws the error if it is a failure.
-  worker::Packet receive_reply() const;
-};
+void send_sample(const Channel& channel, const Sample& sample);
+Sample receive_sample(const Channel& channel);
 
 }  // namespace graftwork::ort

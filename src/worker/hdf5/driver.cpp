@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "internal/formats/keras/hdf5_protocol.h"
-#include "worker/channel.h"
 #include "worker/hdf5/handle.h"
+#include "worker/library_channel.h"
 
 namespace graftwork::worker {
 namespace {
@@ -42,22 +42,20 @@ haddr_t get_size(const H5FD_t* file, H5FD_mem_t /*kind*/) {
 }
 
 herr_t read_bytes(H5FD_t* file, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t address,
-                  size_t size, void* buffer) {
+                  size_t size, void* buffer) try {
   const uint64_t file_size = static_cast<OpenSource*>(file)->size;
   std::span rest(static_cast<char*>(buffer), size);
   while (!rest.empty() && address < file_size) {
     const auto count = std::min<uint64_t>({rest.size(), file_size - address, kLargestHdf5Read});
-    send(Packet()
-             .put(kNeeds)
-             .put(static_cast<int64_t>(address))
-             .put(static_cast<int64_t>(count))
-             .bytes());
-    receive().copy(rest.data(), count);
+    kLibrary.send({{"read", address}, {"size", count}});
+    kLibrary.receive_bytes(rest.first(count));
     rest = rest.subspan(count);
     address += count;
   }
   std::ranges::fill(rest, 0);  // libhdf5 reads ahead, and expects zeros past the end.
   return 0;
+} catch (const std::exception&) {
+  return -1;  // No exception may pass through libhdf5.
 }
 
 herr_t refuse_write(H5FD_t* /*file*/, H5FD_mem_t /*kind*/, hid_t /*transfer*/, haddr_t /*address*/,

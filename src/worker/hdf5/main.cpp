@@ -5,10 +5,9 @@
 
 #include <optional>
 
-#include "internal/formats/keras/hdf5_protocol.h"
-#include "worker/channel.h"
 #include "worker/hdf5/dataset.h"
 #include "worker/hdf5/driver.h"
+#include "worker/library_channel.h"
 
 namespace graftwork::worker {
 namespace {
@@ -66,25 +65,18 @@ class Reader {
  public:
   explicit Reader(uint64_t size) : size_(size), file_(open_sent_file(size)) {}
 
-  Packet answer(Packet request) {
-    Packet reply;
-    reply.put(kDone);
-    const auto kind = request.take<int64_t>();
-    if (kind == kDecode) {
-      return reply.put(decode(request));
+  void answer(const Message& request) {
+    if (request.contains("has")) {
+      kLibrary.send(has(request.at("has")));
+    } else if (request.contains("strings")) {
+      kLibrary.send(strings(request.at("strings"), request.at("attribute")));
+    } else if (request.contains("dataset")) {
+      kLibrary.send(open_dataset(request.at("dataset")));
+    } else {
+      const std::string bytes = decode(request.at("decode"), request.at("size"));
+      kLibrary.send({});
+      kLibrary.send_bytes(bytes);
     }
-    const auto path = request.take<std::string>();
-    if (kind == kHas) {
-      return reply.put(has(path) ? 1 : 0);
-    }
-    if (kind == kStrings) {
-      return reply.put(strings(path, request.take<std::string>()));
-    }
-    if (!has(path)) {
-      throw Refusal(ErrorCode::InvalidInput, "is listed but missing");
-    }
-    const Dataset& dataset = dataset_.emplace(file_, path);
-    return reply.put(dataset.shape()).put(dataset.stored_bytes()).put(dataset.plain_offset());
   }
 
  private:
@@ -116,9 +108,18 @@ class Reader {
     return read_strings(Handle(H5Aopen(object.get(), name.c_str(), H5P_DEFAULT)), size_);
   }
 
-  std::string decode(Packet& request) const {
-    const auto offset = request.take<int64_t>();
-    std::string bytes(request.take<int64_t>(), '\0');
+  Message open_dataset(const std::string& path) {
+    if (!has(path)) {
+      throw Refusal(ErrorCode::InvalidInput, "is listed but missing");
+    }
+    const Dataset& dataset = dataset_.emplace(file_, path);
+    return {{"shape", dataset.shape()},
+            {"stored_bytes", dataset.stored_bytes()},
+            {"plain_offset", dataset.plain_offset()}};
+  }
+
+  std::string decode(uint64_t offset, size_t size) const {
+    std::string bytes(size, '\0');
     if (dataset_) {
       dataset_->decode(offset, bytes);
     }
@@ -135,16 +136,12 @@ void serve(uint64_t size) {
   limit_time(size);
   H5PLset_loading_state(0);  // A file may name a filter, which libhdf5 would look for and run.
   Reader reader(size);
-  send(Packet().put(kDone).bytes());
+  kLibrary.send({});
   for (;;) {
-    const Packet request(receive());
+    const Message request = kLibrary.receive();
     limit_time(size);
-    send(reader.answer(request).bytes());
+    reader.answer(request);
   }
-}
-
-void report(ErrorCode code, const std::exception& error) {
-  send(Packet().put(kFailed).put(static_cast<int64_t>(code)).put(error.what()).bytes());
 }
 
 }  // namespace
@@ -159,9 +156,9 @@ int main(int argc, char** argv) {
   try {
     serve(std::stoull(argv[1]));
   } catch (const Refusal& refusal) {
-    report(refusal.code, refusal);
+    kLibrary.send_failure({refusal.code, refusal.what()});
   } catch (const std::exception& error) {
-    report(graftwork::ErrorCode::InvalidInput, error);
+    kLibrary.send_failure({.cause = error.what()});
   }
   std::_Exit(1);  // libhdf5's clean-up may crash after a damaged file.
 }

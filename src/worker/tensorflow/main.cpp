@@ -1,20 +1,18 @@
 // Runs one graph on TensorFlow for the library. They say this to each other:
 //
-//   worker:  a reply with TensorFlow's version
-//   library: a ConfigProto, then a GraphDef; the worker replies
-//   library: a packet of the names to feed, to fetch and to run, then each tensor to feed
-//   worker:  a reply with the nanoseconds taken, then each tensor fetched; and so on, run by run
+//   worker:  TensorFlow's version
+//   library: the bytes of a ConfigProto and of a GraphDef; the worker replies
+//   library: {"feeds": [{"name", "type", "shape"}], "fetches", "targets"}, then each feed's bytes
+//   worker:  the seconds taken, then {"type", "shape"} and the bytes of each fetch; and so on
 //
-// A reply is a packet that starts with an error message, which is empty if all went well. A tensor
-// is a packet of TensorFlow's type and the shape, and then a message with its bytes as `Tensor` has
-// them.
+// A type is TensorFlow's number for it, and the bytes are as `Tensor` has them.
 
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <span>
 
-#include "internal/base/packet.h"
-#include "worker/channel.h"
+#include "worker/library_channel.h"
 #include "worker/tensorflow/api.h"
 
 namespace graftwork::worker {
@@ -28,30 +26,29 @@ constexpr int kStringType = 7;
 class Worker {
  public:
   explicit Worker(const std::string& library) : api_(library) {
-    send(Packet().put("").put(api_.call<const char*>("TF_Version")).bytes());
-    const std::string config = receive();
-    import_graph(receive());
+    kLibrary.send(api_.call<const char*>("TF_Version"));
+    const std::string config = kLibrary.receive_bytes();
+    import_graph(kLibrary.receive_bytes());
     Handle options = api_.call("TF_NewSessionOptions");
     api_.checked<void>("TF_SetConfig", options, config.data(), config.size());
     session_ = api_.checked("TF_NewSession", graph_, options);
-    send(Packet().put("").bytes());
+    kLibrary.send({});
   }
 
   void serve_one_run() {
-    Packet request(receive());
-    const auto fed = request.take_list<std::string>();
-    const auto fetched = request.take_list<std::string>();
-    const auto targets = request.take_list<std::string>();
-    std::vector<Handle> inputs(fed.size());
-    for (Handle& input : inputs) {
-      input = receive_tensor();
+    const Message request = kLibrary.receive();
+    const std::vector<std::string> fetched = request.at("fetches");
+    std::vector<std::string> fed;
+    std::vector<Handle> inputs;
+    for (const Message& feed : request.at("feeds")) {
+      fed.push_back(feed.at("name"));
+      inputs.push_back(receive_tensor(feed.at("type"), feed.at("shape")));
     }
     std::vector<Handle> outputs(fetched.size());
     try {
-      const int64_t nanoseconds = run(fed, inputs, fetched, outputs, targets);
-      send(Packet().put("").put(nanoseconds).bytes());
+      kLibrary.send(run(fed, inputs, fetched, outputs, request.at("targets")));
     } catch (const std::runtime_error& error) {
-      send(Packet().put(error.what()).bytes());
+      kLibrary.send_failure({.cause = error.what()});
       outputs.clear();
     }
     for (Handle output : outputs) {
@@ -90,9 +87,10 @@ class Worker {
     return tensors;
   }
 
-  int64_t run(const std::vector<std::string>& fed, const std::vector<Handle>& inputs,
-              const std::vector<std::string>& fetched, std::vector<Handle>& outputs,
-              const std::vector<std::string>& targets) const {
+  /// Returns the seconds taken.
+  double run(const std::vector<std::string>& fed, const std::vector<Handle>& inputs,
+             const std::vector<std::string>& fetched, std::vector<Handle>& outputs,
+             const std::vector<std::string>& targets) const {
     const std::vector<Output> feeds = find_tensors(fed);
     const std::vector<Output> fetches = find_tensors(fetched);
     std::vector<Handle> nodes;
@@ -104,7 +102,7 @@ class Worker {
                        static_cast<int>(feeds.size()), fetches.data(), outputs.data(),
                        static_cast<int>(fetches.size()), nodes.data(),
                        static_cast<int>(nodes.size()), Handle());
-    return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
   std::span<char> data_of(Handle tensor) const {
@@ -112,11 +110,8 @@ class Worker {
             api_.call<size_t>("TF_TensorByteSize", tensor)};
   }
 
-  Handle receive_tensor() const {
-    Packet header(receive());
-    const auto type = static_cast<int>(header.take<int64_t>());
-    const auto shape = header.take_list<int64_t>();
-    const std::string bytes = receive();
+  Handle receive_tensor(int type, const std::vector<int64_t>& shape) const {
+    const std::string bytes = kLibrary.receive_bytes();
     std::vector<std::string_view> strings;
     for (std::string_view rest = bytes; type == kStringType && !rest.empty();) {
       uint32_t length = 0;
@@ -144,10 +139,10 @@ class Worker {
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       shape[axis] = api_.call<int64_t>("TF_Dim", tensor, axis);
     }
-    send(Packet().put(type).put(shape).bytes());
+    kLibrary.send({{"type", type}, {"shape", shape}});
     const std::span<char> data = data_of(tensor);
     if (type != kStringType) {
-      send({data.data(), data.size()});
+      kLibrary.send_bytes({data.data(), data.size()});
       return;
     }
     std::string bytes;
@@ -157,7 +152,7 @@ class Worker {
       bytes.append(reinterpret_cast<const char*>(&length), sizeof(length));
       bytes.append(api_.call<const char*>("TF_StringGetDataPointer", element), length);
     }
-    send(bytes);
+    kLibrary.send_bytes(bytes);
   }
 
   TensorFlowApi api_;
@@ -186,7 +181,7 @@ int main(int argc, char** argv) {
       worker.serve_one_run();
     }
   } catch (const std::exception& error) {
-    send(Packet().put(error.what()).bytes());
+    kLibrary.send_failure({.cause = error.what()});
   }
   std::_Exit(1);
 }
