@@ -111,7 +111,7 @@ CompareReport compare_models(const Model& expected, const Model& actual,
                              const CompareOptions& options) {
   const Pairing pairing = pair_tensors(expected, actual, options);
   const auto open = [&](const Model& model, const std::vector<std::string>& outputs) {
-    return Runner(model, {.runtime = options.runtime, .outputs = outputs, .literally = true});
+    return Runner(model, {.runtime = options.runtime, .outputs = outputs, .unoptimized = true});
   };
   Trials trials = run_trials(with_common_inputs(expected, actual), options.inputs,
                              [&] { return evaluator_of(open(expected, pairing.expected)); });

@@ -81,7 +81,7 @@ std::map<std::string, std::string> cut_after(Model& model, const Sample& tensors
 /// Runs each node on the reference's tensors, but for those in `uncut`.
 Comparison compare_in_isolation(const Model& model, const std::vector<TrialRun>& reference,
                                 const std::set<std::string>& uncut, const CompareOptions& options) {
-  RunnerOptions running = {.runtime = options.runtime, .literally = true};
+  RunnerOptions running = {.runtime = options.runtime, .unoptimized = true};
   for (const NamedTensor& output : reference.front().outputs) {
     if (model.graph->find_value(output.name) != nullptr) {
       running.outputs.push_back(output.name);
@@ -186,7 +186,7 @@ std::string find_overflow(const Model& model, const Model* original,
   if (model.dialect != Dialect::Onnx || narrowest_float(model) == DType::Float32) {
     return {};
   }
-  const RunnerOptions options = {.runtime = runtime, .outputs = {"mark all"}, .literally = true};
+  const RunnerOptions options = {.runtime = runtime, .outputs = {"mark all"}, .unoptimized = true};
   const auto summarize_runs = [&](const Model& each) {
     const Runner runner(each, options);
     std::vector<StatisticsByName> summaries;

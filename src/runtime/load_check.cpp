@@ -41,13 +41,13 @@ LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
   Model skeleton = make_skeleton(model);
   if (narrowest_float(skeleton) == DType::BFloat16) {
     // No default session on a CPU would take it.
-    LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .literally = true});
+    LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .unoptimized = true});
     report.emulated.push_back(name_of(DType::BFloat16));
     report.warnings.emplace_back(
         "ONNX Runtime's CPU provider has few bfloat16 kernels, so the result needs a GPU to load");
     return report;
   }
-  RunnerOptions options = {.runtime = runtime, .as_written = true};
+  RunnerOptions options = {.runtime = runtime, .default_session = true};
   if (computes_large_tensors(skeleton)) {
     options.runtime.session_entries = {
         {"optimization.disable_specified_optimizers", "ConstantFolding"}};
@@ -60,7 +60,7 @@ LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
     }
   }
   // Some of the optimizer's rules crash only where a weight is not constant, so the model decides.
-  return load_with(model, {.runtime = runtime, .as_written = true});
+  return load_with(model, {.runtime = runtime, .default_session = true});
 }
 
 /// A plugin or a custom operator is for a runtime that has it.

@@ -112,7 +112,7 @@ Evaluator Reference::open(RunnerOptions options) const {
   };
 }
 
-Evaluator Reference::open_optimized() const { return open({.as_written = true}); }
+Evaluator Reference::open_optimized() const { return open({.default_session = true}); }
 
 void Reference::vary_freed_dimensions(const Evaluator& evaluate, Trials& trials) const {
   for (const FreedDimension& freed : freed_dimensions(*original_, *changed_)) {
@@ -144,7 +144,7 @@ Trials Reference::run_trials() const {
   Evaluator evaluate;
   Trials trials = graftwork::run_trials(model_, options_->inputs, [&] {
     evaluate = nullptr;
-    return evaluate = open({.literally = true});
+    return evaluate = open({.unoptimized = true});
   });
   vary_freed_dimensions(evaluate, trials);
   for (TrialRun& run : trials.runs) {

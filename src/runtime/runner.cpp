@@ -86,7 +86,7 @@ Runner::Runner(const Model& model, const RunnerOptions& options)
     } else if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
       set_outputs(model_, options);
     }
-    if (options.literally) {
+    if (options.unoptimized) {
       seed_random_nodes(model_);
     }
     open(options);
@@ -104,7 +104,7 @@ void Runner::open(const RunnerOptions& options) {
     run_session_ = [session](const Sample& inputs) { return session->run(inputs); };
     return;
   }
-  if (options.literally && asks_for_the_cpu(options.runtime)) {
+  if (options.unoptimized && asks_for_the_cpu(options.runtime)) {
     emulate_half_precision(model_);
   }
   for (;;) {
@@ -121,17 +121,17 @@ void Runner::open(const RunnerOptions& options) {
 
 void Runner::open_session(const RunnerOptions& options) {
   RuntimeOptions runtime = options.runtime;
-  if (!options.as_written && std::ranges::any_of(model_.graph->outputs(), is_made_by_range)) {
+  if (!options.default_session && std::ranges::any_of(model_.graph->outputs(), is_made_by_range)) {
     // It removes a Range that feeds a Gather, even one that is an output, which is then left empty.
     runtime.session_entries.emplace("optimization.disable_specified_optimizers",
                                     "GatherToSliceFusion");
   }
-  const bool has_files = options.as_written && emulated_.empty() && model_.origin.staged_path;
+  const bool has_files = options.default_session && emulated_.empty() && model_.origin.staged_path;
   SessionModel model =
       has_files ? SessionModel(model_.origin.staged_path()) : SessionModel(to_message(model_));
-  if (options.isolated || options.literally || options.as_written) {
+  if (options.isolated || options.unoptimized || options.default_session) {
     const auto process =
-        std::make_shared<SessionProcess>(std::move(model), runtime, !options.literally);
+        std::make_shared<SessionProcess>(std::move(model), runtime, !options.unoptimized);
     runtime_ = process->runtime();
     run_session_ = [process](const Sample& inputs) { return process->run(inputs); };
     return;
@@ -160,7 +160,7 @@ bool Runner::emulate(const Error& refusal, const RunnerOptions& options) {
   }
   // A float16 file is meant to run on a CPU too. No bfloat16 file does.
   const DType narrowest = narrowest_float(model_);
-  const bool is_excused = !options.as_written || narrowest == DType::BFloat16;
+  const bool is_excused = !options.default_session || narrowest == DType::BFloat16;
   if (!is_excused || emulate_half_precision(model_) == 0) {
     return false;
   }

@@ -55,7 +55,7 @@ class Judge {
                            std::move(trials.sizes)};
     compare_node_by_node(trials.runs, report);
     if (changed_->dialect == Dialect::Onnx) {
-      run_as_written(trials.runs, report);
+      run_in_default_session(trials.runs, report);
     }
     return report;
   }
@@ -63,7 +63,7 @@ class Judge {
  private:
   void compare_node_by_node(const std::vector<TrialRun>& runs, VerifyReport& report) const {
     try {
-      const Runner runner(*changed_, {.runtime = runtime_, .literally = true});
+      const Runner runner(*changed_, {.runtime = runtime_, .unoptimized = true});
       report.runtime = runner.runtime();
       for (const auto& [inputs, outputs] : runs) {
         report.comparison.add(outputs, runner.run(inputs).outputs);
@@ -124,9 +124,9 @@ class Judge {
     }
   }
 
-  void run_as_written(const std::vector<TrialRun>& runs, VerifyReport& report) const {
+  void run_in_default_session(const std::vector<TrialRun>& runs, VerifyReport& report) const {
     const auto open = [&] {
-      Runner runner(*changed_, {.runtime = runtime_, .as_written = true});
+      Runner runner(*changed_, {.runtime = runtime_, .default_session = true});
       report.emulated = runner.emulated();
       std::ranges::copy(runner.warnings(), std::back_inserter(report.warnings));
       return evaluator_of(std::move(runner));

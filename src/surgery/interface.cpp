@@ -23,7 +23,7 @@ bool is_complete(const ValueType& type) {
 void complete_by_running(const Model& model, std::span<Value* const> values,
                          const TypeSearch& search, std::vector<ValueType>& types) {
   std::map<std::string, ValueType*> wanted;
-  RunnerOptions options = {.runtime = search.runtime, .literally = true};
+  RunnerOptions options = {.runtime = search.runtime, .unoptimized = true};
   for (size_t index = 0; index < values.size(); ++index) {
     if (search.always_run || !is_complete(types[index])) {
       wanted.emplace(values[index]->name(), &types[index]);

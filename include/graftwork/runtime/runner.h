@@ -16,17 +16,17 @@ struct RunnerOptions {
   std::vector<std::string> outputs;
   std::vector<std::string> exclude_outputs;
 
-  /// Runs the graph as it is written, to be compared: the runtime does not rewrite it, random
+  /// Runs the graph node by node, to be compared: the runtime does not optimize it, random
   /// operators get seeds, and on a CPU each half-precision result is rounded.
-  bool literally = false;
+  bool unoptimized = false;
 
-  /// Keeps ONNX Runtime in a process of its own, so that its crash is an `Error`. `literally` and
-  /// `as_written` imply it.
+  /// Keeps ONNX Runtime in a process of its own, so that its crash is an `Error`. `unoptimized` and
+  /// `default_session` imply it.
   bool isolated = false;
 
   /// Hands the runtime the unchanged model, in a session with the default settings. A model that
   /// `SaveOptions::before_commit` got is loaded from its files.
-  bool as_written = false;
+  bool default_session = false;
 };
 
 /// Runs a model, which it neither changes nor needs afterwards, on ONNX Runtime or TensorFlow.
