@@ -134,7 +134,7 @@ std::pair<int64_t, std::optional<int64_t>> measure(const std::vector<Column>& co
   return {count, fixed};
 }
 
-/// Gives twins to the inputs that the mask covers. False if it has padding that it cannot place.
+/// Perturbs the inputs that the mask covers. False if it has padding that it cannot place.
 bool mark_padding(const NamedTensor& mask, const Sample& others, Batch& batch, TensorStore& store) {
   const Floats flags = floats_of(mask.tensor);
   if (std::ranges::any_of(flags, [](float flag) { return flag < 0; })) {
@@ -144,7 +144,7 @@ bool mark_padding(const NamedTensor& mask, const Sample& others, Batch& batch, T
   bool is_placed = false;
   for (const NamedTensor& input : others) {
     if (covers(mask, input)) {
-      batch.inputs[input.name] = with_twin(input.tensor, flags, store);
+      batch.inputs[input.name] = with_perturbed_padding(input.tensor, flags, store);
       is_placed = true;
     }
   }

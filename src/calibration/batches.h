@@ -3,7 +3,7 @@
 #include <map>
 
 #include "calibration/padding.h"
-#include "graftwork/calibration/prune.h"
+#include "graftwork/calibration/calibration.h"
 
 namespace graftwork::calibration {
 

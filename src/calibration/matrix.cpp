@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "graftwork/base/error.h"
+#include "internal/base/checked.h"
+#include "internal/base/parallel.h"
 #include "internal/tensor/cast.h"
 
 namespace graftwork::calibration {
@@ -70,6 +72,17 @@ Floats floats_of(const Tensor& tensor) {
 Tensor tensor_of(Floats values, const Shape& shape) {
   const auto owner = std::make_shared<const Floats>(std::move(values));
   return {DType::Float32, shape, borrowed_source(std::as_bytes(std::span(*owner)), owner)};
+}
+
+void for_each_row(int64_t rows, const Execution& execution,
+                  const std::function<void(int64_t)>& work) {
+  constexpr int64_t kRowsAtOnce = 256;
+  parallel_for(divide_up(rows, kRowsAtOnce), execution, [&](uint64_t part) {
+    const auto first = static_cast<int64_t>(part) * kRowsAtOnce;
+    for (int64_t row = first; row < std::min(rows, first + kRowsAtOnce); ++row) {
+      work(row);
+    }
+  });
 }
 
 void use_blas_threads(unsigned count) { blas().set_threads(static_cast<int>(count)); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "graftwork/tensor/tensor.h"
@@ -28,6 +29,10 @@ inline Block as_block(Floats& values, int64_t columns) {
 
 Floats floats_of(const Tensor& tensor);
 Tensor tensor_of(Floats values, const Shape& shape);
+
+/// On all threads.
+void for_each_row(int64_t rows, const Execution& execution,
+                  const std::function<void(int64_t)>& work);
 
 /// Throws if OpenBLAS is missing. The count holds for the whole process.
 void use_blas_threads(unsigned count);

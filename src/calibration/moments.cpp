@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "internal/base/text.h"
 
@@ -10,9 +11,10 @@ namespace graftwork::calibration {
 namespace {
 
 constexpr int64_t kPatchesAtOnce = 1024;
+constexpr int64_t kOutputsAtOnce = 1024;
 
 /// How a convolution's window moves along one axis.
-struct Sweep {
+struct WindowAxis {
   int64_t size;
   int64_t stride;
   int64_t dilation;
@@ -20,11 +22,11 @@ struct Sweep {
   int64_t steps;
 };
 
-std::vector<Sweep> sweeps_of(const Layer& layer, const Node& node, const Shape& input) {
+std::vector<WindowAxis> window_axes(const Layer& layer, const Node& node, const Shape& input) {
   const size_t rank = layer.kernel.size();
   const Shape pads = node.attribute_or("pads", Shape(2 * rank));
   const auto padding = node.attribute_or<std::string>("auto_pad", "NOTSET");
-  std::vector<Sweep> sweeps;
+  std::vector<WindowAxis> axes;
   for (size_t axis = 0; axis < rank; ++axis) {
     const int64_t size = input.at(axis + 2);
     const int64_t stride = node.attribute_or("strides", Shape(rank, 1)).at(axis);
@@ -36,27 +38,27 @@ std::vector<Sweep> sweeps_of(const Layer& layer, const Node& node, const Shape& 
       total = std::max<int64_t>(reach - 1 - (size - 1) % stride, 0);
       before = padding == "SAME_UPPER" ? total / 2 : total - total / 2;
     }
-    sweeps.push_back({size, stride, dilation, before, (size + total - reach) / stride + 1});
+    axes.push_back({size, stride, dilation, before, (size + total - reach) / stride + 1});
   }
-  return sweeps;
+  return axes;
 }
 
 /// For each place in the kernel and each step, the element of a channel that they meet; -1 for
 /// padding.
-std::vector<Shape> sources_of(const Layer& layer, const std::vector<Sweep>& sweeps) {
+std::vector<Shape> sources_of(const Layer& layer, const std::vector<WindowAxis>& axes) {
   std::vector<Shape> sources = {{0}};
   size_t axis = 0;
-  for (const Sweep& sweep : sweeps) {
+  for (const WindowAxis& along : axes) {
     std::vector<Shape> longer;
     for (const Shape& outer : sources) {
       for (int64_t tap = 0; tap < layer.kernel[axis]; ++tap) {
         Shape& inner = longer.emplace_back();
-        for (size_t index = 0; index < outer.size() * sweep.steps; ++index) {
-          const int64_t start = outer[index / sweep.steps];
-          const int64_t place = static_cast<int64_t>(index % sweep.steps) * sweep.stride +
-                                tap * sweep.dilation - sweep.pad;
+        for (size_t index = 0; index < outer.size() * along.steps; ++index) {
+          const int64_t start = outer[index / along.steps];
+          const int64_t place = static_cast<int64_t>(index % along.steps) * along.stride +
+                                tap * along.dilation - along.pad;
           inner.push_back(
-              start < 0 || place < 0 || place >= sweep.size ? -1 : start * sweep.size + place);
+              start < 0 || place < 0 || place >= along.size ? -1 : start * along.size + place);
         }
       }
     }
@@ -96,11 +98,11 @@ void add_convolution(const Layer& layer, const Layer::Use& use, Floats& input, c
   const int64_t width = layer.input_width();
   const int64_t channels = width / static_cast<int64_t>(count_elements(layer.kernel));
   if (shape.size() != layer.kernel.size() + 2 || shape[1] != channels * layer.groups ||
-      std::ranges::any_of(sweeps_of(layer, *use.node, shape),
-                          [](const Sweep& sweep) { return sweep.steps < 1; })) {
+      std::ranges::any_of(window_axes(layer, *use.node, shape),
+                          [](const WindowAxis& along) { return along.steps < 1; })) {
     throw misfit(use, shape);
   }
-  const std::vector<Shape> sources = sources_of(layer, sweeps_of(layer, *use.node, shape));
+  const std::vector<Shape> sources = sources_of(layer, window_axes(layer, *use.node, shape));
   const Block planes = as_block(input, std::ssize(input) / (shape[0] * shape[1]));
   Floats storage;
   for (int64_t part = 0; part < shape[0] * layer.groups; ++part) {
@@ -150,6 +152,19 @@ Floats zero_moments(const Layer& layer) {
   }
 }
 
+/// The sum of squares of what the weights give for the inputs behind the moments.
+double output_energy(const Block& weights, const Block& moments) {
+  Floats storage(std::min(weights.rows, kOutputsAtOnce) * weights.columns);
+  double energy = 0;
+  for (int64_t first = 0; first < weights.rows; first += kOutputsAtOnce) {
+    const int64_t count = std::min(weights.rows - first, kOutputsAtOnce);
+    const Block rows = weights.part(first, 0, count, weights.columns);
+    multiply(1, rows, moments, 0, {storage.data(), count, weights.columns, weights.columns});
+    energy = std::inner_product(rows.data, rows.row(count), storage.data(), energy);
+  }
+  return std::max(energy, 0.0);
+}
+
 }  // namespace
 
 Moments::Moments(const Layer& layer) : layer_(&layer), sums_(zero_moments(layer)) {}
@@ -190,6 +205,32 @@ Floats Moments::finish() && {
     }
   }
   return std::move(sums_);
+}
+
+void for_each_group(const Layer& layer, Floats& matrix, Floats& moments,
+                    const std::function<void(const Block& weights, const Block& moments)>& work) {
+  const int64_t width = layer.input_width();
+  const Block rows = as_block(matrix, width);
+  const int64_t height = rows.rows / layer.groups;
+  for (int64_t group = 0; group < layer.groups; ++group) {
+    work(rows.part(group * height, 0, height, width),
+         as_block(moments, width).part(group * width, 0, width, width));
+  }
+}
+
+double layer_error(const Layer& layer, const Tensor& stored, Floats& moments) {
+  const auto energy_of = [&](Floats& matrix) {
+    double sum = 0;
+    for_each_group(layer, matrix, moments, [&](const Block& weights, const Block& own_moments) {
+      sum += output_energy(weights, own_moments);
+    });
+    return sum;
+  };
+  Floats original = layer.as_matrix(layer.dense);
+  Floats change = layer.as_matrix(stored);
+  std::ranges::transform(change, original, change.begin(), std::minus<>());
+  const double energy = energy_of(original);
+  return energy > 0 ? std::sqrt(energy_of(change) / energy) : 0;
 }
 
 bool share_moments(const Layer& one, const Layer& other) {

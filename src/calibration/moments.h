@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "calibration/layers.h"
 #include "calibration/padding.h"
 
@@ -22,6 +24,14 @@ class Moments {
   const Layer* layer_;
   Floats sums_;  ///< The upper triangles.
 };
+
+/// Calls `work` with each group's rows of `matrix`, as `Layer::as_matrix` has it, and its moments.
+void for_each_group(const Layer& layer, Floats& matrix, Floats& moments,
+                    const std::function<void(const Block& weights, const Block& moments)>& work);
+
+/// How far the layer's results on those inputs move with the new weights, relative to their norm.
+/// The weights are as they are stored, so their rounding counts.
+double layer_error(const Layer& layer, const Tensor& stored, Floats& moments);
 
 /// Whether the two meet the same vectors.
 bool share_moments(const Layer& one, const Layer& other);

@@ -30,7 +30,7 @@ bool covers(const NamedTensor& mask, const NamedTensor& input) {
          std::equal(positions.begin(), positions.end(), shape.begin());
 }
 
-Activation with_twin(const Tensor& input, const Floats& mask, TensorStore& store) {
+Activation with_perturbed_padding(const Tensor& input, const Floats& mask, TensorStore& store) {
   const std::string bytes = input.source()->read_string(0, input.byte_size());
   const size_t size = bytes.size() / mask.size();
   const auto position = [&](size_t index) {
@@ -43,31 +43,31 @@ Activation with_twin(const Tensor& input, const Floats& mask, TensorStore& store
       fillings.push_back(position(index));
     }
   }
-  std::string twin = bytes;
+  std::string perturbed = bytes;
   for (size_t index = 0; index < mask.size() && !fillings.empty(); ++index) {
     if (mask[index] == 0) {
-      twin.replace(index * size, size,
-                   fillings[0] != position(index) ? fillings[0] : fillings.back());
+      perturbed.replace(index * size, size,
+                        fillings[0] != position(index) ? fillings[0] : fillings.back());
     }
   }
-  if (twin == bytes) {
+  if (perturbed == bytes) {
     return {input};
   }
   const auto padded = static_cast<double>(std::ranges::count(mask, 0.0F));
-  return {input, store.keep(input.with_source(memory_source(std::move(twin)))),
+  return {input, store.keep(input.with_source(memory_source(std::move(perturbed)))),
           1 - padded / static_cast<double>(mask.size())};
 }
 
 std::optional<std::vector<bool>> find_padding(const Activation& activation, const Floats& values,
                                               std::optional<size_t> feature_axis) {
   const Shape& shape = activation.values.shape();
-  if (!activation.twin || values.empty()) {
+  if (!activation.perturbed || values.empty()) {
     return std::vector<bool>();
   }
-  if (activation.twin->shape() != shape) {
+  if (activation.perturbed->shape() != shape) {
     return std::nullopt;
   }
-  const Floats twin = floats_of(*activation.twin);
+  const Floats perturbed = floats_of(*activation.perturbed);
   const size_t width = feature_axis ? shape[*feature_axis] : 1;
   const size_t stride =
       feature_axis
@@ -83,7 +83,7 @@ std::optional<std::vector<bool>> find_padding(const Activation& activation, cons
     for (size_t index = first; index < end; index += stride) {
       const double value = values[index];
       energy += value * value;
-      change += (twin[index] - value) * (twin[index] - value);
+      change += (perturbed[index] - value) * (perturbed[index] - value);
     }
     const bool has_changed = change > kSmallestChange * kSmallestChange * energy;
     real_count += has_changed ? 0 : width;

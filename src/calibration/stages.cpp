@@ -156,12 +156,12 @@ std::vector<Stage> plan_stages(const Model& model, const Inference& facts,
   return std::move(planner).finish();
 }
 
-Activations::Activations(const Model& model, std::span<const Batch> batches, Twins twins)
+Activations::Activations(const Model& model, std::span<const Batch> batches, Perturbed perturbed)
     : model_(&model), batch_count_(batches.size()) {
   for (const Batch& batch : batches) {
     for (const auto& [name, input] : batch.inputs) {
       tensors_[model.graph->find_value(name)].push_back(
-          twins == Twins::Run ? input : Activation{input.values});
+          perturbed == Perturbed::Run ? input : Activation{input.values});
     }
   }
 }
@@ -188,12 +188,12 @@ void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
   std::vector<TensorStore> stores(stage.outputs.size());  // So that each frees its space by itself.
   for (size_t batch = 0; batch < batch_count_; ++batch) {
     Sample inputs;
-    Sample twins;
+    Sample perturbed;
     double real_share = 1;
     for (const Value* const input : stage.inputs) {
       const Activation& given = of(input).at(batch);
       inputs.push_back({input->name(), given.values});
-      twins.push_back({input->name(), given.twin.value_or(given.values)});
+      perturbed.push_back({input->name(), given.perturbed.value_or(given.values)});
       real_share = std::min(real_share, given.real_share);
     }
     Sample results = runner.run(inputs).outputs;
@@ -205,10 +205,10 @@ void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
       continue;
     }
     results.clear();
-    results = runner.run(twins).outputs;
+    results = runner.run(perturbed).outputs;
     for (size_t index = 0; index < stores.size(); ++index) {
       const Value* const output = stage.outputs[index];
-      tensors_[output].back().twin = stores[index].keep(result_for(output, results));
+      tensors_[output].back().perturbed = stores[index].keep(result_for(output, results));
     }
   }
 }

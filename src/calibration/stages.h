@@ -26,9 +26,9 @@ std::vector<Stage> plan_stages(const Model& model, const Inference& facts,
 /// The tensors that pass from one stage to the next. A copy shares them, and goes on by itself.
 class Activations {
  public:
-  enum class Twins : uint8_t { Run, Skip };
+  enum class Perturbed : uint8_t { Run, Skip };
 
-  Activations(const Model& model, std::span<const Batch> batches, Twins twins);
+  Activations(const Model& model, std::span<const Batch> batches, Perturbed perturbed);
 
   /// With the weights that the model has now.
   void advance(const Stage& stage, const RuntimeOptions& runtime);

@@ -53,13 +53,15 @@ class CalibrationFlags {
 
   bool is_by_magnitude() const { return method_ == "magnitude"; }
 
-  CalibrationOptions options(const PruneOptions& selection, Console& console) const {
+  PruneMethod method() const {
     const std::map<std::string, PruneMethod> methods = {{"magnitude", PruneMethod::Magnitude},
                                                         {"wanda", PruneMethod::Wanda},
                                                         {"sparsegpt", PruneMethod::SparseGpt}};
+    return methods.at(method_);
+  }
+
+  CalibrationOptions options(Console& console) const {
     return {
-        .selection = selection,
-        .method = methods.at(method_),
         .samples = load(samples_, console),
         .batch_size = batch_size_,
         .max_error = max_error_.empty() ? std::nullopt : std::optional(parse_tolerance(max_error_)),
@@ -94,10 +96,10 @@ void report_calibration(const CalibrationReport& result, Report& report) {
   report.document.update({{"samples", result.samples},
                           {"held_out_samples", result.held_out_samples},
                           {"padding_share", result.padding_share},
-                          {"sparse_share", result.sparse_share},
+                          {"sparse_share", result.solved_share},
                           {"output_error", or_null(result.output_error)}});
   report.text.line(fmt::format("Calibrated on {}; {:.1f}% of the multiply-adds became sparse",
-                               count_of(result.samples, "sample"), 100 * result.sparse_share));
+                               count_of(result.samples, "sample"), 100 * result.solved_share));
   if (result.padding_share > 0) {
     report.text.line(
         fmt::format("{:.1f}% of the samples' positions were padding", 100 * result.padding_share));
@@ -177,10 +179,10 @@ class PruneCommand final : public WritingCommand {
 
   void change(Model& model, Report& output) override {
     if (calibration_.calibrates()) {
-      const CalibrationReport result =
-          prune_calibrated(model, calibration_.options(options_, console()));
+      const CalibratedPruneReport result =
+          prune_calibrated(model, options_, calibration_.method(), calibration_.options(console()));
       add_to_output(result.weights, output);
-      report_calibration(result, output);
+      report_calibration(result.calibration, output);
     } else {
       add_to_output(prune(model, options_), output);
     }
