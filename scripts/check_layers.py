@@ -16,6 +16,7 @@ ROWS = [
     ["tensor"],
     ["graph"],
     ["formats"],
+    ["jobs"],
     ["runtime", "sparse"],
     ["analysis"],
     ["rewrite"],

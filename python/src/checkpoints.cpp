@@ -1,3 +1,4 @@
+#include "graftwork/sparse/catalog.h"
 #include "graftwork/sparse/compress.h"
 #include "graftwork/sparse/decompress.h"
 #include "long_call.h"
@@ -27,18 +28,19 @@ Result dense_tensors(const DenseView& view, const Names& skip) {
   if (view.compressed.empty()) {
     planned.report.warnings.pop_back();  // Loading a dense checkpoint is no mistake.
   }
-  const TensorMap tensors = apply_plan(planned.plan, view.checkpoint.tensors);
+  const TensorMap tensors = apply_plan(view, planned.plan).checkpoint.tensors;
   return {{tensors.begin(), tensors.end()}, planned.report.warnings};
 }
 
 std::optional<std::string> dense_config(const std::filesystem::path& path) {
-  return copying_plan(open_dense(path)).config;
+  const std::optional<ModelConfig> config = open_dense(path).checkpoint.config;
+  return config ? std::optional(config->text()) : std::nullopt;
 }
 
 nb::bytes run_shard_task(const nb::bytes& task, unsigned threads) {
   LongCall call;
   std::string bytes = to_string(task);
-  call.run([&] { bytes = run_task(bytes, call.execution(threads)); });
+  call.run([&] { bytes = run_task(bytes, sparse_catalog(), call.execution(threads)); });
   return to_python_bytes(bytes);
 }
 
@@ -50,7 +52,7 @@ void bind_checkpoints(nb::module_& module) {
   module.def(
       "decompress",
       [](const Tensors& stored, const Names& skip) {
-        return dense_tensors(dense_view_of({.tensors = {stored.begin(), stored.end()}}), skip);
+        return dense_tensors(dense_view_of({{.tensors = {stored.begin(), stored.end()}}}), skip);
       },
       "stored"_a, "skip"_a);
   module.def(

@@ -44,11 +44,9 @@ class CheckpointCommand : public Command {
   }
 
   void run() final {
-    run_checkpoint_job(input_, output_, *console_, [this](const DenseView& input, Report& report) {
-      CheckpointPlan planned = plan(input, report);
-      planned.verify = verify_;
-      return planned;
-    });
+    run_checkpoint_job(
+        input_, output_, *console_,
+        [this](const DenseView& input, Report& report) { return plan(input, report); }, verify_);
   }
 
  protected:

@@ -10,7 +10,7 @@
 #include "graftwork/base/error.h"
 #include "graftwork/base/execution.h"
 #include "graftwork/formats/arrays/samples.h"
-#include "graftwork/sparse/tasks.h"
+#include "graftwork/jobs/tasks.h"
 
 namespace graftwork {
 struct Model;

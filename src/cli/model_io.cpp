@@ -45,17 +45,22 @@ void report_interface(const Model& model, size_t row_limit, Report& report) {
 }
 
 void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
-                        const Planner& planner) {
+                        const Planner& planner, bool verify) {
   require_output(output);
   if (console.held_model(input) != nullptr) {
     throw Error(ErrorCode::InvalidArgument, "takes the path of a checkpoint, and not a graph");
   }
   const DenseView view = open_dense(input);
   Report report = {.document = {{"input", input}}};
-  const CheckpointPlan plan = planner(view, report);
-  const CheckpointOutput saved =
-      run_plan(view, plan, output, console.execution(), console.task_runner());
-  if (plan.verify) {
+  const CheckpointJob job = apply_plan(view, planner(view, report));
+  JobOptions options = {console.execution(), console.task_runner()};
+  if (verify) {
+    options.check = [&](const std::filesystem::path& staged) {
+      verify_written(job, staged, options.execution);
+    };
+  }
+  const CheckpointOutput saved = run_job(job, output, options);
+  if (verify) {
     report.document["verified"] = {{"method", "read"}};
     report.text.line("Verified that each tensor reads back the same");
   }

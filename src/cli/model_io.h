@@ -11,7 +11,7 @@
 #include "graftwork/formats/onnx/load.h"
 #include "graftwork/formats/onnx/save.h"
 #include "graftwork/inspect/summary.h"
-#include "graftwork/sparse/job.h"
+#include "graftwork/sparse/compress.h"
 #include "graftwork/tensor/measure.h"
 #include "internal/analysis/weights.h"
 #include "internal/base/text.h"
@@ -35,7 +35,7 @@ Error only_for_onnx();
 using Planner = std::function<CheckpointPlan(const DenseView&, Report&)>;
 
 void run_checkpoint_job(const std::string& input, const std::string& output, Console& console,
-                        const Planner& planner);
+                        const Planner& planner, bool verify = false);
 
 using Check = std::function<void(const Model&)>;
 

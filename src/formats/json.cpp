@@ -6,21 +6,15 @@
 #include <vector>
 
 #include "graftwork/base/error.h"
+#include "internal/base/json_visitor.h"
 #include "internal/base/limits.h"
 
 namespace graftwork {
 namespace {
 
 /// Looks at the structure as it streams by, before anything is built from it.
-class StructureCheck final : public nlohmann::json_sax<nlohmann::json> {
+class StructureCheck final : public JsonVisitor {
  public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
   bool start_object(size_t /*size*/) override { return enter(); }
   bool start_array(size_t /*size*/) override { return enter(); }
   bool end_object() override { return leave(); }

@@ -6,10 +6,11 @@
 #include <utility>
 
 #include "internal/base/name_filter.h"
+#include "internal/formats/safetensors/config_json.h"
 #include "internal/formats/safetensors/model_facts.h"
+#include "internal/sparse/transforms.h"
 #include "sparse/loaders.h"
 #include "sparse/names.h"
-#include "sparse/remote.h"
 #include "sparse/sparsity_config.h"
 #include "sparse/targets.h"
 
@@ -41,7 +42,7 @@ Error refusal(const std::string& name, const std::string& reason) {
 /// transformers cannot tie an output head to a table that is stored in parts.
 bool is_tied_table(const Checkpoint& checkpoint, const std::string& module, const Tensor& tensor) {
   return spans_vocabulary(checkpoint, module, tensor.shape()) && checkpoint.config &&
-         checkpoint.config->find("tie_word_embeddings") != "false";
+         json_of(*checkpoint.config).value("tie_word_embeddings", PythonJson()) != false;
 }
 
 std::vector<Candidate> find_candidates(const Checkpoint& checkpoint, const CompressOptions& options,
@@ -96,17 +97,26 @@ void report_fused_experts(const TensorMap& tensors, CompressReport& report) {
 
 void add_profiles(std::vector<Candidate>& candidates, const DenseView& input,
                   const CompressOptions& options) {
+  // A pruned weight may have more zeros than half. Their number chooses among the formats, and
+  // goes into the config.
+  const bool needs_counts =
+      input.checkpoint.config || options.format != sparse_formats().front()->name();
+  const std::set<std::string> known =
+      needs_counts ? std::set<std::string>() : two_four_by_construction(input);
   std::vector<std::string> names;
-  std::vector<Tensor> tensors;
-  for (const Candidate& candidate : candidates) {
-    names.push_back(weight_of(candidate.module));
-    tensors.push_back(candidate.tensor);
+  std::vector<Candidate*> scanned;
+  for (Candidate& candidate : candidates) {
+    if (known.contains(weight_of(candidate.module))) {
+      candidate.profile.is_two_four = true;
+    } else {
+      names.push_back(weight_of(candidate.module));
+      scanned.push_back(&candidate);
+    }
   }
-  std::vector<SparsityProfile> profiles = options.run_tasks && input.checkpoint.is_folder
-                                              ? profile_elsewhere(input, names, options.run_tasks)
-                                              : profile_tensors(tensors, options.execution);
-  for (size_t index = 0; index < candidates.size(); ++index) {
-    candidates[index].profile = std::move(profiles[index]);
+  std::vector<SparsityProfile> profiles =
+      profile_job(input, names, options.execution, options.run_tasks);
+  for (size_t index = 0; index < scanned.size(); ++index) {
+    scanned[index]->profile = std::move(profiles[index]);
   }
 }
 
@@ -184,8 +194,8 @@ double global_sparsity(const Outcome& outcome, const TensorMap& tensors) {
 }
 
 /// `label` has the compressed modules as its targets.
-void declare(SparsityConfig label, const std::optional<LoaderFault>& fault,
-             const TensorMap& tensors, ModelConfig& config) {
+ModelConfig declare(SparsityConfig label, const std::optional<LoaderFault>& fault,
+                    const TensorMap& tensors, const ModelConfig& config) {
   label.is_loadable = !fault || !fault->is_silent;
   if (!label.is_loadable && label.format == kDenseFormat) {
     throw Error(ErrorCode::Unsupported,
@@ -195,7 +205,7 @@ void declare(SparsityConfig label, const std::optional<LoaderFault>& fault,
     return module.find(".experts.") != std::string::npos;
   });
   label.targets = config_targets(label.targets, tensors);
-  set_sparsity_config(config, label);
+  return with_sparsity_config(config, label);
 }
 
 std::string describe_nothing_taken(const CompressOptions& options) {
@@ -225,23 +235,21 @@ CompressPlan plan(const DenseView& input, const CompressOptions& options) {
   CompressOptions choice = options;
   choice.format = label_only ? kAutoFormat : options.format;
   Outcome outcome = choose_format(candidates, choice);
-  CompressPlan result = {copying_plan(input), std::move(outcome.report)};
+  CompressPlan result = {.report = std::move(outcome.report)};
   SparsityConfig label = {.format = label_only ? options.format : result.report.format,
                           .structure = std::string(outcome.format->structure()),
                           .global_sparsity = global_sparsity(outcome, tensors)};
-  for (Candidate* const candidate : outcome.taken) {
+  for (const Candidate* const candidate : outcome.taken) {
     label.targets.push_back(candidate->module);
     if (!label_only) {
       require_free_names(candidate->module, tensors);
-      result.plan.actions[weight_of(candidate->module)] = {
-          .format = label.format, .profile = std::move(candidate->profile)};
+      result.plan.edits.push_back(
+          encode_edit(candidate->module, *outcome.format, candidate->profile));
     }
   }
   const std::optional<LoaderFault> fault = find_loader_fault(input.checkpoint);
-  if (std::optional<ModelConfig> config = input.checkpoint.config;
-      config && (label_only || !outcome.taken.empty())) {
-    declare(std::move(label), fault, tensors, *config);
-    result.plan.config = config->text();
+  if (input.checkpoint.config && (label_only || !outcome.taken.empty())) {
+    result.plan.config = declare(std::move(label), fault, tensors, *input.checkpoint.config);
   }
 
   if (label_only) {
@@ -273,9 +281,9 @@ CompressPlan plan_compress(const DenseView& input, const CompressOptions& option
 }
 
 CompressedTensors compress_tensors(const TensorMap& dense, const CompressOptions& options) {
-  const DenseView view = dense_view_of({.tensors = dense});
+  const DenseView view = dense_view_of({{.tensors = dense}});
   CompressPlan planned = plan_compress(view, options);
-  return {apply_plan(planned.plan, view.checkpoint.tensors), std::move(planned.report)};
+  return {apply_plan(view, planned.plan).checkpoint.tensors, std::move(planned.report)};
 }
 
 }  // namespace graftwork

@@ -2,24 +2,27 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "internal/base/name_filter.h"
+#include "internal/sparse/transforms.h"
 #include "sparse/names.h"
 
 namespace graftwork {
 
 DecompressPlan plan_decompress(const DenseView& input, const DecompressOptions& options) {
-  DecompressPlan result = {.plan = copying_plan(input)};
+  DecompressPlan result;
   NameFilter filter({}, options.skip);
   for (const auto& [name, tensor] : input.checkpoint.tensors) {
     const std::string_view parameter =
         sparse::is_full_tensor_name(name) ? name : last_component(name);
     if (!filter.selects(name, parameter)) {
-      result.plan.actions[name].skip = true;
+      result.plan.edits.push_back(sparse::skip_edit(name));
       result.report.skipped.push_back(name);
     }
   }
   for (const CompressedTensor& tensor : input.compressed) {
-    if (!result.plan.actions.contains(tensor.name)) {
+    if (!std::ranges::binary_search(result.report.skipped, tensor.name)) {
       result.report.decompressed.push_back(tensor);
     }
   }

@@ -9,6 +9,7 @@
 
 #include "internal/base/parallel.h"
 #include "internal/formats/safetensors/folder.h"
+#include "internal/sparse/transforms.h"
 #include "sparse/names.h"
 #include "sparse/sparsity_config.h"
 
@@ -81,57 +82,50 @@ bool is_wholly_old(const std::vector<Module>& modules, const TensorMap& stored) 
   return parts == stored.size() && 2 * full_names > modules.size();
 }
 
-void decode_modules(DenseView& view) {
-  Checkpoint& checkpoint = view.checkpoint;
-  std::map<std::string, Checkpoint::Shard*> shard_of;
-  for (Checkpoint::Shard& shard : checkpoint.shards) {
-    for (std::string& name : std::exchange(shard.tensor_names, {})) {
-      shard_of.emplace(std::move(name), &shard);
-    }
-  }
+/// Empty for a tensor in memory.
+std::filesystem::path file_holding(const std::string& name, const Checkpoint& checkpoint) {
+  const auto shard = std::ranges::find_if(checkpoint.shards, [&](const Checkpoint::Shard& each) {
+    return std::ranges::binary_search(each.tensor_names, name);
+  });
+  return shard != checkpoint.shards.end() ? shard->file->path() : "";
+}
+
+/// Also lists the modules in `view.compressed`, less their dense sizes.
+std::vector<TensorEdit> plan_decoding(DenseView& view) {
+  const Checkpoint& checkpoint = view.checkpoint;
   const std::vector<Module> modules = find_modules(checkpoint.tensors);
   const bool wholly_old = is_wholly_old(modules, checkpoint.tensors);
+  std::vector<TensorEdit> edits;
   for (const Module& module : modules) {
     const bool is_old = wholly_old || is_full_tensor_name(module.prefix);
     const std::string name = is_old ? module.prefix : weight_of(module.prefix);
-    Checkpoint::Shard* const shard = shard_of[module.prefix + "." + module.format->part_names()[0]];
-    const ModuleLocation location = {shard != nullptr ? shard->file->path() : "", module.prefix};
-    try {
-      const Tensor dense = module.format->decode(module.parts, location);
-      if (!checkpoint.tensors.emplace(name, dense).second) {
-        throw Error(ErrorCode::InvalidInput, fmt::format("is stored twice: '{}' exists too", name));
-      }
-      view.compressed.push_back(
-          {name, std::string(module.format->name()), dense.byte_size(), total_bytes(module.parts)});
-    } catch (const Error& error) {
-      throw error.located(location.file, describe("module", module.prefix));
+    const std::string values = module.prefix + "." + module.format->part_names().front();
+    const ModuleLocation location = {file_holding(values, checkpoint), module.prefix};
+    if (checkpoint.tensors.contains(name)) {
+      throw Error(ErrorCode::InvalidInput, fmt::format("is stored twice: '{}' exists too", name),
+                  location.file, describe("module", module.prefix));
     }
-    shard_of[name] = shard;
-    for (const auto& [part, tensor] : module.parts) {
-      checkpoint.tensors.erase(module.prefix + "." + part);
-    }
+    edits.push_back(decode_edit(location, *module.format, name));
+    view.compressed.push_back({.name = name,
+                               .format = std::string(module.format->name()),
+                               .stored_bytes = total_bytes(module.parts)});
   }
-  for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (Checkpoint::Shard* const shard = shard_of[name]) {
-      shard->tensor_names.push_back(name);
-    }
-  }
+  return edits;
 }
 
-void read_config(DenseView& view) {
-  std::optional<ModelConfig>& config = view.checkpoint.config;
-  if (!config) {
-    return;
-  }
+/// Returns the config without its sparsity, and notes in `view` what it declared.
+ModelConfig read_config(const ModelConfig& config, DenseView& view) {
+  constexpr const char* kMarlin =
+      "marlin-24 is a quantization format; its packed tensors are kept as they are";
   try {
-    const Declared declared = read_declared(*config);
+    const Declared declared = read_declared(config);
     view.declared_format = declared.sparse_format;
     view.declared_targets = declared.targets;
-    if (declared.quantization_format == "marlin-24") {
-      view.warnings.emplace_back(
-          "marlin-24 is a quantization format; its packed tensors are kept as they are");
+    if (declared.quantization_format == "marlin-24" &&
+        std::ranges::count(view.warnings, kMarlin) == 0) {
+      view.warnings.emplace_back(kMarlin);
     }
-    clear_sparsity_config(*config);
+    return without_sparsity_config(config);
   } catch (const Error& error) {
     throw error.located(view.checkpoint.path / kConfigName);
   }
@@ -171,28 +165,28 @@ void require_declared_targets(const DenseView& view) {
 }  // namespace
 }  // namespace sparse
 
-uint64_t total_bytes(const TensorMap& tensors) {
-  uint64_t bytes = 0;
-  for (const auto& [name, tensor] : tensors) {
-    bytes += tensor.byte_size();
-  }
-  return bytes;
-}
-
-DenseView dense_view_of(Checkpoint stored) {
-  DenseView view = {.checkpoint = std::move(stored)};
+DenseView dense_view_of(CheckpointJob stored) {
+  DenseView view = {std::move(stored)};
   view.stored_bytes = total_bytes(view.checkpoint.tensors);
-  sparse::read_config(view);
+  CheckpointPlan plan;
+  if (const std::optional<ModelConfig>& config = view.checkpoint.config) {
+    plan.config = sparse::read_config(*config, view);
+  }
   try {
-    sparse::decode_modules(view);
+    plan.edits = sparse::plan_decoding(view);
   } catch (const Error& error) {
     throw error.located(view.checkpoint.path);
+  }
+  CheckpointJob& job = view;
+  job = apply_plan(std::move(job), plan);
+  for (CompressedTensor& tensor : view.compressed) {
+    tensor.dense_bytes = view.checkpoint.tensors.at(tensor.name).byte_size();
   }
   return view;
 }
 
 TensorMap decompress_tensors(const TensorMap& stored) {
-  return dense_view_of({.tensors = stored}).checkpoint.tensors;
+  return dense_view_of({{.tensors = stored}}).checkpoint.tensors;
 }
 
 void check_checkpoint(const DenseView& view, const Execution& execution) {

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 
+#include "internal/formats/safetensors/config_json.h"
 #include "internal/formats/safetensors/model_facts.h"
 
-// The model types are those that tests/checkpoints/test_architectures.py finds in transformers 4.57.
+// The model types are those that tests/checkpoints/test_architectures.py finds in
+// transformers 4.57.
 namespace graftwork::sparse {
 namespace {
 
@@ -25,10 +27,10 @@ std::optional<LoaderFault> find_loader_fault(const Checkpoint& checkpoint) {
   if (!checkpoint.config) {
     return std::nullopt;
   }
-  if (checkpoint.config->find("_diffusers_version")) {
+  if (json_of(*checkpoint.config).contains("_diffusers_version")) {
     return LoaderFault{"diffusers knows no sparse format"};
   }
-  if (checkpoint.config->find("pretrained_cfg")) {
+  if (json_of(*checkpoint.config).contains("pretrained_cfg")) {
     return LoaderFault{"timm knows no sparse format"};
   }
   for (const std::string& type : model_types_of(checkpoint.config)) {

@@ -1,23 +1,21 @@
 #include "sparse/sparsity_config.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <nlohmann/json.hpp>
 
-#include "internal/formats/safetensors/model_facts.h"
+#include "internal/formats/safetensors/config_json.h"
 #include "internal/sparse/format.h"
 
 namespace graftwork::sparse {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = PythonJson;
 
 // compressed-tensors used the second name up to 0.6.
-constexpr std::array<std::string_view, 2> kHolderKeys = {"quantization_config",
-                                                         "compression_config"};
+constexpr std::array<const char*, 2> kHolderKeys = {"quantization_config", "compression_config"};
 constexpr const char* kSparsityKey = "sparsity_config";
 constexpr std::string_view kMethod = "compressed-tensors";
 constexpr std::string_view kFormatVersion = "0.14.0.1";
@@ -29,8 +27,8 @@ constexpr const char* kGuardName =
 constexpr const char* kExpertGuardName = "its experts cannot be fused";
 
 /// An empty object unless the config has an object of that name.
-Json holder_in(const ModelConfig& config, std::string_view key) {
-  const Json holder = Json::parse(config.find(key).value_or("{}"));
+Json holder_in(const Json& config, const char* key) {
+  const Json holder = config.value(key, Json());
   return holder.is_object() ? holder : Json::object();
 }
 
@@ -62,8 +60,7 @@ void add_guard(Json& holder, const SparsityConfig& sparsity) {
     format = kDenseFormat;
   }
   const bool is_quantized = declares_more_than_sparsity(holder);
-  std::ranges::transform(format, format.begin(),
-                         [](unsigned char letter) { return std::toupper(letter); });
+  absl::AsciiStrToUpper(&format);
   if (!holder[kGroupsKey].is_object()) {
     holder[kGroupsKey] = Json::object();
   }
@@ -93,58 +90,32 @@ void remove_guard(Json& holder) {
   }
 }
 
-}  // namespace
-
-Declared read_declared(const ModelConfig& config) {
-  Declared declared;
-  for (const std::string_view key : kHolderKeys) {
-    const Json holder = holder_in(config, key);
-    if (declared.sparse_format.empty()) {
-      const Json sparsity = holder.value(kSparsityKey, Json());
-      declared.sparse_format = text_in(sparsity, "format");
-      for (const Json& target :
-           sparsity.contains("targets") ? sparsity["targets"] : Json::array()) {
-        declared.targets.push_back(target.is_string() ? target.get<std::string>() : "");
-      }
-    }
-    if (declared.quantization_format.empty()) {
-      declared.quantization_format = text_in(holder, "format");
-    }
-  }
-  const std::string& format = declared.sparse_format;
-  if (!format.empty() && format != kDenseFormat && find_sparse_format(format) == nullptr) {
-    throw Error(ErrorCode::Unsupported,
-                fmt::format("names the unknown sparse format '{}'", format));
-  }
-  return declared;
-}
-
-void clear_sparsity_config(ModelConfig& config) {
+void clear_sparsity_config(Json& config) {
   for (const std::string& key : inner_model_keys(config)) {
-    config.edit_object(key, clear_sparsity_config);
+    clear_sparsity_config(config[key]);
   }
   if (const Json old = holder_in(config, kHolderKeys[1]);
       old.contains(kSparsityKey) && old == holder_in(config, kHolderKeys[0])) {
     config.erase(kHolderKeys[0]);
   }
-  for (const std::string_view key : kHolderKeys) {
+  for (const char* const key : kHolderKeys) {
     Json holder = holder_in(config, key);
     if (holder.erase(kSparsityKey) == 0) {
       continue;
     }
     remove_guard(holder);
     if (declares_more_than_sparsity(holder)) {
-      config.set(key, holder.dump(2));
+      config[key] = holder;
     } else {
       config.erase(key);
     }
   }
 }
 
-void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity) {
+void set_sparsity_config(Json& config, const SparsityConfig& sparsity) {
   const bool uses_old_key =
       holder_in(config, kHolderKeys[0]).empty() && !holder_in(config, kHolderKeys[1]).empty();
-  const std::string_view key = kHolderKeys[uses_old_key ? 1 : 0];
+  const char* const key = kHolderKeys[uses_old_key ? 1 : 0];
   Json holder = holder_in(config, key);
   std::string method = text_in(holder, "quant_method");
   if (method.empty() && (holder.contains("load_in_8bit") || holder.contains("load_in_4bit"))) {
@@ -170,14 +141,52 @@ void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity) {
   if (sparsity.format != kDenseFormat) {
     add_guard(holder, sparsity);
   }
-  config.set(key, holder.dump(2));
+  config[key] = holder;
   if (uses_old_key) {
-    config.set(kHolderKeys[0], holder.dump(2));  // transformers reads no other.
+    config[kHolderKeys[0]] = holder;  // transformers reads no other.
   }
   // A class for a part of the model, such as its text encoder, reads only that part's config.
   for (const std::string& inner : inner_model_keys(config)) {
-    config.edit_object(inner, [&](ModelConfig& part) { set_sparsity_config(part, sparsity); });
+    set_sparsity_config(config[inner], sparsity);
   }
+}
+
+}  // namespace
+
+Declared read_declared(const ModelConfig& config) {
+  Declared declared;
+  for (const char* const key : kHolderKeys) {
+    const Json holder = holder_in(json_of(config), key);
+    if (declared.sparse_format.empty()) {
+      const Json sparsity = holder.value(kSparsityKey, Json());
+      declared.sparse_format = text_in(sparsity, "format");
+      for (const Json& target :
+           sparsity.contains("targets") ? sparsity["targets"] : Json::array()) {
+        declared.targets.push_back(target.is_string() ? target.get<std::string>() : "");
+      }
+    }
+    if (declared.quantization_format.empty()) {
+      declared.quantization_format = text_in(holder, "format");
+    }
+  }
+  const std::string& format = declared.sparse_format;
+  if (!format.empty() && format != kDenseFormat && find_sparse_format(format) == nullptr) {
+    throw Error(ErrorCode::Unsupported,
+                fmt::format("names the unknown sparse format '{}'", format));
+  }
+  return declared;
+}
+
+ModelConfig without_sparsity_config(const ModelConfig& config) {
+  Json json = json_of(config);
+  clear_sparsity_config(json);
+  return with_json(config, std::move(json));
+}
+
+ModelConfig with_sparsity_config(const ModelConfig& config, const SparsityConfig& sparsity) {
+  Json json = json_of(config);
+  set_sparsity_config(json, sparsity);
+  return with_json(config, std::move(json));
 }
 
 }  // namespace graftwork::sparse

@@ -27,11 +27,11 @@ struct Declared {
 Declared read_declared(const ModelConfig& config);
 
 /// Also removes the object that held it, if no quantization is left in that.
-void clear_sparsity_config(ModelConfig& config);
+ModelConfig without_sparsity_config(const ModelConfig& config);
 
 /// Declares it for the model and for each one inside, such that a loader which would not decode the
 /// tensors fails. Throws if the config declares a quantization method that cannot be stacked with
 /// sparsity.
-void set_sparsity_config(ModelConfig& config, const SparsityConfig& sparsity);
+ModelConfig with_sparsity_config(const ModelConfig& config, const SparsityConfig& sparsity);
 
 }  // namespace graftwork::sparse

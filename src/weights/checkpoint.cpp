@@ -4,6 +4,7 @@
 
 #include "internal/base/name_filter.h"
 #include "internal/formats/safetensors/names.h"
+#include "internal/sparse/transforms.h"
 #include "weights/checkpoint_roles.h"
 #include "weights/reports.h"
 
@@ -57,13 +58,13 @@ PrunePlan plan_prune(const DenseView& input, const PruneOptions& options) {
     overrule_defaults(NamePattern(pattern), all);
   }
   NameFilter filter(options.include, options.exclude);
-  PrunePlan result = {.plan = copying_plan(input)};
+  PrunePlan result;
   const CheckpointWeight* unsupported = nullptr;
   for (const CheckpointWeight& weight : all) {
     const bool selected = filter.selects(weight.label.name, module_name(weight));
     const weights::Verdict verdict = {weight.label, weight.groups, weight.obstacle, weight.reason};
     if (const auto groups = weights::record_pruning(verdict, selected, result.report)) {
-      result.plan.actions[weight.label.name].prune_stride = groups->stride;
+      result.plan.edits.push_back(sparse::prune_edit(weight.label.name, groups->stride));
     } else if (selected && weight.is_unsupported &&
                (unsupported == nullptr || weight.label.bytes > unsupported->label.bytes)) {
       unsupported = &weight;

@@ -13,6 +13,7 @@ from tests.support.checkpoints import (
     INDEX,
     TWO_FOUR,
     assert_same_values,
+    config_of,
     load,
     random,
     save,
@@ -157,8 +158,29 @@ def test_a_folder_comes_out_as_a_folder(newline):
     graftwork("decompress", "deep/small", "-o", "back")
     assert_same_values(load("back"), {**SHARDS[0], **SHARDS[1]})
     assert not Path("back/.git").exists()
-    for name in extras.keys() - {".git/HEAD"}:
+    for name in extras.keys() - {".git/HEAD", "config.json"}:
         assert Path("back", name).read_bytes() == extras[name].encode()
+    assert config_of("back") == json.loads(config)
+
+    graftwork("prune", "in", "-o", "pruned", "--include", "*")
+    assert Path("pruned/config.json").read_bytes() == config.encode()
+
+
+@pytest.mark.parametrize("text", ['"caf\\u00e9 \\ud83d\\ude00"', '"café 😀"'])
+def test_an_edited_config_means_the_same_to_python(text):
+    numbers = f"NaN, 1, -Infinity, {2**64}, {-(2**63) - 1}, {2**64 - 1}, 1e22, 1.0, -0.0, 5e-324"
+    labels = json.dumps({str(label): label / 7 for label in range(30_000)})
+    config = (
+        f'{{"z": [{numbers}, {{}}, [], null], "NaN \\" 1": {text}, "id2label": {labels}, '
+        f'"quantization_config": {{"limit": Infinity}}, "text_config": {{"b": {10**30}, "a": 1}}}}'
+    )
+    (save_folder(*SHARDS) / "config.json").write_bytes(config.encode())
+    graftwork("compress", "in", "-o", "small")
+    graftwork("decompress", "small", "-o", "back")
+    assert "sparsity_config" in config_of("small")["text_config"]["quantization_config"]
+    written = Path("back/config.json").read_bytes()
+    assert repr(json.loads(written)) == repr(json.loads(config))
+    assert written.isascii() == config.isascii()
 
 
 def edit_index(change):

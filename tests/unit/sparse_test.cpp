@@ -4,14 +4,10 @@
 #include "helpers.h"
 #include "internal/kernels/bitmask.h"
 #include "internal/sparse/format.h"
-#include "internal/sparse/shards.h"
-#include "internal/tensor/file_source.h"
 #include "internal/tensor/two_four.h"
 
 namespace graftwork::test {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Random elements, of which about `percent` in a hundred are not made zero.
 std::string sparse_bytes(std::mt19937& random, size_t width, size_t count, size_t percent) {
@@ -154,62 +150,6 @@ TEST(Compress, RandomTensorsComeBackAndEveryPartReadsInAnyRange) {
         expect_any_range_reads_the_same(random, restored);
       }
     }
-  }
-}
-
-TEST(ModelConfig, EditsOneMemberAndKeepsTheRestAsItIs) {
-  const std::string text = R"({"a" : [1e-05, {"b": "}\","}], "c":-Infinity })";
-  ModelConfig config(text);
-  EXPECT_EQ(config.find("b"), std::nullopt);
-  config.set("b", "{}");
-  config.set("b", "[1]");
-  EXPECT_EQ(config.find("b"), "[1]");
-  config.erase("b");
-  EXPECT_EQ(config.text(), text);
-  config.erase("a");
-  EXPECT_EQ(config.text(), R"({"c":-Infinity })");
-  config.erase("c");
-  config.set("d", "1");
-  EXPECT_EQ(config.text(), "{\n  \"d\": 1 }");
-  EXPECT_ERROR(ModelConfig("[]"), "not an object");
-  EXPECT_ERROR(ModelConfig(R"({"a": "b)"), "invalid");
-}
-
-void write(const ByteSource& bytes, const fs::path& path) {
-  const Execution execution;
-  ProgressMeter meter(execution, "", 0);
-  OutputFile file(path);
-  copy_to_file(bytes, file, execution, meter);
-  file.commit();
-}
-
-TEST(CheckpointJob, ShardsRunApartInAnyOrderAndNothingIsCommittedWithoutAll) {
-  const TemporaryFolder folder;
-  const fs::path in = folder.path() / "in";
-  std::mt19937 random(4);
-  const Tensor dense =
-      prune_two_four({DType::Int8, {64, 64}, memory_source(random_bytes(random, 4096, false))}, 1);
-  write(*safetensors_source({{{"a.weight", dense}}}), in / "1.safetensors");
-  write(*safetensors_source({{{"b.weight", dense}}}), in / "2.safetensors");
-  write(*memory_source(
-            R"({"weight_map": {"a.weight": "1.safetensors", "b.weight": "2.safetensors"}})"),
-        in / "model.safetensors.index.json");
-
-  const DenseView input = open_dense(in);
-  const CheckpointPlan plan = plan_compress(input).plan;
-  OutputFolder output(folder.path() / "out");
-  std::vector<ShardResult> results = {write_shard(open_dense(in), plan, 1, output.staging())};
-  EXPECT_ERROR(commit_checkpoint(input, plan, results, output),
-               "'1.safetensors' has not been written");
-  EXPECT_FALSE(fs::exists(output.target()));
-  write_shard(open_dense(in), plan, 0, output.staging());  // A worker whose answer was lost.
-  results.push_back(write_shard(open_dense(in), plan, 0, output.staging()));
-  commit_checkpoint(input, plan, results, output);
-
-  const DenseView result = open_dense(output.target());
-  EXPECT_EQ(result.compressed.size(), 2);
-  for (const auto& [name, tensor] : result.checkpoint.tensors) {
-    EXPECT_EQ(all_bytes(tensor), all_bytes(dense)) << name;
   }
 }
 

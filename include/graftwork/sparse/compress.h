@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/sparse/job.h"
+#include "graftwork/jobs/run.h"
+#include "graftwork/sparse/dense_view.h"
 
 namespace graftwork {
 
@@ -38,8 +39,14 @@ struct CompressPlan {
   CompressReport report;
 };
 
-/// Reads each candidate once, and settles the format and the tensors. It never prunes.
+/// Counts the zeros of each candidate, and settles the format and the tensors. It never prunes.
+/// What the job has just pruned is not read if the format is given as 2:4 and there is no config.
 CompressPlan plan_compress(const DenseView& input, const CompressOptions& options = {});
+
+/// For `JobOptions::check`. Throws unless the checkpoint at `written` decodes to the values that
+/// the job's tensors had before they were encoded.
+void verify_written(const CheckpointJob& job, const std::filesystem::path& written,
+                    const Execution& execution = {});
 
 struct CompressedTensors {
   TensorMap tensors;  ///< Lazy views of the dense ones.

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "graftwork/sparse/job.h"
+#include "graftwork/jobs/run.h"
+#include "graftwork/sparse/dense_view.h"
 
 namespace graftwork {
 

@@ -16,4 +16,12 @@ inline bool has_prefix(const TensorMap& tensors, const std::string& prefix) {
   return next != tensors.end() && next->first.starts_with(prefix);
 }
 
+inline uint64_t total_bytes(const TensorMap& tensors) {
+  uint64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    bytes += tensor.byte_size();
+  }
+  return bytes;
+}
+
 }  // namespace graftwork

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "graftwork/sparse/job.h"
+#include "graftwork/jobs/run.h"
+#include "graftwork/sparse/dense_view.h"
 #include "graftwork/weights/prune.h"
 #include "graftwork/weights/sparsity.h"
 

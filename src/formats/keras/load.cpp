@@ -6,7 +6,7 @@
 
 #include "formats/keras/archive.h"
 #include "formats/keras/layer_config.h"
-#include "formats/keras/python_json.h"
+#include "formats/keras/parse_config.h"
 #include "formats/keras/weights.h"
 #include "internal/base/text.h"
 #include "internal/tensor/file_source.h"
@@ -53,7 +53,7 @@ uint64_t count_calls(const LayerSpec& owner) {
 }
 
 LayerSpec read_model(const std::string& config, int version) {
-  LayerSpec model = read_layer(parse_python_json(config), version);
+  LayerSpec model = read_layer(parse_config(config), version);
   if (!model.is_model()) {
     throw Error(ErrorCode::Unsupported,
                 fmt::format("holds a model of the class '{}', whose wiring is Python code; export "
@@ -84,7 +84,7 @@ void read_h5(const SourcePtr& bytes, KerasFile& result) {
 
 void read_archive(const SourcePtr& bytes, KerasFile& result) {
   const Archive archive(bytes);
-  const Setting metadata = parse_python_json(archive.text(kMetadataMember));
+  const Setting metadata = parse_config(archive.text(kMetadataMember));
   result.is_archive = true;
   read_version(metadata["keras_version"].text(), result);
   result.model = read_model(archive.text(kConfigMember), result.version);

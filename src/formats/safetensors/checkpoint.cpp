@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "formats/is_folder.h"
-#include "formats/json.h"
 #include "formats/safetensors/file_names.h"
 #include "graftwork/formats/tensorflow/load.h"
 #include "internal/base/text.h"
 #include "internal/formats/detect.h"
 #include "internal/formats/inner_path.h"
+#include "internal/formats/safetensors/config_json.h"
 #include "internal/formats/safetensors/file.h"
 #include "internal/formats/safetensors/folder.h"
 
@@ -69,11 +69,11 @@ void add_indexed_shards(Checkpoint& checkpoint, const std::string& index_name) {
 void load_folder(Checkpoint& checkpoint) {
   const fs::path& folder = checkpoint.path;
   const fs::path config = resolve_inner_path(kConfigName, folder);
-  nlohmann::json named;
+  PythonJson named;
   reading(config, [&] {
     if (fs::exists(config)) {
-      checkpoint.config.emplace(read_text_file(config));
-      named = nlohmann::json::parse(checkpoint.config->find("transformers_weights").value_or("0"));
+      named = json_of(checkpoint.config.emplace(read_text_file(config)))
+                  .value("transformers_weights", PythonJson());
     }
   });
   const std::string file =

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <initializer_list>
-#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "internal/base/text.h"
+#include "internal/formats/safetensors/config_json.h"
 #include "internal/formats/safetensors/names.h"
 
 namespace graftwork {
 namespace {
 
-bool configures_a_model(const std::string& key, const nlohmann::json& value) {
+bool configures_a_model(const std::string& key, const PythonJson& value) {
   if (!value.is_object()) {
     return false;
   }
@@ -22,18 +22,16 @@ bool configures_a_model(const std::string& key, const nlohmann::json& value) {
 }
 
 /// Adds the texts at `pointers` in the config, and then those in the configs inside it.
-void collect_texts(const nlohmann::json& config, std::initializer_list<const char*> pointers,
+void collect_texts(const PythonJson& config, std::initializer_list<const char*> pointers,
                    std::vector<std::string>& texts) {
   for (const char* const text : pointers) {
-    const nlohmann::json::json_pointer pointer(text);
+    const PythonJson::json_pointer pointer(text);
     if (config.contains(pointer) && config[pointer].is_string()) {
       texts.push_back(config[pointer]);
     }
   }
-  for (const auto& [key, value] : config.items()) {
-    if (configures_a_model(key, value)) {
-      collect_texts(value, pointers, texts);
-    }
+  for (const std::string& key : inner_model_keys(config)) {
+    collect_texts(config.at(key), pointers, texts);
   }
 }
 
@@ -41,7 +39,7 @@ std::vector<std::string> texts_at(const std::optional<ModelConfig>& config,
                                   std::initializer_list<const char*> pointers) {
   std::vector<std::string> texts;
   if (config) {
-    collect_texts(nlohmann::json::parse(config->strict_text()), pointers, texts);
+    collect_texts(json_of(*config), pointers, texts);
   }
   return texts;
 }
@@ -52,14 +50,14 @@ std::vector<std::string> model_types_of(const std::optional<ModelConfig>& config
   return texts_at(config, {"/model_type", "/_class_name"});
 }
 
-std::vector<std::string> inner_model_keys(const ModelConfig& config) {
-  const nlohmann::json members = nlohmann::json::parse(config.strict_text());
+std::vector<std::string> inner_model_keys(const PythonJson& config) {
   std::vector<std::string> keys;
-  for (const auto& [key, value] : members.items()) {
+  for (const auto& [key, value] : config.items()) {
     if (configures_a_model(key, value)) {
       keys.push_back(key);
     }
   }
+  std::ranges::sort(keys);
   return keys;
 }
 
@@ -71,7 +69,7 @@ std::string quantization_method_of(const std::optional<ModelConfig>& config) {
 
 bool spans_vocabulary(const Checkpoint& checkpoint, const std::string& module, const Shape& shape) {
   return checkpoint.config && shape.size() == 2 &&
-         checkpoint.config->find("vocab_size") == std::to_string(shape[0]) &&
+         json_of(*checkpoint.config).value("vocab_size", PythonJson()) == shape[0] &&
          std::ranges::none_of(components_of(module), is_number);
 }
 

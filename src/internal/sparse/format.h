@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "graftwork/sparse/profile.h"
 #include "internal/formats/safetensors/file.h"
+#include "internal/sparse/profile.h"
 
 namespace graftwork {
 

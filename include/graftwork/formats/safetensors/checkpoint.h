@@ -19,7 +19,7 @@ struct Checkpoint {
     std::string name;  ///< Relative to the folder.
     std::shared_ptr<const InputFile> file;
     std::optional<TextMap> metadata;
-    std::vector<std::string> tensor_names;
+    std::vector<std::string> tensor_names;  ///< Sorted.
   };
 
   struct Index {

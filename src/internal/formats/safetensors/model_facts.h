@@ -13,9 +13,6 @@ namespace graftwork {
 /// models inside it.
 std::vector<std::string> model_types_of(const std::optional<ModelConfig>& config);
 
-/// The top-level members that configure a model inside this one, which can be loaded by itself.
-std::vector<std::string> inner_model_keys(const ModelConfig& config);
-
 /// The `quant_method` of the model or of one inside it; empty if there is none.
 std::string quantization_method_of(const std::optional<ModelConfig>& config);
 

@@ -8,6 +8,6 @@ namespace graftwork::keras {
 
 /// Parses an object as Python writes it, with NaN and Infinity. The wrappers in which Keras puts
 /// tuples, shapes, slices and arrays are taken off, and an ellipsis is the string "...".
-Setting parse_python_json(std::string_view text);
+Setting parse_config(std::string_view text);
 
 }  // namespace graftwork::keras

@@ -1,43 +1,17 @@
-#include "formats/keras/python_json.h"
+#include "formats/keras/parse_config.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
-#include "formats/json.h"
 #include "internal/base/text.h"
+#include "internal/formats/python_json.h"
 
 namespace graftwork::keras {
 namespace {
 
-constexpr std::array<std::string_view, 3> kNonFiniteWords = {"NaN", "Infinity", "-Infinity"};
-
-/// Puts each of those words, which JSON lacks, in a wrapper like Keras's own.
-std::string wrap_non_finite(std::string_view text) {
-  std::string result;
-  bool is_in_string = false;
-  while (!text.empty()) {
-    const auto* const word = std::ranges::find_if(
-        kNonFiniteWords, [&](std::string_view each) { return text.starts_with(each); });
-    if (!is_in_string && word != kNonFiniteWords.end()) {
-      result.append(R"({"class_name": "__float__", "config": ")").append(*word).append("\"}");
-      text.remove_prefix(word->size());
-      continue;
-    }
-    const std::string_view piece = text.substr(0, text.front() == '\\' ? 2 : 1);
-    is_in_string = is_in_string != (piece == "\"");
-    result += piece;
-    text.remove_prefix(piece.size());
-  }
-  return result;
-}
-
 Setting unwrap(Setting object) {
   const std::string kind = object["class_name"].text();
   const Setting& config = object["config"];
-  if (kind == "__float__") {
-    return {to_number<double>(config.text()).value_or(0)};
-  }
   if (kind == "__ellipsis__") {
     return {std::string("...")};
   }
@@ -56,20 +30,24 @@ Setting unwrap(Setting object) {
   return config.get<Setting::List>() != nullptr ? config : config["value"];
 }
 
-Setting from_json(const nlohmann::json& json) {
+Setting from_json(const PythonJson& json) {
   if (json.is_object()) {
     Setting::Map map;
     for (const auto& [key, item] : json.items()) {
       map.push_back({key, from_json(item)});
     }
+    std::ranges::sort(map, {}, &Setting::Entry::key);
     return unwrap({std::move(map)});
   }
   if (json.is_array()) {
     Setting::List list;
-    for (const nlohmann::json& item : json) {
+    for (const PythonJson& item : json) {
       list.push_back(from_json(item));
     }
     return {std::move(list)};
+  }
+  if (const std::optional<std::string> text = wide_number_in(json)) {
+    return {to_number<double>(*text).value_or(0)};
   }
   const bool is_huge =
       json.is_number_unsigned() && json.get<uint64_t>() > std::numeric_limits<int64_t>::max();
@@ -87,8 +65,6 @@ Setting from_json(const nlohmann::json& json) {
 
 }  // namespace
 
-Setting parse_python_json(std::string_view text) {
-  return from_json(parse_json_object(wrap_non_finite(text)));
-}
+Setting parse_config(std::string_view text) { return from_json(parse_python_json(text)); }
 
 }  // namespace graftwork::keras

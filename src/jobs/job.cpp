@@ -1,0 +1,65 @@
+#include "graftwork/jobs/job.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <utility>
+
+namespace graftwork {
+namespace {
+
+/// Returns the names of the results.
+std::vector<std::string> replace_inputs(const TensorEdit& edit, TensorMap& tensors) {
+  TensorMap inputs;
+  for (const std::string& name : edit.inputs) {
+    if (!inputs.insert(tensors.extract(name)).inserted) {
+      throw Error(ErrorCode::NotFound, "is in the plan, but not in the checkpoint", {},
+                  describe("tensor", name));
+    }
+  }
+  std::vector<std::string> names;
+  for (auto& [name, tensor] : edit.transform->apply(inputs, edit.settings)) {
+    if (!tensors.emplace(name, std::move(tensor)).second) {
+      throw Error(ErrorCode::InvalidInput,
+                  fmt::format("exists already, so '{}' cannot make it", edit.transform->name), {},
+                  describe("tensor", name));
+    }
+    names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+CheckpointJob apply_plan(CheckpointJob job, const CheckpointPlan& plan) {
+  Checkpoint& checkpoint = job.checkpoint;
+  std::map<std::string, Checkpoint::Shard*> shard_of;  // Tensors in memory have none.
+  for (Checkpoint::Shard& shard : checkpoint.shards) {
+    for (std::string& name : std::exchange(shard.tensor_names, {})) {
+      shard_of.emplace(std::move(name), &shard);
+    }
+  }
+  for (TensorEdit edit : plan.edits) {
+    Checkpoint::Shard* const shard = shard_of[edit.inputs.at(0)];
+    try {
+      edit.outputs = replace_inputs(edit, checkpoint.tensors);
+    } catch (const Error& error) {
+      throw error.located(shard != nullptr ? shard->file->path() : checkpoint.path);
+    }
+    for (const std::string& name : edit.outputs) {
+      shard_of[name] = shard;
+    }
+    job.edits.push_back(std::move(edit));
+  }
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (Checkpoint::Shard* const shard = shard_of[name]) {
+      shard->tensor_names.push_back(name);
+    }
+  }
+  if (plan.config) {
+    checkpoint.config = plan.config;
+  }
+  return job;
+}
+
+}  // namespace graftwork
