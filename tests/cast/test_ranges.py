@@ -8,11 +8,11 @@ import pytest
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
+from tests.cast.test_cast import HALF, dtypes
 from tests.support import models
 from tests.support.models import build, int64, normal
 from tests.support.programs import graftwork
 from tests.support.surgery import edit
-from tests.cast.test_cast import HALF, dtypes
 
 SIZE = 256
 
@@ -157,3 +157,43 @@ def test_a_reconstructed_layer_before_an_exp_does_not_overflow():
     graftwork("strip", models.save(build(text, w=ARRAYS["w"])), "-o", "m.onnx")
     graftwork("reconstruct", "m.onnx", "-o", "m.onnx")
     assert np.isfinite(models.run_model("m.onnx", x=100 * normal(4, 256))[0]).all()
+
+
+def rounded_results(nodes, x, *flags, **arrays):
+    """Of the original, and of the cast model with each node rounded."""
+    text = f"g (float[n, {SIZE}] x) => (float[n, {SIZE}] y) {{ {nodes} }}"
+    model = build(text, eye=ARRAYS["eye"], **{k: np.float32(v) for k, v in arrays.items()})
+    report, half = edit("cast", model, *HALF, *flags)
+    assert report["converted_nodes"]
+    is_half = half.graph.input[0].type.tensor_type.elem_type == TensorProto.FLOAT16
+    (actual,) = ReferenceEvaluator(half).run(None, {"x": x.astype("f2" if is_half else "f4")})
+    return actual, models.run_model("model.onnx", x=x)[0]
+
+
+LOGIT = """a = MatMul(x, eye)  p = Sigmoid(a)  over = Greater(p, top)  q = Where(over, top, p)
+           r = Sub(one, q)  d = Div(q, r)  y = Log(d)"""
+ANGLE = "a = MatMul(x, eye)  c = Cos(a)  l = Clip(c, , top)  y = Acos(l)"
+STANDARDIZE = "d = Sub(x, mean)  s = Div(d, spread)  y = MatMul(s, eye)"
+RESTORE = "a = MatMul(x, eye)  s = Mul(a, spread)  y = Add(s, mean)"
+AREA = "a = MatMul(x, eye)  s = Sigmoid(a)  p = Mul(s, pixels)  y = Mul(p, p)"
+MASKED = "e = MatMul(scores, eye)  m = Add(e, x)  p = Softmax(m)  y = MatMul(p, eye)"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "scale", "offset", "flags", "arrays", "tolerance"),
+    [
+        (LOGIT, 4, 8, [], {"top": 1 - 1e-5, "one": 1}, 0.05),
+        (ANGLE, 0.02, 0, [], {"top": 1 - 1e-7}, 5e-4),
+        (STANDARDIZE, 0.02, -122.42, [], {"mean": -122.42, "spread": 0.02}, 0.01),
+        (STANDARDIZE, 0.01, 0.9, ["--convert-io"], {"mean": 0.9, "spread": 0.01}, 0.01),
+        (RESTORE, 1, 0, [], {"mean": -122.42, "spread": 0.02}, 5e-4),
+        (AREA, 1, 0, ["--convert-io"], {"pixels": 640}, 2000),
+        (MASKED, 0, -1e9, ["--convert-io"], {"scores": normal(1, SIZE)}, 1e-3),
+    ],
+    ids=["logit", "angle", "standardize", "standardize input", "restore", "area", "mask input"],
+)
+def test_what_needs_its_last_bits_keeps_them(nodes, scale, offset, flags, arrays, tolerance):
+    x = normal(4, SIZE) * np.float32(scale) + np.float32(offset)
+    actual, expected = rounded_results(nodes, x, *flags, **arrays)
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)

@@ -143,6 +143,7 @@ class Caster {
     }
     obstacle_ = obstacle_.empty() ? planned.obstacle : obstacle_;
     report_.converted_nodes += planned.converted_nodes;
+    std::ranges::copy(planned.warnings, std::back_inserter(report_.warnings));
     if (!planned.nodes.empty()) {
       apply_precision(*model_, types(), planned, constants_, options_->execution, names_, report_);
       forget_types();

@@ -28,7 +28,7 @@ class Planner {
 
   PrecisionPlan plan(const std::unordered_set<const Node*>& asked) && {
     if (options_->convert_interface) {
-      convert_whole(types_->model().graph->results());
+      convert_interface(*types_->model().graph);
     }
     for (const Node* const node : types_->nodes()) {
       if (has_old(node->inputs()) || has_old(node->outputs())) {
@@ -67,6 +67,38 @@ class Planner {
     plan_.nodes.emplace(&node, std::vector(node.inputs().size(), Want::New));
   }
 
+  /// Why an input or an output of the model must keep its type; empty if it need not.
+  std::string_view obstacle_to_port(const Value& port) const {
+    if (plan_.to == DType::Float16 && port.is_input() && port.initializer() != nullptr) {
+      return "has a default value";  // ONNX Runtime 1.24 crashes on casting that to float32.
+    }
+    if (!ranges_) {
+      return {};
+    }
+    const Range& range = ranges_->of(&port);
+    if (plan_.to == DType::Float16 && !range.fits() && !range.is_open) {
+      return range.vanishes() ? "may underflow" : "may overflow";
+    }
+    const bool loses_bits = port.is_input() && sensitive_.values.contains(&port);
+    return loses_bits ? "is read by a node that needs all its bits" : "";
+  }
+
+  void convert_interface(const Graph& graph) {
+    const auto converts = [&](const Value* port) {
+      const std::string_view obstacle = is_old(port) ? obstacle_to_port(*port) : "";
+      if (!obstacle.empty() && plan_.fixed_ports.insert(port).second) {
+        plan_.warnings.push_back("'" + port->name() + "' stays float32: it " +
+                                 std::string(obstacle));
+      }
+      return obstacle.empty();
+    };
+    std::ranges::for_each(graph.inputs(), converts);
+    std::vector<Want>& wants = plan_.nodes[&graph.results()];
+    for (const Value* const output : graph.outputs()) {
+      wants.push_back(converts(output) ? Want::New : Want::Old);
+    }
+  }
+
   /// Plans the node's conversion, or returns why not.
   std::string convert(const Node& node) {
     const std::optional<Signature> signature = Signature::find(node, types_->model().opsets);
@@ -93,7 +125,7 @@ class Planner {
         return unable(node, "has a value of unknown type", "declare the value's type");
       }
     }
-    if (const auto found = sensitive_.find(&node); found != sensitive_.end()) {
+    if (const auto found = sensitive_.nodes.find(&node); found != sensitive_.nodes.end()) {
       return std::string(found->second);
     }
     if (plan_.to == DType::Float16 && !float16_obstacle(node, *types_).empty()) {
@@ -188,8 +220,9 @@ class Planner {
         return plan_.want_of(use) == Want::New;
       });
     };
-    if (!has_old(node.outputs()) || !std::ranges::all_of(node.outputs(), wants_old) ||
-        !subgraphs_of(node).empty()) {
+    const bool takes_either_type = is_one_of(node, {"Shape", "Size", "Cast"});
+    if ((takes_either_type && !has_old(node.outputs())) ||
+        !std::ranges::all_of(node.outputs(), wants_old) || !subgraphs_of(node).empty()) {
       return false;
     }
     if (node.is("Cast")) {
@@ -212,7 +245,7 @@ class Planner {
   const CastOptions* options_;
   PrecisionPlan plan_;
   std::optional<RangeAnalysis> ranges_;
-  Reasons sensitive_;
+  Sensitivity sensitive_;
   std::unordered_map<const Node*, std::string> reasons_;
 };
 

@@ -27,7 +27,11 @@ struct PrecisionPlan {
   /// The nodes that compute in the old type and go on doing so, in order, and why.
   std::vector<std::pair<const Node*, std::string>> kept;
 
+  /// The inputs and outputs that keep the old type, though the others of their graph do not.
+  std::unordered_set<const Value*> fixed_ports;
+
   uint64_t converted_nodes = 0;
+  std::vector<std::string> warnings;
 
   /// The first opset that defines the new type for the nodes that are kept for want of it; else 0.
   int64_t wanted_opset = 0;

@@ -30,7 +30,7 @@ class Retyper {
            ++index) {
         const Value& output = *graph->outputs()[index];
         if ((is_old(&output) || graph->output_type(index).dtype == plan_->from) &&
-            !has_float16_default(output, plan_->to)) {
+            !plan_->fixed_ports.contains(&output)) {
           graph->output_type(index).dtype = plan_->to;
         }
       }
@@ -51,27 +51,18 @@ class Retyper {
     return plan_->nodes.contains(&graph.results());
   }
 
-  /// ONNX Runtime 1.24 crashes on a float16 input with a default value that is cast to float32, as
-  /// it is for most of that runtime's kernels.
-  static bool has_float16_default(const Value& value, DType dtype) {
-    return dtype == DType::Float16 && value.is_input() && value.initializer() != nullptr;
-  }
-
   void retype(Value& value) {
     std::vector<Use> wanting_new;
     std::vector<Use> wanting_old;
     for (const Use& use : value.uses()) {
-      // An input that is an output too has one name, and so one type.
-      const bool is_handed_back =
-          use.node == &main_->results() && has_float16_default(value, plan_->to);
-      if (const Want want = plan_->want_of(use); want != Want::Either && !is_handed_back) {
+      if (const Want want = plan_->want_of(use); want != Want::Either) {
         (want == Want::New ? wanting_new : wanting_old).push_back(use);
       }
     }
     const bool is_fixed = value.initializer() != nullptr && !value.is_input();
-    const bool follows_source = value.is_input() ? has_new_interface(value.graph()) &&
-                                                       !has_float16_default(value, plan_->to)
-                                                 : plan_->nodes.contains(value.producer());
+    const bool follows_source =
+        value.is_input() ? has_new_interface(value.graph()) && !plan_->fixed_ports.contains(&value)
+                         : plan_->nodes.contains(value.producer());
     const bool is_new = is_fixed ? wanting_old.empty() && !wanting_new.empty() : follows_source;
     if (is_new) {
       make_new(value);
@@ -166,8 +157,9 @@ class Retyper {
   /// The value in the type that it does not have.
   Value& add_cast(Value& value, bool is_new) {
     Value* source = &value;
-    if (!is_new && has_float16_default(value, plan_->from)) {
-      // An Identity would be optimized away.
+    if (!is_new && plan_->from == DType::Float16 && value.is_input() &&
+        value.initializer() != nullptr) {
+      // ONNX Runtime 1.24 crashes on a Cast of such an input, and would optimize an Identity away.
       source = value.graph().append({.type = "Max"}, {&value}, {name_for(value, false)}).output(0);
     }
     Node& cast = value.graph().append({.type = "Cast"}, {source}, {name_for(value, !is_new)});

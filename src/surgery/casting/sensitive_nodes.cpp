@@ -1,6 +1,7 @@
 #include "surgery/casting/sensitive_nodes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 #include <unordered_set>
 
@@ -13,6 +14,23 @@ namespace {
 constexpr std::string_view kOverflows = "may overflow";
 constexpr std::string_view kUnderflows = "may underflow";
 constexpr std::string_view kCounts = "computes a position or a size";
+constexpr std::string_view kOffsets = "adds or removes a large offset";
+
+// Beside an offset this many times its spread, a value keeps under eight bits in float16.
+constexpr double kLargeOffset = 8;
+
+// bfloat16 rounds whatever is nearer to 1 than this to 1, or to a neighbour.
+constexpr double kNearOne = 0x1p-7;
+
+/// Whether it is a limit such as 1 - 1e-7, which is there to keep a value away from 1.
+bool hides_an_epsilon(const Range& range) {
+  const double gap = std::abs(1 - range.magnitude());
+  return range.is_constant() && range.low == range.high && gap > 0 && gap < kNearOne;
+}
+
+bool compares(const Node& node) {
+  return is_one_of(node, {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"});
+}
 
 /// Whether it sums, squares or exponentiates inside, whatever the size of its result.
 bool accumulates(const Node& node) {
@@ -36,7 +54,7 @@ class SensitivitySearch {
   SensitivitySearch(const TypedModel& types, const RangeAnalysis* ranges)
       : types_(&types), ranges_(ranges) {}
 
-  Reasons run() && {
+  Sensitivity run() && {
     for (const Node* const node : types_->nodes()) {
       note_formula(*node);
       if (ranges_ != nullptr) {
@@ -49,9 +67,11 @@ class SensitivitySearch {
       if (ranges_ != nullptr) {
         demand_exact_positions(*node);
         demand_small_values(*node);
+        demand_fine_limits(*node);
+        demand_offsets(*node);
       }
     }
-    return std::move(reasons_);
+    return {std::move(reasons_), std::move(demands_)};
   }
 
  private:
@@ -167,10 +187,7 @@ class SensitivitySearch {
         is_one_of(node, {"Floor", "Ceil", "Round", "Range", "Mod"}) ||
         (is_one_of(node, {"Cast", "CastLike"}) && is_integer(types_->dtype_of(node.output(0))));
     const bool waves = is_one_of(node, {"Sin", "Cos", "Tan"}) && is_position(node.input(0));
-    const bool compares =
-        is_one_of(node, {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}) &&
-        std::ranges::any_of(node.inputs(), is_count);
-    if (rounds || waves || compares) {
+    if (rounds || waves || (compares(node) && std::ranges::any_of(node.inputs(), is_count))) {
       keep_with_inputs(node, kCounts);
     }
   }
@@ -195,6 +212,63 @@ class SensitivitySearch {
     }
   }
 
+  /// A limit that is tiny, or nearly 1, needs the operand's last bits. So do the inverse functions,
+  /// which are steepest at 1.
+  void demand_fine_limits(const Node& node) {
+    const auto is_fine = [&](const Value* input) {
+      const Range& range = ranges_->of(input);
+      return is_single(input) && (hides_an_epsilon(range) ||
+                                  (compares(node) && range.is_constant() && range.vanishes()));
+    };
+    const bool limits = compares(node) || is_one_of(node, {"Clip", "Min", "Max"});
+    if (is_one_of(node, {"Acos", "Asin", "Acosh", "Atanh"}) ||
+        (limits && std::ranges::any_of(node.inputs(), is_fine))) {
+      keep_with_inputs(node, kUnderflows);
+    }
+  }
+
+  /// The size of a node's constant operand, or 0.
+  double constant_operand(const Node& node) const {
+    const auto constant = std::ranges::find_if(node.inputs(), [&](const Value* input) {
+      return is_single(input) && ranges_->of(input).is_constant();
+    });
+    return constant != node.inputs().end() ? ranges_->of(*constant).magnitude() : 0;
+  }
+
+  /// The most by which a user of the value multiplies it, and at least 1.
+  double gain_after(const Value& value) const {
+    double gain = 1;
+    for (const auto& [user, slot] : value.uses()) {
+      const Range& divisor = ranges_->of(user->input(1));
+      if (user->is("Div") && slot == 0 && divisor.is_constant() && divisor.least_magnitude() > 0) {
+        gain = std::max(gain, 1 / divisor.least_magnitude());
+      }
+      gain = user->is("Mul") ? std::max(gain, constant_operand(*user)) : gain;
+    }
+    return gain;
+  }
+
+  /// Data that is standardized in the graph, such as a latitude, lies close to its mean. Rounding
+  /// it before the mean is taken off, or after that is put back, leaves little of it.
+  void demand_offsets(const Node& node) {
+    const Value* const result = node.output(0);
+    if (node.is("BatchNormalization") && is_formula(result)) {
+      demand(node.input(0), kOffsets);
+    }
+    if (!is_one_of(node, {"Add", "Sub"}) || !is_single(result) || ranges_->of(result).degree == 0) {
+      return;
+    }
+    const auto is_from_layer = [&](const Value* input) {
+      return input->producer() != nullptr && is_layer(*input->producer());
+    };
+    if (is_formula(result) && constant_operand(node) * gain_after(*result) > kLargeOffset) {
+      keep_with_inputs(node, kOffsets);
+    } else if (is_graph_output(*result) && constant_operand(node) > kLargeOffset &&
+               std::ranges::none_of(node.inputs(), is_from_layer)) {
+      reasons_.emplace(&node, kOffsets);
+    }
+  }
+
   const TypedModel* types_;
   const RangeAnalysis* ranges_;
   std::unordered_set<const Node*> learned_;
@@ -204,7 +278,7 @@ class SensitivitySearch {
 
 }  // namespace
 
-Reasons find_sensitive_nodes(const TypedModel& types, const RangeAnalysis* ranges) {
+Sensitivity find_sensitive_nodes(const TypedModel& types, const RangeAnalysis* ranges) {
   return SensitivitySearch(types, ranges).run();
 }
 

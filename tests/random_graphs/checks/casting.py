@@ -16,7 +16,7 @@ def _narrow(subject, to, new_type):
     }
     path, report = subject.command("cast", source, to=to, **options)
     new_types = {
-        TensorProto.FLOAT: [new_type],
+        TensorProto.FLOAT: [new_type, TensorProto.FLOAT] if report["warnings"] else [new_type],
         TensorProto.FLOAT16: [TensorProto.FLOAT16, new_type],
     }
     retyped = new_types if options["convert_io"] else None
