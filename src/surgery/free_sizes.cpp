@@ -69,14 +69,19 @@ class SizeTrials {
   /// Sizes often depend on each other, as a batch and its mask do, so they are tried all together,
   /// then with those that were equal, and then alone.
   void run() {
-    if (freed_.empty()) {
-      return;
-    }
+    std::vector<VariedSize> resized;
     for (const InputAxis& axis : axes_) {
       dimension_of(axis) = {.size = axis.before.value_or(resting_size(axis))};
+      if (axis.before && axis.declared.is_fixed() && axis.before != axis.declared.size) {
+        resized.push_back({axis.input, axis.index, *axis.before});
+      }
+    }
+    if (freed_.empty() && resized.empty()) {
+      return;
     }
     original_ = std::make_unique<Evaluation>(*model_, options_);
-    if (!find_holder([](size_t /*each*/) { return true; })) {
+    require_new_sizes(resized);
+    if (freed_.empty() || !find_holder([](size_t /*each*/) { return true; })) {
       return;
     }
     std::map<int64_t, std::optional<InferenceFailure>> holders_by_size;
@@ -88,12 +93,7 @@ class SizeTrials {
       }
       const std::optional<InferenceFailure>& holder = holders_by_size[size];
       if (holder && find_holder([&](size_t each) { return each == index; })) {
-        throw Error(
-            ErrorCode::InvalidInput,
-            fmt::format("holds axis {} of '{}' at {}: {}; keep that size, or export the "
-                        "model with it free",
-                        freed_[index].axis, freed_[index].input->name(), size, holder->cause),
-            model_->origin.path(), describe(*holder->node));
+        throw held(freed_[index], *holder);
       }
     }
   }
@@ -103,6 +103,26 @@ class SizeTrials {
 
   static Dimension& dimension_of(const InputAxis& axis) {
     return axis.input->type.shape.value()[axis.index];
+  }
+
+  Error held(const VariedSize& size, const InferenceFailure& holder) const {
+    return {ErrorCode::InvalidInput,
+            fmt::format("holds axis {} of '{}' at {}: {}; keep that size, or export the model with "
+                        "it free",
+                        size.axis, size.input->name(), size.original, holder.cause),
+            model_->origin.path(), describe(*holder.node)};
+  }
+
+  /// For sizes that were fixed, and are now fixed at others.
+  void require_new_sizes(const std::vector<VariedSize>& resized) {
+    if (resized.empty()) {
+      return;
+    }
+    set_sizes([](size_t /*each*/) { return false; }, nullptr, /*others_follow=*/false);
+    const Evaluation trial(*model_, options_);
+    if (const auto holder = find_size_holder(*model_->graph, *original_, trial, resized)) {
+      throw held(resized.front(), *holder);
+    }
   }
 
   void add_axes(Value& input, const ValueType& old) {

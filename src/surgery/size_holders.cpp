@@ -10,6 +10,9 @@
 namespace graftwork::surgery {
 namespace {
 
+// The first few places are often meant as they are, whatever the size.
+constexpr int64_t kLastUsualIndex = 2;
+
 /// The shapes of a node's first operand and result.
 struct Passage {
   Shape from;
@@ -68,6 +71,38 @@ bool spills_into_another_axis(const Shape& target, const Passage& original, cons
   return false;
 }
 
+/// A constant list that is an input of the node or, in older opsets, an attribute.
+Shape constant_list(const Node& node, size_t slot, std::string_view name, const Inference& facts) {
+  const std::optional<Tensor>& list = facts.fact(node.input(slot)).constant;
+  return list && is_integer(list->dtype()) ? list->leading_integers(limits::kRank)
+                                           : node.attribute_or(name, Shape());
+}
+
+/// An axis that a Gather or a Slice selects along, and a place that it counts from the front.
+struct Place {
+  int64_t axis = 0;
+  int64_t index = 0;
+  bool operator==(const Place&) const = default;
+};
+
+std::vector<Place> places_of(const Node& node, const Inference& facts) {
+  if (node.is("Gather")) {
+    const Shape indices = constant_list(node, 1, "", facts);
+    return indices.size() == 1
+               ? std::vector<Place>{{node.attribute_or<int64_t>("axis", 0), indices.front()}}
+               : std::vector<Place>();
+  }
+  const Shape axes = constant_list(node, 3, "axes", facts);
+  std::vector<Place> places;
+  for (const Shape& list :
+       {constant_list(node, 1, "starts", facts), constant_list(node, 2, "ends", facts)}) {
+    for (size_t at = 0; at < list.size(); ++at) {
+      places.push_back({at < axes.size() ? axes[at] : static_cast<int64_t>(at), list[at]});
+    }
+  }
+  return places;
+}
+
 class HolderSearch {
  public:
   HolderSearch(const Evaluation& original, const Evaluation& trial,
@@ -117,9 +152,54 @@ class HolderSearch {
            });
   }
 
+  /// An exporter writes `x[:, x.shape[1] - 1]` with the size that it saw.
+  std::string old_end_in(const Node& selection) const {
+    const auto before = original_->fact(selection.input(0)).type.fixed_shape();
+    const auto after = trial_->fact(selection.input(0)).type.fixed_shape();
+    const std::vector<Place> places = places_of(selection, *trial_);
+    if (!before || !after || before->size() != after->size() ||
+        places != places_of(selection, *original_)) {
+      return "";
+    }
+    for (const auto& [given_axis, index] : places) {
+      const auto axis =
+          static_cast<size_t>(given_axis + (given_axis < 0 ? std::ssize(*before) : 0));
+      if (axis < before->size() && (*before)[axis] != (*after)[axis] && index > kLastUsualIndex &&
+          (index == (*before)[axis] || index + 1 == (*before)[axis])) {
+        return fmt::format("it would still select at {} of {}", index, (*after)[axis]);
+      }
+    }
+    return "";
+  }
+
+  /// Whether a Resize to constant sizes used to keep the batch, undo a stride, or restore the size
+  /// of an input. One that did none of that may well be there to take any size.
+  bool resizes_to_an_old_size(const Passage& before, const Passage& after) const {
+    const size_t rank = before.from.size();
+    if (rank < 3 || before.to.size() != rank || after.from.size() != rank ||
+        after.to.size() != rank) {
+      return false;
+    }
+    for (size_t axis = 2; axis < rank; ++axis) {
+      const int64_t from = before.from[axis];
+      const int64_t to = before.to[axis];
+      const bool restores = std::ranges::any_of(*varied_, [&](const VariedSize& size) {
+        return size.axis == axis && size.original == to;
+      });
+      const bool undoes_stride = from > 0 && to % from == 0 && after.from[axis] != from;
+      if (to > from && to == after.to[axis] && (restores || undoes_stride)) {
+        return true;
+      }
+    }
+    return before.from.front() == before.to.front() && after.from.front() != after.to.front();
+  }
+
   std::string fault_of(const Node& node) const {
     if (const auto failure = failures_.find(&node); failure != failures_.end()) {
       return failure->second;
+    }
+    if (node.is("Gather") || node.is("Slice")) {
+      return old_end_in(node);
     }
     if (!node.is("Reshape") && !node.is("Resize")) {
       return "";
@@ -131,10 +211,7 @@ class HolderSearch {
                          format_shape(after->to));
     };
     if (node.is("Resize")) {
-      const auto keeps_batch = [](const Passage& each) {
-        return each.from.size() < 3 || each.to.empty() || each.from.front() == each.to.front();
-      };
-      return before && after && keeps_batch(*before) && !keeps_batch(*after) ? change() : "";
+      return before && after && resizes_to_an_old_size(*before, *after) ? change() : "";
     }
     const std::optional<Shape> target = constant_shape(node, *trial_);
     if (!target || target != constant_shape(node, *original_)) {

@@ -21,6 +21,8 @@ ARRAYS = {
     "steps": int64(8, -1, 16),
     "zero": int64(0),
     "minus": int64(-1),
+    "three": int64(3),
+    "seven": np.int64(7),
     "token": normal(1, 1, 4, 4),
     "kernel": normal(2, 8, 1, 1),
     "matrix": normal(128, 2),
@@ -139,3 +141,32 @@ def test_a_cut_frees_only_what_lies_after_it():
     assert "axis 0 of 'a'" in refusal("extract", path, "-o", "out.onnx", *flags)
     edit("extract", onnx.load(path), *flags, "--outputs", "b")
     np.testing.assert_array_equal(run_model("out.onnx", a=normal(3, 128))[0], -normal(3, 128))
+
+
+@pytest.mark.parametrize("command", ["fold", "extract"])
+@pytest.mark.parametrize(
+    ("nodes", "shape"),
+    [
+        ("held = Reshape(x, rest)  y = Softmax(held)", "[4,8,4,4]"),
+        ("held = Resize(x, , , large)  y = Neg(held)", "[4,8,4,4]"),
+        ("held = Resize(x, , , large)  y = Neg(held)", "[1,8,h,w]"),
+        ("p = GlobalMaxPool(x)  held = Resize(p, , , same)  y = Neg(held)", "[1,8,6,6]"),
+        (
+            "held = Gather <axis = 1> (x, seven)  y = Neg(held)",
+            "[1,c,4,4]",
+        ),
+        (
+            "held = Slice(x, zero, three, minus)  y = Neg(held)",
+            "[1,8,4,w]",
+        ),
+    ],
+)
+def test_an_old_size_that_would_give_other_results(command, nodes, shape):
+    flags = freeing(command, "x", shape)
+    message = refusal(command, save(image_model(nodes)), "-o", "out.onnx", *flags)
+    assert "'held'" in message and "holds axis" in message
+
+
+def test_a_resize_that_is_there_to_take_any_size():
+    edit("fold", image_model("y = Resize(x, , , same)"), *freeing("fold", "x", "[1,8,h,w]"))
+    assert run_model("out.onnx", x=normal(1, 8, 9, 7))[0].shape == (1, 8, 4, 4)
