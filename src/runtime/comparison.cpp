@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "internal/tensor/cast.h"
 
@@ -12,10 +13,18 @@ namespace {
 constexpr double kUsualTolerance = 1e-5;
 constexpr double kOutlierFactor = 10;
 
-double bound_for(const std::map<std::string, double>& bounds, const std::string& name) {
+// The usual absolute tolerance is at most this share of a tensor's largest value.
+constexpr double kShareOfTinyValues = 0.01;
+
+constexpr double kChannelFactor = 3;
+constexpr int64_t kMostChannels = 512;
+constexpr uint64_t kFewestValuesInAChannel = 16;
+
+double bound_for(const std::map<std::string, double>& bounds, const std::string& name,
+                 double usual) {
   const auto own = bounds.find(name);
   const auto found = own != bounds.end() ? own : bounds.find("");
-  return found != bounds.end() ? found->second : kUsualTolerance;
+  return found != bounds.end() ? found->second : usual;
 }
 
 std::string find_fault(const Tensor& expected, const Tensor* actual) {
@@ -47,6 +56,43 @@ void accumulate(const Difference& run, Difference& total) {
   total.max_relative = std::max(total.max_relative, run.max_relative);
 }
 
+/// An output may hold scores beside coordinates in pixels, whose size would excuse any score. So
+/// each channel is also judged by its own size, down to 1.
+std::string find_faulty_channel(const Tensor& expected, const Tensor& actual, double share) {
+  struct Sums {
+    double squares = 0;
+    double errors = 0;
+  };
+  const std::vector<double> wanted = expected.leading_numbers(SIZE_MAX);
+  const std::vector<double> got = actual.leading_numbers(SIZE_MAX);
+  uint64_t stride = wanted.size();
+  for (size_t axis = 0; axis < expected.shape().size(); ++axis) {
+    const int64_t length = expected.shape()[axis];
+    const uint64_t count = wanted.size() / length;
+    stride /= length;
+    if (length == 1 || length > kMostChannels || count < kFewestValuesInAChannel) {
+      continue;
+    }
+    std::vector<Sums> channels(length);
+    for (size_t at = 0; at < wanted.size(); ++at) {
+      if (std::isfinite(wanted[at])) {
+        Sums& sums = channels[at / stride % length];
+        sums.squares += wanted[at] * wanted[at] / static_cast<double>(count);
+        sums.errors += std::abs(got[at] - wanted[at]) / static_cast<double>(count);
+      }
+    }
+    const auto faulty = std::ranges::find_if(channels, [&](const Sums& sums) {
+      return sums.errors > kChannelFactor * share * std::max(std::sqrt(sums.squares), 1.0);
+    });
+    if (faulty != channels.end()) {
+      return fmt::format(
+          "is off by {:.3g} on average at index {} of axis {}, where a typical value is {:.3g}",
+          faulty->errors, faulty - channels.begin(), axis, std::sqrt(faulty->squares));
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string TensorComparison::describe_mismatch() const {
@@ -57,13 +103,17 @@ std::string TensorComparison::describe_mismatch() const {
 }
 
 Tolerance Comparison::tolerance_for(const std::string& name, const Tensor& expected,
-                                    double typical) const {
+                                    const Statistics& values) const {
   if (!tolerances_.goes_by_share(name)) {
-    return {bound_for(tolerances_.absolute, name), bound_for(tolerances_.relative, name)};
+    const double largest = std::max(values.max, -values.min);
+    const double usual =
+        largest > 0 ? std::min(kUsualTolerance, kShareOfTinyValues * largest) : kUsualTolerance;
+    return {bound_for(tolerances_.absolute, name, usual),
+            bound_for(tolerances_.relative, name, kUsualTolerance)};
   }
   const bool is_exact = is_integer(expected.dtype()) || expected.dtype() == DType::Bool;
   return is_exact ? Tolerance()
-                  : Tolerance{kOutlierFactor * tolerances_.share * typical,
+                  : Tolerance{kOutlierFactor * tolerances_.share * values.typical_magnitude,
                               kOutlierFactor * tolerances_.share};
 }
 
@@ -86,16 +136,21 @@ void Comparison::add_pair(const std::string& name, const Tensor& expected, const
   if (values.nans != 0 && first_with_nan_.empty()) {
     first_with_nan_ = name;
   }
-  const Tolerance tolerance = tolerance_for(name, expected, values.typical_magnitude);
+  const Tolerance tolerance = tolerance_for(name, expected, values);
   const Difference difference = compare_tensors(expected, *actual, tolerance);
   accumulate(difference, entry.difference);
   // A mask's huge values round by more than the others are large, and would swamp the mean.
   const double largest = std::max(values.max, -values.min);
   const bool has_mask = largest > values.typical_magnitude * static_cast<double>(values.finite);
-  if (tolerances_.goes_by_share(name) && difference.differing == 0 && !has_mask &&
-      difference.mean_absolute > tolerances_.share * values.typical_magnitude) {
+  if (!tolerances_.goes_by_share(name) || difference.differing != 0 || has_mask) {
+    return;
+  }
+  if (difference.mean_absolute > tolerances_.share * values.typical_magnitude) {
     entry.fault = fmt::format("is off by {:.3g} on average, where a typical value is {:.3g}",
                               difference.mean_absolute, values.typical_magnitude);
+  } else if (entry.fault.empty() && difference.max_absolute > tolerances_.share &&
+             can_cast(expected.dtype(), DType::Float64)) {
+    entry.fault = find_faulty_channel(expected, *actual, tolerances_.share);
   }
 }
 

@@ -22,19 +22,26 @@ constexpr uint64_t kMostValuesInASetting = 4;
 /// How much of a padded sequence counts.
 int64_t unpadded(int64_t size) { return size - (size + 2) / 4; }
 
-/// Ones, but for the end of the last row. Only a wide mask pads a row that is alone, and pads more
-/// than one place: that also exercises a model in which a one means padding.
-Tensor padding_mask(DType dtype, const Shape& shape, bool is_wide) {
-  Tensor ones = broadcast_tensor(Tensor::from_numbers(dtype, {}, std::vector{1.0}), shape);
-  const size_t width = bits_of(dtype) / 8;
+/// The end of a batch's last row replaced by `value`. A wide trial pads more, and every row: that
+/// also exercises a model in which a mask's ones are the padding.
+Tensor padded(const Tensor& rows, double value, bool is_wide) {
+  const Shape& shape = rows.shape();
+  const size_t width = bits_of(rows.dtype()) / 8;
   if (shape.size() != 2 || shape[0] < (is_wide ? 1 : 2) || shape[1] < 2 || width == 0) {
-    return ones;
+    return rows;
   }
-  const size_t padding = width * (is_wide ? shape[1] - unpadded(shape[1]) : 1);
+  const int64_t kept = is_wide ? unpadded(shape[1]) : shape[1] - 1;
+  const Tensor padding = broadcast_tensor(
+      Tensor::from_numbers(rows.dtype(), {}, std::vector{value}), {shape[1] - kept});
+  const uint64_t row_bytes = width * shape[1];
+  const uint64_t first = is_wide ? 0 : rows.byte_size() - row_bytes;
   Rope bytes;
-  bytes.append(slice_source(ones.source(), 0, ones.byte_size() - padding));
-  bytes.append(std::string(padding, '\0'));
-  return ones.with_source(std::move(bytes).finish());
+  bytes.append(slice_source(rows.source(), 0, first));
+  for (uint64_t start = first; start < rows.byte_size(); start += row_bytes) {
+    bytes.append(slice_source(rows.source(), start, width * kept));
+    bytes.append(padding.source());
+  }
+  return rows.with_source(std::move(bytes).finish());
 }
 
 Tensor random_in_range(const Value& input, const Shape& shape, ValueRange range, uint64_t seed,
@@ -183,7 +190,8 @@ Tensor ValueChooser::choose(const Value& input, uint64_t iteration) const {
     const bool is_whole = is_integer(dtype) || dtype == DType::Bool;
     if (mentions(name, "mask") &&
         (is_whole || (kind_of(dtype) == DTypeKind::Float && shape.size() == 2))) {
-      return padding_mask(dtype, shape, options_->wide);
+      const Tensor one = Tensor::from_numbers(dtype, {}, std::vector{1.0});
+      return padded(broadcast_tensor(one, shape), 0, options_->wide);
     }
     if (is_length(input)) {
       return lengths(input);
@@ -193,8 +201,12 @@ Tensor ValueChooser::choose(const Value& input, uint64_t iteration) const {
       return Tensor::from_numbers(dtype, shape, std::vector{is_set ? 1.0 : 0.0});
     }
   }
-  return random_in_range(input, shape, range_for(input), options_->seed,
-                         fmt::format("{}/{}", iteration, name));
+  const ValueRange range = range_for(input);
+  Tensor values =
+      random_in_range(input, shape, range, options_->seed, fmt::format("{}/{}", iteration, name));
+  const std::optional<double> special = uses_of(input).special_value;
+  const bool pads = options_->wide && special && *special >= range.low && *special <= range.high;
+  return pads ? padded(values, *special, /*is_wide=*/true) : values;
 }
 
 }  // namespace graftwork

@@ -115,11 +115,11 @@ std::optional<Sequence> sequence_measured_by(const Use& use, const Inference& ty
   return is_an_end ? std::optional(Sequence()) : std::nullopt;
 }
 
-/// What an Add of a constant adds, as for positions that start after a padding index.
-std::optional<double> added_constant(const Use& use, const Inference& types) {
+/// The other operand of a node of that type, if it is one constant integer.
+std::optional<double> constant_beside(const Use& use, std::string_view type,
+                                      const Inference& types) {
   const auto& other = types.fact(use.node->input(use.slot == 0 ? 1 : 0)).constant;
-  if (!use.node->is("Add") || !other || other->element_count() != 1 ||
-      !is_integer(other->dtype())) {
+  if (!use.node->is(type) || !other || other->element_count() != 1 || !is_integer(other->dtype())) {
     return std::nullopt;
   }
   return other->leading_numbers(1).front();
@@ -148,6 +148,9 @@ void note_use(const Use& use, std::optional<double> offset, const Inference& typ
     const double last = static_cast<double>(*length) - 1 - *offset;
     uses.last_index = std::min(uses.last_index.value_or(last), last);
   }
+  if (const std::optional<double> sought = constant_beside(use, "Equal", types)) {
+    uses.special_value = *sought - *offset;
+  }
   uses.must_be_positive = uses.must_be_positive || needs_positive(use);
 }
 
@@ -169,7 +172,9 @@ IntegerUses find_integer_uses(const Value& input, const Inference& types) {
     pending.pop_back();
     for (const Use& use : value->uses()) {
       note_use(use, offset, types, uses);
-      const std::optional<double> added = passes_values_on(use) ? 0 : added_constant(use, types);
+      // Positions may start after a padding index.
+      const std::optional<double> added =
+          passes_values_on(use) ? 0 : constant_beside(use, "Add", types);
       if (!added && !is_scalar_arithmetic(use, types)) {
         continue;
       }

@@ -197,3 +197,35 @@ def test_diff_sees_the_sign_of_a_zero():
     text = "g (float x) => (float y) { y = Div(x, z) }"
     pair = [save(build(text, z=np.float32(zero)), f"{zero}.onnx") for zero in (0.0, -0.0)]
     assert "signs of zeros" in changes(*pair)["changed", "tensor", "z"]["detail"]
+
+
+def test_a_mask_whose_ones_are_the_padding_exercises_the_model():
+    text = """g (float[2, 12] x, bool[2, 12] mask) => (float[2, 12] y) {
+                a = Mul(x, k)  b = Where(mask, hidden, a)  y = Softmax(b) }"""
+    for name, gain in (("a.onnx", 1), ("b.onnx", 0)):
+        save(build(text, k=np.float32(gain), hidden=np.float32(-np.inf)), name)
+    assert mismatch("a.onnx", "b.onnx")["tensors"][0]["differing"]
+
+
+def test_the_padding_id_is_among_the_tokens():
+    text = """g (int64[n, s] ids) => (float[n, s] y) {
+                a = Gather(table, ids)  p = Equal(ids, pad)  y = Where(p, fill, a) }"""
+    for name, fill in (("a.onnx", 0), ("b.onnx", 1)):
+        save(build(text, table=normal(100_000), pad=np.int64(77), fill=np.float32(fill)), name)
+    assert mismatch("a.onnx", "b.onnx")["tensors"][0]["max_abs_error"] == 1
+
+
+def test_tiny_outputs_do_not_match_zeros():
+    for name, gain in (("a.onnx", 1e-6), ("b.onnx", 0), ("c.onnx", 1.0001e-6)):
+        save(build("g (float[8] x) => (float[8] y) { y = Mul(x, k) }", k=np.float32(gain)), name)
+    mismatch("a.onnx", "b.onnx")
+    assert graftwork("compare", "a.onnx", "c.onnx")["matches"]
+
+
+def test_large_channels_do_not_excuse_a_small_one():
+    text = """g (float[64, 1] x) => (float[64, 5] y) {
+                boxes = Mul(x, pixels)  a = Add(x, far)  score = Sub(a, far)
+                y = Concat <axis = 1> (boxes, score) }"""
+    model = save(build(text, pixels=np.float32([640] * 4), far=np.float32(4096)))
+    flags = ["-o", "half.onnx", "--to", "fp16", "--no-default-fp32", "--verify"]
+    assert "at index 4 of axis 1" in refusal("cast", model, *flags)

@@ -56,7 +56,8 @@ class Comparison {
   std::vector<std::string> warnings() const;
 
  private:
-  Tolerance tolerance_for(const std::string& name, const Tensor& expected, double typical) const;
+  Tolerance tolerance_for(const std::string& name, const Tensor& expected,
+                          const Statistics& values) const;
   void add_pair(const std::string& name, const Tensor& expected, const Tensor* actual);
 
   Tolerances tolerances_;
