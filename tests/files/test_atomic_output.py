@@ -150,3 +150,14 @@ def test_a_replaced_file_keeps_its_permissions():
     path.chmod(0o600)
     graftwork("prune", path, "-o", path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_a_renamed_model_keeps_its_data_file():
+    source = save(linear(WEIGHT), external=True)
+    graftwork("convert", source, "-o", "out.onnx")
+    Path("out.onnx").rename("first.onnx")
+    assert "weights of 'first.onnx'" in refusal("prune", source, "-o", "out.onnx", status=2)
+    assert (load_arrays("first.onnx")["w"] == WEIGHT).all()
+    Path("first.onnx").unlink()
+    graftwork("prune", source, "-o", "out.onnx")
+    assert (load_arrays("out.onnx")["w"] == pruned(WEIGHT, 0)).all()

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "formats/onnx/file_plan.h"
 #include "formats/onnx/load_bytes.h"
+#include "graftwork/formats/onnx/load.h"
 #include "internal/base/output_file.h"
 #include "internal/base/output_folder.h"
 #include "internal/base/text.h"
@@ -59,6 +62,35 @@ void protect_input(const Origin& origin, SaveReport& output) {
   }
 }
 
+bool names_data_file(const fs::path& model, const fs::path& data_file) {
+  try {
+    return std::ranges::any_of(load_onnx(model, {.ignore_external_data = true}).origin.data_paths,
+                               [&](const fs::path& named) { return replaces(data_file, named); });
+  } catch (const Error&) {
+    return false;  // It is no model that anyone could use.
+  }
+}
+
+/// A model that was renamed or copied still names its old data file, and would load the new
+/// weights.
+void protect_neighbours(const SaveReport& output) {
+  std::error_code ignored;
+  if (!fs::exists(output.data_path, ignored)) {
+    return;
+  }
+  for (const auto& entry : fs::directory_iterator(folder_of(output.model_path), ignored)) {
+    const fs::path& other = entry.path();
+    if (lower_case_extension(other) == ".onnx" && entry.is_regular_file(ignored) &&
+        !replaces(output.model_path, other) && names_data_file(other, output.data_path)) {
+      throw Error(
+          ErrorCode::InvalidArgument,
+          fmt::format("holds the weights of '{}'; choose another name, or remove that model",
+                      other.filename().string()),
+          output.data_path);
+    }
+  }
+}
+
 void check_data_path(const SaveReport& output) {
   if (directory_entry_of(output.data_path) == directory_entry_of(output.model_path) ||
       !leads_into(folder_of(output.data_path), folder_of(output.model_path))) {
@@ -102,6 +134,7 @@ SaveReport save_onnx(const Model& model, const fs::path& path, const SaveOptions
     check_data_path(report);
   }
   protect_input(model.origin, report);
+  protect_neighbours(report);
 
   const Execution& execution = options.execution;
   ProgressMeter meter(execution, "writing", report.model_bytes + report.data_bytes);
