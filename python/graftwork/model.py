@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import MutableMapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graftwork import _core, _protos, patterns
 from graftwork._dispatch import dispatch
+from graftwork._metadata import Metadata
 from graftwork.errors import GraftworkError, warn
 from graftwork.options import Names, StrPath
 from graftwork.report import Report
@@ -49,6 +51,16 @@ class Model:
     def graph(self) -> _core.Graph:
         """To read, or to edit in place."""
         return self._handle.graph
+
+    @property
+    def opset(self) -> int | None:
+        """The version of ONNX's own operators; None for a TensorFlow model."""
+        return self._handle.opset
+
+    @property
+    def metadata(self) -> MutableMapping[str, str]:
+        """To read, or to edit in place."""
+        return Metadata(self._handle)
 
     def copy(self) -> Model:
         return Model(self._handle.copy(), self.report)

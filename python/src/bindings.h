@@ -10,7 +10,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "graftwork/graph/model.h"
+#include "graftwork/graph/names.h"
+#include "internal/analysis/inference_on_demand.h"
 #include "internal/analysis/type_guard.h"
 
 namespace graftwork::python {
@@ -26,6 +27,21 @@ class HeldModel : public Model {
   /// Call it before each edit. Throws while a pattern is being searched for.
   void begin_edit();
 
+  /// As above, for an edit of that value, node or graph.
+  template <typename Part>
+  void begin_edit(const Part& part) {
+    begin_edit();
+    if (types_) {
+      types_->forget(part);
+    }
+  }
+
+  /// As declared while that is whole and no edit may have outdated it, and else inferred.
+  ValueType type_of(const Value& value);
+
+  /// A name that no value has, for a new value of `graph`.
+  std::string fresh_name(const std::string& wanted, const Graph& graph);
+
   /// Throws if the edits have made a node invalid, and brings the declared types up to date.
   void settle();
 
@@ -33,6 +49,8 @@ class HeldModel : public Model {
 
  private:
   std::optional<TypeGuard> guard_;
+  std::unique_ptr<InferenceOnDemand> types_;
+  std::optional<NameSupply> names_;
 };
 
 using ModelPtr = std::shared_ptr<HeldModel>;

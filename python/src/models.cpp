@@ -2,6 +2,7 @@
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/message.h"
+#include "internal/formats/onnx/schema.h"
 #include "values.h"
 
 namespace graftwork::python {
@@ -32,6 +33,26 @@ ModelPtr from_skeleton(const nb::bytes& bytes, const DataFiles& files) {
   return std::make_shared<HeldModel>(from_message(message));
 }
 
+using Entries = std::vector<std::pair<std::string, std::string>>;
+
+Entries metadata_of(const HeldModel& model) {
+  Entries entries;
+  for (const auto& [key, value] : model.metadata) {
+    entries.emplace_back(key, value);
+  }
+  return entries;
+}
+
+void set_metadata(HeldModel& model, const Entries& entries) {
+  if (model.dialect != Dialect::Onnx) {
+    throw misuse("a TensorFlow graph has no place for metadata; convert it to ONNX first");
+  }
+  model.metadata.clear();
+  for (const auto& [key, value] : entries) {
+    model.metadata.push_back({key, value});
+  }
+}
+
 }  // namespace
 
 void HeldModel::begin_edit() {
@@ -49,10 +70,34 @@ void HeldModel::begin_edit() {
   }
 }
 
+ValueType HeldModel::type_of(const Value& value) {
+  if (const std::optional<Tensor> tensor = fixed_tensor(value, *this)) {
+    return ValueType::tensor(tensor->dtype(), tensor->shape());
+  }
+  const ValueType& declared = declared_type(value);
+  if (dialect != Dialect::Onnx || value.is_input() || (declared.shape && !guard_)) {
+    return declared;
+  }
+  if (!types_) {
+    types_ = std::make_unique<InferenceOnDemand>(*this);
+  }
+  return types_->type_of(value);
+}
+
+std::string HeldModel::fresh_name(const std::string& wanted, const Graph& graph) {
+  NameSupply& names = names_ ? *names_ : names_.emplace(*this);
+  std::string name = names.fresh(wanted);
+  while (graph.resolve(name) != nullptr) {  // Python has given it to a value since.
+    name = names.fresh(wanted);
+  }
+  return name;
+}
+
 void HeldModel::settle() {
   if (guard_) {
     guard_->refresh();
     guard_.reset();
+    types_.reset();
   }
 }
 
@@ -61,6 +106,9 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("graph",
                    [](const ModelPtr& self) { return Handle<Graph>{self, self->graph.get()}; })
       .def_prop_ro("is_onnx", [](const HeldModel& self) { return self.dialect == Dialect::Onnx; })
+      .def_prop_ro("opset",
+                   [](const HeldModel& self) { return find_opset_version(self.opsets, ""); })
+      .def_prop_rw("metadata", metadata_of, set_metadata)
       .def_prop_ro("node_count", [](const HeldModel& self) { return self.graph->node_count(); })
       .def("copy",
            [](HeldModel& self) {

@@ -49,8 +49,8 @@ struct Handle {
   T* operator->() const { return &**this; }
 
   T& edited() const {
-    model->begin_edit();
-    return **this;
+    model->begin_edit(**this);
+    return *object;
   }
 
   /// Throws unless it is of that model.

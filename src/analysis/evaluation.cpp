@@ -42,7 +42,9 @@ Evaluation::Evaluation(const Model& model, const EvaluationOptions& options)
       options_(options),
       budget_(options.is_trial ? WorkBudget() : WorkBudget(model)),
       runner_(options.runtime ? std::make_unique<NodeRunner>(model, *options.runtime) : nullptr) {
-  run();
+  if (!options.starts_empty) {
+    run();
+  }
 }
 
 Evaluation::~Evaluation() = default;

@@ -5,6 +5,7 @@ import gc
 import graftwork as gw
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from tests.support.models import build, normal, run_model
@@ -46,6 +47,101 @@ def test_a_graph_is_read_and_edited():
     b = (np.maximum(x, 0) + 1) * -normal(4)
     expected = np.where(b > 0, b, 2 * np.expm1(b)) * -normal(4)
     np.testing.assert_allclose(results(model, x=x), expected, atol=1e-5)
+
+
+def chain(text="[neg] a = Neg(x)  [relu] y = Relu(a)", outputs="float[n] y"):
+    return gw.Model.from_onnx(build(f"g (float[n] x) => ({outputs}) {{ {text} }}"))
+
+
+def session_of(model):
+    model.save("model.onnx")
+    return onnxruntime.InferenceSession("model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [("a", [-1, 2]), ("x", [1, -2]), ("z", [1, 2]), (np.float32([3, 4]), [3, 4])],
+    ids=["result", "input", "output", "array"],
+)
+def test_a_replaced_output_keeps_its_name(other, expected):
+    model = chain("a = Neg(x)  y = Relu(a)  z = Abs(a)", "float[n] y, float[n] z")
+    model.graph.find_value("y").replace_uses_with(other)
+    model.graph.remove_unused()
+    y, z = session_of(model).run(["y", "z"], {"x": np.float32([1, -2])})
+    assert (y.tolist(), z.tolist()) == (expected, [1, 2])
+
+
+def test_a_node_is_put_after_an_output():
+    model = chain()
+    y = model.graph.outputs[0]
+    scale = model.graph.add_node("Mul", ["y", 3.0], ["scaled"], name="scale")
+    y.replace_uses_with(scale.outputs[0], but=["scale"])
+    assert session_of(model).run(["y"], {"x": np.float32([1, -2])})[0].tolist() == [0, 6]
+
+
+def test_a_snapshot_refuses_an_edit():
+    graph = chain("[flip] a = Transpose <perm = [0]> (x)  y = Relu(a)").graph
+    node, x = graph.find_node("flip"), graph.inputs[0]
+    lists = (graph.nodes, graph.inputs, graph.outputs, graph.initializers, node.inputs)
+    for snapshot in (*lists, node.outputs, x.users, x.shape, node.attributes["perm"]):
+        with pytest.raises(TypeError):
+            snapshot[:] = []
+    assert x.shape == ("n",) == x.shape == ["n"]
+    assert x.shape != [1]
+
+
+def test_an_input_is_swapped_for_one_of_another_type():
+    model = chain()
+    graph = model.graph
+    graph.add_node("Cast", [graph.add_input("bytes", "uint8", ["n"])], ["wide"], {"to": 1})
+    with pytest.raises(gw.InvalidArgumentError, match="still used by Neg node 'neg'"):
+        graph.remove_input("x")
+    graph.find_value("x").replace_uses_with("wide")
+    graph.remove_input("x")
+    graph.add_input("idle", "float32", [])
+    graph.add_output("a")
+    graph.remove_output("y")
+    assert graph.remove_unused(inputs=True) == 1
+    (a,) = session_of(model).run(None, {"bytes": np.uint8([1, 2])})
+    assert a.tolist() == [-1, -2]
+
+
+def test_types_are_inferred_and_follow_each_edit():
+    model = chain("s = Shape(x)  [twice] p = Concat <axis = 0> (s, s)  y = Expand(x, p)", "float y")
+    model.graph.remove_output("y")
+    graph, y = model.graph, model.graph.find_value("y")
+    assert (y.dtype, y.shape) == ("float32", ("n", "n"))
+    graph.find_node("twice").set_input(0, [3])
+    assert y.shape == (3, "n")
+    graph.find_node("twice").inputs[0].set_tensor([2, 5])
+    assert y.shape == (2, 5, "n")
+    graph.erase("twice")
+    assert y.shape is None
+    graph.add_node("Concat", [[7], "s"], ["p"], {"axis": 0})
+    cast = graph.add_node("Cast", ["y"], ["z"], {"to": 7})
+    assert (cast.outputs[0].dtype, cast.outputs[0].shape) == ("int64", (7, "n"))
+    cast.set_attribute("to", 6)
+    graph.add_output("z")
+    (output,) = session_of(model).get_outputs()
+    assert (output.type, output.shape) == ("tensor(int32)", [7, "n"])
+
+
+def test_a_wrong_name_changes_nothing():
+    graph = chain().graph
+    with pytest.raises(gw.GraftworkError, match="'xx'"):
+        graph.add_node("Sum", [1.0, "xx"], ["b"])
+    with pytest.raises(gw.NotFoundError, match="no node 'gone'"):
+        graph.erase("gone")
+    assert (len(graph.nodes), graph.initializers) == (2, ())
+
+
+def test_the_opset_and_the_metadata():
+    model = chain()
+    assert model.opset == model.to_onnx().opset_import[0].version
+    model.metadata.update(owner="größe", gone="")
+    del model.metadata["gone"]
+    assert session_of(model.fold()).get_modelmeta().custom_metadata_map == {"owner": "größe"}
+    assert gw.load("model.onnx").metadata == {"owner": "größe"}
 
 
 def test_misuse_of_a_graph_is_an_error_and_never_a_crash():

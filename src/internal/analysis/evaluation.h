@@ -32,6 +32,9 @@ struct EvaluationOptions {
   /// runtimes may differ are believed, and nothing large is computed.
   bool is_trial = false;
 
+  /// Nothing is inferred until the caller hands nodes to `infer_new`.
+  bool starts_empty = false;
+
   /// Without it, only rearrangements, casts and shape arithmetic are evaluated.
   std::optional<RuntimeOptions> runtime;
 };
