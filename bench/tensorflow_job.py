@@ -1,4 +1,4 @@
-"""The benchmark's steps that need TensorFlow. It runs on the Python of tests/environments/tensorflow.yml."""
+"""The benchmark's steps that need TensorFlow. It runs in tests/environments/tensorflow.yml."""
 
 from __future__ import annotations
 

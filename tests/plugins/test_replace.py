@@ -8,6 +8,7 @@ import onnx
 import pytest
 import yaml
 
+from tests.plugins.test_match import LEAKY, graph
 from tests.support.large_models import PAIR_PATTERN, write_long_pairs
 from tests.support.models import build, normal, run_model, save
 from tests.support.plugins import (
@@ -21,7 +22,6 @@ from tests.support.plugins import (
 )
 from tests.support.programs import polygraphy, refusal
 from tests.support.surgery import names, operators
-from tests.plugins.test_match import LEAKY, graph
 
 SILU = "SiLU (x) => (y) { s = Sigmoid(x)  y = Mul(x, s) }"
 

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.plugins.test_match import BRANCHES, graph
 from tests.support import models, real_models
 from tests.support.models import normal, save
 from tests.support.plugins import (
@@ -21,7 +22,6 @@ from tests.support.plugins import (
 )
 from tests.support.programs import graftwork, polygraphy, refusal
 from tests.support.surgery import names, operators
-from tests.plugins.test_match import BRANCHES, graph
 
 LINEAR_SCRIPT = """
 from polygraphy import mod

@@ -62,6 +62,7 @@ def write_onnx_files():
     for folder in ("plugins", "examples/plugins"):
         shutil.copytree(EXAMPLES, folder)
     graftwork("fold", "model.onnx", "-o", "folded.onnx")
+    graftwork("cast", "model.onnx", "-o", "half.onnx", "--to", "fp16")
     graftwork("prune", "model.onnx", "-o", "pruned.onnx")
     graftwork("strip", "pruned.onnx", "-o", "stripped.onnx")
     graftwork("plugin", "match", "model.onnx", "--plugin-dir", "plugins")

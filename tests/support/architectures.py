@@ -23,6 +23,9 @@ SPARED = re.compile(r"embed|emb_|_emb|head|classifier|predict|rout|(\.|expert_)g
 # Convolutions that are transposed at some places in their list, which depend on the config.
 EITHER_WAY = re.compile(r"\.resize$|feature_upsample|decoder_seanet")
 
+# Left out of the sample, since transformers 4 cannot build them small.
+NEVER_SMALL = {"speech_encoder_decoder", "superglue"}
+
 
 def packages(always, sampled):
     """Some that once went wrong and a seeded sample; all of them if ALL_ARCHITECTURES is set."""
@@ -30,7 +33,8 @@ def packages(always, sampled):
     if os.environ.get("ALL_ARCHITECTURES"):
         return everything
     # By name, so that a new architecture does not reshuffle the others.
-    return sorted({*always, *sorted(everything, key=lambda n: random.Random(n).random())[:sampled]})
+    shuffled = sorted(set(everything) - NEVER_SMALL, key=lambda name: random.Random(name).random())
+    return sorted({*always, *shuffled[:sampled]})
 
 
 def small_configs(cls, config_class):

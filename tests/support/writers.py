@@ -61,7 +61,7 @@ def tensor_file(folder, seed):
 
 
 def shards(folder, seed):
-    tensors = [{f"{name}.weight": checkpoints.two_four(8, 8) * (1 + seed)} for name in "ab"]
+    tensors = [{f"{name}_proj.weight": checkpoints.two_four(8, 8) * (1 + seed)} for name in "qk"]
     return checkpoints.save_folder(*tensors, path=folder / "in")
 
 

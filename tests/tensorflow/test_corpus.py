@@ -6,7 +6,15 @@ import tensorflow as tf
 
 from tests.support.programs import graftwork, refusal, run
 from tests.tensorflow import corpus
-from tests.tensorflow.oracle import assert_close, freeze, load_graph, port_names, run_graph, session, v1
+from tests.tensorflow.oracle import (
+    assert_close,
+    freeze,
+    load_graph,
+    port_names,
+    run_graph,
+    session,
+    v1,
+)
 
 SERVING = "tf-serving/servables/tensorflow/testdata"
 
