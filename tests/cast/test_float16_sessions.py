@@ -13,12 +13,15 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
 from tests.support import node_tests
 from tests.support.default_sessions import judge
 from tests.support.models import build, integers, normal, save
 from tests.support.programs import NEWEST_PYTHON, ROOT, run
+
+pytestmark = pytest.mark.slow
 
 HALF = ["--to", "fp16", "--no-load-check"]  # The sessions here are the judge.
 

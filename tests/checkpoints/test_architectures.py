@@ -11,6 +11,8 @@ from tests.support.architectures import (
 )
 from tests.support.programs import graftwork
 
+pytestmark = pytest.mark.slow
+
 TRICKY = ["clip", "dbrx", "gpt2", "granitemoe", "llama4", "mixtral", "modernbert"]
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 import transformers
 
@@ -16,6 +17,8 @@ from tests.support.checkpoints import (
 from tests.support.large_models import write_checkpoint
 from tests.support.models import files_in
 from tests.support.programs import GRAFTWORK, graftwork, measure
+
+pytestmark = pytest.mark.slow
 
 TOKENS = torch.tensor([[1, 5, 9, 200, 31, 7]])
 

@@ -14,6 +14,8 @@ from tests.support import models, real_models
 from tests.support.models import build, normal, save
 from tests.support.programs import graftwork, refusal
 
+pytestmark = pytest.mark.slow
+
 TOOLS = Path(sys.executable).parent
 DOT = ["--graphviz", TOOLS / "dot"]
 HOSTILE = '</script><img src=x onerror="document.title=1">\\N &amp; é'

@@ -108,6 +108,7 @@ def test_extract_does_not_read_the_weights_it_drops():
 CHAIN = "g (float[2, 3] x) => (float[2, 3] y) { a = Neg(x)  b = Tanh(a)  y = Sigmoid(b) }"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "target"), [("a", "a"), ("y", "y"), ("x", "x"), ("x", "b")])
 def test_insert_wires_a_node_as_polygraphy_does(source, target):
     flags = ["--op", "LeakyRelu", "--inputs", source, "--outputs", target, "--attrs", "alpha=0.5"]

@@ -12,6 +12,8 @@ from tests.support import real_models
 from tests.support.models import build, files_in, normal, run_model, save
 from tests.support.programs import OPENVINO_LIBRARY, OPENVINO_RUNTIME, graftwork, refusal, run
 
+pytestmark = pytest.mark.slow
+
 BUILD = ["engine", "build", "model.onnx", "-o", "out.onnx", "--provider", "openvino"]
 RUNTIME = OPENVINO_RUNTIME
 ON_OPENVINO = [*RUNTIME, "--providers", "openvino"]

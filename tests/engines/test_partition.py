@@ -151,6 +151,7 @@ def test_each_call_is_judged_and_counted_by_its_body():
     assert any("int32" in entry["reason"] for entry in report["left_out"])
 
 
+@pytest.mark.slow
 def test_a_large_graph():
     report = graftwork("partition", write_broken_chain(Path("chain.onnx"), 100_000))
     assert (report["segments"], len(report["left_out"])) == (20_000, 20_001)
@@ -186,6 +187,7 @@ def test_draw_colours_the_segments():
     assert len({line.split("fillcolor=")[1][:9] for line in boxes}) == 3
 
 
+@pytest.mark.slow
 def test_a_real_transformer_with_its_plugins():
     graftwork("fold", real_models.minilm("model"), "-o", "m.onnx")
     whole = partition(Path("m.onnx"))

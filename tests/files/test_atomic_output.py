@@ -13,6 +13,8 @@ import pytest
 from tests.support.models import files_in, linear, load_arrays, normal, pruned, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run, with_faults
 
+pytestmark = pytest.mark.slow
+
 WEIGHT = normal(512, 600)
 EARLIER = normal(8, 8)
 

@@ -186,6 +186,7 @@ def test_a_crash_inside_libonnx_is_an_error(command):
     assert not Path("out.onnx").exists()
 
 
+@pytest.mark.slow
 def test_damaged_files_never_crash():
     text = (
         """g (float[1, 4] x, bool c) => (float[1, 4] y)

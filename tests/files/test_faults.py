@@ -14,6 +14,8 @@ from tests.support.models import files_in, linear, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, refusal, run, with_faults
 from tests.support.writers import JOBS, content, restore
 
+pytestmark = pytest.mark.slow
+
 EACH_JOB = pytest.mark.parametrize("job", JOBS, ids=str)
 
 

@@ -17,6 +17,8 @@ from tests.support.models import build, files_in, run_model
 from tests.support.programs import GRAFTWORK, graftwork, run, with_faults
 from tests.support.writers import content
 
+pytestmark = pytest.mark.slow
+
 FILE_OR_FOLDER = pytest.mark.parametrize(
     "make_input", [writers.tensor_file, writers.shards], ids=["file", "folder"]
 )

@@ -14,6 +14,8 @@ from tests.support.models import from_nodes, linear, save
 from tests.support.plugins import add_pattern
 from tests.support.programs import refusal
 
+pytestmark = pytest.mark.slow
+
 LOCAL = '<domain: "local", opset_import: ["" : 21, "local" : 1]>'
 CASES = []
 

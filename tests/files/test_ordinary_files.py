@@ -11,6 +11,8 @@ from tests.support.plugins import EXAMPLES
 from tests.support.programs import graftwork
 from tests.support.writers import JOBS, content
 
+pytestmark = pytest.mark.slow
+
 ODD = "my mödels 模型 (1) [a] 100% 'x'"
 
 

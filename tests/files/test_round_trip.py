@@ -30,6 +30,7 @@ def holding(*tensors):
     return model
 
 
+@pytest.mark.slow
 def test_each_backend_model_comes_back_byte_for_byte(tmp_path):
     def differs(numbered):
         copy = tmp_path / f"{numbered[0]}.onnx"
@@ -42,6 +43,7 @@ def test_each_backend_model_comes_back_byte_for_byte(tmp_path):
     assert [path for path, bad in zip(BACKEND_MODELS, verdicts, strict=True) if bad] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("raw", [False, True], ids=["typed", "raw"])
 @pytest.mark.parametrize("dtype", NUMBER_TYPES, ids=TensorProto.DataType.Name)
 def test_every_dtype_is_read_from_either_kind_of_field(dtype, raw):

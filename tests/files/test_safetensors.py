@@ -276,6 +276,7 @@ def test_unsuitable_outputs_are_refused():
     assert files_in() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["kill", "full"])
 @pytest.mark.parametrize("output", ["work/out", "work/in"])
 def test_a_fault_at_each_step(output, kind):

@@ -12,6 +12,8 @@ from tests.support.large_models import write_foldable_chain, write_silu_chain
 from tests.support.plugins import EXAMPLES
 from tests.support.programs import GRAFTWORK, graftwork, measure, refusal
 
+pytestmark = pytest.mark.slow
+
 MEMORY_BOUND_MIB = 100
 
 

@@ -10,6 +10,8 @@ import pytest
 from tests.support import writers
 from tests.support.programs import GRAFTWORK, graftwork, refusal
 
+pytestmark = pytest.mark.slow
+
 REFUSED = "is a pipe, a device or a stream"
 
 

@@ -10,6 +10,8 @@ from tests.support import node_tests
 from tests.support.models import build, int64, normal
 from tests.support.surgery import assert_same_results, edit
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_node_tests_fold_to_their_stored_answers(tmp_path):
     with ThreadPoolExecutor(2) as pool:

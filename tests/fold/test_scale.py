@@ -12,6 +12,8 @@ from tests.support.models import build, int64, normal, save
 from tests.support.programs import GRAFTWORK, graftwork, measure
 from tests.support.surgery import assert_same_results, operators
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 
 

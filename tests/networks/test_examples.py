@@ -15,6 +15,8 @@ from tests.support.models import run_model
 from tests.support.programs import BUILD, graftwork, measure
 from tests.support.surgery import operators, shape_of
 
+pytestmark = pytest.mark.slow
+
 LLAMA3 = {
     "rope_type": "llama3",
     "factor": 8.0,

@@ -11,6 +11,8 @@ from tests.support.plugins import EXAMPLES
 from tests.support.programs import graftwork
 from tests.support.surgery import operators
 
+pytestmark = pytest.mark.slow
+
 
 class Attention(torch.nn.Module):
     def forward(self, x):

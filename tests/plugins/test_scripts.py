@@ -25,6 +25,8 @@ from tests.support.surgery import names, operators
 
 LINEAR_SCRIPT = """
 from polygraphy import mod
+
+pytestmark = pytest.mark.slow
 gs = mod.lazy_import("onnx_graphsurgeon>=0.5.0")
 OPERANDS = ["weight", "bias"]
 

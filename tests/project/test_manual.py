@@ -25,6 +25,8 @@ from tests.support.programs import (
     run,
 )
 
+pytestmark = pytest.mark.slow
+
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = re.findall(
     r"^  (\w+) +(.*)$", run("--help").stdout.split("SUBCOMMANDS:")[1], re.MULTILINE

@@ -181,6 +181,7 @@ def test_progress_is_reported_and_raising_from_it_writes_nothing():
     assert list(files_in()) == ["out.onnx"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["model.fold()", "model.graph.initializers[0].tensor.numpy()"])
 def test_python_may_exit_while_a_daemon_thread_is_in_a_call(call):
     code = f"""import threading, time, graftwork

@@ -12,6 +12,8 @@ import pytest
 from tests.support.checkpoints import random, save_folder
 from tests.support.models import files_in
 
+pytestmark = pytest.mark.slow
+
 # Read when Ray is imported. The first keeps every address at 127.0.0.1.
 PRIVACY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 

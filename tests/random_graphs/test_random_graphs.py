@@ -13,6 +13,8 @@ from tests.random_graphs.checks import CHECKS
 from tests.random_graphs.generate import generate
 from tests.random_graphs.values import in_trial
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(100)
 SEEDS_PER_TEST = 25
 

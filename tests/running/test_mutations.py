@@ -18,6 +18,8 @@ from tests.support import real_models
 from tests.support.models import save
 from tests.support.programs import run
 
+pytestmark = pytest.mark.slow
+
 SENTENCE = "The quick brown fox jumps over the lazy dog."
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
 SAMPLE_SIZE = 3

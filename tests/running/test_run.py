@@ -49,6 +49,7 @@ def test_the_seed_decides_the_inputs(dense):
     assert Path("a.npz").read_bytes() == Path("b.npz").read_bytes() != Path("c.npz").read_bytes()
 
 
+@pytest.mark.slow
 def test_polygraphy_reads_our_files_and_we_read_its(dense):
     saving = ["--iterations", 2, "--save-inputs", "i.json", "--save-outputs", "o.json"]
     loading = ["--onnxrt", "--load-inputs", "i.json", "--load-outputs", "o.json"]

@@ -14,6 +14,8 @@ from tests.support.checkpoints import TWO_FOUR, load
 from tests.support.models import build, by_name, is_two_four, load_arrays, normal, run_model, save
 from tests.support.programs import BUILD, GRAFTWORK, graftwork, measure, refusal
 
+pytestmark = pytest.mark.slow
+
 METHODS = pytest.mark.parametrize("method", ["magnitude", "wanda", "sparsegpt"])
 
 

@@ -9,6 +9,8 @@ import pytest
 from tests.support import models, real_models
 from tests.support.programs import graftwork, run
 
+pytestmark = pytest.mark.slow
+
 TOKENS = np.array([[101, 7592, 2088, 2003, 1037, 3231, 102]])
 SENTENCE = {
     "input_ids": TOKENS,

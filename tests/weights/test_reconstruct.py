@@ -173,6 +173,7 @@ def test_markers_go_and_doc_strings_return():
     assert Path("again.onnx").read_bytes() == Path("r.onnx").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stripper", ["graftwork", "polygraphy"])
 def test_each_tool_reads_the_others_stripped_file(stripper):
     first, second = (graftwork, polygraphy) if stripper == "graftwork" else (polygraphy, graftwork)
