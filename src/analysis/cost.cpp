@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "internal/analysis/weights.h"
+
 namespace graftwork {
 namespace {
 
@@ -27,7 +29,7 @@ double product(const Sizes& sizes, size_t first = 0, size_t end = SIZE_MAX) {
 
 double of_matrix_product(const Node& node, const Sizes& left, const Sizes& right,
                          const Sizes& result) {
-  if (node.attribute_or<int64_t>("transB", 0) != 0 && right.size() == 2) {
+  if (sums_last_axis(node, 1) && right.size() == 2) {
     return std::max(product(result), right[0]) * right[1];
   }
   if (right.size() < 2) {

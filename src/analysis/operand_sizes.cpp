@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "internal/analysis/weights.h"
+
 namespace graftwork::analysis {
 namespace {
 
@@ -50,8 +52,8 @@ class OperandSizes {
 };
 
 void check_gemm(const Node& node, OperandSizes& sizes) {
-  const int64_t rows = node.attribute_or<int64_t>("transA", 0) != 0 ? 1 : 0;
-  const int64_t columns = node.attribute_or<int64_t>("transB", 0) != 0 ? 0 : 1;
+  const int64_t rows = sums_last_axis(node, 0) ? 0 : 1;
+  const int64_t columns = sums_last_axis(node, 1) ? 0 : 1;
   sizes.compare({0, 1 - rows}, {1, 1 - columns});
   sizes.require_broadcast({0, rows}, {2, sizes.rank(2) - 2});
   sizes.require_broadcast({1, columns}, {2, sizes.rank(2) - 1});

@@ -3,19 +3,13 @@
 #include "calibration/matrix.h"
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/weights/prune.h"
+#include "internal/analysis/weights.h"
 #include "internal/graph/dependence.h"
 
 namespace graftwork::calibration {
 
 /// A weight, and each MatMul, Gemm or Conv that uses it.
 struct Layer {
-  /// A Transpose or, with no permutation, a Reshape.
-  struct Step {
-    Shape before;
-    Shape permutation;
-    Shape after;
-  };
-
   struct Use {
     const Node* node = nullptr;
     Value* input = nullptr;
@@ -23,7 +17,6 @@ struct Layer {
   };
 
   PruneReport::Pruned entry;
-  const Value* weight = nullptr;
   Constant* constant = nullptr;
   Tensor dense;
 
@@ -31,11 +24,10 @@ struct Layer {
   int64_t groups = 1;
   Shape kernel;  ///< A convolution's spatial sizes.
 
-  /// From the tensor as it is stored to [outputs, inputs], with a kernel's channels innermost.
-  std::vector<Step> steps;
+  MatrixLayout layout;
 
-  int64_t input_width() const { return steps.back().after.back(); }
-  int64_t output_width() const { return steps.back().after.front(); }
+  int64_t input_width() const { return layout.columns; }
+  int64_t output_width() const { return layout.rows; }
 
   Floats as_matrix(const Tensor& stored) const;
   Tensor as_stored(Floats matrix) const;

@@ -12,14 +12,10 @@
 namespace graftwork::analysis {
 namespace {
 
-bool is_standard(const Node& node, std::string_view type) {
-  return node.op.type == type && is_default_domain(node.op.domain);
-}
-
 /// Whether a loop body hands `input` on to the next round as it is.
 bool is_carried_unchanged(const Value* input, const Value* output) {
   while (output != nullptr && output != input && output->producer() != nullptr &&
-         is_standard(*output->producer(), "Identity")) {
+         output->producer()->is("Identity")) {
     output = output->producer()->input(0);
   }
   return output == input;
@@ -35,12 +31,6 @@ bool refers_to(const Function& function, std::string_view name) {
     }
   }
   return false;
-}
-
-const Graph* graph_attribute(const Node& node, std::string_view name) {
-  const Attribute* const attribute = node.attribute(name);
-  const auto* const graph = attribute != nullptr ? attribute->get<Graph*>() : nullptr;
-  return graph != nullptr ? *graph : nullptr;
 }
 
 }  // namespace
@@ -77,6 +67,9 @@ class DataflowBuilder {
     Frame& root = result.frames_.emplace_back();
     for (const Value* const input : model.graph->inputs()) {
       flow_of(input, root)->is_variable = input->initializer() == nullptr;
+    }
+    for (const Value* const output : model.graph->outputs()) {
+      flow_of(output, root)->is_output = true;
     }
     pending_.emplace_back(model.graph.get(), &root);
   }
@@ -149,7 +142,7 @@ class DataflowBuilder {
       add_call(step, *function->second, frame);
       return;
     }
-    if (is_standard(node, "Constant")) {
+    if (node.is("Constant")) {
       add_constant(step);
       return;
     }
@@ -163,9 +156,9 @@ class DataflowBuilder {
         input->is_variable = true;  // Until it is linked to a value from outside.
       }
     }
-    if (is_standard(node, "If")) {
+    if (node.is("If")) {
       open_branches(step, bodies, frame);
-    } else if (is_standard(node, "Loop") || is_standard(node, "Scan")) {
+    } else if (node.is("Loop") || node.is("Scan")) {
       open_loop(step, frame);
     }
     add_step(std::move(step));
@@ -217,7 +210,7 @@ class DataflowBuilder {
   /// Links the inputs that reach the body unchanged, and leaves the others to `step`.
   void open_loop(Step& step, Frame& frame) {
     step.kind = Step::Kind::Control;
-    const Graph* const body = graph_attribute(*step.node, "body");
+    const Graph* const body = step.node->attribute_or<Graph*>("body", nullptr);
     if (body == nullptr || body->inputs().size() != step.inputs.size()) {
       return;
     }
@@ -268,7 +261,7 @@ const Flow& original_of(const Flow& flow) {
   const Flow* current = &flow;
   while (current->original == nullptr && current->producers.size() == 1) {
     const Step& step = *current->producers.front();
-    const bool is_copy = step.kind == Step::Kind::Pass || is_standard(*step.node, "Identity");
+    const bool is_copy = step.kind == Step::Kind::Pass || step.node->is("Identity");
     if (!is_copy || step.input(0) == nullptr) {
       break;
     }

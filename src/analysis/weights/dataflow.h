@@ -29,6 +29,7 @@ struct Flow {
   std::string_view name;
   mutable const Flow* original = nullptr;  ///< What `original_of` found.
   bool is_variable = false;  ///< An input of the model, or something that a loop changes.
+  bool is_output = false;    ///< Of the model.
 };
 
 /// One call of a function, or the main graph.

@@ -1,6 +1,7 @@
 #include "analysis/weights/products.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -82,12 +83,15 @@ std::optional<Summation> transposed_conv_summation(const Step& step, const View&
   return Summation{.axis = 0, .length = channels, .fan_in = channels * kernel};
 }
 
+bool sums_columns(const Step& step, size_t slot) {
+  return (slot == 0) == (step.integer_attribute(slot == 0 ? "transA" : "transB", 0) == 0);
+}
+
 }  // namespace
 
 std::optional<Summation> find_summation(const Step& step, const OperatorRule& rule, size_t slot,
                                         const View& operand) {
   const size_t rank = operand.rank();
-  const bool is_left = slot == 0;
   if (rule.form == Form::Conv && rank >= 3) {
     return Summation{1, operand.size(1), operand.element_count() / operand.size(0)};
   }
@@ -95,9 +99,8 @@ std::optional<Summation> find_summation(const Step& step, const OperatorRule& ru
     return transposed_conv_summation(step, operand);
   }
   if (rule.form == Form::MatMul && rank >= 1 &&
-      step.integer_attribute(is_left ? "transBatchA" : "transBatchB", 0) == 0) {
-    const bool transposed = step.integer_attribute(is_left ? "transA" : "transB", 0) != 0;
-    return along(operand, is_left != transposed || rank == 1 ? rank - 1 : rank - 2);
+      step.integer_attribute(slot == 0 ? "transBatchA" : "transBatchB", 0) == 0) {
+    return along(operand, sums_columns(step, slot) || rank == 1 ? rank - 1 : rank - 2);
   }
   if (rule.form == Form::Recurrent && rank == 3) {
     return along(operand, 2);
@@ -108,4 +111,37 @@ std::optional<Summation> find_summation(const Step& step, const OperatorRule& ru
   return std::nullopt;
 }
 
+std::optional<MatrixLayout> find_matrix_layout(Form form, const Summation& sum,
+                                               const View& operand) {
+  const size_t rank = operand.rank();
+  const uint64_t count = operand.element_count();
+  const bool is_one_matrix =
+      form == Form::MatMul && rank >= 2 && operand.size(rank - 1) * operand.size(rank - 2) == count;
+  Shape axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  const auto summed = axes.begin() + static_cast<int64_t>(sum.axis);
+  std::rotate(summed, summed + 1, axes.end());
+  const std::optional<View> matrix = operand.transposed(axes);
+  if (!matrix || (form != Form::Conv && !is_one_matrix)) {
+    return std::nullopt;
+  }
+  // The runs are the axes of a transposition, and their strides tell the order that they came in.
+  const std::vector<View::Run> runs = matrix->runs();
+  MatrixLayout layout = {.factors = Shape(runs.size()),
+                         .rows = static_cast<int64_t>(count / sum.fan_in),
+                         .columns = static_cast<int64_t>(sum.fan_in)};
+  for (const View::Run& run : runs) {
+    const int64_t place = std::ranges::count_if(
+        runs, [&](const View::Run& other) { return other.stride > run.stride; });
+    layout.factors[place] = static_cast<int64_t>(run.size);
+    layout.permutation.push_back(place);
+  }
+  return layout;
+}
+
 }  // namespace graftwork::analysis
+
+bool graftwork::sums_last_axis(const Node& product, size_t slot) {
+  const analysis::Frame outside_any_call;
+  return analysis::sums_columns({.node = &product, .frame = &outside_any_call}, slot);
+}

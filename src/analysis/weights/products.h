@@ -19,4 +19,8 @@ struct Summation {
 std::optional<Summation> find_summation(const Step& step, const OperatorRule& rule, size_t slot,
                                         const View& operand);
 
+/// Nothing unless the operand is a convolution's kernel or a single matrix.
+std::optional<MatrixLayout> find_matrix_layout(Form form, const Summation& sum,
+                                               const View& operand);
+
 }  // namespace graftwork::analysis

@@ -33,6 +33,7 @@ struct Path {
   View view;
   bool requantized = false;  ///< Past a QuantizeLinear, whose scale is not the stored values'.
   std::optional<ScaleLayout> scale_layout;
+  bool is_plain = false;  ///< See `WeightUse::matrix`.
 };
 
 std::optional<Tensor> constant_input(const Step& step, std::optional<size_t> slot) {
@@ -93,9 +94,14 @@ class Tracer {
 
   void run(std::span<const Flow* const> flows) {
     for (const Flow* const flow : flows) {
-      enqueue({.flow = flow, .view = View(info_->tensor().shape())});
+      enqueue({.flow = flow,
+               .view = View(info_->tensor().shape()),
+               .is_plain = kind_of(info_->tensor().dtype()) == DTypeKind::Float});
     }
     for (; !pending_.empty(); pending_.pop_front()) {
+      if (pending_.front().flow->is_output) {
+        info_->uses.emplace_back();
+      }
       for (const auto& [step, slot] : pending_.front().flow->uses) {
         visit_use(pending_.front(), *step, slot);
       }
@@ -122,11 +128,13 @@ class Tracer {
     const OperatorRule& rule = rule_for(step);
     const RoleSet roles = roles_->roles_of_use(step, slot);
     if ((roles & (kFixedRoles | kLearnedRoles)) == 0) {
+      visit_idle_use(path, step, rule, slot);
       return;
     }
     if (slot == 0 && is_view(rule.form) && pass_through(path, step, rule.form)) {
       return;
     }
+    info_->uses.push_back({step.node, slot});
     for (const OperatorRule::QuantizedOperand& operand : rule.quantized) {
       if (operand.slot == slot && !path.requantized) {
         note_quantization(step, operand);
@@ -147,6 +155,16 @@ class Tracer {
     }
   }
 
+  /// Nothing that is learned depends on it, so it is no obstacle. It may still read the values.
+  void visit_idle_use(const Path& path, const Step& step, const OperatorRule& rule, size_t slot) {
+    if (slot == 0 && is_view(rule.form) && step.kind == Step::Kind::Operator &&
+        !step.outputs.empty() && step.outputs.front() != nullptr) {
+      enqueue({.flow = step.outputs.front(), .view = path.view});
+    } else if (rule.role_of(slot) != Role::Unused) {
+      info_->uses.push_back({step.node, slot});
+    }
+  }
+
   bool pass_through(const Path& path, const Step& step, Form form) {
     const std::optional<View> view = view_after(step, form, path.view);
     if (!view || step.outputs.empty() || step.outputs.front() == nullptr) {
@@ -164,6 +182,9 @@ class Tracer {
       }
     }
     const auto target = static_cast<DType>(step.integer_attribute("to", 0));
+    next.is_plain = path.is_plain && step.kind == Step::Kind::Operator && form != Form::Quantize &&
+                    form != Form::Dequantize &&
+                    (form != Form::Cast || kind_of(target) == DTypeKind::Float);
     info_->is_narrowed = info_->is_narrowed || form == Form::Quantize ||
                          (form == Form::Cast && bits_of(target) == 16);
     enqueue(std::move(next));
@@ -184,6 +205,9 @@ class Tracer {
     if (!sum) {
       note(Obstacle::UnknownAxis, fmt::format("{} sums over no axis of it", describe(*step.node)));
       return;
+    }
+    if (path.is_plain) {
+      info_->uses.back().matrix = find_matrix_layout(rule.form, *sum, path.view);
     }
     if (!roles_->varies(step)) {
       // Either operand may be a learned token or a factor of a weight, and no kernel gains.

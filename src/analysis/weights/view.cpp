@@ -116,9 +116,7 @@ std::optional<View> View::flattened(int64_t axis) const {
   return regrouped({rows, element_count() / rows});
 }
 
-/// `sizes` multiply to the element count.
-std::optional<View> View::regrouped(const std::vector<uint64_t>& sizes) const {
-  // All the runs in order, joined where one continues the next.
+std::vector<View::Run> View::runs() const {
   std::vector<Run> runs;
   for (const Axis& axis : axes_) {
     for (const Run& run : axis) {
@@ -129,7 +127,13 @@ std::optional<View> View::regrouped(const std::vector<uint64_t>& sizes) const {
       }
     }
   }
-  // Deal them out to the new axes, innermost first.
+  return runs;
+}
+
+/// `sizes` multiply to the element count.
+std::optional<View> View::regrouped(const std::vector<uint64_t>& sizes) const {
+  std::vector<Run> runs = this->runs();
+  // Deal the runs out to the new axes, innermost first.
   View result;
   result.axes_.resize(sizes.size());
   for (size_t axis = sizes.size(); axis-- > 0;) {

@@ -46,6 +46,9 @@ class View {
 
   std::optional<View> with_new_axes(std::span<const int64_t> axes) const;
 
+  /// The elements in their order. A run that continues the next is joined to it.
+  std::vector<Run> runs() const;
+
   bool operator==(const View&) const = default;
 
  private:

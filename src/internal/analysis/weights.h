@@ -23,6 +23,28 @@ struct Quantization {
   std::optional<Tensor> zero_point;
 };
 
+/// How a stored weight becomes the matrix that an operator multiplies by: reshaped to `factors`,
+/// transposed, and reshaped to [rows, columns]. Each row is one sum, with a kernel's channels
+/// innermost. Two layouts are equal if they give the same matrix.
+struct MatrixLayout {
+  Shape factors;
+  Shape permutation;
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  bool operator==(const MatrixLayout&) const = default;
+};
+
+/// An operator that reads a weight's values, as they are stored or rearranged.
+struct WeightUse {
+  const Node* node = nullptr;  ///< Null where they are an output of the model.
+  size_t slot = 0;
+
+  /// For a convolution or a product with one matrix, if nothing lies on the way but transposes,
+  /// reshapes and casts between floats: no quantization, function call or control flow.
+  std::optional<MatrixLayout> matrix;
+};
+
 struct ConstantInfo {
   ConstantSite site;
   Role role = Role::Unused;
@@ -44,6 +66,7 @@ struct ConstantInfo {
   bool is_narrowed = false;   ///< Whether it is quantized, or cast to 16 bits, before it is used.
   bool packs_scales = false;  ///< Whether its bytes are blocks of values and their scales.
   Quantization quantization;
+  std::vector<WeightUse> uses;  ///< Only of a weight or a matrix.
 
   const Tensor& tensor() const { return site.constant->tensor; }
   std::optional<Reduction> groups() const { return has_groups ? reduction : std::nullopt; }
@@ -56,6 +79,9 @@ struct ConstantInfo {
 std::vector<ConstantInfo> analyze_constants(const Model& model);
 
 TensorLabel label_of(const ConstantInfo& info);
+
+/// Whether a MatMul or a Gemm sums over the last axis of that operand, and not the one before it.
+bool sums_last_axis(const Node& product, size_t slot);
 
 /// The constants of the layers that predict a logarithm: their result reaches an Exp through views
 /// and elementwise arithmetic alone. The model must have passed `verify`.
