@@ -8,7 +8,7 @@ namespace graftwork::convert {
 void take_channels_first(Model& model, Value& input);
 
 /// Moves each Transpose that puts the channels last past the nodes that can work either way, until
-/// it meets its inverse. One sweep over the sorted graphs; the caller folds what it leaves.
+/// it meets its inverse. The caller folds what it leaves.
 void cancel_transposes(Model& model);
 
 }  // namespace graftwork::convert

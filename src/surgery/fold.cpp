@@ -3,17 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 
-#include "graftwork/formats/onnx/check.h"
 #include "graftwork/graph/edit.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/surgery/free_sizes.h"
+#include "internal/surgery/rules.h"
 #include "surgery/duplicates.h"
-#include "surgery/fuse_affine.h"
 #include "surgery/interface.h"
 #include "surgery/materialize.h"
-#include "surgery/simplify.h"
 
 namespace graftwork {
 namespace {
@@ -50,9 +50,28 @@ void replace_outputs(Model& model, const FoldOptions& options) {
   }
 }
 
-class Folder {
+/// Replaces each If whose condition is known with its branch. The facts are stale afterwards.
+size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& names) {
+  // Inner graphs first: inlining copies a branch, and a copy has no facts. Within a graph the order
+  // is kept, or the users of a value that passes through many Ifs would be moved once for each.
+  std::vector<std::pair<Node*, const Graph*>> branches;
+  const std::vector<Graph*> graphs = graphs_within(*model.graph);
+  for (const Graph* const graph : std::views::reverse(graphs)) {
+    for (Node& node : graph->nodes()) {
+      if (const Graph* const branch = facts.taken_branch(node); branch && !names_a_plugin(node)) {
+        branches.emplace_back(&node, branch);
+      }
+    }
+  }
+  for (const auto& [node, branch] : branches) {
+    inline_subgraph(*node, *branch, names);
+  }
+  return branches.size();
+}
+
+class FoldPass {
  public:
-  Folder(Model& model, const FoldOptions& options, FoldReport& report)
+  FoldPass(Model& model, const FoldOptions& options, FoldReport& report)
       : model_(&model),
         options_(&options),
         report_(&report),
@@ -71,7 +90,7 @@ class Folder {
     }
     remove_dead();
     if (options.affine) {
-      report_->affine = fuse_affine_nodes(*model_, names_);
+      fuse_affine();
       remove_dead();
     }
     if (options.duplicates) {
@@ -82,8 +101,7 @@ class Folder {
 
  private:
   bool may_have_effects(const Node& node) const {
-    return names_a_plugin(node) ||
-           (!is_standard_operator(node.op) && !functions_.contains(node.op));
+    return rewrite::may_have_effects(node, functions_);
   }
 
   void remove_dead() {
@@ -96,8 +114,31 @@ class Folder {
   /// Folding an Identity of a weight would store the weight twice.
   void remove_identities_if_asked() {
     if (options_->identities || options_->constants) {
-      report_->identities += remove_identities(*model_, names_, !options_->identities);
+      const std::array rule = {options_->identities ? rules::remove_identity()
+                                                    : rules::remove_identity_of_constant()};
+      report_->identities += rewrite::apply_rules(*model_, rule, names_).total_fired();
     }
+  }
+
+  void simplify(Evaluation& facts) {
+    const std::vector shape_rules = {rules::make_reshape_static(), rules::forward_equal_shape()};
+    std::vector all_rules = shape_rules;
+    if (options_->identities) {
+      all_rules.push_back(rules::remove_no_op());
+    }
+    rewrite::RewriteReport done = rewrite::apply_rules(*model_, all_rules, names_, facts);
+    for (const rules::Rule& rule : shape_rules) {
+      report_->shapes += done.fired[rule.name];
+    }
+    report_->identities += done.total_fired() - report_->shapes;
+    report_->dead_nodes += done.dead_nodes;
+  }
+
+  /// A rewrite takes the last node of its chain. The others die, and so does the old layer, for
+  /// which there is a new one.
+  void fuse_affine() {
+    report_->affine =
+        rewrite::apply_rules(*model_, std::array{rules::fuse_affine()}, names_).dead_nodes;
   }
 
   void fold_constants() {
@@ -112,10 +153,7 @@ class Folder {
       remove_identities_if_asked();
       facts = std::make_unique<Evaluation>(*model_, how);
     }
-    report_->shapes = simplify_shape_arithmetic(*model_, *facts, names_);
-    if (options_->identities) {
-      report_->identities += remove_idle_nodes(*model_, *facts, names_);
-    }
+    simplify(*facts);
     remove_dead();
     const auto chosen = choose_nodes_to_fold(*model_, *facts, options_->size_limit);
     report_->constants += materialize(*model_->graph, *facts, chosen);
@@ -179,7 +217,7 @@ FoldReport fold(Model& model, const FoldOptions& options) {
     if (!options.input_shapes.empty()) {
       override_input_shapes(model, options);
     }
-    Folder(model, options, report).run();
+    FoldPass(model, options, report).run();
     functions.sweep();
     report.nodes_after = count_nodes(graphs_within(*model.graph));
     return report;

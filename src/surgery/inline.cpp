@@ -5,7 +5,6 @@
 #include "internal/formats/onnx/schema.h"
 #include "internal/graph/guards.h"
 #include "surgery/interface.h"
-#include "surgery/simplify.h"
 
 namespace graftwork {
 namespace {

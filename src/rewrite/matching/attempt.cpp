@@ -38,7 +38,7 @@ bool have_same_operator(const Node& wanted, const Node& node) {
           (is_default_domain(wanted.op.domain) && is_default_domain(node.op.domain)));
 }
 
-Attempt::Attempt(SearchContext& context, const Pattern& pattern, std::span<const SearchStep> plan)
+Attempt::Attempt(MatchContext& context, const Pattern& pattern, std::span<const SearchStep> plan)
     : context_(&context), pattern_(&pattern), plan_(plan) {}
 
 void Attempt::require_ports(std::span<Value* const> inputs, std::span<Value* const> outputs) {
@@ -100,7 +100,8 @@ bool Attempt::extend() {
   }
   const Value& anchor = *least_used;
   const Graph& graph = placed_.front().node->graph();
-  if (step.produces_anchor && anchor.producer() != nullptr && &anchor.graph() == &graph) {
+  if (step.produces_anchor && anchor.producer() != nullptr &&
+      (&anchor.graph() == &graph || context_->reaches_outer_graphs())) {
     return try_node(*step.node, *anchor.producer());
   }
   for (const Use& use : step.produces_anchor ? std::span<const Use>() : anchor.uses()) {
@@ -197,9 +198,8 @@ bool Attempt::finish() {
                   [&] { return fmt::format("its input '{}' is made inside it", input->name()); });
     }
   }
-  if (const Region region = context_->regions().find(match.inputs, match.outputs);
-      !region.fault.empty()) {
-    return fail(start, [&] { return region.fault; });
+  if (const std::string fault = context_->find_fault(match); !fault.empty()) {
+    return fail(start, [&] { return fault; });
   }
   std::vector<Attribute> ordered;
   for (const std::string& name : function.parameters) {

@@ -23,7 +23,7 @@ std::optional<AttributeValue> effective(const Node& node, const std::string& nam
 
 /// The value that a missing attribute has, where ONNX gives it in words alone.
 bool is_implied(const Node& node, const std::string& name, const AttributeValue& value,
-                SearchContext& context) {
+                MatchContext& context) {
   const auto* const list = std::get_if<std::vector<int64_t>>(&value);
   if (list == nullptr || !is_default_domain(node.op.domain)) {
     return false;
@@ -46,7 +46,7 @@ bool is_implied(const Node& node, const std::string& name, const AttributeValue&
 
 /// A constant of higher rank than the other operand adds axes to the result.
 bool keeps_rank(const Tensor& constant, const Value& value, const Node& user,
-                SearchContext& context) {
+                MatchContext& context) {
   if (constant.element_count() != 1 || constant.shape().size() <= 1) {
     return true;
   }
@@ -76,7 +76,7 @@ std::vector<int64_t> axes_from_front(const AttributeValue& value, int64_t rank) 
 }
 
 bool are_same_axes(const AttributeValue& left, const AttributeValue& right, const Node& node,
-                   SearchContext& context) {
+                   MatchContext& context) {
   const Value* const ranked = node.is("Unsqueeze") ? node.output(0) : node.input(0);
   const auto& shape = context.types().fact(ranked).type.shape;
   const std::vector<int64_t> axes =

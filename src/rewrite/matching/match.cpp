@@ -80,13 +80,17 @@ std::vector<Miss> find_misses(SearchContext& context, std::span<const Pattern> p
 }  // namespace
 
 SearchContext::SearchContext(Model& model, double tolerance)
-    : model_(&model), regions_(sorted(model)), tolerance_(tolerance) {}
+    : MatchContext(model, tolerance), regions_(sorted(model)) {}
 
 const Inference& SearchContext::types() {
   if (!types_) {
-    types_ = infer_shapes(*model_);
+    types_ = infer_shapes(model());
   }
   return *types_;
+}
+
+std::string SearchContext::find_fault(const Match& match) const {
+  return regions_.find(match.inputs, match.outputs).fault;
 }
 
 MatchReport search_model(SearchContext& context, std::span<const Pattern> patterns, size_t misses) {

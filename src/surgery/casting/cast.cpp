@@ -9,11 +9,11 @@
 #include "internal/base/name_filter.h"
 #include "internal/base/text.h"
 #include "internal/surgery/inline.h"
+#include "internal/surgery/rules.h"
 #include "surgery/casting/raise_opset.h"
 #include "surgery/casting/retype.h"
 #include "surgery/interface.h"
 #include "surgery/materialize.h"
-#include "surgery/simplify.h"
 
 namespace graftwork {
 namespace casting {
@@ -55,7 +55,7 @@ class Caster {
     report_.inlined_calls = inline_calls(*model_, names_, names_a_plugin);
     surgery::hoist_constants(*model_);
     // Exporters share a weight through Identity nodes, which would hide what it is used for.
-    surgery::remove_identities(*model_, names_, /*only_of_constants=*/true);
+    rewrite::apply_rules(*model_, std::array{rules::remove_identity_of_constant()}, names_);
     TypeGuard guard(*model_);
 
     const DType to = options_->dtype;

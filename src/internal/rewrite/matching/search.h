@@ -13,23 +13,44 @@
 
 namespace graftwork::matching {
 
-/// What all searches of one model share. The model must not change while it is in use.
-class SearchContext {
+/// What an attempt asks about the model.
+class MatchContext {
+ public:
+  MatchContext(const Model& model, double tolerance) : model_(&model), tolerance_(tolerance) {}
+  virtual ~MatchContext() = default;
+  MatchContext(const MatchContext&) = delete;
+  MatchContext& operator=(const MatchContext&) = delete;
+
+  const Model& model() const { return *model_; }
+  double tolerance() const { return tolerance_; }
+
+  virtual const Inference& types() = 0;
+
+  /// Why nodes that fit the pattern could not be replaced; empty if they could.
+  virtual std::string find_fault(const Match& match) const = 0;
+
+  /// Whether a match in a subgraph may take in the producer of an outer value.
+  virtual bool reaches_outer_graphs() const { return false; }
+
+ private:
+  const Model* model_;
+  double tolerance_;
+};
+
+/// What all searches of a whole model share. The model must not change while it is in use.
+class SearchContext final : public MatchContext {
  public:
   /// Sorts the model.
   SearchContext(Model& model, double tolerance);
 
-  const Model& model() const { return *model_; }
   const RegionIndex& regions() const { return regions_; }
-  double tolerance() const { return tolerance_; }
 
   /// Inferred when first needed.
-  const Inference& types();
+  const Inference& types() override;
+  std::string find_fault(const Match& match) const override;
 
  private:
-  const Model* model_;
   RegionIndex regions_;
-  double tolerance_;
   std::unique_ptr<Inference> types_;
 };
 
@@ -43,7 +64,7 @@ struct Failure {
 /// One attempt to lay a pattern on the model from one node, by backtracking along the edges.
 class Attempt {
  public:
-  Attempt(SearchContext& context, const Pattern& pattern, std::span<const SearchStep> plan);
+  Attempt(MatchContext& context, const Pattern& pattern, std::span<const SearchStep> plan);
 
   /// Accepts only a match with these ports.
   void require_ports(std::span<Value* const> inputs, std::span<Value* const> outputs);
@@ -73,7 +94,7 @@ class Attempt {
   Value* bound(const Value* wanted) const;
   bool fail(const Node& node, const std::function<std::string()>& reason);
 
-  SearchContext* context_;
+  MatchContext* context_;
   const Pattern* pattern_;
   std::span<const SearchStep> plan_;
   std::vector<Placed> placed_;

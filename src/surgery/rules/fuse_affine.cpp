@@ -1,19 +1,19 @@
-#include "surgery/fuse_affine.h"
-
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 
-#include "graftwork/graph/edit.h"
 #include "internal/analysis/float_range.h"
+#include "internal/analysis/weights.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/surgery/rules.h"
 #include "internal/tensor/cast.h"
 #include "surgery/materialize.h"
 
-namespace graftwork::surgery {
+namespace graftwork::rules {
 namespace {
 
+using namespace rewrite;
+using surgery::kNegligibleBytes;
 using Numbers = std::vector<double>;
 
 // Before it, Add and Mul broadcast by attributes and BatchNormalization may be in training mode.
@@ -42,9 +42,9 @@ bool is_wide_float(DType dtype) {
 }
 
 /// A Conv, ConvTranspose or Gemm with constant operands, and the nodes folded into it so far.
-class Layer {
+class AffineLayer {
  public:
-  Layer(Node& node, const Model& model, Tensor weight)
+  AffineLayer(const Node& node, const Model& model, Tensor weight)
       : node_(&node), model_(&model), weight_(std::move(weight)) {
     const Shape& shape = weight_.shape();
     groups_ = node.attribute_or<int64_t>("group", 1);
@@ -52,7 +52,7 @@ class Layer {
         groups_ < 1 || shape[0] % groups_ != 0) {
       return;
     }
-    is_by_rows_ = node.is("Conv") || node.attribute_or<int64_t>("transB", 0) != 0;
+    is_by_rows_ = node.is("Conv") || sums_last_axis(node, 1);
     channels_ = is_by_rows_ ? shape[0] : shape[1] * groups_;
     if (channels_ > kMostChannels || (shares_weight() && !has_room_for_bias())) {
       return;
@@ -69,24 +69,40 @@ class Layer {
     }
   }
 
-  size_t absorb_followers(NameSupply& names) {
-    std::vector<Node*> followers;
+  /// Returns the last of them; null if there is none.
+  Node* absorb_followers() {
+    Node* last = nullptr;
     const Value* result = node_->output(0);
-    while (!total_.scale.empty() && followers.size() < kMostFollowers && result != nullptr &&
-           result->uses().size() == 1) {
+    for (size_t count = 0; count < kMostFollowers && !total_.scale.empty() && result != nullptr &&
+                           result->uses().size() == 1;
+         ++count) {
       const Use use = result->uses().front();
       const std::optional<Affine> next = followed_by(use);
       if (!next || !fits(*next) || (next->scale != total_.scale && !can_scale(*next))) {
         break;
       }
       total_ = *next;
-      followers.push_back(use.node);
-      result = use.node->output(0);
+      last = use.node;
+      result = last->output(0);
     }
-    if (!followers.empty()) {
-      rewrite(followers, names);
+    return last;
+  }
+
+  /// The layer with what it has absorbed.
+  Exprs build(RuleMatch& match) const {
+    Exprs inputs = match.inputs();
+    if (total_.scales()) {
+      const Tensor scaled = scale_tensor(weight_, factors_of(total_), run_length());
+      inputs[1] = match.update_weight(1, scaled, "_scaled");
     }
-    return followers.size();
+    const bool shifts = std::ranges::any_of(total_.shift, [](double value) { return value != 0; });
+    if (!shifts && node_->input(2) == nullptr) {
+      return match.root_with(inputs);
+    }
+    const Tensor bias = Tensor::from_numbers(weight_.dtype(), {channels_}, total_.shift);
+    inputs.resize(3);
+    inputs[2] = match.builder().constant(bias, node_->input(1)->name() + "_bias");
+    return match.root_with(inputs, {{.name = "beta"}});
   }
 
  private:
@@ -207,36 +223,7 @@ class Layer {
     return factors;
   }
 
-  Tensor scaled_weight() const { return scale_tensor(weight_, factors_of(total_), run_length()); }
-
-  void rewrite(const std::vector<Node*>& followers, NameSupply& names) {
-    Graph& graph = node_->graph();
-    const std::string stem = node_->input(1)->name();
-    const auto set_operand = [&](size_t slot, const std::string& name, Tensor tensor) {
-      node_->set_input(slot,
-                       &graph.add_initializer(names.fresh(name), {.tensor = std::move(tensor)}));
-    };
-    Value& weight = *node_->input(1);
-    if (total_.scales() && weight.uses().size() == 1 && weight.initializer() != nullptr) {
-      weight.initializer()->tensor = scaled_weight();
-    } else if (total_.scales()) {
-      set_operand(1, stem + "_scaled", scaled_weight());
-    }
-    const bool shifts = std::ranges::any_of(total_.shift, [](double value) { return value != 0; });
-    if (shifts || node_->input(2) != nullptr) {
-      set_operand(2, stem + "_bias",
-                  Tensor::from_numbers(weight_.dtype(), {channels_}, total_.shift));
-      node_->remove_attribute("beta");
-    }
-    Value* const result = followers.back()->output(0);
-    followers.back()->set_output(0, nullptr);
-    node_->set_output(0, result);
-    for (Node* const follower : std::views::reverse(followers)) {
-      graph.erase(*follower);
-    }
-  }
-
-  Node* node_;
+  const Node* node_;
   const Model* model_;
   Tensor weight_;
   int64_t groups_ = 1;
@@ -245,25 +232,24 @@ class Layer {
   Affine total_;            ///< Empty if nothing can be folded in.
 };
 
-}  // namespace
-
-size_t fuse_affine_nodes(Model& model, NameSupply& names) {
-  if (find_opset_version(model.opsets, "").value_or(0) < kFirstOpset) {
-    return 0;
+RuleResult fuse_followers(RuleMatch& match) {
+  const Value* const operand = match.root().input(1);
+  const std::optional<Tensor> weight =
+      operand != nullptr ? fixed_tensor(*operand, match.model()) : std::nullopt;
+  if (!weight || !weight->is_readable() || match.builder().opset() < kFirstOpset) {
+    return {};
   }
-  size_t count = 0;
-  for (const Graph* const graph : graphs_within(*model.graph)) {
-    for (Node& node : graph->nodes()) {
-      const bool is_layer = (node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm")) &&
-                            !names_a_plugin(node) && node.input(1) != nullptr;
-      const std::optional<Tensor> weight =
-          is_layer ? fixed_tensor(*node.input(1), model) : std::nullopt;
-      if (weight && weight->is_readable()) {
-        count += Layer(node, model, *weight).absorb_followers(names);
-      }
-    }
-  }
-  return count;
+  AffineLayer layer(match.root(), match.model(), *weight);
+  Node* const last = layer.absorb_followers();
+  return last != nullptr ? RuleResult(layer.build(match), last) : RuleResult();
 }
 
-}  // namespace graftwork::surgery
+}  // namespace
+
+Rule fuse_affine() {
+  return {.name = "fuse-affine",
+          .pattern = OneOf{"Conv", "ConvTranspose", "Gemm"},
+          .rewrite = fuse_followers};
+}
+
+}  // namespace graftwork::rules
