@@ -127,7 +127,7 @@ void Evaluation::refine_loop(const Node& loop) {
     }
     auto& shape = fact_to_refine(*loop.output(slot)).type.shape;
     const Value* const initial = loop.input(kFirstCarried + slot);
-    if (initial == nullptr && options_.minds_idle_loops) {
+    if (initial == nullptr && options_.allows_zero_trip_loops) {
       shape.reset();
     } else if (options_.first_iteration_only &&
                are_equal(fact(initial).type.shape,

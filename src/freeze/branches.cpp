@@ -50,9 +50,9 @@ bool call_taken_branch(Node& node) {
 }
 
 /// A Switch sends its input one way, and what depends on the other is dead up to a Merge.
-class SwitchFolder {
+class DeadBranchRemover {
  public:
-  explicit SwitchFolder(const Scope& scope) : scope_(&scope) {}
+  explicit DeadBranchRemover(const Scope& scope) : scope_(&scope) {}
 
   size_t run() && {
     for (Node* const node : execution_order(*scope_->graph)) {
@@ -166,7 +166,7 @@ bool fold_branches(const Scope& scope, Context& context) {
   for (Node* const node : execution_order(*scope.graph)) {
     count += call_taken_branch(*node) ? 1 : 0;
   }
-  count += SwitchFolder(scope).run();
+  count += DeadBranchRemover(scope).run();
   context.report.folded_branches += count;
   return count != 0;
 }

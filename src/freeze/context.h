@@ -62,7 +62,7 @@ void remove_unneeded(const Scope& scope);
 /// Replaces each call among the nodes with the function's body, at any depth.
 void inline_calls(Graph& graph, const std::vector<Node*>& nodes, Context& context);
 
-/// Inlines calls, removes idle nodes and control edges, and folds constants and branches.
+/// Inlines calls, removes no-ops and control edges, and folds constants and branches.
 void simplify(Scope& scope, Context& context);
 
 /// As above, and lets the function's control outputs go that have no effect.

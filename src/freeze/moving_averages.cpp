@@ -22,8 +22,8 @@ bool is_conditional(const Node& node) {
 
 class UpdateMatcher {
  public:
-  UpdateMatcher(const Surroundings& surroundings, std::function<bool(const Value*)> is_variable)
-      : surroundings_(&surroundings), is_variable_(std::move(is_variable)) {}
+  UpdateMatcher(const CallerFacts& caller_facts, std::function<bool(const Value*)> is_variable)
+      : caller_facts_(&caller_facts), is_variable_(std::move(is_variable)) {}
 
   std::optional<AverageUpdate> match(const Node& write) && {
     stripped(write.input(0));
@@ -42,7 +42,7 @@ class UpdateMatcher {
       const Value* const next = stripped(pending[step]);
       const Node* const node = next->producer();
       if (node == nullptr) {
-        is_found = is_found || surroundings_->statistics.contains(next);
+        is_found = is_found || caller_facts_->statistics.contains(next);
         continue;
       }
       update_.is_conditional = update_.is_conditional || is_conditional(*node);
@@ -91,9 +91,9 @@ class UpdateMatcher {
   std::vector<const Value*> results_of_branches(const Node& node, const Value& value) const {
     const size_t port = std::ranges::find(node.outputs(), &value) - node.outputs().begin();
     std::vector<const Value*> results;
-    for (const std::string& name : functions_used_by(node, *surroundings_->library)) {
-      const auto branch = surroundings_->library->find(name);
-      if (branch != surroundings_->library->end() &&
+    for (const std::string& name : functions_used_by(node, *caller_facts_->library)) {
+      const auto branch = caller_facts_->library->find(name);
+      if (branch != caller_facts_->library->end() &&
           port < branch->second->body->outputs().size()) {
         results.push_back(branch->second->body->outputs()[port]);
       }
@@ -147,7 +147,7 @@ class UpdateMatcher {
     return matches;
   }
 
-  const Surroundings* surroundings_;
+  const CallerFacts* caller_facts_;
   std::function<bool(const Value*)> is_variable_;
   AverageUpdate update_;
 };
@@ -179,14 +179,14 @@ std::unordered_set<const Node*> nodes_after(const Node& first) {
 
 }  // namespace
 
-bool is_statistic(const Value& value, const Surroundings& surroundings) {
-  return UpdateMatcher(surroundings, {}).is_statistic(&value);
+bool is_statistic(const Value& value, const CallerFacts& caller_facts) {
+  return UpdateMatcher(caller_facts, {}).is_statistic(&value);
 }
 
 std::optional<AverageUpdate> as_average_update(
-    const Node& write, const Surroundings& surroundings,
+    const Node& write, const CallerFacts& caller_facts,
     const std::function<bool(const Value*)>& is_variable) {
-  return write.inputs().size() == 2 ? UpdateMatcher(surroundings, is_variable).match(write)
+  return write.inputs().size() == 2 ? UpdateMatcher(caller_facts, is_variable).match(write)
                                     : std::nullopt;
 }
 
@@ -237,7 +237,7 @@ void mark_seeds(const Graph& graph) {
 
 bool is_seed(const Node& variable) { return variable.attribute(kSeedMark) != nullptr; }
 
-bool is_needed_as_data(const Value& value, const std::set<size_t>& idle_results) {
+bool is_needed_as_data(const Value& value, const std::set<size_t>& unused_results) {
   std::vector<const Value*> pending = {&value};
   std::unordered_set<const Node*> seen;
   while (!pending.empty()) {
@@ -249,8 +249,9 @@ bool is_needed_as_data(const Value& value, const std::set<size_t>& idle_results)
       const bool hands_on =
           is_any_of(*node, {"Identity", "Merge", "Mul", "OptionalFromValue", "Sub"}) ||
           (node->op.type == "Switch" && slot == 0);
-      const bool is_idle = node == &value.graph().results() && idle_results.contains(slot);
-      if (!hands_on && !is_idle && !only_averages(use)) {
+      const bool is_unused_result =
+          node == &value.graph().results() && unused_results.contains(slot);
+      if (!hands_on && !is_unused_result && !only_averages(use)) {
         return true;
       }
       if (hands_on && seen.insert(node).second) {

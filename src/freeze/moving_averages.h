@@ -12,13 +12,13 @@
 namespace graftwork::freezing {
 
 /// What the nodes of one graph cannot tell by themselves.
-struct Surroundings {
+struct CallerFacts {
   const tf::Library* library = nullptr;
   std::unordered_set<const Value*> statistics;  ///< The function's inputs that are statistics.
 };
 
 /// Whether the value is a mean or a variance over a batch, at least in one branch.
-bool is_statistic(const Value& value, const Surroundings& surroundings);
+bool is_statistic(const Value& value, const CallerFacts& caller_facts);
 
 struct AverageUpdate {
   bool is_conditional = false;  ///< Whether a conditional steers it, as a training flag does.
@@ -27,13 +27,13 @@ struct AverageUpdate {
 /// Nothing unless the write is `v -= (v - s) * d`, `v = v * m + s * d`, or stores a fused batch
 /// norm's own average, where `s` is a statistic. `is_variable` tells the values that are `v`.
 std::optional<AverageUpdate> as_average_update(
-    const Node& write, const Surroundings& surroundings,
+    const Node& write, const CallerFacts& caller_facts,
     const std::function<bool(const Value*)>& is_variable);
 
 /// Whether a result depends on the value, other than by handing it on for nodes to wait for, or as
 /// the running average of a fused batch norm in training mode.
-/// `idle_results` are the places of those outputs of its graph that nothing depends on.
-bool is_needed_as_data(const Value& value, const std::set<size_t>& idle_results = {});
+/// `unused_results` are the places of those outputs of its graph that nothing depends on.
+bool is_needed_as_data(const Value& value, const std::set<size_t>& unused_results = {});
 
 /// Whether results depend on the value only inside branches, none of which reads it after `write`:
 /// as a batch norm reads its averages when it is not training.

@@ -90,14 +90,14 @@ Tensor slice(const Node& /*node*/, const Operands& operands) {
   return view_tensor(operands[0], view);
 }
 
-struct Stretch {
+struct SliceRange {
   int64_t start = 0;
   int64_t count = 0;
 };
 
 /// As Python slices a list of that length.
-Stretch clamp_range(const tf::SliceStep& step, int64_t begin, int64_t end, int64_t stride,
-                    int64_t length) {
+SliceRange clamp_range(const tf::SliceStep& step, int64_t begin, int64_t end, int64_t stride,
+                       int64_t length) {
   const int64_t lowest = stride > 0 ? 0 : -1;
   const auto clamp = [&](int64_t index) {
     return std::clamp(index < 0 ? index + length : index, lowest, length + lowest);

@@ -25,7 +25,7 @@ class Simplifier {
 
   void run() {
     for (Node* node : execution_order(*scope_->graph)) {
-      drop_idle_control_inputs(*node);
+      drop_redundant_control_inputs(*node);
       if (scope_->roots.contains(node->name()) || !bypass(*node)) {
         note_effects(fold(*node));
       }
@@ -56,7 +56,7 @@ class Simplifier {
     }
   }
 
-  void drop_idle_control_inputs(Node& node) const {
+  void drop_redundant_control_inputs(Node& node) const {
     std::vector<Node*> kept;
     std::ranges::copy_if(node.control_inputs(), std::back_inserter(kept),
                          [&](const Node* earlier) { return has_effects(earlier); });

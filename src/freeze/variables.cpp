@@ -56,22 +56,22 @@ Node& replace_with_identity(Node& node, Type type) {
 }
 
 /// Where a graph lies in the model.
-struct Place {
-  Surroundings surroundings;
+struct GraphLocation {
+  CallerFacts caller_facts;
   const Node* holder = nullptr;
   bool is_in_branch = false;
   int depth = 0;
   std::set<std::string> roots;
-  std::set<size_t> idle_results;
+  std::set<size_t> unused_results;
 };
 
-class Rewriter {
+class VariableReplacer {
  public:
-  Rewriter(Graph& graph, Carriers carriers, Context& context, Place place)
+  VariableReplacer(Graph& graph, Carriers carriers, Context& context, GraphLocation location)
       : graph_(&graph),
         carriers_(std::move(carriers)),
         context_(&context),
-        place_(std::move(place)) {}
+        location_(std::move(location)) {}
 
   /// Returns the variable that each of the graph's outputs now holds, or null.
   std::vector<Variable*> run() && {
@@ -82,15 +82,15 @@ class Rewriter {
         rewrite(*node, *carriers_.at(*carrier));
       }
     }
-    if (place_.depth != 0 && !removed_updates_.empty()) {
-      remove_unneeded(Scope{graph_, place_.roots});
+    if (location_.depth != 0 && !removed_updates_.empty()) {
+      remove_unneeded(Scope{graph_, location_.roots});
     }
     for (const auto& [node, variable] : removed_updates_) {
       const auto is_read_here = [&](const Value* input) {
         return variables_in(std::span(&input, 1)).front() == variable &&
-               is_needed_as_data(*input, place_.idle_results);
+               is_needed_as_data(*input, location_.unused_results);
       };
-      if ((!node->is_erased() && is_needed_as_data(*node->output(0), place_.idle_results)) ||
+      if ((!node->is_erased() && is_needed_as_data(*node->output(0), location_.unused_results)) ||
           std::ranges::any_of(graph_->inputs(), is_read_here)) {
         throw written_by(variable->name, describe("node", node->name()));
       }
@@ -219,26 +219,26 @@ class Rewriter {
     }
   }
 
-  Place place_of(const Function& function, const Node& user) const {
+  GraphLocation location_of(const Function& function, const Node& user) const {
     const bool is_branch = is_any_of(user, {"If", "StatelessIf", "Case", "StatelessCase"});
-    Place place = {{&context_->library()},
-                   place_.holder != nullptr ? place_.holder : &user,
-                   place_.is_in_branch || is_branch,
-                   place_.depth + 1,
-                   Scope::of(function).roots};
+    GraphLocation location = {{&context_->library()},
+                              location_.holder != nullptr ? location_.holder : &user,
+                              location_.is_in_branch || is_branch,
+                              location_.depth + 1,
+                              Scope::of(function).roots};
     for (size_t port = 0; is_branch && port < user.outputs().size(); ++port) {
-      if (!is_needed_as_data(*user.output(port), place_.idle_results)) {
-        place.idle_results.insert(port);
+      if (!is_needed_as_data(*user.output(port), location_.unused_results)) {
+        location.unused_results.insert(port);
       }
     }
     size_t slot = 1;
     for (const Value* const input :
          function.body->inputs().first(is_branch ? function.body->inputs().size() : 0)) {
-      if (is_statistic(*user.input(slot++), place_.surroundings)) {
-        place.surroundings.statistics.insert(input);
+      if (is_statistic(*user.input(slot++), location_.caller_facts)) {
+        location.caller_facts.statistics.insert(input);
       }
     }
-    return place;
+    return location;
   }
 
   /// Gives the attribute copies of its functions that take tensors for those handles. Returns the
@@ -249,7 +249,7 @@ class Rewriter {
     if (attribute == nullptr) {
       return {};
     }
-    if (place_.depth == limits::kCallDepth) {
+    if (location_.depth == limits::kCallDepth) {
       throw Error(ErrorCode::LimitExceeded, "calls itself, or functions over 100 deep", {},
                   describe(node));
     }
@@ -266,7 +266,7 @@ class Rewriter {
           inner.emplace(input, arguments[index]);
         }
       }
-      results = Rewriter(body, std::move(inner), *context_, place_of(function, node)).run();
+      results = VariableReplacer(body, std::move(inner), *context_, location_of(function, node)).run();
       for (size_t index = 0; index < results.size(); ++index) {
         if (results[index] != nullptr) {
           body.output_type(index) = retyped_argument(body.output_type(index), results[index]->type);
@@ -305,7 +305,7 @@ class Rewriter {
     };
     const std::optional<AverageUpdate> update =
         variable.is_seed ? AverageUpdate()
-                         : as_average_update(node, place_.surroundings, is_variable);
+                         : as_average_update(node, location_.caller_facts, is_variable);
     if (!update) {
       node.set_attribute({.name = "variable", .value = variable.name});
       node.set_attribute({.name = "writer", .value = describe(node)});
@@ -316,15 +316,15 @@ class Rewriter {
     const Node& identity = replace_with_identity(node, variable.type);
     removed_updates_.emplace_back(&identity, &variable);
     variable.removed_updates.push_back(
-        {name, place_.holder != nullptr ? place_.holder : &identity,
-         !variable.is_seed && (update->is_conditional || place_.is_in_branch)});
+        {name, location_.holder != nullptr ? location_.holder : &identity,
+         !variable.is_seed && (update->is_conditional || location_.is_in_branch)});
     ++context_->report.removed_updates;
   }
 
   Graph* graph_;
   Carriers carriers_;
   Context* context_;
-  Place place_;
+  GraphLocation location_;
   std::vector<std::pair<const Node*, const Variable*>> removed_updates_;
 };
 
@@ -375,7 +375,7 @@ void replace_variables(const Scope& scope, Context& context) {
   }
   Graph& graph = *scope.graph;
   const std::vector<Variable*> results =
-      Rewriter(graph, std::move(carriers), context, {{&context.library()}}).run();
+      VariableReplacer(graph, std::move(carriers), context, {{&context.library()}}).run();
   for (size_t index = 0; index < results.size(); ++index) {
     if (results[index] != nullptr) {
       graph.output_type(index) = to_value_type(results[index]->type, results[index]->shape);

@@ -11,21 +11,21 @@ namespace {
 
 constexpr size_t kNone = SIZE_MAX;
 
-/// A depth-first walk against the edges, in which the nodes of a merger count as one.
+/// A depth-first walk against the edges, in which the nodes of a contraction count as one.
 class CycleBreaker {
  public:
-  explicit CycleBreaker(const std::vector<Merger>& mergers)
-      : mergers_(&mergers), merger_marks_(mergers.size()) {
-    for (size_t index = 0; index < mergers.size(); ++index) {
-      for (const Node* const node : mergers[index].nodes) {
-        states_[node].merger = index;
+  explicit CycleBreaker(const std::vector<Contraction>& contractions)
+      : contractions_(&contractions), contraction_marks_(contractions.size()) {
+    for (size_t index = 0; index < contractions.size(); ++index) {
+      for (const Node* const node : contractions[index].nodes) {
+        states_[node].contraction = index;
       }
     }
   }
 
   std::vector<size_t> run() && {
-    for (const Merger& merger : *mergers_) {
-      for (const Node* const node : merger.nodes) {
+    for (const Contraction& contraction : *contractions_) {
+      for (const Node* const node : contraction.nodes) {
         walk_from(*node);
       }
     }
@@ -39,7 +39,7 @@ class CycleBreaker {
   };
 
   struct State {
-    size_t merger = kNone;
+    size_t contraction = kNone;
     Mark mark;
 
     /// A node that this one depends on, remembered so that a path is not walked again and again.
@@ -53,7 +53,7 @@ class CycleBreaker {
 
   Mark& mark_of(const Node& node) {
     State& state = states_[&node];
-    return state.merger == kNone ? state.mark : merger_marks_[state.merger];
+    return state.contraction == kNone ? state.mark : contraction_marks_[state.contraction];
   }
 
   void walk_from(const Node& start) {
@@ -82,10 +82,10 @@ class CycleBreaker {
 
   void enter(const Node& node) {
     const State& state = states_[&node];
-    const bool is_merged = state.merger != kNone;
+    const bool is_merged = state.contraction != kNone;
     Visit visit = {&node};
     for (const Value* const value :
-         is_merged ? mergers_->at(state.merger).inputs : values_read_by(node)) {
+         is_merged ? contractions_->at(state.contraction).inputs : values_read_by(node)) {
       if (value != nullptr && value->producer() != nullptr && &value->graph() == &node.graph()) {
         visit.sources.push_back(value->producer());
       }
@@ -108,42 +108,42 @@ class CycleBreaker {
   }
 
   /// The path from `first_depth` on leads back to `closer`. The graph itself has no cycle, so a
-  /// merger lies on this one.
+  /// contraction lies on this one.
   void break_cycle(const Node& closer, size_t first_depth) {
     const auto on_cycle = std::ranges::subrange(
         std::ranges::lower_bound(merged_depths_, first_depth), merged_depths_.end());
     const size_t depth = std::ranges::max(
-        on_cycle, {}, [&](size_t each) { return states_[path_[each].node].merger; });
+        on_cycle, {}, [&](size_t each) { return states_[path_[each].node].contraction; });
     const Node& entrance = *path_[depth].node;
     const Node* goal = &closer;
     while (path_.size() > depth) {
       State& state = states_[path_.back().node];
-      if (state.merger == kNone) {
+      if (state.contraction == kNone) {
         state.shortcut = goal;
       } else {
         goal = path_.back().node;
       }
       leave();
     }
-    given_up_.push_back(states_[&entrance].merger);
-    for (const Node* const node : mergers_->at(given_up_.back()).nodes) {
-      states_[node].merger = kNone;
+    given_up_.push_back(states_[&entrance].contraction);
+    for (const Node* const node : contractions_->at(given_up_.back()).nodes) {
+      states_[node].contraction = kNone;
     }
     enter(entrance);
   }
 
-  const std::vector<Merger>* mergers_;
-  std::vector<Mark> merger_marks_;
+  const std::vector<Contraction>* contractions_;
+  std::vector<Mark> contraction_marks_;
   std::unordered_map<const Node*, State> states_;
   std::vector<Visit> path_;
-  std::vector<size_t> merged_depths_;  ///< Where the mergers are on the path.
+  std::vector<size_t> merged_depths_;  ///< Where the contractions are on the path.
   std::vector<size_t> given_up_;
 };
 
 }  // namespace
 
-std::vector<size_t> break_joint_cycles(const std::vector<Merger>& mergers) {
-  return CycleBreaker(mergers).run();
+std::vector<size_t> break_joint_cycles(const std::vector<Contraction>& contractions) {
+  return CycleBreaker(contractions).run();
 }
 
 }  // namespace graftwork::plugin

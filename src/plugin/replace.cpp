@@ -183,8 +183,8 @@ std::string describe(const Replacement& replacement) {
   return fmt::format("the {} instance that makes '{}'", replacement.op.type, output);
 }
 
-Settlement settle_conflicts(const RegionIndex& regions,
-                            const std::vector<Replacement>& replacements) {
+ConflictResolution resolve_conflicts(const RegionIndex& regions,
+                                     const std::vector<Replacement>& replacements) {
   std::vector<std::vector<Node*>> nodes;
   for (const Replacement& replacement : replacements) {
     Region region = regions.find(replacement.inputs, replacement.outputs);
@@ -211,13 +211,13 @@ Settlement settle_conflicts(const RegionIndex& regions,
       winners.emplace(node, index);
     }
   }
-  std::vector<Merger> mergers(replacements.size());
+  std::vector<Contraction> contractions(replacements.size());
   for (size_t index = 0; index < replacements.size(); ++index) {
     if (reasons[index].empty()) {
-      mergers[index] = {nodes[index], replacements[index].inputs};
+      contractions[index] = {nodes[index], replacements[index].inputs};
     }
   }
-  for (const size_t index : break_joint_cycles(mergers)) {
+  for (const size_t index : break_joint_cycles(contractions)) {
     reasons[index] = "it would close a cycle together with other instances";
   }
   return {std::move(nodes), std::move(reasons)};
@@ -228,7 +228,7 @@ Settlement settle_conflicts(const RegionIndex& regions,
 ReplaceReport replace_regions(Model& model, const std::vector<Replacement>& replacements) {
   sort_nodes(model);
   const matching::RegionIndex regions(model);
-  auto [nodes, reasons] = plugin::settle_conflicts(regions, replacements);
+  auto [nodes, reasons] = plugin::resolve_conflicts(regions, replacements);
   for (const Replacement& replacement : replacements) {
     plugin::check_body(replacement, model);
   }

@@ -188,9 +188,9 @@ class Resolver {
   std::map<const Pattern*, std::vector<SearchStep>> plans_;
 };
 
-class Job {
+class ReplacePass {
  public:
-  Job(Model& model, const PluginConfig& config, const PluginOptions& options)
+  ReplacePass(Model& model, const PluginConfig& config, const PluginOptions& options)
       : model_(&model), config_(&config), options_(&options) {}
 
   PluginReplaceReport run(const std::vector<Plugin>& plugins) && {
@@ -254,7 +254,7 @@ class Job {
   /// Leaves the items that are still to be replaced.
   void run_scripts() {
     const std::vector<std::string> conflicts =
-        settle_conflicts(RegionIndex(*model_), replacements_).reasons;
+        resolve_conflicts(RegionIndex(*model_), replacements_).reasons;
     std::vector<Item> winners;
     std::vector<std::string> labels;
     std::vector<ScriptCall> calls;
@@ -296,7 +296,7 @@ class Job {
 
 PluginReplaceReport replace_plugins(Model& model, const std::vector<Plugin>& plugins,
                                     const PluginConfig& config, const PluginOptions& options) {
-  return Job(model, config, options).run(plugins);
+  return ReplacePass(model, config, options).run(plugins);
 }
 
 }  // namespace graftwork

@@ -8,15 +8,15 @@
 
 namespace graftwork::plugin {
 
-struct Settlement {
+struct ConflictResolution {
   std::vector<std::vector<Node*>> nodes;  ///< Of each replacement.
   std::vector<std::string> reasons;       ///< Why it must give way to others; empty if it need not.
 };
 
-/// Settles overlaps, and cycles that several would close together. Throws if one is unsound by
+/// Resolves overlaps, and cycles that several would close together. Throws if one is unsound by
 /// itself.
-Settlement settle_conflicts(const matching::RegionIndex& regions,
-                            const std::vector<Replacement>& replacements);
+ConflictResolution resolve_conflicts(const matching::RegionIndex& regions,
+                                     const std::vector<Replacement>& replacements);
 
 /// "the Gelu instance that makes 'y'".
 std::string describe(const Replacement& replacement);

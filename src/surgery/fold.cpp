@@ -143,7 +143,7 @@ class FoldPass {
 
   void fold_constants() {
     const EvaluationOptions how = {.reads_shapes = options_->shapes,
-                                   .minds_idle_loops = true,
+                                   .allows_zero_trip_loops = true,
                                    .runtime = options_->types.runtime};
     auto facts = std::make_unique<Evaluation>(*model_, how);
     while (const size_t count = inline_taken_branches(*model_, *facts, names_)) {

@@ -32,9 +32,9 @@ std::unordered_set<const Constant*> find_exponent_weights(const Model& model) {
       found.insert(flow->constant);
     }
     for (const Step* const step : flow->producers) {
-      const Form form = rule_for(*step).form;
-      const bool is_layer = form >= Form::Conv && form <= Form::Einsum;
-      if (is_operand ? is_view(form) : is_layer || is_elementwise(form)) {
+      const OpKind kind = traits_of(*step).kind;
+      const bool is_layer = kind >= OpKind::Conv && kind <= OpKind::Einsum;
+      if (is_operand ? is_view(kind) : is_layer || is_elementwise(kind)) {
         for (const Flow* const input : step->inputs) {
           pending.push_back({input, is_operand || is_layer});
         }

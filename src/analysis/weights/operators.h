@@ -9,7 +9,7 @@
 namespace graftwork::analysis {
 
 /// What an operator does to its operands, as far as the analysis cares.
-enum class Form : uint8_t {
+enum class OpKind : uint8_t {
   // The output is input 0, element for element, perhaps rearranged or converted.
   Copy,
   Cast,
@@ -42,10 +42,10 @@ enum class Form : uint8_t {
   Other,
 };
 
-constexpr bool is_view(Form form) { return form <= Form::Unstack; }
-constexpr bool is_elementwise(Form form) { return form <= Form::Multiply; }
+constexpr bool is_view(OpKind kind) { return kind <= OpKind::Unstack; }
+constexpr bool is_elementwise(OpKind kind) { return kind <= OpKind::Multiply; }
 
-struct OperatorRule {
+struct OperatorTraits {
   /// Where the scale and the zero point of a quantized operand are.
   struct QuantizedOperand {
     size_t slot = 0;
@@ -53,7 +53,7 @@ struct OperatorRule {
     size_t zero_point = 0;
   };
 
-  Form form = Form::Other;
+  OpKind kind = OpKind::Other;
 
   /// The role of a constant in each slot when another operand is computed from the model's inputs.
   /// The last stands for all later slots.
@@ -64,6 +64,6 @@ struct OperatorRule {
   Role role_of(size_t slot) const { return slots[std::min(slot, slots.size() - 1)]; }
 };
 
-const OperatorRule& rule_for(const Step& step);
+const OperatorTraits& traits_of(const Step& step);
 
 }  // namespace graftwork::analysis

@@ -89,40 +89,40 @@ bool sums_columns(const Step& step, size_t slot) {
 
 }  // namespace
 
-std::optional<Summation> find_summation(const Step& step, const OperatorRule& rule, size_t slot,
+std::optional<Summation> find_summation(const Step& step, const OperatorTraits& traits, size_t slot,
                                         const View& operand) {
   const size_t rank = operand.rank();
-  if (rule.form == Form::Conv && rank >= 3) {
+  if (traits.kind == OpKind::Conv && rank >= 3) {
     return Summation{1, operand.size(1), operand.element_count() / operand.size(0)};
   }
-  if (rule.form == Form::ConvTranspose && rank >= 3) {
+  if (traits.kind == OpKind::ConvTranspose && rank >= 3) {
     return transposed_conv_summation(step, operand);
   }
-  if (rule.form == Form::MatMul && rank >= 1 &&
+  if (traits.kind == OpKind::MatMul && rank >= 1 &&
       step.integer_attribute(slot == 0 ? "transBatchA" : "transBatchB", 0) == 0) {
     return along(operand, sums_columns(step, slot) || rank == 1 ? rank - 1 : rank - 2);
   }
-  if (rule.form == Form::Recurrent && rank == 3) {
+  if (traits.kind == OpKind::Recurrent && rank == 3) {
     return along(operand, 2);
   }
-  if (rule.form == Form::Einsum) {
+  if (traits.kind == OpKind::Einsum) {
     return einsum_summation(step, slot, operand);
   }
   return std::nullopt;
 }
 
-std::optional<MatrixLayout> find_matrix_layout(Form form, const Summation& sum,
+std::optional<MatrixLayout> find_matrix_layout(OpKind kind, const Summation& sum,
                                                const View& operand) {
   const size_t rank = operand.rank();
   const uint64_t count = operand.element_count();
-  const bool is_one_matrix =
-      form == Form::MatMul && rank >= 2 && operand.size(rank - 1) * operand.size(rank - 2) == count;
+  const bool is_one_matrix = kind == OpKind::MatMul && rank >= 2 &&
+                             operand.size(rank - 1) * operand.size(rank - 2) == count;
   Shape axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   const auto summed = axes.begin() + static_cast<int64_t>(sum.axis);
   std::rotate(summed, summed + 1, axes.end());
   const std::optional<View> matrix = operand.transposed(axes);
-  if (!matrix || (form != Form::Conv && !is_one_matrix)) {
+  if (!matrix || (kind != OpKind::Conv && !is_one_matrix)) {
     return std::nullopt;
   }
   // The runs are the axes of a transposition, and their strides tell the order that they came in.

@@ -16,11 +16,11 @@ struct Summation {
 };
 
 /// Nothing if the operator does not sum over the operand, or its rank does not fit.
-std::optional<Summation> find_summation(const Step& step, const OperatorRule& rule, size_t slot,
+std::optional<Summation> find_summation(const Step& step, const OperatorTraits& traits, size_t slot,
                                         const View& operand);
 
 /// Nothing unless the operand is a convolution's kernel or a single matrix.
-std::optional<MatrixLayout> find_matrix_layout(Form form, const Summation& sum,
+std::optional<MatrixLayout> find_matrix_layout(OpKind kind, const Summation& sum,
                                                const View& operand);
 
 }  // namespace graftwork::analysis

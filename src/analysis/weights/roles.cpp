@@ -20,8 +20,8 @@ bool is_integer_product(const Step& step) {
   return step.node->op.type == "MatMulInteger" || step.node->op.type == "ConvInteger";
 }
 
-bool keeps_quantized(Form form) {
-  return is_elementwise(form) && form != Form::Multiply && form != Form::Dequantize;
+bool keeps_quantized(OpKind kind) {
+  return is_elementwise(kind) && kind != OpKind::Multiply && kind != OpKind::Dequantize;
 }
 
 bool is_dynamic_scale(const Flow& flow) {
@@ -53,7 +53,7 @@ bool contains(std::string_view text, std::string_view part) {
 
 RoleSolver::RoleSolver(const Dataflow& dataflow) : facts_(dataflow.flows().size()) {
   for (const Step& step : dataflow.steps()) {
-    step_facts_.push_back({.rule = &rule_for(step),
+    step_facts_.push_back({.traits = &traits_of(step),
                            .has_packed_input = std::ranges::any_of(step.inputs, is_packed_matrix)});
   }
   propagate_forward(dataflow);
@@ -86,7 +86,8 @@ std::vector<const Flow*> RoleSolver::seed_forward(const Dataflow& dataflow) {
     }
   }
   for (const Step& step : dataflow.steps()) {
-    if (step.kind == Step::Kind::Control || step_facts_[step.index].rule->form == Form::Plugin) {
+    if (step.kind == Step::Kind::Control ||
+        step_facts_[step.index].traits->kind == OpKind::Plugin) {
       make_varying(step, changed);
     }
     if (is_integer_product(step) && !step.outputs.empty()) {
@@ -103,12 +104,12 @@ void RoleSolver::propagate_forward(const Dataflow& dataflow) {
     changed.pop_back();
     for (const auto& [step, slot] : flow.uses) {
       StepFacts& user = step_facts_[step->index];
-      if (facts_[flow.index].varies && passes_variation(user.rule->role_of(slot))) {
+      if (facts_[flow.index].varies && passes_variation(user.traits->role_of(slot))) {
         make_varying(*step, changed);
       }
       if (facts_[flow.index].is_quantized) {
         user.has_quantized_input = true;
-        if (slot == 0 && keeps_quantized(user.rule->form) && !step->outputs.empty()) {
+        if (slot == 0 && keeps_quantized(user.traits->kind) && !step->outputs.empty()) {
           raise(step->outputs.front(), &FlowFacts::is_quantized, changed);
         }
       }
@@ -154,17 +155,17 @@ std::optional<Role> RoleSolver::quantization_role(const Step& step, size_t slot)
   if (facts_[flow.index].varies) {
     return std::nullopt;
   }
-  if (facts.rule->form == Form::Multiply && !is_quantized && sibling != nullptr &&
+  if (facts.traits->kind == OpKind::Multiply && !is_quantized && sibling != nullptr &&
       (sibling_is_quantized || is_dynamic_scale(*sibling))) {
     return Role::QuantizationScale;
   }
   if (step.node->op.type == "Div" && slot == 1 && is_rounded(step)) {
     return Role::QuantizationScale;
   }
-  if (facts.rule->form == Form::Subtract && slot == 1 && sibling_is_quantized) {
+  if (facts.traits->kind == OpKind::Subtract && slot == 1 && sibling_is_quantized) {
     return Role::ZeroPoint;
   }
-  if (facts.rule->form != Form::Plugin) {
+  if (facts.traits->kind != OpKind::Plugin) {
     return std::nullopt;
   }
   if (contains(flow.name, "zero_point") || contains(flow.name, "zeros")) {
@@ -181,21 +182,21 @@ std::optional<Role> RoleSolver::quantization_role(const Step& step, size_t slot)
 
 RoleSet RoleSolver::roles_in_varying_step(const Step& step, Role role) const {
   const StepFacts& facts = step_facts_[step.index];
-  const Form form = facts.rule->form;
+  const OpKind kind = facts.traits->kind;
   const bool before_root = (facts.output_roles & kBeforeRoot) != 0;
   RoleSet roles = bit(role);
-  if (is_elementwise(form)) {
+  if (is_elementwise(kind)) {
     roles |= facts.output_roles & kCarriedRoles;
-  } else if (form != Form::Plugin && role != Role::Parameter) {
+  } else if (kind != OpKind::Plugin && role != Role::Parameter) {
     roles |= kNamedParameter;
   }
-  if (!facts.rule->quantized.empty()) {
+  if (!facts.traits->quantized.empty()) {
     roles |= kDequantized;
   }
-  if (form == Form::Softmax) {
+  if (kind == OpKind::Softmax) {
     roles |= kBeforeSoftmax;
   }
-  if (form == Form::NeedsPositive || (before_root && (is_view(form) || form == Form::Add))) {
+  if (kind == OpKind::NeedsPositive || (before_root && (is_view(kind) || kind == OpKind::Add))) {
     roles |= kBeforeRoot | (role == Role::Bias ? bit(Role::Variance) : 0);
   }
   // Training could not keep such a product positive: the matrix is a filter bank or the like.
@@ -210,8 +211,8 @@ RoleSet RoleSolver::roles_of_use(const Step& step, size_t slot) const {
     return bit(*role);
   }
   const StepFacts& facts = step_facts_[step.index];
-  const Form form = facts.rule->form;
-  const Role role = facts.rule->role_of(slot);
+  const OpKind kind = facts.traits->kind;
+  const Role role = facts.traits->role_of(slot);
   const bool is_data = slot == 0 && role == Role::Setting && step.kind != Step::Kind::Control;
   if ((bit(role) & kLearnedRoles) == 0 && !is_data) {
     return bit(role);
@@ -222,17 +223,17 @@ RoleSet RoleSolver::roles_of_use(const Step& step, size_t slot) const {
   if (role == Role::Matrix || role == Role::Embedding) {
     return bit(role) | (facts.output_roles & (kFixedRoles | kDequantized));
   }
-  switch (role == Role::Variance ? Form::NeedsPositive : form) {
-    case Form::Reduce:  // A weight is no scale just because a scale is computed from it.
+  switch (role == Role::Variance ? OpKind::NeedsPositive : kind) {
+    case OpKind::Reduce:  // A weight is no scale just because a scale is computed from it.
       return (facts.output_roles & kLearnedRoles) != 0 ? bit(Role::Parameter) : 0;
-    case Form::NeedsPositive:
+    case OpKind::NeedsPositive:
       return facts.output_roles |
              ((facts.output_roles & kLearnedRoles) != 0 ? bit(Role::Variance) : 0);
-    case Form::Dequantize:
-    case Form::DequantizeBlocks:
-    case Form::Unpack:
+    case OpKind::Dequantize:
+    case OpKind::DequantizeBlocks:
+    case OpKind::Unpack:
       return facts.output_roles | kDequantized;
-    case Form::Cast:
+    case OpKind::Cast:
       return facts.output_roles | kCast;
     default:
       return facts.output_roles;

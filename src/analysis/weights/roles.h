@@ -49,7 +49,7 @@ class RoleSolver {
   };
 
   struct StepFacts {
-    const OperatorRule* rule = nullptr;
+    const OperatorTraits* traits = nullptr;
     bool varies = false;
     bool has_quantized_input = false;
     bool has_packed_input = false;  ///< A matrix of int32, as GPTQ packs its weights.

@@ -55,23 +55,23 @@ std::optional<std::vector<int64_t>> listed_integers(const Step& step, std::strin
   return std::vector<int64_t>(values.begin(), values.end());
 }
 
-std::optional<View> view_after(const Step& step, Form form, const View& view) {
+std::optional<View> view_after(const Step& step, OpKind kind, const View& view) {
   const auto apply = [&](std::string_view attribute, auto edit) {
     const std::optional<std::vector<int64_t>> integers = listed_integers(step, attribute);
     return integers ? (view.*edit)(*integers) : std::nullopt;
   };
-  switch (form) {
-    case Form::Transpose:
+  switch (kind) {
+    case OpKind::Transpose:
       return apply("perm", &View::transposed);
-    case Form::Reshape:
+    case OpKind::Reshape:
       return apply("shape", &View::reshaped);
-    case Form::Squeeze:
+    case OpKind::Squeeze:
       return apply("axes", &View::without_axes);
-    case Form::Unsqueeze:
+    case OpKind::Unsqueeze:
       return apply("axes", &View::with_new_axes);
-    case Form::Flatten:
+    case OpKind::Flatten:
       return view.flattened(step.integer_attribute("axis", 1));
-    case Form::Unstack:
+    case OpKind::Unstack:
       return view.without_axes({&step.axis, 1});
     default:
       return view;
@@ -125,25 +125,25 @@ class Tracer {
   }
 
   void visit_use(const Path& path, const Step& step, size_t slot) {
-    const OperatorRule& rule = rule_for(step);
+    const OperatorTraits& traits = traits_of(step);
     const RoleSet roles = roles_->roles_of_use(step, slot);
     if ((roles & (kFixedRoles | kLearnedRoles)) == 0) {
-      visit_idle_use(path, step, rule, slot);
+      visit_roleless_use(path, step, traits, slot);
       return;
     }
-    if (slot == 0 && is_view(rule.form) && pass_through(path, step, rule.form)) {
+    if (slot == 0 && is_view(traits.kind) && pass_through(path, step, traits.kind)) {
       return;
     }
     info_->uses.push_back({step.node, slot});
-    for (const OperatorRule::QuantizedOperand& operand : rule.quantized) {
+    for (const OperatorTraits::QuantizedOperand& operand : traits.quantized) {
       if (operand.slot == slot && !path.requantized) {
         note_quantization(step, operand);
       }
     }
-    info_->packs_scales = info_->packs_scales || rule.form == Form::DequantizeBlocks;
+    info_->packs_scales = info_->packs_scales || traits.kind == OpKind::DequantizeBlocks;
     const std::string user = describe(*step.node);
-    if (rule.role_of(slot) == Role::Matrix) {
-      visit_product(path, step, rule, slot);
+    if (traits.role_of(slot) == Role::Matrix) {
+      visit_product(path, step, traits, slot);
     } else if ((roles & bit(Role::Embedding)) != 0) {
       note(Obstacle::EmbeddingTable, fmt::format("it is an embedding table, read by {}", user));
     } else if ((roles & bit(Role::Matrix)) != 0) {
@@ -156,23 +156,24 @@ class Tracer {
   }
 
   /// Nothing that is learned depends on it, so it is no obstacle. It may still read the values.
-  void visit_idle_use(const Path& path, const Step& step, const OperatorRule& rule, size_t slot) {
-    if (slot == 0 && is_view(rule.form) && step.kind == Step::Kind::Operator &&
+  void visit_roleless_use(const Path& path, const Step& step, const OperatorTraits& traits,
+                          size_t slot) {
+    if (slot == 0 && is_view(traits.kind) && step.kind == Step::Kind::Operator &&
         !step.outputs.empty() && step.outputs.front() != nullptr) {
       enqueue({.flow = step.outputs.front(), .view = path.view});
-    } else if (rule.role_of(slot) != Role::Unused) {
+    } else if (traits.role_of(slot) != Role::Unused) {
       info_->uses.push_back({step.node, slot});
     }
   }
 
-  bool pass_through(const Path& path, const Step& step, Form form) {
-    const std::optional<View> view = view_after(step, form, path.view);
+  bool pass_through(const Path& path, const Step& step, OpKind kind) {
+    const std::optional<View> view = view_after(step, kind, path.view);
     if (!view || step.outputs.empty() || step.outputs.front() == nullptr) {
       return false;
     }
-    Path next = {step.outputs.front(), *view, path.requantized || form == Form::Quantize,
+    Path next = {step.outputs.front(), *view, path.requantized || kind == OpKind::Quantize,
                  path.scale_layout};
-    if (form == Form::Dequantize && !path.requantized) {
+    if (kind == OpKind::Dequantize && !path.requantized) {
       note_quantization(step, {.scale = 1, .zero_point = 2});
       const std::optional<Tensor>& scale = info_->quantization.scale;
       const std::optional<size_t> axis = view->axis_at(step.integer_attribute("axis", 1));
@@ -182,16 +183,16 @@ class Tracer {
       }
     }
     const auto target = static_cast<DType>(step.integer_attribute("to", 0));
-    next.is_plain = path.is_plain && step.kind == Step::Kind::Operator && form != Form::Quantize &&
-                    form != Form::Dequantize &&
-                    (form != Form::Cast || kind_of(target) == DTypeKind::Float);
-    info_->is_narrowed = info_->is_narrowed || form == Form::Quantize ||
-                         (form == Form::Cast && bits_of(target) == 16);
+    next.is_plain = path.is_plain && step.kind == Step::Kind::Operator &&
+                    kind != OpKind::Quantize && kind != OpKind::Dequantize &&
+                    (kind != OpKind::Cast || kind_of(target) == DTypeKind::Float);
+    info_->is_narrowed = info_->is_narrowed || kind == OpKind::Quantize ||
+                         (kind == OpKind::Cast && bits_of(target) == 16);
     enqueue(std::move(next));
     return true;
   }
 
-  void note_quantization(const Step& step, const OperatorRule::QuantizedOperand& operand) {
+  void note_quantization(const Step& step, const OperatorTraits::QuantizedOperand& operand) {
     const std::optional<Tensor> zero_point = constant_input(step, operand.zero_point);
     info_->quantization = {constant_input(step, operand.scale), zero_point};
     if (step.input(operand.zero_point) != nullptr && !(zero_point && is_all_zeros(*zero_point))) {
@@ -200,14 +201,15 @@ class Tracer {
     }
   }
 
-  void visit_product(const Path& path, const Step& step, const OperatorRule& rule, size_t slot) {
-    const std::optional<Summation> sum = find_summation(step, rule, slot, path.view);
+  void visit_product(const Path& path, const Step& step, const OperatorTraits& traits,
+                     size_t slot) {
+    const std::optional<Summation> sum = find_summation(step, traits, slot, path.view);
     if (!sum) {
       note(Obstacle::UnknownAxis, fmt::format("{} sums over no axis of it", describe(*step.node)));
       return;
     }
     if (path.is_plain) {
-      info_->uses.back().matrix = find_matrix_layout(rule.form, *sum, path.view);
+      info_->uses.back().matrix = find_matrix_layout(traits.kind, *sum, path.view);
     }
     if (!roles_->varies(step)) {
       // Either operand may be a learned token or a factor of a weight, and no kernel gains.

@@ -23,7 +23,7 @@ struct EvaluationOptions {
   bool trusts_names = false;
 
   /// A Loop that never runs has no shapes to stack. Declarations need not care; rewrites must.
-  bool minds_idle_loops = false;
+  bool allows_zero_trip_loops = false;
 
   /// The facts about a Loop's body are those of its first iteration.
   bool first_iteration_only = false;

@@ -56,9 +56,9 @@ bool cannot_follow(const Node& node, Step step, const TypedModel& types) {
          (step.crosses(21) && node.is("GroupNormalization"));
 }
 
-class Raiser {
+class OpsetUpgrader {
  public:
-  Raiser(const TypedModel& types, Step step, NameSupply& names)
+  OpsetUpgrader(const TypedModel& types, Step step, NameSupply& names)
       : types_(&types), step_(step), names_(&names) {}
 
   void rewrite(Node& node) {
@@ -223,9 +223,9 @@ void raise_opset(Model& model, const TypedModel& types, int64_t opset, NameSuppl
       }
     }
   }
-  Raiser raiser(types, step_to(model, opset), names);
+  OpsetUpgrader upgrader(types, step_to(model, opset), names);
   for (Node* const node : nodes) {
-    raiser.rewrite(*node);
+    upgrader.rewrite(*node);
   }
   import_domain(model, "");
   for (Opset& each : model.opsets) {

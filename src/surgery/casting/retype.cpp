@@ -42,7 +42,7 @@ class Retyper {
         }
       }
     }
-    drop_idle_casts();
+    drop_no_op_casts();
   }
 
  private:
@@ -77,20 +77,20 @@ class Retyper {
   }
 
   /// A Cast between two values of the new type has lost its purpose.
-  void drop_idle_casts() {
+  void drop_no_op_casts() {
     const auto is_new = [&](const Value* value) {
       return new_values_.contains(value) || types_->dtype_of(value) == plan_->to;
     };
-    std::vector<Node*> idle;
+    std::vector<Node*> no_ops;
     for (const Graph* const graph : graphs_within(*main_)) {
       for (Node& node : graph->nodes()) {
         if ((node.is("Cast") || node.is("CastLike")) && plan_->nodes.contains(&node) &&
             is_new(node.input(0)) && is_new(node.output(0))) {
-          idle.push_back(&node);
+          no_ops.push_back(&node);
         }
       }
     }
-    for (Node* const cast : idle) {
+    for (Node* const cast : no_ops) {
       report_->removed_casts += bypass_node(*cast, *names_) ? 1 : 0;
     }
   }
