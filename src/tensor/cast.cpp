@@ -176,6 +176,12 @@ Tensor cast_tensor(const Tensor& tensor, DType dtype, Overflow overflow) {
   if (tensor.is_absent()) {
     return {dtype, tensor.shape(), nullptr};
   }
+  // Narrowing first leaves fewer bytes to rearrange, and needs no large buffer of its own.
+  const bool narrows = bits_of(dtype) >= 8 && bits_of(dtype) < bits_of(tensor.dtype());
+  if (const auto permutation = narrows ? as_permutation(tensor) : std::nullopt) {
+    const Tensor narrow = cast_tensor(permutation->stored, dtype, overflow);
+    return reshape_tensor(view_tensor(narrow, permutation->view), tensor.shape());
+  }
   return {dtype, tensor.shape(), std::make_shared<CastSource>(tensor, dtype, overflow)};
 }
 

@@ -5,6 +5,7 @@
 #include "internal/base/checked.h"
 #include "internal/base/scratch.h"
 #include "internal/tensor/file_source.h"
+#include "tensor/piece.h"
 
 namespace graftwork {
 namespace {
@@ -15,10 +16,6 @@ constexpr uint64_t kChunkBytes = uint64_t{512} << 10;
 
 // Two threads that fill one fresh page both have the kernel clear it.
 constexpr uint64_t kHugePageBytes = uint64_t{2} << 20;
-
-// Scattered ranges go in large chunks, which all threads' buffers share this many bytes for.
-constexpr uint64_t kLargeChunksBytes = uint64_t{48} << 20;
-constexpr uint64_t kLargestChunk = uint64_t{24} << 20;
 
 /// A range of a source that is copied in chunks of one size, but for the first and the last.
 struct Stretch {
@@ -36,8 +33,7 @@ struct Transfer {
 
 std::vector<Stretch> plan_stretches(std::span<const Transfer> transfers, const Execution& execution,
                                     uint64_t plain_chunk) {
-  const uint64_t large_chunk =
-      std::clamp(kLargeChunksBytes / thread_count(execution), 4 * kChunkBytes, kLargestChunk);
+  const uint64_t large_chunk = large_read_size(execution);
   std::vector<Stretch> stretches;
   for (size_t index = 0; index < transfers.size(); ++index) {
     const Transfer& transfer = transfers[index];

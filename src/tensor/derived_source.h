@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 
 #include "graftwork/tensor/source.h"
@@ -47,6 +48,14 @@ class DerivedSource : public ByteSource {
   int depth_;
   uint64_t scattered_row_bytes_;
 };
+
+/// A tensor that is `view` of `stored`, and has each of its elements once.
+struct Permutation {
+  Tensor stored;  ///< It has one axis, and is not derived from another.
+  StridedView view;
+};
+
+std::optional<Permutation> as_permutation(const Tensor& tensor);
 
 /// Calls `use(width)`, with a compile-time constant for the usual widths, so that a `memcpy` of one
 /// element becomes a move.

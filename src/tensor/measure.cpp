@@ -10,6 +10,8 @@
 #include "internal/base/scratch.h"
 #include "internal/tensor/cast.h"
 #include "tensor/converter.h"
+#include "tensor/derived_source.h"
+#include "tensor/piece.h"
 
 namespace graftwork {
 namespace {
@@ -61,6 +63,19 @@ class Chunk {
   Scratch decoded_;
 };
 
+/// Calls `use(chunk, index)` for each chunk, on all threads.
+template <typename Use>
+void visit_chunks(const Tensor& tensor, const Execution& execution, const Use& use) {
+  const uint64_t length =
+      std::max(Piece::length_for(tensor, kChunkElements, execution), kChunkElements);
+  parallel_for(divide_up(tensor.element_count(), length), execution, [&](uint64_t number) {
+    const Piece piece(tensor, length, number);
+    for (uint64_t index = 0; index < chunk_count(piece.tensor()); ++index) {
+      use(Chunk(piece.tensor(), index), number * length / kChunkElements + index);
+    }
+  });
+}
+
 double distance(double expected, double actual) {
   if (expected == actual || (std::isnan(expected) && std::isnan(actual))) {
     return 0;
@@ -104,6 +119,13 @@ Difference compare_chunks(const Tensor& expected, const Tensor& actual, uint64_t
   return sum;
 }
 
+/// A piece of each is held at once, so each gets half the room.
+uint64_t shared_piece_length(const Tensor& left, const Tensor& right, const Execution& execution) {
+  const uint64_t one = Piece::length_for(left, 2 * kChunkElements, execution) / 2;
+  const uint64_t other = Piece::length_for(right, 2 * kChunkElements, execution) / 2;
+  return one != 0 && other != 0 ? std::min(one, other) : std::max({one, other, kChunkElements});
+}
+
 Difference compare_strings(const Tensor& expected, const Tensor& actual) {
   const std::vector<std::string> wanted = expected.leading_strings(SIZE_MAX);
   const std::vector<std::string> got = actual.leading_strings(SIZE_MAX);
@@ -135,8 +157,14 @@ Difference compare_tensors(const Tensor& expected, const Tensor& actual, Toleran
     tolerance.relative = 0;
   }
   std::vector<Difference> parts(chunk_count(left));
-  parallel_for(parts.size(), execution, [&](uint64_t index) {
-    parts[index] = compare_chunks(left, right, index, tolerance);
+  const uint64_t length = shared_piece_length(left, right, execution);
+  parallel_for(divide_up(left.element_count(), length), execution, [&](uint64_t number) {
+    const Piece wanted(left, length, number);
+    const Piece got(right, length, number);
+    for (uint64_t index = 0; index < chunk_count(wanted.tensor()); ++index) {
+      parts[number * length / kChunkElements + index] =
+          compare_chunks(wanted.tensor(), got.tensor(), index, tolerance);
+    }
   });
   Difference total = {.compared = left.element_count()};
   for (const Difference& part : parts) {
@@ -157,8 +185,7 @@ Statistics summarize_tensor(const Tensor& tensor, const Execution& execution) {
   const Tensor numbers = as_numbers(tensor);
   const double mask_from = std::min(largest_value(numbers.dtype()) / 2, 1e30);
   std::vector<Statistics> sums(chunk_count(numbers));
-  parallel_for(sums.size(), execution, [&](uint64_t index) {
-    const Chunk chunk(numbers, index);
+  visit_chunks(numbers, execution, [&](const Chunk& chunk, uint64_t index) {
     Statistics sum;
     for (const double value : chunk.decode<double>()) {
       if (!std::isfinite(value)) {
@@ -190,10 +217,11 @@ Statistics summarize_tensor(const Tensor& tensor, const Execution& execution) {
 
 uint64_t count_beyond(const Tensor& tensor, float limit, const Execution& execution) {
   std::atomic<uint64_t> count = 0;
-  parallel_for(chunk_count(tensor), execution, [&](uint64_t index) {
-    const Chunk chunk(tensor, index);
-    count += kernels::clamp_floats(chunk.decode<float>(), limit);
-  });
+  const std::optional<Permutation> permutation = as_permutation(tensor);  // Any order will do.
+  visit_chunks(permutation ? permutation->stored : tensor, execution,
+               [&](const Chunk& chunk, uint64_t /*index*/) {
+                 count += kernels::clamp_floats(chunk.decode<float>(), limit);
+               });
   return count;
 }
 

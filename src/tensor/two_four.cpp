@@ -4,58 +4,93 @@
 #include <atomic>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include "internal/base/checked.h"
 #include "internal/base/parallel.h"
 #include "internal/base/scratch.h"
 #include "internal/kernels/packing.h"
+#include "tensor/derived_source.h"
+#include "tensor/piece.h"
 #include "tensor/tiles.h"
 
 namespace graftwork {
 namespace {
 
-class PrunedSource final : public ByteSource {
+/// `offset` counts bytes of the unpacked tensor, and may fall inside an element.
+void read_pruned(const TileReader& reader, uint64_t offset, Bytes out) {
+  const uint64_t width = reader.format().bytes;
+  const uint64_t end = offset + out.size();
+  reader.for_each_tile(offset / width, divide_up(end, width), [&](const Tile& tile) {
+    const Scratch dense(tile.element_count() * width);
+    reader.read(tile, dense.bytes());
+    const uint64_t run_bytes = tile.run_length * width;
+    const uint64_t start = tile.first * width;
+    const auto prune_into = [&](Bytes pruned) {
+      kernels::prune_two_four(reader.format(), tile.stride, dense.bytes(), pruned);
+    };
+    if (tile.run_count == 1) {
+      fill_overlap(start, run_bytes, out, offset, prune_into);
+      return;
+    }
+    const Scratch pruned(dense.bytes().size());
+    prune_into(pruned.bytes());
+    for (uint64_t run = 0; run < tile.run_count; ++run) {
+      copy_overlap(pruned.bytes().subspan(run * run_bytes, run_bytes),
+                   start + run * reader.stride() * width, out, offset);
+    }
+  });
+}
+
+/// Rows that hold whole groups; 0 unless the tensor is scattered.
+uint64_t pruned_row_bytes(const Tensor& dense, uint64_t stride) {
+  const uint64_t row_bytes = DerivedSource::scattered_row_bytes_of(*dense.source());
+  return row_bytes == 0 || bits_of(dense.dtype()) < 8
+             ? 0
+             : std::lcm(row_bytes, 4 * stride * bits_of(dense.dtype()) / 8);
+}
+
+class PrunedSource final : public DerivedSource {
  public:
   PrunedSource(const Tensor& dense, uint64_t stride)
-      : ByteSource(dense.byte_size()), reader_(dense, stride) {}
+      : DerivedSource(dense.byte_size(), lazy_depth(dense) + 1, pruned_row_bytes(dense, stride)),
+        reader_(dense, stride) {}
 
   bool is_readable() const override { return reader_.tensor().is_readable(); }
 
  private:
   void read_range(uint64_t offset, Bytes out) const override {
     const unsigned bits = bits_of(reader_.tensor().dtype());
-    if (bits >= 8) {
-      read_unpacked(offset, out);
-      return;
+    if (scattered_row_bytes_of(*this) != 0) {
+      read_scattered(offset, out);
+    } else if (bits >= 8) {
+      read_pruned(reader_, offset, out);
+    } else {
+      const Scratch unpacked(out.size() * (8 / bits));
+      read_pruned(reader_, offset * (8 / bits), unpacked.bytes());
+      kernels::pack_elements(bits, unpacked.bytes(), out);
     }
-    const Scratch unpacked(out.size() * (8 / bits));
-    read_unpacked(offset * (8 / bits), unpacked.bytes());
-    kernels::pack_elements(bits, unpacked.bytes(), out);
   }
 
-  /// `offset` counts bytes of the unpacked tensor, and may fall inside an element.
-  void read_unpacked(uint64_t offset, Bytes out) const {
+  /// The whole groups in the range come in one large read, and are pruned where they lie.
+  void read_scattered(uint64_t offset, Bytes out) const {
     const uint64_t width = reader_.format().bytes;
-    const uint64_t end = offset + out.size();
-    reader_.for_each_tile(offset / width, divide_up(end, width), [&](const Tile& tile) {
-      const Scratch dense(tile.element_count() * width);
-      reader_.read(tile, dense.bytes());
-      const uint64_t run_bytes = tile.run_length * width;
-      const uint64_t start = tile.first * width;
-      const auto prune_into = [&](Bytes pruned) {
-        kernels::prune_two_four(reader_.format(), tile.stride, dense.bytes(), pruned);
-      };
-      if (tile.run_count == 1) {
-        fill_overlap(start, run_bytes, out, offset, prune_into);
-        return;
-      }
-      const Scratch pruned(dense.bytes().size());
-      prune_into(pruned.bytes());
-      for (uint64_t run = 0; run < tile.run_count; ++run) {
-        copy_overlap(pruned.bytes().subspan(run * run_bytes, run_bytes),
-                     start + run * reader_.stride() * width, out, offset);
-      }
-    });
+    const uint64_t block = 4 * reader_.stride() * width;
+    const uint64_t before = std::min<uint64_t>(round_up(offset, block) - offset, out.size());
+    const Bytes inner = out.subspan(before, (out.size() - before) / block * block);
+    const Bytes rest = out.subspan(before + inner.size());
+    if (!inner.empty()) {
+      reader_.tensor().source()->read(offset + before, inner);
+      const Tensor dense(reader_.tensor().dtype(), {static_cast<int64_t>(inner.size() / width)},
+                         borrowed_source(inner, nullptr));
+      read_pruned(TileReader(dense, reader_.stride()), 0, inner);
+    }
+    if (before != 0) {
+      read_pruned(reader_, offset, out.first(before));
+    }
+    if (!rest.empty()) {
+      read_pruned(reader_, offset + before + inner.size(), rest);
+    }
   }
 
   TileReader reader_;
@@ -75,6 +110,13 @@ void scan_tile(const TileReader& reader, const Tile& tile, ScanDepth depth, Tall
   }
   if (!tally.dense && !kernels::is_two_four(reader.format(), tile.stride, buffer.bytes())) {
     tally.dense = true;
+  }
+}
+
+void scan_piece(const Piece& piece, uint64_t stride, ScanDepth depth, Tally& tally) {
+  const TileReader reader(piece.tensor(), stride);
+  for (uint64_t index = 0; index < reader.tile_count(); ++index) {
+    scan_tile(reader, reader.tile_at(index), depth, tally);
   }
 }
 
@@ -123,7 +165,8 @@ std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, Scan
                                      const Execution& execution) {
   std::vector<TileReader> readers;
   std::vector<Tally> tallies(requests.size());
-  std::vector<uint64_t> tile_counts;
+  std::vector<uint64_t> piece_lengths;  // 0 for a tensor that is scanned tile by tile.
+  std::vector<uint64_t> part_counts;
   uint64_t byte_total = 0;
   for (const ScanRequest& request : requests) {
     Tally& tally = tallies[readers.size()];
@@ -133,13 +176,23 @@ std::vector<ScanResult> scan_tensors(std::span<const ScanRequest> requests, Scan
       scan_tile(reader, reader.first_groups(), depth, tally);
     }
     const bool is_settled = depth == ScanDepth::PatternOnly && tally.dense;
-    tile_counts.push_back(is_settled ? 0 : reader.tile_count());
+    const uint64_t length = piece_lengths.emplace_back(
+        Piece::length_for(request.tensor, std::max<uint64_t>(4 * request.stride, 1), execution));
+    const uint64_t parts =
+        length == 0 ? reader.tile_count() : divide_up(request.tensor.element_count(), length);
+    part_counts.push_back(is_settled ? 0 : parts);
     byte_total += is_settled ? 0 : request.tensor.element_count() * reader.format().bytes;
   }
 
   ProgressMeter meter(execution, "scanning", byte_total);
-  parallel_for_each_part(tile_counts, execution, [&](size_t index, uint64_t number) {
+  parallel_for_each_part(part_counts, execution, [&](size_t index, uint64_t number) {
     const TileReader& reader = readers[index];
+    if (piece_lengths[index] != 0) {
+      const Piece piece(reader.tensor(), piece_lengths[index], number);
+      scan_piece(piece, reader.stride(), depth, tallies[index]);
+      meter.advance(piece.tensor().byte_size());
+      return;
+    }
     const Tile tile = reader.tile_at(number);
     if (depth == ScanDepth::CountZeros || !tallies[index].dense) {
       scan_tile(reader, tile, depth, tallies[index]);

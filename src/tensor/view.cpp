@@ -81,6 +81,25 @@ class ViewSource final : public DerivedSource {
     return both ? view_source(whole_, width_, *both) : nullptr;
   }
 
+  std::optional<Permutation> permutation(DType dtype) const {
+    std::vector<GatherAxis> axes = view_.axes;
+    std::ranges::sort(axes, {}, &GatherAxis::from);
+    int64_t covered = 1;
+    for (const GatherAxis& axis : axes) {
+      covered = axis.from == covered ? covered * axis.length : 0;
+    }
+    if (bits_of(dtype) != width_ * 8 || covered * width_ != whole_->size() ||
+        depth_of(*whole_) != 0) {
+      return std::nullopt;
+    }
+    Permutation result = {{dtype, {covered}, whole_}};
+    for (const GatherAxis& axis : view_.axes) {
+      result.view.shape.push_back(axis.length);
+      result.view.strides.push_back(axis.from);
+    }
+    return result;
+  }
+
  private:
   /// The longest box that starts at element `begin` and ends by `end`.
   GatherBox box_at(int64_t begin, int64_t end) const {
@@ -141,6 +160,11 @@ DType carrier_of(DType packed) {
 }
 
 }  // namespace
+
+std::optional<Permutation> as_permutation(const Tensor& tensor) {
+  const auto* const view = dynamic_cast<const ViewSource*>(tensor.source().get());
+  return view != nullptr ? view->permutation(tensor.dtype()) : std::nullopt;
+}
 
 Tensor unpack_elements(const Tensor& tensor) {
   if (bits_of(tensor.dtype()) >= 8) {

@@ -5,11 +5,13 @@
 #include <atomic>
 #include <numeric>
 
+#include "graftwork/tensor/measure.h"
 #include "helpers.h"
 #include "internal/kernels/transpose.h"
 #include "internal/tensor/assemble.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/spill.h"
+#include "internal/tensor/two_four.h"
 
 namespace graftwork {
 namespace {
@@ -217,6 +219,10 @@ TEST(View, AStepAfterATransposeReadsTheWeightAboutOnce) {
   const std::vector<std::function<Tensor(const Tensor&)>> steps = {
       [&](const Tensor& turned) { return view_tensor(turned, third); },
       [&](const Tensor& turned) { return transpose_tensor(turned, swap); },
+      [&](const Tensor& turned) { return prune_two_four(turned, 1); },
+      [&](const Tensor& turned) {
+        return prune_two_four(cast_tensor(turned, DType::Float16), 3072);
+      },
       [&](const Tensor& turned) { return view_tensor(cast_tensor(turned, DType::Float16), third); },
       [&](const Tensor& turned) { return view_tensor(turned, {{3000000}, {1}, 77}); },
       [&](const Tensor& turned) {
@@ -242,6 +248,54 @@ TEST(View, AStepAfterATransposeReadsTheWeightAboutOnce) {
     EXPECT_LE(weight->bytes, 3 * weight->size()) << index;
     EXPECT_LE(weight->reads, 10 * 3072) << index;
   }
+}
+
+TEST(View, MeasuringATransposeReadsTheWeightInLargePieces) {
+  const auto scan = [](const Tensor& turned) {
+    const ScanRequest request = {turned, 3072};
+    scan_tensors({&request, 1}, ScanDepth::CountZeros, {.threads = 1});
+  };
+  const std::vector<std::function<void(const Tensor&)>> measures = {
+      scan, [](const Tensor& turned) { summarize_tensor(turned, {.threads = 1}); },
+      [](const Tensor& turned) { count_beyond(turned, 1, {.threads = 1}); },
+      [](const Tensor& turned) { compare_tensors(turned, turned, {}, {.threads = 1}); }};
+  for (size_t index = 0; index < measures.size(); ++index) {
+    const auto weight = std::make_shared<CountingSource>(3072 * 1024 * 4);
+    measures[index](
+        transpose_tensor({DType::Float32, {3072, 1024}, weight}, std::array<int64_t, 2>{1, 0}));
+    EXPECT_LE(weight->bytes, 2 * weight->size()) << index;
+    EXPECT_LE(weight->reads, 200) << index;
+  }
+}
+
+TEST(View, StepsOnATransposeGiveWhatTheyGiveOnItsCopy) {
+  std::mt19937 random(7);
+  const Shape shape = {1200, 4, 260};
+  const Tensor stored(DType::Float32, shape,
+                      memory_source(test::random_bytes(random, 4 * count_elements(shape), true)));
+  const Tensor turned = transpose_tensor(stored, std::array<int64_t, 3>{2, 0, 1});
+  const Tensor copy = turned.with_source(memory_source(test::all_bytes(turned)));
+  const Execution small_pieces = {.threads = 24};
+  for (const uint64_t stride : {1, 4, 4800}) {
+    const Tensor actual = prune_two_four(cast_tensor(turned, DType::Float16), stride);
+    const std::string expected =
+        test::all_bytes(prune_two_four(cast_tensor(copy, DType::Float16), stride));
+    ASSERT_TRUE(test::all_bytes(actual) == expected) << stride;
+    for (int round = 0; round < 20; ++round) {
+      const size_t offset = random() % expected.size();
+      const size_t size = std::min<size_t>(random() % 200'000, expected.size() - offset);
+      ASSERT_TRUE(actual.source()->read_string(offset, size) == expected.substr(offset, size));
+    }
+    const std::array requests = {ScanRequest{turned, stride}, ScanRequest{copy, stride},
+                                 ScanRequest{actual, stride}};
+    const std::vector<ScanResult> scans =
+        scan_tensors(requests, ScanDepth::CountZeros, small_pieces);
+    EXPECT_EQ(scans[0].zeros, scans[1].zeros);
+    EXPECT_TRUE(!scans[0].is_two_four && scans[2].is_two_four);
+  }
+  EXPECT_EQ(summarize_tensor(turned, small_pieces).mean, summarize_tensor(copy).mean);
+  EXPECT_EQ(count_beyond(turned, 1), count_beyond(copy, 1));
+  EXPECT_FALSE(compare_tensors(turned, copy, {}, small_pieces).has_other_bits);
 }
 
 TEST(View, ATensorThatGrowsByJoinsStaysShallow) {
