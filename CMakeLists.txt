@@ -35,6 +35,9 @@ target_link_libraries(graftwork_layers INTERFACE ${layers})
 
 include(cmake/library.cmake)
 
+# The program and Python link the commands. The shared library does not hold them.
+add_subdirectory(src/commands EXCLUDE_FROM_ALL)
+
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(src/cli)
   add_subdirectory(examples)

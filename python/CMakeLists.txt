@@ -22,19 +22,25 @@ endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package_dir}/bin SYMBOLIC)
 
 # This Python may have loaded an older C++ runtime than the unpatched dependencies need.
+set(python ${CMAKE_COMMAND} -E env
+           LD_PRELOAD=$<$<BOOL:${brings_cxx_runtime}>:${dependency_library_dir}libstdc++.so.6>
+           ${Python_EXECUTABLE})
+set(writer ${PROJECT_SOURCE_DIR}/scripts/python_commands.py)
+set(generated _core.pyi _passes.py commands.py options.py steps.py)
+list(TRANSFORM generated PREPEND ${package_dir}/)
 add_custom_command(
-  OUTPUT ${package_dir}/_core.pyi
-  COMMAND ${CMAKE_COMMAND} -E env LD_PRELOAD=$<$<BOOL:${brings_cxx_runtime}>:${dependency_library_dir}libstdc++.so.6>
-          ${Python_EXECUTABLE} ${NB_DIR}/stubgen.py --quiet --import ${package_dir} --module _core
+  OUTPUT ${generated}
+  COMMAND ${python} ${NB_DIR}/stubgen.py --quiet --import ${package_dir} --module _core
           --output-file ${package_dir}/_core.pyi
-  DEPENDS _core)
-add_custom_target(graftwork_python ALL DEPENDS ${package_dir}/_core.pyi)
+  COMMAND ${python} -B ${writer} ${package_dir}
+  DEPENDS _core ${writer})
+add_custom_target(graftwork_python ALL DEPENDS ${generated})
 
 if(SKBUILD)
   set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   set_target_properties(graftwork ${workers} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS _core DESTINATION graftwork COMPONENT python)
   install(TARGETS graftwork ${workers} DESTINATION graftwork/bin COMPONENT python)
-  install(FILES ${package_dir}/_core.pyi DESTINATION graftwork COMPONENT python)
+  install(FILES ${generated} DESTINATION graftwork COMPONENT python)
   install(DIRECTORY ${GRAFTWORK_WHEEL_FILES}/ DESTINATION graftwork COMPONENT python)
 endif()

@@ -24,6 +24,7 @@ ROWS = [
     ["calibration", "freeze", "plugin"],
     ["draw", "network"],
     ["convert", "engine"],
+    ["commands"],
     ["cli", "worker"],
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}

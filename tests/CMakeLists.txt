@@ -8,7 +8,7 @@ add_test(NAME unit_tests COMMAND unit_tests)
 # Every build compiles the fuzz targets, and one with libFuzzer links them.
 add_library(fuzz_targets OBJECT fuzz/main.cpp fuzz/targets.cpp)
 graftwork_set_options(fuzz_targets)
-target_link_libraries(fuzz_targets PUBLIC graftwork_layers fmt::fmt libzip::zip)
+target_link_libraries(fuzz_targets PUBLIC graftwork_commands fmt::fmt libzip::zip)
 if(CMAKE_CXX_FLAGS_RELEASE MATCHES "fuzzer-no-link")
   graftwork_add_program(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)

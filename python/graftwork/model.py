@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import tempfile
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graftwork import _core, _protos, patterns
-from graftwork._dispatch import dispatch
+from graftwork._dispatch import TaskRunner, dispatch
 from graftwork._metadata import Metadata
-from graftwork.errors import GraftworkError, warn
-from graftwork.options import Names, StrPath
+from graftwork._passes import Passes
+from graftwork._types import StrPath
+from graftwork.errors import GraftworkError, InvalidArgumentError, warn
 from graftwork.report import Report
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from graftwork import options as takes
 
 
-class Model:
+class Model(Passes["Model"]):
     """A graph whose weights stay where they are until `save`. Get one from `load`.
 
     Each pass is the function of that name. It returns a new model, and leaves this one as it is.
@@ -70,43 +72,10 @@ class Model:
 
     def save(self, path: StrPath, **options: Unpack[takes.Layout]) -> Report:
         """Write it whole or not at all. TensorFlow's graphs stay so under .pb and .pbtxt."""
-        return dispatch("convert", options, model=self, output=os.fspath(path))
+        return call("convert", options, model=self, output=os.fspath(path))
 
-    def convert(self, **options: Unpack[takes.Convert]) -> Model:
-        return dispatch("convert", options, model=self).model
-
-    def freeze(self, **options: Unpack[takes.Freeze]) -> Model:
-        return dispatch("freeze", options, model=self).model
-
-    def fold(self, **options: Unpack[takes.Fold]) -> Model:
-        return dispatch("fold", options, model=self).model
-
-    def sanitize(self, **options: Unpack[takes.Fold]) -> Model:
-        return dispatch("sanitize", options, model=self).model
-
-    def cast(self, to: str, **options: Unpack[takes.Cast]) -> Model:
-        return dispatch("cast", options, model=self, to=to).model
-
-    def extract(self, **options: Unpack[takes.Extract]) -> Model:
-        return dispatch("extract", options, model=self).model
-
-    def insert(self, *, op: str, outputs: Names, **options: Unpack[takes.Insert]) -> Model:
-        return dispatch("insert", options, model=self, op=op, outputs=outputs).model
-
-    def prune(self, **options: Unpack[takes.Prune]) -> Model:
-        return dispatch("prune", options, model=self).model
-
-    def strip(self, **options: Unpack[takes.Strip]) -> Model:
-        return dispatch("strip", options, model=self).model
-
-    def reconstruct(self, **options: Unpack[takes.Reconstruct]) -> Model:
-        return dispatch("reconstruct", options, model=self).model
-
-    def plugin_replace(self, plugin_dir: StrPath, **options: Unpack[takes.PluginReplace]) -> Model:
-        return dispatch("plugin replace", options, model=self, plugin_dir=plugin_dir).model
-
-    def engine_build(self, **options: Unpack[takes.EngineBuild]) -> Model:
-        return dispatch("engine build", options, model=self).model
+    def _apply(self, command: str, options: Mapping[str, Any], **named: Any) -> Model:
+        return call(command, options, model=self, **named).model
 
     def find(self, *sought: patterns.Pattern, tolerance: float = 1e-3) -> list[_core.Match]:
         """The places where the patterns fit. They may overlap."""
@@ -135,8 +104,24 @@ class Model:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "model.svg"
             try:
-                dispatch("draw", {}, model=self, output=path)
+                call("draw", {}, model=self, output=path)
             except GraftworkError as error:
                 warn([str(error)])
                 return None
             return path.read_text(encoding="utf-8")
+
+
+def call(
+    command: str, options: Mapping[str, Any], run_tasks: TaskRunner | None = None, /, **named: Any
+) -> Report:
+    """Runs a command. `named` are the options that its function has parameters for."""
+    given = {key: value for key, value in options.items() if value is not None}
+    named = {key: value for key, value in named.items() if value is not None}
+    if misplaced := given.keys() & {"model", "output", *named}:
+        raise InvalidArgumentError(f"{min(misplaced)} is not an option here")
+    for key, value in named.items():
+        given[key] = value._handle if isinstance(value, Model) else value
+    report, result = dispatch(command, given, run_tasks)
+    if result is not None:
+        report._model = Model(result, copy.copy(report))
+    return report

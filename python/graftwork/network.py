@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from graftwork import _core
 from graftwork._arrays import as_tensor
+from graftwork._types import StrPath
 from graftwork.errors import InvalidArgumentError, warn
 from graftwork.model import Model
-from graftwork.options import StrPath
 from graftwork.report import Report
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from graftwork import _core
-from graftwork.options import StrPath
+from graftwork._types import StrPath
 
 Predicate: TypeAlias = Callable[[_core.Match], object]
 Attributes: TypeAlias = Callable[[_core.Match], Mapping[str, Any]]

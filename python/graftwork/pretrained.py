@@ -10,9 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from graftwork._types import StrPath
 from graftwork.commands import decompress, inspect
 from graftwork.errors import GraftworkWarning, InvalidArgumentError
-from graftwork.options import StrPath
 
 
 def from_pretrained(cls: Any, folder: StrPath, **options: Any) -> Any:

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from graftwork import _core
-from graftwork._dispatch import dispatch
+from graftwork._types import Steps, StrPath
 from graftwork.errors import GraftworkError, InvalidArgumentError, IoError
-from graftwork.options import StrPath
+from graftwork.model import call
 from graftwork.progress import Progress, watching
 from graftwork.report import Report
 
@@ -70,12 +70,13 @@ def _on_cluster(
     output: StrPath,
     task_options: TaskOptions,
     options: Mapping[str, Any],
+    **named: Any,
 ) -> Report:
     if not ray.is_initialized():
         raise InvalidArgumentError("no Ray cluster is connected; call ray.init first")
     task_options = {"num_cpus": options.get("threads") or 1, **(task_options or {})}
     run_tasks = functools.partial(_run_tasks, task_options, options.get("progress"))
-    return dispatch(command, options, run_tasks, model=model, output=output)
+    return call(command, options, run_tasks, model=model, output=output, **named)
 
 
 def prune(
@@ -106,3 +107,14 @@ def decompress(
     **options: Unpack[takes.Decompress],
 ) -> Report:
     return _on_cluster("decompress", model, output, task_options, options)
+
+
+def pipeline(
+    model: StrPath,
+    output: StrPath,
+    steps: Steps | None = None,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Pipeline],
+) -> Report:
+    return _on_cluster("pipeline", model, output, task_options, options, step=steps)

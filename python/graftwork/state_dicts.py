@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 from graftwork import _core
 from graftwork._arrays import as_tensor, is_torch, read_bytes, view_as_numpy, view_as_torch
+from graftwork._types import Names, StrPath
 from graftwork.errors import InvalidArgumentError, NotFoundError, warn
-from graftwork.options import Names, StrPath
 from graftwork.progress import Progress, Watcher, watching
 
 Framework: TypeAlias = Literal["torch", "numpy"]

@@ -1,248 +1,135 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
-#include "cli/model_io.h"
-#include "cli/spelling.h"
 #include "graftwork/graph/copy.h"
-#include "graftwork/graph/names.h"
-#include "internal/graph/lookup.h"
+#include "internal/base/text.h"
+#include "internal/commands/command.h"
 #include "long_call.h"
 
-// The command line's own commands, with Python in place of the terminal.
+// The commands, with Python's values as their settings.
 namespace graftwork::python {
 namespace {
 
-using Setting = std::variant<bool, std::vector<nb::bytes>>;
-using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+using commands::Json;
+using commands::Setting;
+using commands::Spelling;
 
 struct Outcome {
   std::string document;
   std::string summary;
   std::string failure;
   ModelPtr model;
-  NamedTensors arrays;
+  std::vector<std::pair<std::string, Tensor>> arrays;
 };
 
-class Host final : public cli::Console {
- public:
-  Host(nb::handle watcher, nb::handle run_tasks) : call(watcher), run_tasks_(run_tasks) {}
-
-  void report(cli::Json document, const cli::Text& text,
-              const std::vector<std::string>& warnings) override {
-    document["warnings"] = warnings;
-    outcome.document = cli::with_flags(cli::serialize(document));
-    outcome.summary = text.str();
-  }
-
-  void fail(std::string_view cause) override { outcome.failure = printable(cause); }
-
-  const Model* held_model(const std::string& word) const override {
-    return models.contains(word) ? &models.at(word) : nullptr;
-  }
-
-  const std::vector<Sample>* held_samples(const std::string& word) const override {
-    return samples.contains(word) ? &samples.at(word) : nullptr;
-  }
-
-  bool keeps_results() const override { return true; }
-  void keep(const Model& result) override {
-    outcome.model = std::make_shared<HeldModel>(copy_model(result));
-  }
-
-  void keep(const Sample& outputs) override {
-    for (const auto& [name, tensor] : outputs) {
-      outcome.arrays.emplace_back(name, tensor);
+/// From what graftwork._dispatch makes of a keyword's value.
+Setting to_setting(nb::handle value, const commands::Description& command) {
+  if (nb::isinstance<nb::dict>(value)) {
+    Setting::Map entries;
+    for (const auto [key, item] : nb::borrow<nb::dict>(value)) {
+      entries.emplace_back(to_string(nb::cast<nb::bytes>(key)), to_setting(item, command));
     }
+    return {std::move(entries)};
   }
-
-  TaskRunner task_runner() override {
-    if (run_tasks_.is_none()) {
-      return {};
+  if (nb::isinstance<nb::list>(value)) {
+    Setting::List items;
+    for (const nb::handle item : value) {
+      items.push_back(to_setting(item, command));
     }
-    return [this](const std::vector<std::string>& tasks) {
-      std::vector<std::string> results;
-      call.call_python([&] {
-        std::vector<nb::bytes> given;
-        std::ranges::transform(tasks, std::back_inserter(given), to_python_bytes);
-        const auto taken = nb::cast<std::vector<nb::bytes>>(run_tasks_(given));
-        std::ranges::transform(taken, std::back_inserter(results), to_string);
-      });
-      return results;
-    };
+    return {std::move(items)};
   }
+  if (nb::isinstance<HeldModel>(value)) {
+    auto& model = nb::cast<HeldModel&>(value);
+    if (!command.takes_broken_models) {
+      model.settle();
+    }
+    // A copy, since another thread may edit the model once the GIL is let go.
+    return {std::make_shared<const Model>(copy_model(model))};
+  }
+  if (nb::isinstance<nb::bytes>(value)) {
+    return {to_string(nb::borrow<nb::bytes>(value))};
+  }
+  if (value.is_none()) {
+    return {};
+  }
+  return std::visit([](const auto& scalar) { return Setting{scalar}; },
+                    nb::cast<std::variant<bool, int64_t, uint64_t, double, Tensor>>(value));
+}
 
-  LongCall call;
-  std::map<std::string, Model> models;
-  std::map<std::string, std::vector<Sample>> samples;
+TaskRunner task_runner(nb::handle run_tasks, LongCall& call) {
+  if (run_tasks.is_none()) {
+    return {};
+  }
+  return [run_tasks, &call](const std::vector<std::string>& tasks) {
+    std::vector<std::string> results;
+    call.call_python([&] {
+      std::vector<nb::bytes> given;
+      std::ranges::transform(tasks, std::back_inserter(given), to_python_bytes);
+      const auto taken = nb::cast<std::vector<nb::bytes>>(run_tasks(given));
+      std::ranges::transform(taken, std::back_inserter(results), to_string);
+    });
+    return results;
+  };
+}
+
+Outcome to_python(commands::Outcome done) {
+  auto& [document, text, warnings] = done.report;
+  document["warnings"] = warnings;
+  Outcome outcome = {commands::serialize(document), text.str(), printable(done.failure)};
+  if (done.model) {
+    outcome.model = std::make_shared<HeldModel>(std::move(*done.model));
+  }
+  for (const auto& [name, tensor] : done.arrays) {
+    outcome.arrays.emplace_back(name, tensor);
+  }
+  return outcome;
+}
+
+Outcome call_command(const std::string& name, nb::handle settings, const nb::bytes& interpreter,
+                     nb::handle watcher, nb::handle run_tasks) {
+  const commands::Description* const command = commands::find_command(name);
+  if (command == nullptr) {
+    throw misuse("there is no command " + name);
+  }
+  const auto given = std::get<Setting::Map>(to_setting(settings, *command).value);
+  LongCall call(watcher);
+  const commands::Context context = {.spelling = Spelling::Keyword,
+                                     .on_progress = call.execution().on_progress,
+                                     .keeps_results = true,
+                                     .run_tasks = task_runner(run_tasks, call),
+                                     .python = to_string(interpreter)};
   Outcome outcome;
-
- private:
-  void show_progress(const Progress& progress) override { call.report(progress); }
-
-  nb::handle run_tasks_;
-};
-
-class LoadCommand final : public cli::ReadingCommand {
- public:
-  using ReadingCommand::ReadingCommand;
-
-  cli::Description describe() const override { return {"load"}; }
-
-  void run() override {
-    if (input_is_checkpoint()) {
-      throw Error(ErrorCode::Unsupported, "is a checkpoint and has no graph; use load_state_dict",
-                  input());
-    }
-    console().keep(load());
-    console().report({{"input", input()}}, {}, {});
-  }
-
- private:
-  bool reads_tensorflow() const override { return true; }
-};
-
-std::unique_ptr<cli::Command> make_command(const std::string& name, Host& host) {
-  for (std::unique_ptr<cli::Command>& command : cli::make_commands(host)) {
-    if (command->describe().name == name) {
-      return std::move(command);
-    }
-  }
-  return std::make_unique<LoadCommand>(host);
+  call.run([&] { outcome = to_python(run_command(*command, given, context)); });
+  return outcome;
 }
 
-std::vector<cli::Argument> arguments_of(cli::Command& command, Host& host) {
-  return cli::concatenated(command.arguments(), {host.verbose_argument()});
+Json describe_options(const std::vector<commands::OptionSpec>& options) {
+  Json list = Json::array();
+  for (const commands::OptionSpec& option : options) {
+    list.push_back({{"keyword", option.keyword()},
+                    {"help", option.help},
+                    {"type", option.python_type},
+                    {"choices", option.choices},
+                    {"is_required", option.is_required},
+                    {"is_positional", !option.names.starts_with('-')},
+                    {"parameter", option.parameter}});
+  }
+  return list;
 }
 
-/// "-o,--output" is `output`, and "MODEL" is `model`.
-std::string keyword_of(const cli::Argument& argument) {
-  const std::string& names = argument.names;
-  const size_t start = names.starts_with('-') ? names.find("--") + 2 : 0;
-  std::string name = names.substr(start, names.find(',', start) - start);
-  std::ranges::replace(name, '-', '_');
-  return lower_case(name);
-}
-
-struct Setter {
-  const cli::Argument* argument;
-  const Setting* setting;
-
-  Error expected(const std::string& what) const {
-    return misuse(keyword_of(*argument) + " takes " + what);
+/// JSON, from which scripts/python_commands.py writes the functions.
+std::string describe_commands() {
+  Json all = Json::object();
+  for (const commands::Description& command : commands::all_commands()) {
+    all[commands::to_keyword(command.name)] = {
+        {"summary", command.summary},
+        {"note", command.python_note},
+        {"makes_model", command.makes_model},
+        {"options", describe_options(options_of(command, Spelling::Keyword))},
+        {"step_options", command.make_step
+                             ? describe_options(step_options_of(command, Spelling::Keyword))
+                             : Json()}};
   }
-
-  std::vector<std::string> words() const {
-    const auto* const given = std::get_if<std::vector<nb::bytes>>(setting);
-    if (given == nullptr) {
-      throw expected("a value, and not True or False");
-    }
-    std::vector<std::string> words;
-    for (const nb::bytes& word : *given) {
-      const std::vector<std::string>& choices = argument->choices;
-      words.push_back(to_string(word));
-      if (words.back().find('\0') != std::string::npos) {
-        throw expected("no null character");
-      }
-      if (!choices.empty() && std::ranges::count(choices, words.back()) == 0) {
-        throw expected(fmt::format("one of {}, not '{}'", fmt::join(choices, ", "), words.back()));
-      }
-    }
-    return words;
-  }
-
-  void operator()(std::vector<std::string>* list) const { *list = words(); }
-
-  void operator()(std::string* text) const {
-    if (words().size() != 1) {
-      throw expected("one value");
-    }
-    *text = words().front();
-  }
-
-  void operator()(bool* flag) const {
-    if (!std::holds_alternative<bool>(*setting)) {
-      throw expected("True or False");
-    }
-    *flag = std::get<bool>(*setting);
-  }
-
-  void operator()(uint64_t* number) const {
-    std::string word;
-    (*this)(&word);
-    const std::optional<uint64_t> parsed = to_number<uint64_t>(word);
-    if (!parsed) {
-      throw expected("a whole number from 0 up");
-    }
-    *number = *parsed;
-  }
-
-  void operator()(std::optional<std::string>* text) const {
-    if (const bool* const is_on = std::get_if<bool>(setting)) {
-      *text = *is_on ? std::optional<std::string>("") : std::nullopt;
-    } else {
-      (*this)(&text->emplace());
-    }
-  }
-};
-
-void apply(std::map<std::string, Setting> settings, cli::Command& command, Host& host) {
-  std::vector<std::string> keywords;
-  for (const cli::Argument& argument : arguments_of(command, host)) {
-    const std::string& keyword = keywords.emplace_back(keyword_of(argument));
-    if (const auto setting = settings.extract(keyword)) {
-      std::visit(Setter{&argument, &setting.mapped()}, argument.target);
-    } else if (argument.required && keyword != "output") {
-      throw misuse(command.describe().name + " needs " + keyword);
-    }
-  }
-  if (!settings.empty()) {
-    const std::string& unknown = settings.begin()->first;
-    throw misuse(fmt::format("{} has no option '{}'{}", command.describe().name, unknown,
-                             suggest_names(unknown, keywords)));
-  }
-}
-
-Outcome run_command(const std::string& name, const std::map<std::string, Setting>& settings,
-                    const std::map<std::string, ModelPtr>& models,
-                    const std::map<std::string, std::vector<NamedTensors>>& samples,
-                    nb::handle watcher, nb::handle run_tasks) {
-  Host host(watcher, run_tasks);
-  // Copies, since another thread may edit a model once the GIL is let go.
-  for (const auto& [word, model] : models) {
-    if (name != "inspect" && name != "draw") {  // These help to find what an edit has broken.
-      model->settle();
-    }
-    host.models.emplace(word, copy_model(*model));
-  }
-  for (const auto& [word, list] : samples) {
-    for (const NamedTensors& tensors : list) {
-      Sample& sample = host.samples[word].emplace_back();
-      for (const auto& [key, tensor] : tensors) {
-        sample.push_back({key, tensor});
-      }
-    }
-  }
-  const std::unique_ptr<cli::Command> command = make_command(name, host);
-  apply(settings, *command, host);
-  host.call.run([&] { command->execute(); });
-  return std::move(host.outcome);
-}
-
-/// By command, each keyword with its help.
-std::map<std::string, std::vector<std::pair<std::string, std::string>>> describe_commands() {
-  const nb::object none = nb::none();
-  Host host(none, none);
-  cli::CommandList commands = cli::make_commands(host);
-  commands.push_back(std::make_unique<LoadCommand>(host));
-  std::map<std::string, std::vector<std::pair<std::string, std::string>>> descriptions;
-  for (const auto& command : commands) {
-    for (const cli::Argument& argument : arguments_of(*command, host)) {
-      descriptions[command->describe().name].emplace_back(keyword_of(argument), argument.help);
-    }
-  }
-  return descriptions;
+  return all.dump();
 }
 
 }  // namespace
@@ -256,8 +143,8 @@ void bind_commands(nb::module_& module) {
           "model",
           [](const Outcome& self) { return self.model ? std::optional(self.model) : std::nullopt; })
       .def_prop_ro("arrays", [](const Outcome& self) { return self.arrays; });
-  module.def("run_command", run_command, "name"_a, "settings"_a, "models"_a, "samples"_a,
-             "watcher"_a.none(), "run_tasks"_a.none());
+  module.def("run_command", call_command, "name"_a, "settings"_a, "python"_a, "watcher"_a.none(),
+             "run_tasks"_a.none());
   module.def("describe_commands", describe_commands);
 }
 

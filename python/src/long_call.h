@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "bindings.h"
-#include "cli/progress_bar.h"
+#include "internal/commands/progress_bar.h"
 
 namespace graftwork::python {
 
@@ -36,7 +36,7 @@ class LongCall {
   void show_progress();
 
   nb::handle watcher_;
-  cli::ProgressBar bar_;
+  commands::ProgressBar bar_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool is_finished_ = false;

@@ -1,7 +1,6 @@
 #include "bindings.h"
 #include "callback.h"
-#include "cli/console.h"
-#include "cli/spelling.h"
+#include "internal/commands/report.h"
 #include "long_call.h"
 
 namespace graftwork::python {
@@ -13,10 +12,10 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
   } catch (const std::bad_cast&) {
     PyErr_SetString(PyExc_TypeError, "a callback has returned something of the wrong type");
   } catch (const Error& error) {
-    const nb::object exception = call_back(
-        helper("graftwork.errors", "from_code"), std::string(cli::code_name(error.code())),
-        to_python_bytes(cli::with_flags(error.what())), to_python_bytes(error.file()),
-        to_python_bytes(error.subject()));
+    const nb::object exception =
+        call_back(helper("graftwork.errors", "from_code"),
+                  std::string(commands::code_name(error.code())), to_python_bytes(error.what()),
+                  to_python_bytes(error.file()), to_python_bytes(error.subject()));
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }
 }

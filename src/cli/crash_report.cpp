@@ -23,7 +23,7 @@ void on_crash(int number) {
   ::alarm(kSecondsToReport);  // The report allocates, and the crash may have locked the heap.
   const std::string cause =
       std::string(call->library()) + " crashed on this model, which is probably invalid";
-  crash_terminal->report_error(Error(ErrorCode::InvalidInput, cause, {}, call->subject()));
+  crash_terminal->print_error(Error(ErrorCode::InvalidInput, cause, {}, call->subject()));
   std::_Exit(1);
 }
 

@@ -15,21 +15,27 @@ constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
 
 int run(std::vector<std::string> words) {
-  Terminal console;
-  report_foreign_crashes(console);
+  Terminal terminal;
+  report_foreign_crashes(terminal);
   try {
-    const CommandList commands = make_commands(console);
-    if (Command* const command = parse_command_line(std::move(words), commands, console)) {
-      command->execute();
+    const auto [command, settings] = parse_command_line(std::move(words), terminal);
+    if (command == nullptr) {
+      return 0;
     }
-    return console.has_failed() ? kFailed : 0;
+    const auto show = [&](const Progress& progress) { terminal.show_progress(progress); };
+    commands::Outcome outcome = commands::run_command(*command, settings, {.on_progress = show});
+    terminal.print(std::move(outcome.report));
+    if (outcome.failure.empty()) {
+      return 0;
+    }
+    Terminal::print_failure(outcome.failure);
   } catch (const Error& error) {
-    console.report_error(error);
+    terminal.print_error(error);
     return error.code() == ErrorCode::InvalidArgument ? kWrongUsage : kFailed;
   } catch (const std::bad_alloc&) {
-    console.report_error(Error(ErrorCode::LimitExceeded, "out of memory"));
+    terminal.print_error(Error(ErrorCode::LimitExceeded, "out of memory"));
   } catch (const std::exception& error) {
-    console.report_error(Error(ErrorCode::Io, error.what()));
+    terminal.print_error(Error(ErrorCode::Io, error.what()));
   }
   return kFailed;
 }

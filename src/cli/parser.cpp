@@ -1,17 +1,19 @@
 #include "cli/parser.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 
-#include "cli/terminal.h"
 #include "internal/base/text.h"
+#include "internal/commands/flags.h"
 
 namespace graftwork::cli {
 namespace {
+
+using commands::all_commands;
+using commands::Description;
 
 // Flags that Polygraphy's versions of our commands have and ours do not.
 constexpr std::array kRefusedFlags = {
@@ -51,22 +53,6 @@ constexpr std::array kRefusedFlags = {
     "--pluginref",
 };
 
-// CLI11 would take a word such as "[0,1]" for a list of values. It sees them behind this mark.
-constexpr char kLiteralMark = '\x01';
-
-std::string unmarked(const std::string& word) {
-  return word.starts_with(kLiteralMark) ? word.substr(1) : word;
-}
-
-void mark_bracketed_values(std::vector<std::string>& words) {
-  for (std::string& word : words) {
-    const size_t value = word.starts_with("--") ? word.find('=') + 1 : 0;
-    if (word[value] == '[') {
-      word.insert(value, 1, kLiteralMark);
-    }
-  }
-}
-
 Error usage_error(std::string cause) { return {ErrorCode::InvalidArgument, std::move(cause)}; }
 
 void refuse_unimplemented_flags(const std::vector<std::string>& words, const CLI::App& command) {
@@ -81,7 +67,7 @@ void refuse_unimplemented_flags(const std::vector<std::string>& words, const CLI
 }
 
 std::string group_of(const Description& command) {
-  return command.name.substr(0, command.name.find(' '));
+  return std::string(command.name.substr(0, command.name.find(' ')));
 }
 
 bool is_named_by(const Description& command, const std::vector<std::string>& words) {
@@ -91,17 +77,18 @@ bool is_named_by(const Description& command, const std::vector<std::string>& wor
 
 CLI::App& add_command(CLI::App& app, const Description& command) {
   const std::string group = group_of(command);
+  const std::string summary(command.summary);
   if (group == command.name) {
-    return *app.add_subcommand(command.name, command.summary);
+    return *app.add_subcommand(group, summary);
   }
-  const std::string name = command.name.substr(group.size() + 1);
+  const std::string name(command.name.substr(group.size() + 1));
   CLI::App* parent = app.get_subcommand_no_throw(group);
   if (parent == nullptr) {
     parent = app.add_subcommand(group, "A group of commands: " + name)->require_subcommand(1, 1);
   } else {
     parent->description(parent->get_description() + ", " + name);
   }
-  return *parent->add_subcommand(name, command.summary);
+  return *parent->add_subcommand(name, summary);
 }
 
 /// Whether the last of the first `count` words is a file, as in `inspect model` for a folder
@@ -113,11 +100,11 @@ bool ends_with_the_input(const std::vector<std::string>& words, size_t count) {
 }
 
 /// Replaces a leading "surgeon prune" and the like with our own name for the command.
-void translate_spelling(std::vector<std::string>& words, const CommandList& commands) {
+void translate_spelling(std::vector<std::string>& words) {
   bool is_known = words.empty() || words.front().starts_with('-');
-  for (const auto& command : commands) {
-    const Description description = command->describe();
-    const std::vector<std::string>& spelling = description.polygraphy_spelling;
+  for (const Description& description : all_commands()) {
+    const std::vector<std::string> spelling =
+        commands::split_words(std::string(description.polygraphy_spelling));
     if (!spelling.empty() && words.size() >= spelling.size() &&
         std::equal(spelling.begin(), spelling.end(), words.begin()) &&
         !ends_with_the_input(words, spelling.size())) {
@@ -125,7 +112,7 @@ void translate_spelling(std::vector<std::string>& words, const CommandList& comm
       words.front() = description.name;
       return;
     }
-    is_known = is_known || words.front() == group_of(description);
+    is_known = is_known || (!description.example.empty() && words.front() == group_of(description));
   }
   if (!is_known) {
     const bool has_subtool = words.front() == "surgeon" && words.size() > 1;
@@ -134,98 +121,42 @@ void translate_spelling(std::vector<std::string>& words, const CommandList& comm
   }
 }
 
-struct OptionAdder {
-  CLI::App* app;
-  const Argument* argument;
-
-  CLI::Option* operator()(bool* flag) const {
-    return app->add_flag(argument->names, *flag, argument->help);
-  }
-
-  /// CLI11's own conversion would read "010" as octal.
-  CLI::Option* operator()(uint64_t* number) const {
-    const auto store = [number, names = argument->names](const std::string& text) {
-      const std::optional<uint64_t> parsed = to_number<uint64_t>(text);
-      if (!parsed) {
-        throw usage_error(fmt::format("{} takes a whole number from 0 up, not '{}'", names, text));
-      }
-      *number = *parsed;
-    };
-    return app->add_option_function<std::string>(argument->names, store, argument->help);
-  }
-
-  CLI::Option* operator()(std::string* text) const {
-    // An unset variable in a script must not pass for a flag that was left out.
-    const auto store = [text, names = argument->names](const std::string& value) {
-      if (value.empty() && names != "--domain") {
-        throw usage_error(names + " is empty");
-      }
-      *text = value;
-    };
-    return app->add_option_function<std::string>(argument->names, store, argument->help);
-  }
-
-  CLI::Option* operator()(std::optional<std::string>* text) const {
-    const auto store = [text](const CLI::results_t& values) {
-      *text = values.empty() ? "" : values.front();
-      return true;
-    };
-    return app->add_option(argument->names, store, argument->help)->expected(0, 1);
-  }
-
-  CLI::Option* operator()(std::vector<std::string>* list) const {
-    return app->add_option(argument->names, *list, argument->help);
-  }
-};
-
-void add_arguments(CLI::App& app, const std::vector<Argument>& arguments) {
-  for (const Argument& argument : arguments) {
-    CLI::Option* const option = std::visit(OptionAdder{&app, &argument}, argument.target);
-    option->required(argument.required)->type_name(argument.value_name)->transform(unmarked);
-    if (!argument.choices.empty()) {
-      option->check(CLI::IsMember(argument.choices).description(""));
-      option->type_name(fmt::format("{{{}}}", fmt::join(argument.choices, ",")));
-    }
-  }
-}
-
 }  // namespace
 
-Command* parse_command_line(std::vector<std::string> words, const CommandList& commands,
-                            Terminal& console) {
-  if (std::ranges::find(words, "--json") != words.end()) {
-    console.use_json();  // So that a usage error is JSON too.
-  }
-  translate_spelling(words, commands);
-  mark_bracketed_values(words);
+CommandLine parse_command_line(std::vector<std::string> words, Terminal& terminal) {
+  terminal.prints_json = std::ranges::count(words, "--json") != 0;  // For a usage error too.
+  translate_spelling(words);
   std::string asked = words.empty() || words.front().starts_with('-') ? "" : words[0] + " ";
 
   CLI::App app("Turns a trained model into the one that gets deployed.", "graftwork");
   app.set_version_flag("--version", "graftwork " GRAFTWORK_VERSION);
   app.require_subcommand(1, 1);
   app.footer("`graftwork COMMAND --help` gives a command's flags and an example.");
-  Command* chosen = nullptr;
-  for (const auto& command : commands) {
-    const Description description = command->describe();
-    CLI::App& subcommand = add_command(app, description);
-    subcommand.footer("Example: " + description.example);
-    subcommand.callback([&chosen, &command] { chosen = command.get(); });
+  CommandLine line;
+  for (const Description& command : all_commands()) {
+    if (command.example.empty()) {
+      continue;
+    }
+    CLI::App& subcommand = add_command(app, command);
+    subcommand.footer(fmt::format("Example: {}", command.example));
     // Each flag costs start-up time, so only the command that is named gets its own.
-    if (is_named_by(description, words)) {
-      asked = description.name + " ";
-      add_arguments(subcommand, command->arguments());
-      add_arguments(subcommand, console.arguments());
+    if (is_named_by(command, words)) {
+      line.command = &command;
+      asked = fmt::format("{} ", command.name);
+      commands::add_flags(subcommand, options_of(command, commands::Spelling::Flag), line.settings);
+      subcommand.add_flag("--json", terminal.prints_json,
+                          "Print one JSON document instead of text");
+      subcommand.add_flag("-q,--quiet,--silent", terminal.is_quiet, "Print nothing but errors");
       refuse_unimplemented_flags(words, subcommand);
     }
   }
   app.get_formatter()->enable_footer_formatting(false);
 
   try {
-    std::ranges::reverse(words);  // CLI11 takes them from the back.
-    app.parse(words);
+    commands::parse_words(app, std::move(words));
   } catch (const CLI::Success& request) {
     app.exit(request);
-    return nullptr;
+    return {};
   } catch (const CLI::RequiredError& error) {
     const bool lacks_input = std::string_view(error.what()).starts_with("MODEL");
     throw usage_error(fmt::format("{}{}; see `graftwork {}--help`", error.what(),
@@ -234,7 +165,10 @@ Command* parse_command_line(std::vector<std::string> words, const CommandList& c
     throw usage_error(
         fmt::format("{}; see `graftwork {}--help`", single_line(error.what()), asked));
   }
-  return chosen;
+  if (line.command == nullptr) {
+    throw usage_error("the command comes first; see `graftwork --help`");
+  }
+  return line;
 }
 
 }  // namespace graftwork::cli

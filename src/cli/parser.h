@@ -4,12 +4,17 @@
 #include <vector>
 
 #include "cli/terminal.h"
+#include "internal/commands/command.h"
 
 namespace graftwork::cli {
 
-/// Fills in the chosen command's arguments and returns it; null if help or the version was asked
-/// for and has been printed. Throws an `InvalidArgument` error on wrong usage.
-Command* parse_command_line(std::vector<std::string> words, const CommandList& commands,
-                            Terminal& console);
+struct CommandLine {
+  /// Null if help or the version was asked for, and has been printed.
+  const commands::Description* command = nullptr;
+  commands::Settings settings;
+};
+
+/// Sets the terminal's own flags too. Throws an `InvalidArgument` error on wrong usage.
+CommandLine parse_command_line(std::vector<std::string> words, Terminal& terminal);
 
 }  // namespace graftwork::cli

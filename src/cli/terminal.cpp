@@ -5,16 +5,13 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
-#include "cli/spelling.h"
 #include "internal/base/text.h"
 
 namespace graftwork::cli {
 namespace {
 
-bool write_to(std::FILE* stream, std::string_view neutral) {
-  const std::string text = with_flags(std::string(neutral));
+bool write_to(std::FILE* stream, std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
          std::fflush(stream) == 0;
 }
@@ -23,14 +20,8 @@ bool write_to(std::FILE* stream, std::string_view neutral) {
 
 Terminal::Terminal() : is_interactive_(::isatty(STDERR_FILENO) != 0) {}
 
-std::vector<Argument> Terminal::arguments() {
-  return {{"--json", "", "Print one JSON document instead of text", &json_},
-          {"-q,--quiet,--silent", "", "Print nothing but errors", &quiet_},
-          verbose_argument()};
-}
-
 void Terminal::show_progress(const Progress& progress) {
-  if (quiet_ || !is_interactive_) {
+  if (is_quiet || !is_interactive_) {
     return;
   }
   if (const std::optional<std::string> line = bar_.line_for(progress)) {
@@ -44,34 +35,34 @@ void Terminal::erase_progress() {
   }
 }
 
-void Terminal::report(Json document, const Text& text, const std::vector<std::string>& warnings) {
+void Terminal::print(commands::Report report) {
+  auto& [document, text, warnings] = report;
   erase_progress();
-  if (quiet_ && !json_) {
+  if (is_quiet && !prints_json) {
     return;
   }
   document["warnings"] = warnings;
-  if (!write_to(stdout, json_ ? serialize(document) : text.str())) {
+  if (!write_to(stdout, prints_json ? commands::serialize(document) : text.str())) {
     throw Error::from_errno(errno, "write the report", "standard output");
   }
-  for (const std::string& warning : json_ ? std::vector<std::string>() : warnings) {
+  for (const std::string& warning : prints_json ? std::vector<std::string>() : warnings) {
     write_to(stderr, "warning: " + printable(warning) + "\n");
   }
 }
 
-void Terminal::fail(std::string_view cause) {
-  has_failed_ = true;
+void Terminal::print_failure(std::string_view cause) {
   write_to(stderr, fmt::format("error: {}\n", printable(cause)));
 }
 
-void Terminal::report_error(const Error& error) {
+void Terminal::print_error(const Error& error) {
   erase_progress();
   write_to(stderr, fmt::format("error: {}\n", error.what()));
-  if (json_) {
-    const Json details = {{"code", code_name(error.code())},
-                          {"message", error.what()},
-                          {"file", error.file().string()},
-                          {"subject", error.subject()}};
-    write_to(stdout, serialize({{"error", details}}));
+  if (prints_json) {
+    const commands::Json details = {{"code", commands::code_name(error.code())},
+                                    {"message", error.what()},
+                                    {"file", error.file().string()},
+                                    {"subject", error.subject()}};
+    write_to(stdout, commands::serialize({{"error", details}}));
   }
 }
 

@@ -1,34 +1,33 @@
 #pragma once
 
-#include "cli/console.h"
-#include "cli/progress_bar.h"
+#include "internal/commands/progress_bar.h"
+#include "internal/commands/report.h"
 
 namespace graftwork::cli {
 
-/// The standard streams, as the options that every command has direct.
-class Terminal final : public Console {
+/// The standard streams.
+class Terminal {
  public:
+  bool prints_json = false;
+  bool is_quiet = false;
+
   Terminal();
 
-  std::vector<Argument> arguments();
-  void use_json() { json_ = true; }
+  void show_progress(const Progress& progress);
 
-  /// Prints either `document` or `text`. Warnings go into the one or after the other.
-  void report(Json document, const Text& text, const std::vector<std::string>& warnings) override;
-  void report_error(const Error& error);
+  /// Prints either its document or its text. Warnings go into the one or after the other.
+  void print(commands::Report report);
 
-  void fail(std::string_view cause) override;
-  bool has_failed() const { return has_failed_; }
+  /// After a report: says why what it tells of is a failure.
+  static void print_failure(std::string_view cause);
+
+  void print_error(const Error& error);
 
  private:
-  void show_progress(const Progress& progress) override;
   void erase_progress();
 
   bool is_interactive_;
-  bool json_ = false;
-  bool quiet_ = false;
-  bool has_failed_ = false;
-  ProgressBar bar_;
+  commands::ProgressBar bar_;
   bool progress_is_drawn_ = false;
 };
 

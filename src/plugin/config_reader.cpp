@@ -1,53 +1,20 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
-#include <yaml-cpp/emitfromevents.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <cstring>
 #include <set>
-#include <sstream>
 
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/config.h"
 #include "internal/base/text.h"
+#include "internal/formats/yaml.h"
 #include "internal/graph/lookup.h"
 
 namespace graftwork {
 namespace {
 
 using Scalar = ConfigAttribute::Scalar;
-
-Error fault_at(const YAML::Mark& mark, const std::string& cause) {
-  return {ErrorCode::InvalidInput,
-          cause,
-          {},
-          mark.is_null() ? "" : fmt::format("line {}", mark.line + 1)};
-}
-
-/// At a stray comma, yaml-cpp finds empty documents for ever.
-class StallGuard final : public YAML::EmitFromEvents {
- public:
-  using EmitFromEvents::EmitFromEvents;
-
-  void OnDocumentStart(const YAML::Mark& mark) override {
-    if (std::exchange(last_start_, mark.pos) == mark.pos) {
-      throw fault_at(mark, "this is not YAML; look for a stray comma");
-    }
-  }
-
- private:
-  int last_start_ = -1;
-};
-
-std::vector<YAML::Node> load_documents(const std::string& text) {
-  std::istringstream stream(text);
-  YAML::Emitter unused;
-  StallGuard guard(unused);
-  for (YAML::Parser parser(stream); parser.HandleNextDocument(guard);) {
-  }
-  return YAML::LoadAll(text);
-}
 
 /// A pattern may return keys of its own, which both tools pass over. One like ours is a slip.
 void check_keys(const YAML::Node& map, const char* what, const std::vector<std::string>& known) {
@@ -204,7 +171,7 @@ Attribute ConfigAttribute::to_attribute() const {
 PluginConfig parse_plugin_config(const std::string& text) {
   PluginConfig config;
   try {
-    for (const YAML::Node& document : load_documents(with_quoted_bytes(text))) {
+    for (const YAML::Node& document : load_yaml_documents(with_quoted_bytes(text))) {
       if (document.IsNull()) {
         continue;
       }

@@ -110,6 +110,19 @@ def text_file():
     return ["strip", save(from_nodes("y = Relu(x)")), "-o", "o.onnx", "--exclude-list", names]
 
 
+@refused_with("for a recipe")
+def recipe():
+    Path("r.yaml").write_text("- fold\n" * 150_000)
+    return ["pipeline", save(from_nodes("y = Relu(x)")), "-o", "o.onnx", "--recipe", "r.yaml"]
+
+
+@refused_with("aliases repeat too much")
+def recipe_aliases():
+    levels = "".join(f"- &a{n + 1} [{f'*a{n}, ' * 10}]\n" for n in range(12))
+    Path("r.yaml").write_text(f"- &a0 {'x' * 100}\n{levels}")
+    return ["pipeline", save(from_nodes("y = Relu(x)")), "-o", "o.onnx", "--recipe", "r.yaml"]
+
+
 @refused_with("over 4,000,000 entries")
 def tensorflow_list():
     named_node = b"\x0a\x09\x0a\x01a\x12\x04NoOp"

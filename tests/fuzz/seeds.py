@@ -101,6 +101,16 @@ def configs(_):
   attributes: {f: 1.5e-3, i: [1, -0x2], t: "\\u00e9", b: true, n: .nan}\n---\n"""
 
 
+def recipes(_):
+    yield b"steps:\n- fold\n- cast --to fp16 --keep-fp32 'a b' \"re:c.*\"\n- prune: --exclude=[0]\n"
+    yield b"""- fold: {override_input_shapes: {x: [1, n, ~, '?']}, fold-size-threshold: 1.5K}
+- insert: {op: A, inputs: &x [x, ''], outputs: *x, attrs: {a: 1, b: [0.5, 2], c: "t", d: true}}
+- extract:
+    inputs: ['x:[1,2]:float32', {y: [3]}]
+- engine build: --trt-min-shapes x:[1] --fp16
+- plugin replace: {plugin_dir: ../p, tolerance: 1e-3, no_fallback: yes}\n"""
+
+
 MAKERS = {
     "onnx": onnx_files,
     "safetensors": safetensors_files,
@@ -111,6 +121,7 @@ MAKERS = {
     "npz": samples,
     "patterns": patterns,
     "config": configs,
+    "recipe": recipes,
 }
 
 

@@ -21,6 +21,7 @@
 #include "graftwork/weights/prune.h"
 #include "graftwork/weights/reconstruct.h"
 #include "graftwork/weights/strip.h"
+#include "internal/commands/recipe.h"
 #include "internal/formats/tensorflow/checkpoint.h"
 
 namespace graftwork::fuzz {
@@ -185,13 +186,19 @@ void config(const std::string& input, const Folders& /*folders*/) {
   }
 }
 
+void recipe(const std::string& input, const Folders& folders) {
+  commands::plan_steps(commands::parse_recipe(input), commands::Spelling::Flag,
+                       folders.scratch / "recipe.yaml");
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> kTargets = {
       {"onnx", onnx_file},    {"safetensors", safetensors}, {"sparse", sparse_file},
       {"graphdef", graphdef}, {"tables", tables},           {"keras", keras_file},
-      {"npz", npz},           {"patterns", patterns},       {"config", config}};
+      {"npz", npz},           {"patterns", patterns},       {"config", config},
+      {"recipe", recipe}};
   return kTargets;
 }
 

@@ -58,6 +58,8 @@ def write_onnx_files():
     weights = {name: normal(8, 8) / 4 for name in ("w", "classifier", "table")}
     save(build(MODEL, kernel=normal(8, 3, 1, 1), one=np.array([1]), **weights))
     Path("keep.txt").write_text("table\n")
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    Path("recipe.yaml").write_text(re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[0])
     Path("samples").mkdir()
     np.savez("samples.npz", image=normal(8, 3, 224, 224), input_ids=np.ones((8, 128), np.int64))
     shutil.copy("samples.npz", "samples")

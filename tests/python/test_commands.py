@@ -1,8 +1,11 @@
 """The commands as functions, on paths and on models in memory."""
 
+import ast
+import graphlib
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -15,11 +18,11 @@ import graftwork as gw
 import numpy as np
 import onnx
 import pytest
-from graftwork import _dispatch, _protos, options
+from graftwork import _protos, options
 
 from tests.support.large_models import write_decoder
 from tests.support.models import build, files_in, linear, load_arrays, normal, pruned, save
-from tests.support.programs import BUILD, ROOT, graftwork, measure
+from tests.support.programs import BUILD, ROOT, graftwork, measure, run
 
 pytestmark = pytest.mark.filterwarnings("error::graftwork.GraftworkWarning")
 
@@ -33,13 +36,87 @@ def small():
 
 
 def test_each_flag_is_a_typed_keyword():
-    for command, keywords in _dispatch.keywords().items():
-        hints = dict(getattr(gw, command.replace(" ", "_")).__annotations__)
-        unpacked = hints.pop("options", "Unpack[takes.Common]")
-        typed = getattr(options, unpacked.removeprefix("Unpack[takes.").rstrip("]"))
-        offered = {*hints, *typed.__annotations__} - {"return", "progress", "feed"}
-        assert offered == set(keywords), command
+    listed = re.findall(r"^  (\w+) +(.*)$", run("--help").stdout.split("SUBCOMMANDS:")[1], re.M)
+    for name, summary in listed:
+        for member in summary.split(": ")[1].split(", ") if "group of" in summary else [""]:
+            words = [name, *member.split()]
+            flags = re.findall(r"^  (?:-\w,| {3}) +--([\w-]+)", run(*words, "--help").stdout, re.M)
+            hints = dict(getattr(gw, "_".join(words)).__annotations__)
+            typed = getattr(options, hints.pop("options").removeprefix("Unpack[takes.")[:-1])
+            offered = {*hints, *typed.__annotations__}
+            offered -= {"return", "progress", "model", "other", "feed", "steps"}
+            assert offered == {flag.replace("-", "_") for flag in flags} - {"help", "json", "quiet"}
     assert "keep_fp32: Also keep" in gw.cast.__doc__
+    assert "keep_fp32: Also keep" in gw.Model.cast.__doc__
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_the_options():
+    Path("user.py").write_text("""import graftwork as gw
+layout: gw.options.Layout = {"inline": True}
+model: gw.Model = gw.load("a").fold(verify=True).cast("fp16").pipeline([gw.steps.prune()])
+model.save("b", **layout)
+gw.fold("a", verfy=True)
+gw.steps.prune(method="best")
+model.prune(batch_size="4")
+""")
+    mypy = ROOT / ".deps" / "lint" / "bin" / "mypy"
+    if not mypy.exists():
+        pytest.skip("`make lint` installs mypy")
+    command = [mypy, "--strict", "--follow-imports=silent", "--python-executable", sys.executable]
+    environment = {**os.environ, "MYPYPATH": str(BUILD / "python")}
+    printed = subprocess.run([*command, "user.py"], env=environment, capture_output=True, text=True)
+    assert re.findall(r"user.py:(\d): error", printed.stdout) == ["5", "6", "7"], printed.stdout
+
+
+def test_the_modules_import_each_other_at_the_top_and_in_one_direction():
+    needs = {}
+    for path in Path(gw.__file__).parent.glob("*.py"):
+        tree = ast.parse(path.read_text())
+        for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+            assert not re.search(r"^ +(from|import) graftwork", ast.unparse(function), re.M), path
+        needs[path.stem] = {
+            name
+            for node in tree.body
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("graftwork")
+            for name in node.module.split(".")[1:] or [alias.name for alias in node.names]
+        }
+    order = list(graphlib.TopologicalSorter(needs).static_order())
+    assert order.index("_dispatch") < order.index("model") < order.index("commands")
+
+
+def test_the_notation_of_the_command_line_is_taken_too():
+    model = gw.Model.from_onnx(small())
+    for shapes in ({"x": np.array([2, 16])}, {"x": "[2,16]"}, "x:[2,16]", ["x:[2, 16]"]):
+        assert gw.inspect(model.fold(override_input_shapes=shapes)).inputs[0]["shape"] == [2, 16]
+    for bounds in ((2, 3), "[2,3]", "x:[2,3]", {"x": [np.float32(2), 3]}):
+        assert gw.run(model, val_range=bounds, seed=2**64 - 1).inputs[0]["min"] >= 2
+    assert model.extract(inputs=["h:[4,8]:float32"]).report.inputs[0]["shape"] == [4, 8]
+
+
+def test_names_and_texts_are_not_parsed():
+    name, text = "a:b, 'c'", "[1, 'two\"]"
+    proto = small()
+    proto.graph.input[0].name = proto.graph.node[1].input[0] = name
+    model = gw.Model.from_onnx(proto).fold(override_input_shapes={name: ["7", 16]})
+    with pytest.warns(gw.GraftworkWarning):
+        model = model.insert(op="P", domain="d", inputs="h", outputs="h", attrs={"a=b": text})
+    graph = model.to_onnx().graph
+    assert graph.input[0].type.tensor_type.shape.dim[0].dim_param == "7"
+    (attribute,) = next(node for node in graph.node if node.op_type == "P").attribute
+    assert (attribute.name, attribute.s.decode()) == ("a=b", text)
+
+
+def test_a_pipeline_takes_typed_steps():
+    model, samples = gw.load(save(small())), {"x": normal(8, 16)}
+    pruning = {"method": "wanda", "calibration": samples}
+    steps = [gw.steps.fold(), gw.steps.prune(**pruning), gw.steps.cast("fp16", keep_fp32=["Mul"])]
+    expected = model.fold().prune(**pruning).cast("fp16", keep_fp32="Mul").to_onnx()
+    assert model.pipeline(steps).to_onnx() == expected
+    steps = ["fold", {"prune": pruning}, "cast --to fp16 --keep-fp32 Mul"]
+    report = gw.pipeline("model.onnx", "out.onnx", steps, verify=True)
+    assert [step["step"] for step in report.steps] == ["fold", "prune", "cast"]
+    assert onnx.load("out.onnx") == expected
 
 
 def test_a_function_gives_what_the_command_gives():
@@ -126,7 +203,7 @@ def test_run_takes_and_gives_arrays():
         (lambda: gw.fold("model.onnx", threads=-1), gw.InvalidArgumentError, "whole number"),
         (lambda: gw.fold(small()), gw.InvalidArgumentError, "not ModelProto"),
         (lambda: gw.fold("model.onnx", inline=True), gw.InvalidArgumentError, "needs an output"),
-        (lambda: gw.prune("model.onnx", include=[]), gw.InvalidArgumentError, "include is empty"),
+        (lambda: gw.prune("model.onnx", include=[]), gw.InvalidArgumentError, "include= is empty"),
         (lambda: gw.load("model.onnx").fold(output="x"), gw.InvalidArgumentError, "not an option"),
         (lambda: gw.cast("model.onnx", to="int8"), gw.InvalidArgumentError, "one of fp16"),
         (lambda: gw.load("model.onnx").save(""), gw.InvalidArgumentError, "output"),

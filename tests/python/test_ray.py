@@ -72,6 +72,16 @@ def test_the_bytes_are_those_of_a_local_run(cluster):
         source = job
 
 
+def test_a_pipeline_gives_the_bytes_of_its_commands(cluster):
+    seen = []
+    steps = [gw.steps.prune(), gw.steps.compress()]
+    cluster.pipeline(dense(), "out", steps, progress=lambda *step: seen.append(step))
+    gw.prune("in", "pruned")
+    gw.compress("pruned", "local")
+    assert contents("out") == contents("local")
+    assert ("shards", 4, 4) in seen
+
+
 def with_deaths(monkeypatch, cluster, count):
     """The first `count` workers to finish a task are killed before they answer. Returns the log."""
     log, run_task, output = Path("deaths").resolve(), cluster._run_task, Path("out").resolve()

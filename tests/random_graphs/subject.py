@@ -12,7 +12,7 @@ from tests.random_graphs.generate import generate
 from tests.random_graphs.hosts import FaultError, expect
 from tests.random_graphs.oracle import Oracle
 
-CHECKING_COMMANDS = ("cast", "extract", "fold", "insert", "plugin replace", "sanitize")
+CHECKING_COMMANDS = ("cast", "extract", "fold", "insert", "pipeline", "plugin replace", "sanitize")
 
 
 def types_of(ports):
@@ -59,7 +59,8 @@ class Subject:
     def command(self, name, source=None, **options):
         """Returns the path of the result, and the report."""
         # That check starts a process, so it runs only often enough to show any false alarms.
-        options["no_load_check"] = name in CHECKING_COMMANDS and self.chance(0.9)
+        if name in CHECKING_COMMANDS:
+            options["no_load_check"] = self.chance(0.9)
         path = self.folder / f"{len(self.hosts.history)}_{name.split()[-1]}.onnx"
         return path, self.hosts.command(name, source or self.path, path, **options)
 

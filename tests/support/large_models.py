@@ -8,7 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from onnx import TensorProto, helper
 from safetensors.numpy import save_file
 
@@ -19,20 +19,23 @@ def random_pool() -> NDArray[np.float64]:
 
 
 class DecoderWriter:
-    """The matrices of a Llama-shaped decoder in float16, wired up without attention."""
+    """The matrices of a Llama-shaped decoder, wired up without attention."""
 
-    def __init__(self, data_path: Path, transposed: bool, by_node: bool) -> None:
+    def __init__(
+        self, data_path: Path, transposed: bool, by_node: bool, dtype: DTypeLike = np.float16
+    ) -> None:
         self.by_node = by_node
         self.data_path = data_path
         self.transposed = transposed
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[TensorProto] = []
-        self.pool = random_pool().astype(np.float16)
+        self.pool = random_pool().astype(dtype)
+        self.data_type = helper.np_dtype_to_tensor_dtype(self.pool.dtype)
         data_path.write_bytes(b"")
 
     def weight(self, name: str, shape: list[int]) -> str:
         values = np.resize(self.pool[len(self.weights) :], shape)
-        tensor = TensorProto(name=name, dims=shape, data_type=TensorProto.FLOAT16)
+        tensor = TensorProto(name=name, dims=shape, data_type=self.data_type)
         tensor.data_location = TensorProto.EXTERNAL
         offset = self.data_path.stat().st_size
         place = {"location": self.data_path.name, "offset": offset, "length": values.nbytes}
@@ -79,12 +82,13 @@ def write_decoder(
     transposed: bool,
     by_node: bool = False,
     width: int = 2048,
+    dtype: DTypeLike = np.float16,
 ) -> Path:
     """With `transposed`, matrices are stored [out, in] and summed over axis 1; else over axis 0.
 
     A Gemm then transposes them, or with `by_node` a Transpose, which can be folded.
     """
-    writer = DecoderWriter(path.with_name(path.name + ".data"), transposed, by_node)
+    writer = DecoderWriter(path.with_name(path.name + ".data"), transposed, by_node, dtype)
     value = writer.node("Gather", writer.weight("embedding", [vocabulary, width]), "tokens")
     for index in range(layers):
         value = writer.layer(f"layers.{index}", value, width)
@@ -93,7 +97,7 @@ def write_decoder(
         writer.nodes,
         "decoder",
         [helper.make_tensor_value_info("tokens", TensorProto.INT64, ["length"])],
-        [helper.make_tensor_value_info(value, TensorProto.FLOAT16, ["length", vocabulary])],
+        [helper.make_tensor_value_info(value, writer.data_type, ["length", vocabulary])],
         writer.weights,
     )
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])

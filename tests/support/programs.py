@@ -85,3 +85,11 @@ def measure(command: Sequence[object], seconds_allowed: int = 300) -> Measuremen
         )
         seconds, peak_kib, status = figures.read().split()
     return Measurement(float(seconds), int(peak_kib) / 1024, int(status), result.stderr)
+
+
+def bytes_read_by(command: Sequence[object]) -> tuple[int, int]:
+    """The bytes and the calls. A process's counts include those of the children it waited for."""
+    script = '"$@" >/dev/null && cat /proc/$$/io'
+    printed = subprocess.check_output(["sh", "-c", script, "sh", *map(str, command)], text=True)
+    counts = dict(line.split(": ") for line in printed.splitlines())
+    return int(counts["rchar"]), int(counts["syscr"])

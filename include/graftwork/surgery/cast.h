@@ -52,6 +52,9 @@ struct CastReport {
   uint64_t removed_casts = 0;
 };
 
+/// Throws if they make no sense. `cast_model` starts with this.
+void check_cast_options(const CastOptions& options);
+
 /// Makes a model compute in another float type, in subgraphs too. The weights are converted lazily.
 /// For half precision they are read once first, to find those out of range. Tensors keep their
 /// names.

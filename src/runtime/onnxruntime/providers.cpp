@@ -26,8 +26,8 @@ constexpr std::array<Advice, 4> kAdvice = {{
     {"cuda", "install onnxruntime-gpu"},
     {"tensorrt", "install onnxruntime-gpu and TensorRT"},
     {"nvtensorrtrtx",
-     "get such a build; the option `provider_lib` takes the library of "
-     "onnxruntime-ep-nv-tensorrt-rtx"},
+     "install onnxruntime-ep-nv-tensorrt-rtx or get such a build; the option `provider_lib` names "
+     "that package's library"},
     {"openvino", "install onnxruntime-openvino"},
 }};
 

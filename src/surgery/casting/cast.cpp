@@ -195,7 +195,7 @@ class Caster {
 }  // namespace
 }  // namespace casting
 
-CastReport cast_model(Model& model, const CastOptions& options) {
+void check_cast_options(const CastOptions& options) {
   if (options.dtype != DType::Float16 && options.dtype != DType::BFloat16 &&
       options.dtype != DType::Float32) {
     throw Error(ErrorCode::InvalidArgument, "a model can be cast to float16, bfloat16 or float32");
@@ -206,6 +206,10 @@ CastReport cast_model(Model& model, const CastOptions& options) {
         ErrorCode::InvalidArgument,
         "the option `keep_fp32` and the option `no_default_fp32` are for a cast to half precision");
   }
+}
+
+CastReport cast_model(Model& model, const CastOptions& options) {
+  check_cast_options(options);
   try {
     surgery::prepare_for_surgery(model);
     return casting::Caster(model, options).run();

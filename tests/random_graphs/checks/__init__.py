@@ -3,7 +3,7 @@
 It returns whether the command changed anything.
 """
 
-from tests.random_graphs.checks import casting, cutting, folding, plugins, weights
+from tests.random_graphs.checks import casting, cutting, folding, pipelines, plugins, weights
 
 CHECKS = {
     "convert": folding.convert,
@@ -18,4 +18,5 @@ CHECKS = {
     "prune": weights.prune,
     "strip": weights.strip_and_reconstruct,
     "plugin": plugins.replace,
+    "pipeline": pipelines.pipeline,
 }

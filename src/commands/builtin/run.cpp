@@ -1,0 +1,163 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "commands/entries.h"
+#include "commands/graph_edits.h"
+#include "commands/input.h"
+#include "commands/registry.h"
+#include "commands/verdicts.h"
+#include "graftwork/convert/convert.h"
+#include "graftwork/runtime/run.h"
+
+namespace graftwork::commands {
+namespace {
+
+Json report_tensors(const char* title, const std::vector<TensorStatistics>& tensors,
+                    size_t row_limit, Text& text) {
+  Json list = Json::array();
+  std::vector<Text::Row> rows;
+  for (const auto& [name, dtype, shape, values] : tensors) {
+    const bool has_numbers = values.finite != 0;
+    list.push_back({{"name", name},
+                    {"dtype", name_of(dtype)},
+                    {"shape", shape},
+                    {"min", has_numbers ? Json(values.min) : Json()},
+                    {"max", has_numbers ? Json(values.max) : Json()},
+                    {"mean", has_numbers ? Json(values.mean) : Json()},
+                    {"nans", values.nans},
+                    {"infinities", values.infinities}});
+    rows.push_back({name, format_tensor_type(dtype, shape),
+                    has_numbers ? fmt::format("{:.6g} to {:.6g}", values.min, values.max) : ""});
+    if (values.nans + values.infinities != 0) {
+      rows.back().push_back(fmt::format("{} NaN, {} infinite", values.nans, values.infinities));
+    }
+  }
+  text.section(title, rows, row_limit);
+  return list;
+}
+
+void report_run(const RunReport& result, size_t limit, Report& report) {
+  auto& [document, text, warnings] = report;
+  const RuntimeInfo& runtime = result.runtime;
+  const bool has_providers = !runtime.providers.empty();
+  document[has_providers ? "onnxruntime" : "tensorflow"] = runtime.version;
+  document["providers"] = runtime.providers;
+  document["inputs"] = report_tensors("Inputs:", result.inputs, limit, text);
+  document["outputs"] = report_tensors("Outputs:", result.outputs, limit, text);
+  const auto [fastest, slowest] = std::ranges::minmax(result.seconds);
+  document["iterations"] = result.seconds.size();
+  document["latency_ms"] = {
+      {"median", 1e3 * result.median_seconds()}, {"min", 1e3 * fastest}, {"max", 1e3 * slowest}};
+  text.line(fmt::format("Latency: {:.3f} ms, the median of {} ({:.3f} to {:.3f}) on {} {}{}",
+                        1e3 * result.median_seconds(), count_of(result.seconds.size(), "run"),
+                        1e3 * fastest, 1e3 * slowest, runtime.name, runtime.version,
+                        has_providers ? ", " + runtime.providers.front() : ""));
+  if (result.comparison) {
+    text.line("Against the saved outputs:");
+    document["matches"] = result.comparison->matches();
+    document["tensors"] = report_comparison(*result.comparison, limit, text);
+  }
+  report.warn(result.warnings);
+}
+
+class RunCommand final : public Command {
+ public:
+  Options options() override {
+    Options inputs = runs_.input_options();
+    std::ranges::find(inputs, "load_inputs", &Option::keyword)->parameter = "feed";
+    const Options own = {
+        option::number("--warm-up", "Runs before the timed ones (default: 0)", &options_.warm_up),
+        option::flag("--validate", "Fail if an output holds NaN or infinity", &validates_),
+        option::path("--save-inputs,--save-input-data", "As .npz, or as Polygraphy's .json",
+                     &inputs_path_, PathRole::Written),
+        option::path("--save-outputs,--save-results", "As .npz, or as Polygraphy's .json",
+                     &outputs_path_, PathRole::Written),
+        option::samples("--load-outputs,--load-results",
+                        "Fail unless the outputs match these, by default within 1e-5", &expected_),
+        option::flag("--onnxrt",
+                     "Convert a TensorFlow model, and run it on ONNX Runtime as any other is",
+                     &onnxrt_),
+        option::flag("--tf",
+                     "Accepted for Polygraphy's sake; a TensorFlow model runs on TensorFlow",
+                     &tensorflow_)};
+    return concatenated(input_.options(), runs_.runtime_options(), inputs,
+                        runs_.tensorflow_options(), own, graph_.all_options());
+  }
+
+  Outcome run(const Context& context, const Options& /*given*/) override {
+    options_.runner.runtime = runs_.runtime(context);
+    options_.inputs = runs_.inputs();
+    options_.tolerances = runs_.tolerances();
+    options_.expected = expected_.load(load_samples);
+    options_.inputs_path = inputs_path_;
+    options_.outputs_path = outputs_path_;
+    Report report = input_.start_report();
+    const RunReport result = run_model(load(context, report), options_);
+    report_run(result, context.row_limit(), report);
+    if (!inputs_path_.empty()) {
+      report_written("saved_inputs", inputs_path_, report);
+    }
+    if (!outputs_path_.empty()) {
+      report_written("saved_outputs", outputs_path_, report);
+    }
+    return {.report = std::move(report),
+            .failure = find_failure(result),
+            .arrays = result.last_outputs};
+  }
+
+ private:
+  Model load(const Context& context, Report& report) {
+    Model model = input_.load();
+    if (tensorflow_ && (onnxrt_ || model.dialect == Dialect::Onnx)) {
+      throw misuse(
+          "the option `tf` runs a TensorFlow graph alone; `graftwork compare` runs two models");
+    }
+    graph_.cut(model);
+    graph_.freeze_if_asked(model, report);
+    graph_.save_if_asked(model, context, report);
+    if (model.dialect == Dialect::Onnx) {
+      options_.runner.outputs = graph_.outputs;
+      options_.runner.exclude_outputs = graph_.excluded;
+    } else if (onnxrt_) {
+      Conversion conversion = convert_tensorflow(model, {.runtime = options_.runner.runtime});
+      report.warnings = std::move(conversion.warnings);
+      return std::move(conversion.model);
+    }
+    return model;
+  }
+
+  std::string find_failure(const RunReport& result) const {
+    for (const auto& [name, dtype, shape, values] : result.outputs) {
+      if (validates_ && values.nans + values.infinities != 0) {
+        return fmt::format("{}: output '{}' holds {} NaN and {} infinite values",
+                           input_.source.name(), name, values.nans, values.infinities);
+      }
+    }
+    return result.comparison && !result.comparison->matches() ? describe_failure(*result.comparison)
+                                                              : "";
+  }
+
+  ModelInput input_;
+  RunSettings runs_;
+  GraphEdits graph_;
+  RunOptions options_;
+  std::string inputs_path_;
+  std::string outputs_path_;
+  Samples expected_;
+  bool validates_ = false;
+  bool onnxrt_ = false;
+  bool tensorflow_ = false;
+};
+
+}  // namespace
+
+void register_run(Registry& registry) {
+  registry.add<RunCommand>(
+      {.name = "run",
+       .summary = "Run a model on ONNX Runtime or TensorFlow, with random or given inputs",
+       .example = "graftwork run model.onnx --iterations 10 --validate --save-outputs outputs.npz",
+       .python_note = "`feed` has arrays by name, and `report.arrays` the outputs."});
+}
+
+}  // namespace graftwork::commands

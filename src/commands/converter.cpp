@@ -1,0 +1,86 @@
+#include "commands/converter.h"
+
+#include <fmt/format.h>
+
+#include "commands/entries.h"
+
+namespace graftwork::commands {
+
+Options Converter::options() {
+  return concatenated(
+      graph.all_options(),
+      {option::number("--opset", "The ONNX opset to convert to, from 13 to 23 (default: 18)",
+                      &opset_),
+       option::names("--inputs-as-nchw", "Inputs that are to take their channels first",
+                     &inputs_as_nchw_),
+       option::path("--python",
+                    "The Python whose Keras the option `verify` runs (default: python3)", &python_,
+                    PathRole::Searched)
+           .shown_as("PROGRAM")});
+}
+
+void Converter::require_no_conversion() const {
+  if (opset_ || !inputs_as_nchw_.empty()) {
+    throw misuse(
+        "the option `opset` and the option `inputs_as_nchw` are for converting TensorFlow or Keras "
+        "to ONNX");
+  }
+}
+
+void Converter::refuse_graph_options() const {
+  graph.refuse_tensorflow_options();
+  if (!graph.outputs.empty() || !graph.excluded.empty()) {
+    throw misuse(
+        "the option `outputs` is for TensorFlow graphs; `graftwork extract` cuts an ONNX model");
+  }
+}
+
+void Converter::require_no_options() const {
+  require_no_conversion();
+  refuse_graph_options();
+}
+
+Model Converter::convert(const ModelInput& input, Shapes input_shapes,
+                         const RuntimeOptions& runtime, const Context& context, Report& report) {
+  ConvertOptions options = {.input_shapes = std::move(input_shapes),
+                            .inputs_as_nchw = inputs_as_nchw_,
+                            .runtime = runtime,
+                            .execution = context.execution()};
+  options.opset = opset_ ? static_cast<int64_t>(*opset_) : options.opset;
+  Conversion conversion;
+  if (kind_of(input.source) == InputKind::Keras) {
+    input.require_no_options();
+    refuse_graph_options();
+    keras_file_ = input.source.path;
+    python_ = python_.empty() ? context.python : python_;
+    conversion = convert_keras(keras_file_, options);
+  } else {
+    Model& source = source_graph_.emplace(input.load());
+    graph.cut(source);
+    graph.freeze_if_asked(source, report);
+    conversion = convert_tensorflow(source, options);
+  }
+  inputs_as_nchw_ = conversion.inputs_as_nchw;
+
+  const size_t nodes = conversion.model.graph->node_count();
+  report.document["nodes"] = nodes;
+  report.text.line(fmt::format("Converted to {} of opset {}", count_of(nodes, "ONNX node"),
+                               conversion.model.opsets.front().version));
+  report_interface(conversion.model, context.row_limit(), report);
+  report.warn(conversion.warnings);
+  return std::move(conversion.model);
+}
+
+VerifyReport Converter::verify(const Model& converted, const VerifyOptions& options) const {
+  return source_graph_
+             ? verify_conversion(*source_graph_, converted, inputs_as_nchw_, options)
+             : verify_conversion(keras_file_, python_, converted, inputs_as_nchw_, options);
+}
+
+void Converter::save_other_outputs(const Context& context, Report& report) const {
+  if (source_graph_) {
+    graph.save_if_asked(*source_graph_, context, report);
+  }
+}
+
+}  // namespace graftwork::commands

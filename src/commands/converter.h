@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "commands/graph_edits.h"
+#include "commands/input.h"
+#include "graftwork/convert/convert.h"
+
+namespace graftwork::commands {
+
+/// Makes ONNX of a TensorFlow or Keras model, and keeps the source to verify the result against.
+class Converter {
+ public:
+  GraphEdits graph;
+
+  Options options();
+
+  /// Throws if an option was given that says how to convert.
+  void require_no_conversion() const;
+
+  /// Throws if any option was given that an ONNX model has no use for.
+  void require_no_options() const;
+
+  Model convert(const ModelInput& input, Shapes input_shapes, const RuntimeOptions& runtime,
+                const Context& context, Report& report);
+
+  // After `convert`:
+  VerifyReport verify(const Model& converted, const VerifyOptions& options) const;
+  void save_other_outputs(const Context& context, Report& report) const;
+
+ private:
+  void refuse_graph_options() const;
+
+  std::optional<uint64_t> opset_;
+  Names inputs_as_nchw_;
+  std::string python_;
+  std::optional<Model> source_graph_;
+  std::string keras_file_;
+};
+
+}  // namespace graftwork::commands

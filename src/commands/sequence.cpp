@@ -1,0 +1,228 @@
+#include "commands/sequence.h"
+
+#include <algorithm>
+#include <future>
+
+#include "commands/entries.h"
+#include "commands/verdicts.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/jobs/run.h"
+#include "graftwork/sparse/compress.h"
+#include "internal/formats/onnx/schema.h"
+
+namespace graftwork::commands {
+namespace {
+
+using Steps = std::span<const PlannedStep>;
+
+StepContext prepare_steps(const Sequence& sequence, Steps steps, InputKind kind,
+                          const Context& context, const VerifyOptions& running) {
+  StepContext shared = {context,
+                        running.runtime,
+                        running.inputs,
+                        kind == InputKind::Checkpoint,
+                        sequence.runs.verifies,
+                        sequence.output.path};
+  if (!sequence.input.source.model && !steps.empty() && steps.front().number == 0) {
+    shared.model_folder = std::filesystem::path(sequence.input.source.path).parent_path();
+  }
+  for (const PlannedStep& each : steps) {
+    each.attempt(context.spelling, [&] { each.step->prepare(shared); });
+  }
+  return shared;
+}
+
+SequenceResult run_on_checkpoint(const Sequence& sequence, Steps steps, const Context& context) {
+  const auto& [input, output, runs, skips_load_check, converter] = sequence;
+  input.require_no_options();
+  output.require_no_layout();
+  if (output.path.empty()) {
+    throw misuse("needs an output");
+  }
+  const StepContext shared = prepare_steps(sequence, steps, InputKind::Checkpoint, context, {});
+  SequenceResult result = {.loading = input.start_report()};
+  CheckpointJob job = open_job(input.source.path);
+  for (const PlannedStep& each : steps) {
+    each.attempt(context.spelling,
+                 [&] { result.steps.push_back(each.step->apply_to_checkpoint(job, shared)); });
+  }
+  JobOptions options = {context.execution(), context.run_tasks};
+  if (runs.verifies) {
+    options.check = [&](const std::filesystem::path& staged) {
+      verify_written(job, staged, context.execution());
+      result.saving.document["verified"] = {{"method", "read"}};
+      result.saving.text.line("Verified that each tensor reads back the same");
+    };
+  }
+  const CheckpointOutput saved = run_job(job, output.path, options);
+  report_written("output", output.path, saved.file_bytes, result.saving);
+  result.saving.document["output"]["path"] = saved.path.string();
+  result.saving.warn(saved.warnings);
+  return result;
+}
+
+/// One run of a sequence on a model.
+class ModelRun {
+ public:
+  ModelRun(Sequence& sequence, Steps steps, InputKind kind, const Context& context)
+      : sequence_(&sequence), steps_(steps), kind_(kind) {
+    sequence.output.check_for_onnx();
+    if (sequence.converter && kind != InputKind::Onnx) {
+      converter_ = &*sequence.converter;
+      converted_shapes_ = std::exchange(sequence.runs.input_shapes, {});
+    } else if (sequence.converter) {
+      sequence.converter->require_no_options();
+    }
+    const auto uses_inputs = [](const PlannedStep& each) { return each.step->uses_inputs(); };
+    running_ = sequence.runs.for_verifying(context, std::ranges::any_of(steps, uses_inputs));
+    context_ = prepare_steps(sequence, steps, kind, context, running_);
+  }
+
+  SequenceResult run() && {
+    result_ = {sequence_->input.start_report(), std::vector<Report>(steps_.size())};
+    Model model = load();
+    if (context_.verifies) {
+      load_runtime(running_.runtime);  // If it is missing, say so before the long work.
+    }
+    if (context_.verifies && steps_.empty() && converter_ == nullptr) {
+      pending_ = [this, before = snapshot(model)](const Model& written) {
+        report_verified(verify_results(*before, written, running_), context_.verbose,
+                        result_.saving);
+      };
+    }
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      apply(steps_[index], model, result_.steps[index]);
+    }
+    if (!pending_ && needs_load_check()) {
+      check_loading_of(model);
+    }
+    result_.model =
+        sequence_->output.save(std::move(model), last_check(), context_, result_.saving);
+    return std::move(result_);
+  }
+
+ private:
+  static std::shared_ptr<const Model> snapshot(const Model& model) {
+    return std::make_shared<const Model>(copy_model(model));
+  }
+
+  Model load() {
+    const ModelInput& input = sequence_->input;
+    if (converter_ != nullptr) {
+      if (context_.verifies) {
+        pending_ = [this](const Model& converted) {
+          report_verified(converter_->verify(converted, running_), context_.verbose,
+                          result_.loading);
+        };
+      }
+      return converter_->convert(input, converted_shapes_, running_.runtime, context_,
+                                 result_.loading);
+    }
+    if (kind_ != InputKind::Onnx) {
+      return input.load_as_onnx(result_.loading);
+    }
+    // The table is built on this thread, whose heap grows in larger steps than a new thread's.
+    std::future<Model> loading = std::async([&] { return input.load(); });
+    load_standard_operators();
+    return loading.get();
+  }
+
+  void apply(const PlannedStep& planned, Model& model, Report& report) {
+    if (const Check check = std::exchange(pending_, {})) {
+      check(model);
+    }
+    if (context_.verifies && planned.traits().keeps_results) {
+      pending_ = [this, &planned, &report, before = snapshot(model)](const Model& after) {
+        planned.attempt(context_.spelling, [&] {
+          report_verified(planned.step->verify(*before, after, running_), context_.verbose, report);
+        });
+      };
+    }
+    planned.attempt(context_.spelling, [&] { report = planned.step->apply(model, context_); });
+  }
+
+  bool needs_load_check() const {
+    const auto asks = [](const PlannedStep& each) {
+      return each.traits().needs_load_check && !each.step->skips_load_check();
+    };
+    const bool is_compiled = !steps_.empty() && steps_.back().traits().compiles;
+    return !sequence_->skips_load_check && !is_compiled &&
+           (converter_ != nullptr || std::ranges::any_of(steps_, asks));
+  }
+
+  void check_loading_of(const Model& model) {
+    LoadCheckOptions options = {.runtime = running_.runtime};
+    if (kind_ == InputKind::Onnx) {
+      options.original = [this] { return sequence_->input.load(); };
+    }
+    report_load_check(check_loading(model, options), result_.saving);
+  }
+
+  /// Empty if there is nothing to do, which spares reading the written model back.
+  Check last_check() {
+    const auto writes = [](const PlannedStep& each) { return each.step->has_other_outputs(); };
+    if (!pending_ && std::ranges::none_of(steps_, writes) &&
+        (converter_ == nullptr || !converter_->graph.saves())) {
+      return {};
+    }
+    return [this](const Model& written) {
+      if (pending_) {
+        pending_(written);
+      }
+      if (converter_ != nullptr) {
+        converter_->save_other_outputs(context_, result_.loading);
+      }
+      for (size_t index = 0; index < steps_.size(); ++index) {
+        const PlannedStep& each = steps_[index];
+        if (each.step->has_other_outputs()) {
+          each.attempt(context_.spelling,
+                       [&] { each.step->save_other_outputs(context_, result_.steps[index]); });
+        }
+      }
+    };
+  }
+
+  Sequence* sequence_;
+  Steps steps_;
+  InputKind kind_;
+  Converter* converter_ = nullptr;  ///< If the input is converted with it.
+  Shapes converted_shapes_;
+  VerifyOptions running_;
+  StepContext context_;
+  SequenceResult result_;
+
+  /// Verifies the latest change. It waits, so that the last one is judged by the written files.
+  Check pending_;
+};
+
+}  // namespace
+
+Outcome SequenceResult::flattened() && {
+  for (const Report& step : steps) {
+    loading.append(step);
+  }
+  loading.append(saving);
+  return {.report = std::move(loading), .model = std::move(model)};
+}
+
+Option Sequence::load_check_option() {
+  return option::flag("--no-load-check",
+                      "Write the result even if ONNX Runtime cannot load its graph",
+                      &skips_load_check);
+}
+
+Options Sequence::converting_options() {
+  Options inputs = runs.input_options();
+  inputs.front().help =
+      "Shapes to give a TensorFlow or Keras model's inputs; else those of random inputs";
+  return concatenated(input.options(), output.options(), Options{runs.verify_option()},
+                      runs.runtime_options(), inputs, Options{load_check_option()},
+                      converter.emplace().options(), runs.tensorflow_options());
+}
+
+SequenceResult Sequence::run(Steps steps, InputKind kind, const Context& context) {
+  return kind == InputKind::Checkpoint ? run_on_checkpoint(*this, steps, context)
+                                       : ModelRun(*this, steps, kind, context).run();
+}
+
+}  // namespace graftwork::commands
