@@ -404,3 +404,12 @@ def test_random_chains_of_views(seed):
         result = edit(result)
     assert_same_bits(result, pruned(seen, -1) if report["pruned"] else seen)
     assert len(report["pruned"]) + len(report["skipped"]) == 1
+
+
+def test_the_fixed_convolution_of_a_box_head_is_neither_pruned_nor_stripped():
+    ramp = np.arange(16, dtype=np.float32).reshape(1, 16, 1, 1)
+    save(from_nodes("a = Conv(x, w)  y = Conv(a, ramp)", w=normal(16, 4, 1, 1), ramp=ramp))
+    assert list(by_name(graftwork("prune", "model.onnx", "-o", "out.onnx")["pruned"])) == ["w"]
+    graftwork("strip", "out.onnx", "-o", "out.onnx")
+    graftwork("reconstruct", "out.onnx", "-o", "out.onnx")
+    assert (load_arrays("out.onnx")["ramp"] == ramp).all()

@@ -38,6 +38,20 @@ bool is_attention_mask(const Tensor& tensor, RoleSet roles) {
   return sample.empty();
 }
 
+/// YOLO's box heads take the mean of a distribution with a fixed convolution of 0, 1, 2 and so on.
+bool is_ramp(const Tensor& tensor) {
+  const Shape& shape = tensor.shape();
+  if (shape.size() != 4 || shape[1] < 2 ||
+      tensor.element_count() != static_cast<uint64_t>(shape[1]) ||
+      tensor.element_count() > kMaskSampleSize || !tensor.is_readable() ||
+      kind_of(tensor.dtype()) != DTypeKind::Float) {
+    return false;
+  }
+  double next = 0;
+  return std::ranges::all_of(tensor.leading_numbers(kMaskSampleSize),
+                             [&](double value) { return value == next++; });
+}
+
 /// Whether a tensor in a learned role holds learned values. Integers there are often positions or
 /// sizes, and a lone number is an epsilon or a factor of some formula.
 bool holds_learned_values(const ConstantSite& site, RoleSet roles) {
@@ -97,6 +111,11 @@ std::vector<ConstantInfo> analyze(const Model& model) {
     }
     if (info.is_weight || ((roles & bit(Role::Matrix)) != 0 && info.tensor().element_count() > 1)) {
       trace_uses(flows, solver, info);
+    }
+    if (info.role == Role::Matrix && is_ramp(info.tensor())) {
+      info.is_weight = false;
+      info.obstacle = Obstacle::OtherUse;
+      info.reason = "it counts from 0 up, so it is a formula and was not learned";
     }
   }
   return infos;
