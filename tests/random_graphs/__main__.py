@@ -29,8 +29,8 @@ def main():
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for part in pool.map(job, [seeds[n : n + size] for n in range(0, len(seeds), size)]):
             results.add(part)
+            print(part.describe_failures(), end="")
             print(f"{results.tally['graphs']} graphs, {len(results.failures)} failures", flush=True)
-    print(results.describe_failures(), end="")
     for what, count in [*sorted(results.tally.items()), ("failures", len(results.failures))]:
         print(f"{count:8}  {what}")
     return 1 if results.failures else 0

@@ -11,7 +11,7 @@ from tests.random_graphs.checks import CHECKS
 from tests.random_graphs.hosts import FaultError, Hosts
 from tests.random_graphs.subject import Subject
 
-UNUSABLE = "graphs that the runtime cannot run"
+UNUSABLE = "graphs that the runtime cannot run, or that onnx's checker refuses"
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ def check_seed(hosts, seed, folder, names=tuple(CHECKS)):
     folder.mkdir(parents=True, exist_ok=True)
     hosts.history.clear()
     subject = Subject(hosts, seed, folder)
+    try:
+        subject.read(subject.path)
+    except FaultError:
+        return Results(tally=Counter({UNUSABLE: 1}))
     if not subject.oracle.trials:
         return Results(tally=Counter({UNUSABLE: 1}))
     results = Results(tally=subject.tally)

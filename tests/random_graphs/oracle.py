@@ -95,11 +95,11 @@ class Oracle:
             return "the optimizer rounds the input of a quantized weight to int8"
         return None
 
-    def judge(self, written, feeds, *, problem=None, precision="fp32"):
+    def judge(self, written, feeds, *, problem=None, precision="fp32", optimized=True):
         """Runs `written` in a default session. Returns why any trial had to do without."""
         feeds = [feeds[trial] for trial in self.trials]
         problem = problem or functools.partial(self.problem, precision=precision)
-        outcomes, excuses = self._hosts.run(written, feeds), set()
+        outcomes, excuses = self._hosts.run(written, feeds, optimized=optimized), set()
         for trial, feed, outcome in zip(self.trials, feeds, outcomes, strict=True):
             if not (found := problem(outcome, trial)):
                 continue

@@ -97,7 +97,9 @@ class Subject:
         if not oracle.trials:
             self.tally["results with no oracle, as the same edit in Python does not run"] += 1
             return written
-        for excuse in oracle.judge(runnable if emulated else path, feeds, **how):
+        # Widening leaves Casts from float32 to float32, which the runtime's optimizer mishandles.
+        judged = runnable if emulated else path
+        for excuse in oracle.judge(judged, feeds, optimized=not emulated, **how):
             self.tally[f"results judged unoptimized, as {excuse}"] += 1
         self.tally["results judged"] += 1
         return written
