@@ -206,19 +206,20 @@ class HolderSearch {
     }
     const std::optional<Passage> before = passage_of(node, *original_);
     const std::optional<Passage> after = passage_of(node, *trial_);
-    const auto change = [&] {
-      return fmt::format("it would turn {} into {}", format_shape(after->from),
-                         format_shape(after->to));
-    };
     if (node.is("Resize")) {
-      return before && after && resizes_to_an_old_size(*before, *after) ? change() : "";
+      return before && after && resizes_to_an_old_size(*before, *after)
+                 ? "its result would stay " + format_shape(after->to)
+                 : "";
     }
     const std::optional<Shape> target = constant_shape(node, *trial_);
     if (!target || target != constant_shape(node, *original_)) {
       return "";
     }
     if (before && after) {
-      return spills_into_another_axis(*target, *before, *after) ? change() : "";
+      return spills_into_another_axis(*target, *before, *after)
+                 ? fmt::format("it would turn {} into {}", format_shape(after->from),
+                               format_shape(after->to))
+                 : "";
     }
     const bool is_unknown = !trial_->fact(node.input(0)).type.fixed_shape();
     return is_unknown && names_an_old_size(*target)

@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view kOverflows = "may overflow";
 constexpr std::string_view kUnderflows = "may underflow";
 constexpr std::string_view kCounts = "computes a position or a size";
+constexpr std::string_view kFine = "needs the last bits of a value";
 constexpr std::string_view kOffsets = "adds or removes a large offset";
 
 // Beside an offset this many times its spread, a value keeps under eight bits in float16.
@@ -223,7 +224,7 @@ class SensitivitySearch {
     const bool limits = compares(node) || is_one_of(node, {"Clip", "Min", "Max"});
     if (is_one_of(node, {"Acos", "Asin", "Acosh", "Atanh"}) ||
         (limits && std::ranges::any_of(node.inputs(), is_fine))) {
-      keep_with_inputs(node, kUnderflows);
+      keep_with_inputs(node, kFine);
     }
   }
 
