@@ -182,7 +182,7 @@ def test_an_edit_that_changes_a_type_is_followed_or_refused():
         model.find(gw.Pattern(SCALED, where=lambda match: model.graph.erase(match.nodes[0])))
     with pytest.raises(TypeError, match="callback"):
         model.find(gw.Pattern(SCALED, attributes=lambda _: None))
-    with pytest.raises(TypeError):
+    with pytest.raises(gw.InvalidArgumentError, match="outlived its network"):
         gw.Network(model).inputs[0] + normal(4)
 
 
