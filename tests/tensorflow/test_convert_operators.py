@@ -187,9 +187,8 @@ def test_a_transposed_convolution_takes_the_sizes_that_tensorflow_does(padding):
         def widen(x, width=width):
             return tf.nn.conv2d_transpose(x, normal(1, 2, 2, 2), [1, 1, width, 2], 3, padding)
 
-        try:
-            widen(x)
-        except tf.errors.InvalidArgumentError:
+        # Given a wrong size, TensorFlow's oneDNN kernel crashes, so its forward convolution judges.
+        if tf.nn.conv2d(normal(1, 1, width, 2), normal(1, 2, 2, 2), 3, padding).shape != x.shape:
             assert f"cannot make a size of {width}" in refusal_of(widen, x)
         else:
             assert_converts(widen, x)

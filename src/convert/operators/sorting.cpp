@@ -18,6 +18,11 @@ bool may_have_no_rows(const Expr& x) {
 /// The values and the indices of the first `count` along the last axis, in order.
 Exprs extremes(const Expr& x, const Expr& count, bool are_largest) {
   const Expr wanted = as_vector(as_scalar(as_int64(count)));
+  if (wanted.element(0) == 0 || (x.has_rank() && std::ranges::count(partial_shape(x), 0) != 0)) {
+    // libonnx refuses a constant count of 0.
+    const Expr shape = concat({sizes_of(x, 0, -1), wanted});
+    return {expand(x.like(0), shape), expand(x.scalar(0), shape)};
+  }
   // With no rows ONNX Runtime crashes, dividing by zero, unless it is asked for no elements.
   const bool is_guarded = may_have_no_rows(x);
   Exprs results = ops("TopK", 2, {x, is_guarded ? minimum(wanted, op("Size", {x})) : wanted},
