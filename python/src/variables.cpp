@@ -9,7 +9,7 @@ namespace graftwork::python {
 namespace {
 
 bool is_python_number(nb::handle object) {
-  return PyLong_Check(object.ptr()) || PyFloat_Check(object.ptr());
+  return nb::isinstance<nb::int_>(object) || nb::isinstance<nb::float_>(object);
 }
 
 /// Converts to an operand at Python's line. Naming `Variable` makes its operators visible.
@@ -57,7 +57,7 @@ std::variant<int64_t, Variable> to_index(nb::handle given, Network& network) {
   if (!is_variable_like(given)) {
     throw nb::type_error("an index is an integer, a slice, None, ..., a Variable or an array");
   }
-  if (PyLong_Check(given.ptr())) {
+  if (nb::isinstance<nb::int_>(given)) {
     return int64_t{PyNumber_AsSsize_t(given.ptr(), nullptr)};  // It clamps, as slices do.
   }
   return to_variable(nb::borrow<VariableLike>(given), network);
@@ -155,7 +155,7 @@ Network::Variables to_operands(const std::vector<std::optional<VariableLike>>& g
   if (first == given.end()) {
     throw nb::type_error("one operand must be a Variable; Network.constant makes one");
   }
-  const auto known = nb::cast<Variable>(first->value());
+  const auto known = nb::cast<Variable>(first->value_or(VariableLike()));
   Network::Variables variables;
   for (const std::optional<VariableLike>& each : given) {
     if (!each) {

@@ -66,26 +66,9 @@ Attributes Window::attributes_for(Expr& x, double filler) const {
     attributes.push_back({"pads", padding == "VALID" ? Integers(2 * sizes.size()) : explicit_pads});
     return attributes;
   }
-  Integers pads(2 * sizes.size());
-  bool is_fixed = true;
-  bool leaves_gaps = false;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes.size() == 3 && strides[axis] > reach(axis) + 1) {
-      // On a CPU TensorFlow shifts such a window, against its own definition.
-      throw unsupported("pads in 3D with a stride far beyond its window");
-    }
-    const bool size_matters = strides[axis] != 1 && reach(axis) != 1;
-    const std::optional<int64_t> size = size_matters ? x.size(static_cast<int64_t>(axis) + 2) : 1;
-    const int64_t total =
-        std::max<int64_t>(reach(axis) - 1 - (size.value_or(1) - 1) % strides[axis], 0);
-    pads[axis] = total / 2;
-    pads[axis + sizes.size()] = total - total / 2;
-    is_fixed = is_fixed && size.has_value();
-    leaves_gaps = leaves_gaps || reach(axis) < strides[axis];
-  }
-  if (is_fixed) {
-    attributes.push_back({"pads", pads});
-  } else if (!is_dilated && !leaves_gaps) {
+  if (const std::optional<Integers> pads = same_pads(x)) {
+    attributes.push_back({"pads", *pads});
+  } else if (!is_dilated && !leaves_gaps()) {
     attributes.push_back({"auto_pad", "SAME_UPPER"});
   } else {
     x = padded_at_run_time(x, *this, filler);

@@ -34,10 +34,11 @@ def assert_computes(network, variables, expected, **inputs):
             assert declared == size or not isinstance(declared, int), f"y{number}"
 
 
-def test_a_network_gives_what_pytorch_gives():
+@pytest.mark.parametrize("opset", [11, 22])
+def test_a_network_gives_what_pytorch_gives(opset):
     torch.manual_seed(0)
     block = torch.nn.ModuleDict({"norm": torch.nn.LayerNorm(8), "up": torch.nn.Linear(8, 8)})
-    network = gw.Network()
+    network = gw.Network(opset=opset)
     network.bind({f"layers.0.{key}": value for key, value in block.state_dict().items()})
     x = network.input("x", np.float32, ["batch", 5, 8])
     with network.module("layers/0"):

@@ -42,10 +42,10 @@ Expr both(const Expr& left, const Expr& right) {
   return left.is_given() ? left : right;
 }
 
-/// [queries, keys], in which the first query sees the first key.
+/// [1, queries, keys], in which the first query sees the first key.
 Expr visible_keys(const Expr& query, const Expr& value) {
-  const Expr rows = positions(query);
-  return !is_future(rows, positions(value));
+  const Expr rows = unsqueeze(positions(query), {0, 2});
+  return !(rows < positions(value));
 }
 
 /// A mask of [batch, steps] with a new axis, so that it fits [batch, queries, keys].

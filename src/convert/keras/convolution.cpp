@@ -11,15 +11,14 @@ namespace {
 using Convolve = std::function<Expr(Call&, const Expr&)>;
 
 Window read_window(Settings& settings) {
-  Window window = {.kernel = settings.sizes("kernel_size"),
-                   .strides = settings.sizes("strides", {1}),
-                   .dilations = settings.sizes("dilation_rate", {1}),
-                   .padding = settings.choice("padding", {"valid", "same", "causal"}),
-                   .is_channels_first = settings.is_channels_first()};
+  Window window = {{settings.sizes("kernel_size"), settings.sizes("strides", {1}),
+                    settings.sizes("dilation_rate", {1})},
+                   settings.choice("padding", {"valid", "same", "causal"}),
+                   settings.is_channels_first()};
   if (std::ranges::max(window.strides) > 1 && std::ranges::max(window.dilations) > 1) {
     throw unsupported("it has both strides and dilation, which Keras does not define");
   }
-  if (window.padding == "causal" && window.kernel.size() != 1) {
+  if (window.padding == "causal" && window.sizes.size() != 1) {
     throw bad_setting("padding", settings.raw("padding"));
   }
   return window;
@@ -77,7 +76,7 @@ LayerBuilder convolution(Settings& settings) {
     throw bad_setting("groups", settings.raw("groups"));
   }
   return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
-    const Tensor kernel = call.weight(0, kernel_shape(window.kernel, -1, filters));
+    const Tensor kernel = call.weight(0, kernel_shape(window.sizes, -1, filters));
     return slide(window, with_bias({x, add_kernel(call, "kernel", kernel)}, call, 1, filters),
                  groups);
   });
@@ -90,10 +89,10 @@ struct DepthwiseKernel {
 };
 
 DepthwiseKernel add_depthwise_kernel(Call& call, const Window& window, int64_t multiplier) {
-  const Tensor stored = call.weight(0, kernel_shape(window.kernel, -1, multiplier));
-  const int64_t channels = stored.shape()[window.kernel.size()];
+  const Tensor stored = call.weight(0, kernel_shape(window.sizes, -1, multiplier));
+  const int64_t channels = stored.shape()[window.sizes.size()];
   const Tensor grouped =
-      reshape_tensor(stored, kernel_shape(window.kernel, 1, channels * multiplier));
+      reshape_tensor(stored, kernel_shape(window.sizes, 1, channels * multiplier));
   return {add_kernel(call, "depthwise_kernel", grouped), channels, channels * multiplier};
 }
 
@@ -112,8 +111,8 @@ LayerBuilder separable(Settings& settings) {
   const int64_t filters = settings.positive("filters");
   const int64_t multiplier = settings.positive("depth_multiplier", 1);
   require_one_group(settings);
-  const Shape ones(window.kernel.size(), 1);
-  const Window point = {ones, ones, ones, "valid"};
+  const Shape ones(window.sizes.size(), 1);
+  const Window point = {{ones, ones, ones}, "valid"};
   return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
     const auto [kernel, in_channels, out_channels] = add_depthwise_kernel(call, window, multiplier);
     const Expr spread = slide(window, {x, kernel}, in_channels);
@@ -134,7 +133,7 @@ int64_t last_span(const Window& window, size_t axis, const Shape& output_padding
 }
 
 Attributes transposed_attributes(Settings& settings, const Window& window) {
-  const size_t rank = window.kernel.size();
+  const size_t rank = window.sizes.size();
   Shape given = settings.integers("output_padding", {});
   given = given.size() == 1 ? Shape(rank, given.front()) : given;
   if (window.padding == "causal" || (!given.empty() && given.size() != rank)) {
@@ -152,7 +151,7 @@ Attributes transposed_attributes(Settings& settings, const Window& window) {
     pads[rank + axis] = cut - cut / 2;
     extra[axis] = cut - excess;
   }
-  return {{"kernel_shape", window.kernel},
+  return {{"kernel_shape", window.sizes},
           {"strides", window.strides},
           {"dilations", window.dilations},
           {"pads", pads},
@@ -166,7 +165,7 @@ LayerBuilder transposed(Settings& settings) {
   const Attributes attributes = transposed_attributes(settings, window);
   return convolution_layer(settings, window, [=](Call& call, const Expr& x) {
     const Tensor kernel =
-        call.weight(0, kernel_shape(window.kernel, filters, x.size(1).value_or(-1)));
+        call.weight(0, kernel_shape(window.sizes, filters, x.size(1).value_or(-1)));
     return op("ConvTranspose", with_bias({x, add_kernel(call, "kernel", kernel)}, call, 1, filters),
               attributes);
   });

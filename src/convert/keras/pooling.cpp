@@ -9,11 +9,9 @@ std::string operator_of(const Settings& settings) {
 
 LayerBuilder pooling(Settings& settings) {
   const Shape size = settings.sizes("pool_size");
-  const Window window = {.kernel = size,
-                         .strides = settings.sizes("strides", size),
-                         .dilations = Shape(size.size(), 1),
-                         .padding = settings.choice("padding", {"valid", "same"}),
-                         .is_channels_first = settings.is_channels_first()};
+  const Window window = {{size, settings.sizes("strides", size), Shape(size.size(), 1)},
+                         settings.choice("padding", {"valid", "same"}),
+                         settings.is_channels_first()};
   const std::string type = operator_of(settings);
   return [=](Call& call) -> Values {
     require_float(call.input().data());

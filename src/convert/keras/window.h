@@ -1,21 +1,16 @@
 #pragma once
 
 #include "convert/keras/rules.h"
+#include "convert/sliding_window.h"
 
 namespace graftwork::keras {
 
-/// How a convolution or a pooling layer slides over its input.
-struct Window {
-  Shape kernel;
-  Shape strides;
-  Shape dilations;
+/// The window of a convolution or a pooling layer.
+struct Window : convert::SlidingWindow {
   std::string padding;
   bool is_channels_first = false;
 
-  size_t tensor_rank() const { return kernel.size() + 2; }
-
-  /// How far the dilated kernel reaches along a spatial axis.
-  int64_t reach(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  size_t tensor_rank() const { return sizes.size() + 2; }
 
   /// The kernel's shape, the strides and the padding, for an input that has its channels first.
   Attributes attributes_for(const Expr& x) const;

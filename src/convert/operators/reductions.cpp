@@ -91,9 +91,7 @@ Results running_product(const Call& call) {
   const int64_t axis = call[0].axis(call[1].integer());
   Integers order = axes_between(0, call[0].rank());
   std::swap(order[0], order[axis]);
-  const auto directed = [&](const Expr& x) {
-    return call.flag("reverse") ? slice(x, 0, -1, INT64_MIN, -1) : x;
-  };
+  const auto directed = [&](const Expr& x) { return call.flag("reverse") ? flip(x, {0}) : x; };
   const Expr x = directed(transpose(call[0], order));
   const Exprs results =
       make_for(size_of(x, 0), {expand(x.like(1), sizes_of(x, 1))},

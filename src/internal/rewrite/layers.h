@@ -27,10 +27,7 @@ Expr layer_norm(const Expr& x, const Expr& weight, const Expr& bias, float epsil
 /// 0, 1, 2 and so on for each place along an axis, as int64.
 Expr positions(const Expr& x, int64_t axis = 1);
 
-/// Bools of [queries, keys]: whether the key's position is after the query's.
-Expr is_future(const Expr& query_positions, const Expr& key_positions);
-
-/// To be added to scores: far below zero where `is_future`, and 0 elsewhere.
+/// [queries, keys], to be added to scores: far below zero where the key is after the query.
 Expr causal_mask(const Expr& query_positions, const Expr& key_positions, DType dtype);
 
 /// From [batch, length, heads * size] to [batch, length, heads, size].

@@ -61,13 +61,10 @@ Expr layer_norm(const Expr& x, const Expr& weight, const Expr& bias, float epsil
 
 Expr positions(const Expr& x, int64_t axis) { return iota(take(shape_of(x), axis)); }
 
-Expr is_future(const Expr& query_positions, const Expr& key_positions) {
-  return unsqueeze(query_positions, {-1}) < key_positions;
-}
-
 Expr causal_mask(const Expr& query_positions, const Expr& key_positions, DType dtype) {
+  const Expr is_future = unsqueeze(query_positions, {-1}) < key_positions;
   // A quarter of the range leaves room for a score and another mask.
-  return cast(is_future(query_positions, key_positions), dtype) * (-largest_value(dtype) / 4);
+  return cast(is_future, dtype) * (-largest_value(dtype) / 4);
 }
 
 Expr split_heads(const Expr& x, int64_t heads) {
