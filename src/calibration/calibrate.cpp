@@ -190,7 +190,7 @@ class Calibrator {
       while (const auto use = pending.extract(stages[index].target)) {
         for (const Activation& batch : ahead.of(use.key())) {
           if (!moments.add(*use.mapped(), batch)) {
-            with_padding_.insert(layer.entry.tensor.name);
+            with_padding_.insert(layer.label.name);
           }
           runtime.before_run();
         }
@@ -200,8 +200,8 @@ class Calibrator {
   }
 
   Tensor solve_layer(const Layer& layer, Floats& moments, const Solver& solve) {
-    const std::string subject = describe("tensor", layer.entry.tensor.name);
-    Floats matrix = layer.as_matrix(layer.dense);
+    const std::string subject = describe("tensor", layer.label.name);
+    Floats matrix = layer.as_matrix(layer.original);
     if (!std::ranges::all_of(matrix, [](float value) { return std::isfinite(value); })) {
       throw Error(ErrorCode::InvalidInput, "holds NaN or infinity", {}, subject);
     }

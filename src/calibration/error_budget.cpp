@@ -16,7 +16,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 void set_weights(const Solution& solution, const std::vector<bool>& is_original) {
   for (size_t index = 0; index < is_original.size(); ++index) {
     const Layer& layer = solution.layers->at(index);
-    layer.constant->tensor = is_original[index] ? layer.dense : solution.solved[index];
+    layer.constant->tensor = is_original[index] ? layer.original : solution.solved[index];
   }
 }
 
@@ -94,7 +94,7 @@ std::vector<size_t> rank_layers(const Solution& solution, const Batch& probe) {
       const Layer& layer = solution.layers->at(place);
       layer.constant->tensor = solution.solved[place];
       const double error = output_error(solution, expected, run_from(index + 1, so_far, solution));
-      layer.constant->tensor = layer.dense;
+      layer.constant->tensor = layer.original;
       harm[place] = error * error / std::max(solution.multiply_adds[place], 1.0);
       steps.advance(static_cast<double>(stages.size() - index));
     }

@@ -14,7 +14,7 @@ bool is_among(const Node& node, std::initializer_list<std::string_view> types) {
 
 class HeadFinder {
  public:
-  HeadFinder(const Model& model, const PruneReport& report) {
+  HeadFinder(const Model& model, const std::vector<ConstantInfo>& constants) {
     std::vector<Value*> product_inputs;
     std::vector<Value*> scores;
     const NamePattern score_name("re:(?i).*(logit|score)");
@@ -32,9 +32,9 @@ class HeadFinder {
                          [&](const Value* output) { return score_name.matches(output->name()); });
     inner_ = nodes_behind(product_inputs);
     scoring_ = nodes_behind(scores);
-    for (const PruneReport::Skipped& skipped : report.skipped) {
-      const Shape& shape = skipped.tensor.shape;
-      if (skipped.tensor.role == Role::Embedding && shape.size() == 2 && shape[0] > shape[1]) {
+    for (const ConstantInfo& info : constants) {
+      const Shape& shape = info.tensor().shape();
+      if (info.role == Role::Embedding && shape.size() == 2 && shape[0] > shape[1]) {
         vocabulary_ = std::max(vocabulary_, shape[0]);
       }
     }
@@ -44,7 +44,7 @@ class HeadFinder {
     return std::ranges::all_of(layer.uses, [&](const Layer::Use& use) {
       return !inner_.contains(use.node) &&
              (scoring_.contains(use.node) || layer.output_width() == vocabulary_ ||
-              head_name_.matches(layer.entry.tensor.name) || head_name_.matches(use.node->name()));
+              head_name_.matches(layer.label.name) || head_name_.matches(use.node->name()));
     });
   }
 
@@ -57,30 +57,31 @@ class HeadFinder {
 
 }  // namespace
 
-void spare_output_heads(const Model& model, const PruneOptions& selection,
-                        std::vector<Layer>& layers, PruneReport& report) {
-  const HeadFinder finder(model, report);
+std::vector<Layer> take_out_heads(const Model& model, const std::vector<ConstantInfo>& constants,
+                                  const std::vector<std::string>& include,
+                                  std::vector<Layer>& layers) {
+  const HeadFinder finder(model, constants);
   std::vector<NamePattern> aimed_at_heads;
-  for (const std::string& text : selection.include) {
+  for (const std::string& text : include) {
     const NamePattern pattern(text);
     if (std::ranges::all_of(layers, [&](const Layer& layer) {
-          return !pattern.matches(layer.entry.tensor.name) || finder.is_head(layer);
+          return !pattern.matches(layer.label.name) || finder.is_head(layer);
         })) {
       aimed_at_heads.push_back(pattern);
     }
   }
+  std::vector<Layer> heads;
   std::erase_if(layers, [&](const Layer& layer) {
     const auto names_it = [&](const NamePattern& pattern) {
-      return pattern.matches(layer.entry.tensor.name);
+      return pattern.matches(layer.label.name);
     };
     const bool is_spared = finder.is_head(layer) && std::ranges::none_of(aimed_at_heads, names_it);
     if (is_spared) {
-      report.skipped.push_back(
-          {layer.entry.tensor, Obstacle::OutputHead,
-           "it is the output head; name it in the option `include` to prune it"});
+      heads.push_back(layer);
     }
     return is_spared;
   });
+  return heads;
 }
 
 }  // namespace graftwork::calibration

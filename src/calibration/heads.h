@@ -4,9 +4,11 @@
 
 namespace graftwork::calibration {
 
-/// Moves the output heads from `layers` to the report. A head is a last layer that gives scores for
-/// classes or tokens. An `include` pattern that matches nothing but heads keeps those.
-void spare_output_heads(const Model& model, const PruneOptions& selection,
-                        std::vector<Layer>& layers, PruneReport& report);
+/// Takes the output heads out of `layers`, and returns them. A head is a last layer that gives
+/// scores for classes or tokens. An `include` pattern that matches nothing but heads keeps those
+/// in. `constants` are all of the model's.
+std::vector<Layer> take_out_heads(const Model& model, const std::vector<ConstantInfo>& constants,
+                                  const std::vector<std::string>& include,
+                                  std::vector<Layer>& layers);
 
 }  // namespace graftwork::calibration

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "graftwork/graph/copy.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/view.h"
 
@@ -24,7 +23,7 @@ class LayerFinder {
   }
 
   /// Returns why the weight gets no layer; empty if it gets one.
-  std::string add(const ConstantInfo& info, const PruneReport::Pruned& entry) {
+  std::string add(const ConstantInfo& info) {
     std::vector<Layer> seen;
     for (const WeightUse& use : info.uses) {
       if (std::optional<Layer> layer = as_layer(use)) {
@@ -47,9 +46,10 @@ class LayerFinder {
     if (layer.uses.size() != info.uses.size()) {
       return "calibration cannot see the inputs of all its uses";
     }
-    layer.entry = entry;
+    layer.label = label_of(info);
+    layer.axis = info.reduction.value_or(Reduction()).axis;
     layer.constant = info.site.constant;
-    layer.dense = info.tensor();
+    layer.original = info.tensor();
     layers_.push_back(std::move(layer));
     return {};
   }
@@ -61,7 +61,7 @@ class LayerFinder {
 
  private:
   std::optional<Layer> as_layer(const WeightUse& use) const {
-    if (!use.matrix || !positions_.contains(use.node) || use.matrix->columns % 4 != 0) {
+    if (!use.matrix || !positions_.contains(use.node)) {
       return std::nullopt;
     }
     const Node& node = *use.node;
@@ -113,26 +113,21 @@ Tensor Layer::as_stored(Floats matrix) const {
   if (!std::ranges::is_sorted(inverse)) {
     tensor = in_memory(transpose_tensor(tensor, inverse));
   }
-  return cast_tensor(reshape_tensor(tensor, dense.shape()), dense.dtype(), Overflow::ClampFinite);
+  return cast_tensor(reshape_tensor(tensor, original.shape()), original.dtype(),
+                     Overflow::ClampFinite);
 }
 
-std::vector<Layer> find_layers(const Model& model, const Inference& facts,
-                               const PruneOptions& selection, PruneReport& report) {
-  Model by_magnitude = copy_model(model);
-  report = prune(by_magnitude, selection);
-  const std::vector<PruneReport::Pruned> selected = std::exchange(report.pruned, {});
+FoundLayers find_layers(const Model& model, const Inference& facts,
+                        const std::vector<ConstantInfo>& weights) {
   LayerFinder finder(model, facts);
-  auto next = selected.begin();  // They are in the order of the analysis.
-  for (const ConstantInfo& info : analyze_constants(model)) {
-    if (next != selected.end() && next->tensor.name == info.site.name &&
-        info.obstacle == Obstacle::None && info.groups()) {
-      if (std::string reason = finder.add(info, *next); !reason.empty()) {
-        report.skipped.push_back({next->tensor, Obstacle::NotCalibrated, std::move(reason)});
-      }
-      ++next;
+  FoundLayers found;
+  for (const ConstantInfo& info : weights) {
+    if (std::string reason = finder.add(info); !reason.empty()) {
+      found.refused.push_back({label_of(info), std::move(reason)});
     }
   }
-  return std::move(finder).finish();
+  found.layers = std::move(finder).finish();
+  return found;
 }
 
 }  // namespace graftwork::calibration

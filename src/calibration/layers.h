@@ -2,7 +2,6 @@
 
 #include "calibration/matrix.h"
 #include "graftwork/formats/onnx/inference.h"
-#include "graftwork/weights/prune.h"
 #include "internal/analysis/weights.h"
 #include "internal/graph/dependence.h"
 
@@ -16,9 +15,10 @@ struct Layer {
     bool sums_last_axis = true;  ///< Of the input of a matrix product; else the one before it.
   };
 
-  PruneReport::Pruned entry;
+  TensorLabel label;
+  std::optional<size_t> axis;  ///< The one that is summed over, as `Reduction` has it.
   Constant* constant = nullptr;
-  Tensor dense;
+  Tensor original;
 
   std::vector<Use> uses;  ///< In the order of the graph. All see the same matrix.
   int64_t groups = 1;
@@ -33,9 +33,18 @@ struct Layer {
   Tensor as_stored(Floats matrix) const;
 };
 
-/// A layer for each weight that `prune` would take, in the order of the graph. `report` gets the
-/// weights that have none.
-std::vector<Layer> find_layers(const Model& model, const Inference& facts,
-                               const PruneOptions& selection, PruneReport& report);
+struct FoundLayers {
+  struct Refused {
+    TensorLabel weight;
+    std::string reason;
+  };
+
+  std::vector<Layer> layers;  ///< In the order of the graph.
+  std::vector<Refused> refused;
+};
+
+/// A layer for each of the model's `weights` whose inputs calibration can see.
+FoundLayers find_layers(const Model& model, const Inference& facts,
+                        const std::vector<ConstantInfo>& weights);
 
 }  // namespace graftwork::calibration

@@ -148,7 +148,7 @@ Floats zero_moments(const Layer& layer) {
     throw Error(ErrorCode::LimitExceeded,
                 "needs " + format_bytes(count * sizeof(float)) +
                     " of memory for its statistics; leave it out with the option `exclude`",
-                {}, describe("tensor", layer.entry.tensor.name));
+                {}, describe("tensor", layer.label.name));
   }
 }
 
@@ -226,7 +226,7 @@ double layer_error(const Layer& layer, const Tensor& stored, Floats& moments) {
     });
     return sum;
   };
-  Floats original = layer.as_matrix(layer.dense);
+  Floats original = layer.as_matrix(layer.original);
   Floats change = layer.as_matrix(stored);
   std::ranges::transform(change, original, change.begin(), std::minus<>());
   const double energy = energy_of(original);
