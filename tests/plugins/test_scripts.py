@@ -23,10 +23,11 @@ from tests.support.plugins import (
 from tests.support.programs import graftwork, polygraphy, refusal
 from tests.support.surgery import names, operators
 
+pytestmark = pytest.mark.slow
+
 LINEAR_SCRIPT = """
 from polygraphy import mod
 
-pytestmark = pytest.mark.slow
 gs = mod.lazy_import("onnx_graphsurgeon>=0.5.0")
 OPERANDS = ["weight", "bias"]
 

@@ -56,7 +56,7 @@ def test_polygraphys_flags():
 
 
 def test_compare_finds_where_two_graphs_part(with_tensorflow):
-    assert graftwork("freeze", checkpoint(), "-o", "frozen.pb", "--verify")["verified"]["runs"] == 2
+    assert graftwork("freeze", checkpoint(), "-o", "frozen.pb", "--verify")["verified"]["runs"] == 3
     freeze(checkpoint("other/model", shift=0.5), output="other.pb")
     result = subprocess.run(
         [GRAFTWORK, "compare", "model", "other.pb", "--layerwise"],
