@@ -8,6 +8,7 @@
 #include "graftwork/graph/copy.h"
 #include "graftwork/jobs/run.h"
 #include "graftwork/sparse/compress.h"
+#include "internal/formats/onnx/reload.h"
 #include "internal/formats/onnx/schema.h"
 
 namespace graftwork::commands {
@@ -91,6 +92,9 @@ class ModelRun {
       };
     }
     for (size_t index = 0; index < steps_.size(); ++index) {
+      if (index != 0 || converter_ != nullptr) {
+        model = as_if_reloaded(model);  // So that the bytes are those of the commands in turn.
+      }
       apply(steps_[index], model, result_.steps[index]);
     }
     if (!pending_ && needs_load_check()) {
