@@ -4,9 +4,12 @@
 #include <array>
 
 #include "internal/base/limits.h"
+#include "internal/rewrite/rewriter.h"
 
 namespace graftwork::casting {
 namespace {
+
+using namespace rewrite;
 
 // From opset 7 to 22, every change to an operator that is not named here added types or options.
 
@@ -16,10 +19,6 @@ struct Step {
 
   bool crosses(int64_t opset) const { return from < opset && opset <= to; }
 };
-
-bool is_softmax(const Node& node) {
-  return node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax");
-}
 
 /// Before opset 7, a node follows only if it is valid there as it stands.
 bool follows_to_opset_7(const Node& node, std::span<const Opset> opsets) {
@@ -56,26 +55,25 @@ bool cannot_follow(const Node& node, Step step, const TypedModel& types) {
          (step.crosses(21) && node.is("GroupNormalization"));
 }
 
+/// Makes the changes that need no new node.
 class OpsetUpgrader {
  public:
   OpsetUpgrader(const TypedModel& types, Step step, NameSupply& names)
       : types_(&types), step_(step), names_(&names) {}
 
-  void rewrite(Node& node) {
+  void upgrade(Node& node) {
     if (step_.crosses(11)) {
-      rewrite_for_opset_11(node);
+      upgrade_to_opset_11(node);
     }
     const bool takes_axes = node.is("Squeeze") || node.is("Unsqueeze") || node.is("ReduceSum")
                                 ? step_.crosses(13)
                                 : node.op.type.starts_with("Reduce") && step_.crosses(18);
     if (takes_axes) {
       move_integers(node, "axes", 1);
-    } else if (node.is("Split")) {
-      rewrite_split(node);
+    } else if (node.is("Split") && step_.crosses(13)) {
+      move_integers(node, "split", 1);
     } else if (node.is("Dropout") && step_.crosses(12)) {
       node.remove_attribute("ratio");  // Without a training mode it has no effect.
-    } else if (is_softmax(node) && step_.crosses(13)) {
-      rewrite_softmax(node);
     } else if (node.is("Resize") && step_.crosses(13) && node.input(3) != nullptr) {
       node.set_input(2, nullptr);  // Beside sizes, the scales had to be given and empty.
     } else if (node.is("RoiAlign") && step_.crosses(16)) {
@@ -90,20 +88,9 @@ class OpsetUpgrader {
   }
 
  private:
-  Value& constant(const Node& beside, const std::string& name, Tensor tensor) {
-    return beside.graph().add_initializer(names_->fresh(name), {.tensor = std::move(tensor)});
-  }
-
-  Value& integer(const Node& beside, int64_t value) {
-    return constant(beside, "size", Tensor::from_integers(std::array{value}));
-  }
-
-  Value& append(const Node& beside, const std::string& type, const std::vector<Value*>& inputs) {
-    return *beside.graph().append({.type = type}, inputs, {names_->fresh(type)}).output(0);
-  }
-
   void move(Node& node, const std::string& attribute, size_t slot, Tensor tensor) {
-    node.set_input(slot, &constant(node, attribute, std::move(tensor)));
+    const std::string name = names_->fresh(attribute);
+    node.set_input(slot, &node.graph().add_initializer(name, {.tensor = std::move(tensor)}));
     node.remove_attribute(attribute);
   }
 
@@ -120,7 +107,7 @@ class OpsetUpgrader {
     }
   }
 
-  void rewrite_for_opset_11(Node& node) {
+  void upgrade_to_opset_11(Node& node) {
     if (node.is("Slice")) {
       move_integers(node, "starts", 1);
       move_integers(node, "ends", 2);
@@ -149,53 +136,60 @@ class OpsetUpgrader {
     }
   }
 
-  /// Equal parts get their sizes spelled out: ONNX Runtime refuses `num_outputs` on an empty axis.
-  void rewrite_split(Node& node) {
-    if (step_.crosses(13)) {
-      move_integers(node, "split", 1);
-    }
-    if (!step_.crosses(18) || node.input(1) != nullptr) {
-      return;
-    }
-    const int64_t parts = std::ssize(node.outputs());
-    const auto axis = node.attribute_or<int64_t>("axis", 0);
-    const auto shape = types_->fact(node.input(0)).type.shape.value_or(std::vector<Dimension>());
-    const int64_t index = axis < 0 ? axis + std::ssize(shape) : axis;
-    if (index >= 0 && index < std::ssize(shape) && shape[index].size > parts) {
-      node.set_attribute({.name = "num_outputs", .value = parts});
-      return;
-    }
-    Value& sizes = append(node, "Shape", {node.input(0)});
-    Value& whole = append(node, "Gather", {&sizes, &integer(node, axis)});
-    Value& count = integer(node, parts);
-    node.set_input(1, &append(node, "Expand", {&append(node, "Div", {&whole, &count}), &count}));
-  }
-
-  /// It used to act on all the axes from its own on.
-  void rewrite_softmax(Node& node) {
-    const auto axis = node.attribute_or<int64_t>("axis", 1);
-    const auto& shape = types_->fact(node.input(0)).type.shape;
-    node.set_attribute({.name = "axis", .value = int64_t{-1}});
-    if (axis == -1 || (shape && axis + 1 == std::ssize(*shape)) || node.output(0) == nullptr) {
-      return;
-    }
-    Value& sizes = append(node, "Shape", {node.input(0)});
-    Value& rows = append(node, "Flatten", {node.input(0)});
-    rows.producer()->add_attribute({.name = "axis", .value = axis});
-    Value* const result = node.output(0);
-    node.set_input(0, &rows);
-    node.set_output(0, &node.graph().add_value(names_->fresh(result->name() + "_rows")));
-    Node& reshape = node.graph().append({.type = "Reshape"}, {node.output(0), &sizes}, {});
-    reshape.set_output(0, result);
-    if (step_.to >= 14) {
-      reshape.add_attribute({.name = "allowzero", .value = int64_t{1}});
-    }
-  }
-
   const TypedModel* types_;
   Step step_;
   NameSupply* names_;
 };
+
+/// Equal parts get their sizes spelled out: ONNX Runtime refuses `num_outputs` on an empty axis.
+RuleResult upgrade_split(const RuleMatch& match, const TypedModel& types) {
+  const Node& node = match.root();
+  if (node.input(1) != nullptr) {
+    return {};
+  }
+  const Expr x = match.input(0);
+  const int64_t parts = std::ssize(node.outputs());
+  const auto axis = node.attribute_or<int64_t>("axis", 0);
+  const auto shape = types.fact(x.value()).type.shape.value_or(std::vector<Dimension>());
+  const int64_t index = axis < 0 ? axis + std::ssize(shape) : axis;
+  if (index >= 0 && index < std::ssize(shape) && shape[index].size > parts) {
+    return match.root_with({x}, {{"num_outputs", parts}});
+  }
+  const Expr whole = op("Gather", {op("Shape", {x}), x.ints({axis})});
+  const Expr count = x.ints({parts});
+  return match.root_with({x, op("Expand", {whole / count, count})});
+}
+
+/// It used to act on all the axes from its own on.
+RuleResult upgrade_softmax(const RuleMatch& match, const TypedModel& types) {
+  const Expr x = match.input(0);
+  const auto axis = match.root().attribute_or<int64_t>("axis", 1);
+  const auto& shape = types.fact(x.value()).type.shape;
+  const Attributes on_last_axis = {{"axis", int64_t{-1}}};
+  if (axis == -1 || (shape && axis + 1 == std::ssize(*shape))) {
+    return match.root_with({x}, on_last_axis);
+  }
+  const Expr rows = match.root_with({op("Flatten", {x}, {{"axis", axis}})}, on_last_axis).at(0);
+  const bool can_say_zero = match.builder().opset() >= 14;
+  return op("Reshape", {rows, op("Shape", {x})},
+            can_say_zero ? Attributes{{"allowzero", int64_t{1}}} : Attributes());
+}
+
+/// For a model that has the new opset already.
+std::vector<Rule> rules_for(Step step, const TypedModel& types) {
+  std::vector<Rule> rules;
+  if (step.crosses(13)) {
+    rules.push_back({.name = "upgrade-softmax",
+                     .pattern = OneOf{"Softmax", "LogSoftmax", "Hardmax"},
+                     .rewrite = [&](RuleMatch& match) { return upgrade_softmax(match, types); }});
+  }
+  if (step.crosses(18)) {
+    rules.push_back({.name = "upgrade-split",
+                     .pattern = OneOf{"Split"},
+                     .rewrite = [&](RuleMatch& match) { return upgrade_split(match, types); }});
+  }
+  return rules;
+}
 
 Step step_to(const Model& model, int64_t opset) {
   return {find_opset_version(model.opsets, "").value_or(opset), opset};
@@ -223,15 +217,17 @@ void raise_opset(Model& model, const TypedModel& types, int64_t opset, NameSuppl
       }
     }
   }
-  OpsetUpgrader upgrader(types, step_to(model, opset), names);
+  const Step step = step_to(model, opset);
+  OpsetUpgrader upgrader(types, step, names);
   for (Node* const node : nodes) {
-    upgrader.rewrite(*node);
+    upgrader.upgrade(*node);
   }
   import_domain(model, "");
   for (Opset& each : model.opsets) {
     each.version = is_default_domain(each.domain) ? opset : each.version;
   }
   model.format_version = std::max(model.format_version, format_version_for(opset));
+  apply_rules(model, rules_for(step, types), names);
 }
 
 }  // namespace graftwork::casting

@@ -16,8 +16,7 @@ inline constexpr int64_t kLastTarget = 22;
 /// if nothing does.
 std::string obstacle_to_opset(const TypedModel& types, int64_t opset);
 
-/// Rewrites the nodes for a later opset, which is 7, or 13 or more. There must be no obstacle. The
-/// nodes are left unsorted.
+/// Rewrites the nodes for a later opset, which is 7, or 13 or more. There must be no obstacle.
 void raise_opset(Model& model, const TypedModel& types, int64_t opset, NameSupply& names);
 
 }  // namespace graftwork::casting
