@@ -266,7 +266,8 @@ class VariableReplacer {
           inner.emplace(input, arguments[index]);
         }
       }
-      results = VariableReplacer(body, std::move(inner), *context_, location_of(function, node)).run();
+      results =
+          VariableReplacer(body, std::move(inner), *context_, location_of(function, node)).run();
       for (size_t index = 0; index < results.size(); ++index) {
         if (results[index] != nullptr) {
           body.output_type(index) = retyped_argument(body.output_type(index), results[index]->type);
