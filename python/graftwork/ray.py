@@ -52,8 +52,10 @@ def _run_tasks(options: Mapping[str, Any], progress: Progress, tasks: list[bytes
     try:
         _wait(results, progress)
     except BaseException as error:
-        # No task may write on while the unfinished folder is removed.
-        for result in results:
+        # No task may write on while the unfinished folder is removed. But Ray can abort this
+        # process if a task is cancelled just as it ends, as those that fail together do.
+        _, running = ray.wait(results, num_returns=len(results), timeout=2)
+        for result in running:
             ray.cancel(result, force=True)
         ray.wait(results, num_returns=len(results), timeout=30)
         if isinstance(cause := getattr(error, "cause", None), GraftworkError):
