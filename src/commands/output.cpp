@@ -14,12 +14,12 @@ Options ModelOutput::options(std::string_view usual) {
                                &path, PathRole::Written);
   output.help += usual.empty() ? "" : fmt::format(" (default: {} beside it)", usual);
   output.is_required = usual.empty();
+  Option data_file = option::flag_or_path(
+      "--save-external-data,--external-data-path",
+      "Save tensors in a data file, relative to the output (default: OUTPUT.data)", &data_path_);
+  data_file.role = PathRole::WrittenBesideOutput;
   return {
-      output,
-      option::flag_or_path(
-          "--save-external-data,--external-data-path",
-          "Save tensors in a data file, relative to the output (default: OUTPUT.data)",
-          &data_path_),
+      output, data_file,
       option::size("--external-data-size-threshold",
                    "Save tensors from this size up, such as 16K, in the data file (default: 1024)",
                    &threshold_),

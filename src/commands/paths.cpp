@@ -41,10 +41,16 @@ void require_separate(const NamedPath& written, const NamedPath& other) {
 }  // namespace
 
 void require_separate_paths(const Options& options) {
+  const auto output = std::ranges::find(options, "output", &Option::keyword);
   std::vector<NamedPath> paths;
   for (const Option& option : options) {
     for (const std::string& path : option.paths) {
-      paths.push_back({mention(option.keyword()), path, option.role});
+      if (option.role != PathRole::WrittenBesideOutput) {
+        paths.push_back({mention(option.keyword()), path, option.role});
+      } else if (output != options.end() && !output->paths.empty() && !path.empty()) {
+        const auto folder = std::filesystem::path(output->paths.front()).parent_path();
+        paths.push_back({mention(option.keyword()), folder / path, PathRole::Written});
+      }
     }
   }
   for (const NamedPath& written : paths) {

@@ -30,6 +30,7 @@ def files(in_temporary_folder):
     [
         ("strip in.onnx --exclude-list keep -o keep", 2, "destroy what --exclude-list reads"),
         ("prune in.onnx --method wanda --calibration samples.npz -o samples.npz", 2, "destroy"),
+        ("strip in.onnx --exclude-list keep -o o.onnx --save-external-data keep", 2, "destroy"),
         ("run in.onnx --load-inputs samples.npz --save-outputs ./samples.npz", 2, "destroy"),
         ("plugin replace in.onnx --plugin-dir plugins -o config.yaml", 2, "end it in .onnx"),
         ("plugin match in.onnx --plugin-dir plugins -o plugins/silu/pattern.onnxtxt", 2, ".yaml"),

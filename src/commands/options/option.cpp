@@ -27,7 +27,9 @@ void take_paths(Setting& setting, Option& option, const std::filesystem::path& f
       take_paths(item, option, folder);
     }
   } else if (auto* const path = std::get_if<std::string>(&setting.value)) {
-    if (option.role != PathRole::Searched || path->find('/') != std::string::npos) {
+    const bool is_searched =
+        option.role == PathRole::Searched && path->find('/') == std::string::npos;
+    if (!is_searched && option.role != PathRole::WrittenBesideOutput) {
       *path = (folder / *path).string();
     }
     option.paths.push_back(*path);

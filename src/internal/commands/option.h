@@ -37,7 +37,8 @@ enum class PathRole : uint8_t {
   None,
   Read,
   Written,
-  Searched,  ///< A bare name is looked up, as a program is.
+  WrittenBesideOutput,  ///< It starts at the folder of the option `output`.
+  Searched,             ///< A bare name is looked up, as a program is.
 };
 
 /// An option that is bound to a variable, which must outlive it. commands/options/types.h makes
