@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <set>
 
 #include "commands/entries.h"
 #include "commands/verdicts.h"
@@ -82,6 +83,9 @@ class ModelRun {
   SequenceResult run() && {
     result_ = {sequence_->input.start_report(), std::vector<Report>(steps_.size())};
     Model model = load();
+    for (const Value* const input : model.graph->inputs()) {
+      first_inputs_.insert(input->name());
+    }
     if (context_.verifies) {
       load_runtime(running_.runtime);  // If it is missing, say so before the long work.
     }
@@ -131,6 +135,21 @@ class ModelRun {
     return loading.get();
   }
 
+  /// Without what is given for inputs that an earlier step has cut away.
+  VerifyOptions options_for(const Model& model) const {
+    const auto is_gone = [&](const std::string& name) {
+      const Value* const value = model.graph->find_value(name);
+      return first_inputs_.contains(name) && (value == nullptr || !value->is_input());
+    };
+    VerifyOptions options = running_;
+    std::erase_if(options.inputs.shapes, [&](const auto& entry) { return is_gone(entry.first); });
+    std::erase_if(options.inputs.ranges, [&](const auto& entry) { return is_gone(entry.first); });
+    for (Sample& sample : options.inputs.supplied) {
+      std::erase_if(sample, [&](const NamedTensor& each) { return is_gone(each.name); });
+    }
+    return options;
+  }
+
   void apply(const PlannedStep& planned, Model& model, Report& report) {
     if (const Check check = std::exchange(pending_, {})) {
       check(model);
@@ -138,7 +157,8 @@ class ModelRun {
     if (context_.verifies && planned.traits().keeps_results) {
       pending_ = [this, &planned, &report, before = snapshot(model)](const Model& after) {
         planned.attempt(context_.spelling, [&] {
-          report_verified(planned.step->verify(*before, after, running_), context_.verbose, report);
+          report_verified(planned.step->verify(*before, after, options_for(*before)),
+                          context_.verbose, report);
         });
       };
     }
@@ -191,6 +211,7 @@ class ModelRun {
   InputKind kind_;
   Converter* converter_ = nullptr;  ///< If the input is converted with it.
   Shapes converted_shapes_;
+  std::set<std::string> first_inputs_;
   VerifyOptions running_;
   StepContext context_;
   SequenceResult result_;

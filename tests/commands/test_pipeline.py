@@ -269,3 +269,12 @@ def test_a_fault_in_a_recipe_is_told_with_its_line(text, status, message):
     error = refusal("pipeline", model(), "-o", "out.onnx", "--recipe", "r.yaml", status=status)
     assert error.startswith("error: r.yaml: ")
     assert message in error
+
+
+def test_given_inputs_do_not_stop_the_steps_after_a_cut():
+    np.savez("inputs.npz", x=normal(3, 64))
+    steps = ["--step", "extract --inputs h", "--step", "fold"]
+    flags = ["-o", "out.onnx", "--verify", "--load-inputs", "inputs.npz"]
+    report = graftwork("pipeline", model(), *flags, *steps)
+    assert all(step["verified"]["ran_as_written"] for step in report["steps"])
+    assert "no values were supplied for 'h'" in report["warnings"][0]
