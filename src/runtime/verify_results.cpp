@@ -46,7 +46,9 @@ class Judge {
         runtime_(options.changed_runtime.value_or(options.runtime)),
         tolerances_(options.tolerances) {
     if (tolerances_.share == 0) {
-      tolerances_.share = share_for(narrowest_float(changed));
+      const Model& original = reference != nullptr ? reference->model() : changed;
+      tolerances_.share =
+          std::max(share_for(narrowest_float(changed)), share_for(narrowest_float(original)));
     }
   }
 

@@ -191,3 +191,9 @@ def test_the_runtime_is_the_one_that_the_environment_names(monkeypatch):
     report = graftwork("cast", dense(), "-o", "o.onnx", "--to", "fp16")
     assert report["load_check"]["runtime"] == f"ONNX Runtime {onnxruntime.__version__}"
     assert models.run_model("o.onnx", x=normal(1, 64))[0].shape == (1, 32)
+
+
+def test_a_cast_back_to_float32_is_held_to_the_precision_of_its_input():
+    graftwork("cast", dense(), "-o", "half.onnx", "--to", "fp16", "--convert-io")
+    flags = ["-o", "out.onnx", "--to", "fp32", "--convert-io", "--verify"]
+    assert graftwork("cast", "half.onnx", *flags)["verified"]["ran_as_written"]
