@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graftwork/formats/onnx/check.h"
+#include "graftwork/tensor/measure.h"
 #include "internal/formats/onnx/notes.h"
 #include "internal/tensor/cast.h"
 #include "network/state.h"
@@ -52,8 +53,18 @@ Network Variable::network(Location where) const {
 }
 
 Variable Variable::constant_like(const Tensor& tensor, Location where) const {
-  return network(where).constant(can_take_type(tensor, dtype()) ? cast_tensor(tensor, dtype())
-                                                                : tensor);
+  if (!can_take_type(tensor, dtype())) {
+    return network(where).constant(tensor);
+  }
+  if (kind_of(dtype()) == DTypeKind::Float && !tensor.is_absent() &&
+      largest_value(tensor.dtype()) > largest_value(dtype())) {
+    const Statistics values = summarize_tensor(tensor);
+    if (const double largest = std::max(values.max, -values.min);
+        largest > largest_value(dtype())) {
+      throw usage_error(where, fmt::format("{} cannot hold {}", name_of(dtype()), largest));
+    }
+  }
+  return network(where).constant(cast_tensor(tensor, dtype()));
 }
 
 std::string Variable::name() const {

@@ -251,3 +251,10 @@ def test_each_layer_has_a_docstring():
     for name in layers.__all__:
         last_line = getattr(layers, name).__doc__.splitlines()[-1]
         assert last_line.endswith(".") and not last_line.startswith(f"{name}("), name
+
+
+@pytest.mark.parametrize("large", [1e5, np.float32(1e5), np.array([1, -100_000])])
+def test_an_operand_that_its_variable_cannot_hold_is_refused(large):
+    network = gw.Network()
+    with pytest.raises(gw.InvalidArgumentError, match="float16 cannot hold"):
+        network.input("x", "float16", [2]) * large
