@@ -49,7 +49,13 @@ void replace_uses(const ValueHandle& value, GraphOperand other, const std::vecto
   redirect_uses(
       value.edited(), *replacement,
       [&](const std::string& name) { return value.model->fresh_name(name, *graph); },
-      [&](const Use& use) { return !spared.contains(use.node); });
+      [&](const Use& use) {
+        const Node* node = use.node;
+        while (node != nullptr && !spared.contains(node)) {
+          node = node->graph().owner();
+        }
+        return node == nullptr;
+      });
 }
 
 }  // namespace

@@ -16,6 +16,28 @@ void require_no_new_failure(const Model& model, const Evaluation& facts,
   }
 }
 
+/// Inference takes such an operator's result to be as declared, whatever its input has become.
+void require_no_stale_type(const Model& model, const Evaluation& facts,
+                           const std::unordered_map<const Node*, DType>& passed_types) {
+  for (const Graph* const graph : graphs_within(*model.graph)) {
+    for (const Node& node : graph->nodes()) {
+      const auto old = passed_types.find(&node);
+      if (old == passed_types.end() || old->second == DType::Undefined) {
+        continue;
+      }
+      const DType input = facts.fact(node.input(0)).type.dtype;
+      if (input != DType::Undefined && input != old->second &&
+          facts.fact(node.output(0)).type.dtype == old->second) {
+        throw Error(ErrorCode::InvalidInput,
+                    "would get " + name_of(input) +
+                        " after this change, but its result is declared " + name_of(old->second) +
+                        "; put a Cast before it",
+                    model.origin.path(), describe(node));
+      }
+    }
+  }
+}
+
 /// An input or output of a subgraph, with the shape that it declared.
 struct InnerPort {
   ValueType* type = nullptr;
@@ -64,12 +86,14 @@ void restore_inner_ports(const Model& model, const std::vector<InnerPort>& ports
       type->shape.emplace(declared.size());
     }
     // A size that held for every iteration, and still does for the first, is kept.
-    const auto has_rank = [rank = declared.size()](const ValueType& each) {
-      return each.shape && each.shape->size() == rank;
-    };
-    for (size_t axis = 0; has_rank(found) && has_rank(*type) && axis < declared.size(); ++axis) {
-      if (declared[axis].is_fixed() && declared[axis].size == found.shape.value()[axis].size) {
-        type->shape.value()[axis] = declared[axis];
+    const std::vector<Dimension> first = found.shape.value_or(std::vector<Dimension>());
+    std::optional<std::vector<Dimension>>& shape = type->shape;
+    if (!shape || shape->size() != declared.size() || first.size() != declared.size()) {
+      continue;
+    }
+    for (size_t axis = 0; axis < declared.size(); ++axis) {
+      if (declared[axis].is_fixed() && declared[axis].size == first[axis].size) {
+        (*shape)[axis] = declared[axis];
       }
     }
   }
@@ -81,6 +105,14 @@ TypeGuard::TypeGuard(Model& model) : model_(&model) {
   const Evaluation facts(model);
   for (const InferenceFailure& failure : facts.failures()) {
     failed_before_.insert(failure.node);
+  }
+  for (const Graph* const graph : graphs_within(*model.graph)) {
+    for (const Node& node : graph->nodes()) {
+      if (node.op.domain == "com.microsoft" &&
+          facts.fact(node.input(0)).type.dtype == facts.fact(node.output(0)).type.dtype) {
+        passed_types_.emplace(&node, facts.fact(node.input(0)).type.dtype);
+      }
+    }
   }
 }
 
@@ -105,6 +137,7 @@ void TypeGuard::refresh() {
   }
   const Evaluation facts(*model_);
   require_no_new_failure(*model_, facts, failed_before_);
+  require_no_stale_type(*model_, facts, passed_types_);
   for (Graph* const graph : graphs_within(main)) {
     for (Value* const value : graph->values()) {
       if (value->type.is_known() && !value->is_input()) {

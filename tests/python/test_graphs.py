@@ -126,6 +126,23 @@ def test_types_are_inferred_and_follow_each_edit():
     assert (output.type, output.shape) == ("tensor(int32)", [7, "n"])
 
 
+def test_a_type_that_cannot_be_followed_through_an_operator_is_refused():
+    text = "g (float[2] x) => (float[2] y) <float[2] a> { a = com.microsoft.Gelu(x)  y = Neg(a) }"
+    model = gw.Model.from_onnx(build(text))
+    model.graph.find_value("x").replace_uses_with(model.graph.add_input("h", "float16", [2]))
+    with pytest.raises(gw.InvalidInputError, match="would get float16"):
+        model.save("model.onnx")
+
+
+def test_a_spared_node_keeps_the_uses_in_its_subgraphs():
+    branch = "b () => (float[n] r) { r = Identity(x) }"
+    model = chain(f"""a = Neg(x)  c = Constant <value = bool {{1}}> ()
+                      [pick] y = If(c) <then_branch = {branch}, else_branch = {branch}>""")
+    graph = model.graph
+    graph.find_value("x").replace_uses_with("a", but=["pick", graph.find_value("a").producer])
+    assert session_of(model).run(None, {"x": np.float32([1])})[0].tolist() == [1]
+
+
 def test_a_wrong_name_changes_nothing():
     graph = chain().graph
     with pytest.raises(gw.GraftworkError, match="'xx'"):

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graftwork/graph/model.h"
@@ -20,6 +21,9 @@ class TypeGuard {
  private:
   Model* model_;
   std::unordered_set<const Node*> failed_before_;
+
+  /// ONNX Runtime's own operators that gave the type of their first input, and that type.
+  std::unordered_map<const Node*, DType> passed_types_;
 };
 
 }  // namespace graftwork
