@@ -70,7 +70,7 @@ double count_bytes(const Node& node, const Inference& facts) {
         output != nullptr ? bytes_of_type(facts.fact(output).type, operands * kUnknownGrowth) : 0;
   }
   if (const Graph* const body = node.attribute_or<Graph*>("body", nullptr);
-      body && node.is("Loop")) {
+      body != nullptr && node.is("Loop")) {
     // What follows the condition and the carried values is kept from every iteration.
     const double trips =
         std::clamp(scalar_of(node.input(0), facts).value_or(0), 0.0, kMostIterations);

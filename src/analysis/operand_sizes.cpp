@@ -16,7 +16,10 @@ class OperandSizes {
   const std::string& conflict() const { return conflict_; }
 
   /// Negative if it is not known.
-  int64_t rank(size_t slot) const { return type(slot).shape ? std::ssize(*type(slot).shape) : -1; }
+  int64_t rank(size_t slot) const {
+    const auto& shape = type(slot).shape;
+    return shape ? std::ssize(*shape) : -1;
+  }
 
   std::optional<int64_t> size(size_t slot, int64_t axis) const {
     const auto& shape = type(slot).shape;

@@ -256,7 +256,8 @@ void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_ma
       shape.push_back(size);
     } else {
       // It keeps its name for declarations, where names bind no runtime.
-      shape.push_back(new_symbol(declarable({.shape = Elements{size}}).shape.value()[0].symbol));
+      const Elements named = declarable({.shape = Elements{size}}).shape.value_or(Elements(1));
+      shape.push_back(new_symbol(named.front().symbol));
     }
   }
   const auto free = std::ranges::find(*target, std::optional<int64_t>(-1), &Dimension::size);

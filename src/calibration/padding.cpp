@@ -70,9 +70,9 @@ std::optional<std::vector<bool>> find_padding(const Activation& activation, cons
   const Floats perturbed = floats_of(*activation.perturbed);
   const size_t width = feature_axis ? shape[*feature_axis] : 1;
   const size_t stride =
-      feature_axis
-          ? count_elements({shape.begin() + std::ptrdiff_t(*feature_axis) + 1, shape.end()})
-          : 1;
+      feature_axis ? count_elements({shape.begin() + static_cast<std::ptrdiff_t>(*feature_axis) + 1,
+                                     shape.end()})
+                   : 1;
   std::vector<bool> is_padding(values.size());
   size_t real_count = 0;
   for (size_t position = 0; position < values.size() / width; ++position) {

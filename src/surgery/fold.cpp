@@ -58,7 +58,8 @@ size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& 
   const std::vector<Graph*> graphs = graphs_within(*model.graph);
   for (const Graph* const graph : std::views::reverse(graphs)) {
     for (Node& node : graph->nodes()) {
-      if (const Graph* const branch = facts.taken_branch(node); branch && !names_a_plugin(node)) {
+      if (const Graph* const branch = facts.taken_branch(node);
+          branch != nullptr && !names_a_plugin(node)) {
         branches.emplace_back(&node, branch);
       }
     }

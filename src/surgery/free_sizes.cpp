@@ -30,6 +30,7 @@ constexpr std::array<int64_t (*)(int64_t), 3> kVariations = {
 struct InputAxis {
   Value* input = nullptr;
   size_t index = 0;
+  Dimension* dimension = nullptr;  ///< In the input's type, where each trial sets it.
   Dimension declared;
   std::optional<int64_t> before;  ///< If it was fixed.
 
@@ -59,8 +60,8 @@ class SizeTrials {
   }
 
   ~SizeTrials() {
-    for (const InputAxis& axis : axes_) {
-      dimension_of(axis) = axis.declared;
+    for (InputAxis& axis : axes_) {
+      *axis.dimension = std::move(axis.declared);
     }
   }
   SizeTrials(const SizeTrials&) = delete;
@@ -71,7 +72,7 @@ class SizeTrials {
   void run() {
     std::vector<VariedSize> resized;
     for (const InputAxis& axis : axes_) {
-      dimension_of(axis) = {.size = axis.before.value_or(resting_size(axis))};
+      *axis.dimension = {.size = axis.before.value_or(resting_size(axis))};
       if (axis.before && axis.declared.is_fixed() && axis.before != axis.declared.size) {
         resized.push_back({axis.input, axis.index, *axis.before});
       }
@@ -101,10 +102,6 @@ class SizeTrials {
  private:
   using Choice = std::function<bool(size_t)>;
 
-  static Dimension& dimension_of(const InputAxis& axis) {
-    return axis.input->type.shape.value()[axis.index];
-  }
-
   Error held(const VariedSize& size, const InferenceFailure& holder) const {
     return {ErrorCode::InvalidInput,
             fmt::format("holds axis {} of '{}' at {}: {}; keep that size, or export the model with "
@@ -126,9 +123,10 @@ class SizeTrials {
   }
 
   void add_axes(Value& input, const ValueType& old) {
-    const auto& shape = input.type.shape;
+    auto& shape = input.type.shape;
     for (size_t index = 0; shape && index < shape->size(); ++index) {
-      InputAxis& axis = axes_.emplace_back(InputAxis{&input, index, (*shape)[index]});
+      InputAxis& axis =
+          axes_.emplace_back(InputAxis{&input, index, &(*shape)[index], (*shape)[index]});
       if (old.shape && old.shape->size() == shape->size() && (*old.shape)[index].is_fixed()) {
         axis.before = (*old.shape)[index].size;
       }
@@ -154,7 +152,7 @@ class SizeTrials {
     std::map<size_t, int64_t> by_axis;
     for (const InputAxis& axis : axes_) {
       const bool varies = axis.freed && is_varied(*axis.freed);
-      dimension_of(axis) = {.size = varies ? vary(resting_size(axis)) : resting_size(axis)};
+      *axis.dimension = {.size = varies ? vary(resting_size(axis)) : resting_size(axis)};
       if (varies) {
         by_axis.emplace(axis.index, vary(resting_size(axis)));
       }
@@ -163,7 +161,7 @@ class SizeTrials {
     for (const InputAxis& axis : axes_) {
       if (others_follow && !axis.freed && !axis.declared.is_fixed() &&
           by_axis.contains(axis.index)) {
-        dimension_of(axis).size = by_axis[axis.index];
+        axis.dimension->size = by_axis[axis.index];
         has_followers = true;
       }
     }

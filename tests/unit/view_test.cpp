@@ -163,7 +163,8 @@ Checked rearrange_at_random(std::mt19937& random, const Checked& from, TensorSto
 TEST(View, AnyChainOfRearrangementsMatchesIndexing) {
   std::mt19937 random(3);
   for (size_t round = 0; round < 2000; ++round) {
-    const Shape shape = random_reshape(random, round < 60 ? 1 << 17 : round % 2 == 0 ? 144 : 64);
+    const int64_t small = round % 2 == 0 ? 144 : 64;
+    const Shape shape = random_reshape(random, round < 60 ? 1 << 17 : small);
     Checked tensor = {.bytes = test::random_bytes(random, count_elements(shape) * 2, false)};
     tensor.lazy = {DType::Int16, shape, memory_source(tensor.bytes)};
     TensorStore store;

@@ -6,15 +6,31 @@
 #include "analysis/weights/operators.h"
 
 namespace graftwork {
+namespace analysis {
+namespace {
+
+struct ExponentVisit {
+  const Flow* flow;
+  bool is_operand;  ///< Of the layer, rather than on the way from the layer to the Exp.
+};
+
+void visit_inputs(const Step& step, bool is_operand, std::vector<ExponentVisit>& pending) {
+  const OpKind kind = traits_of(step).kind;
+  const bool is_layer = kind >= OpKind::Conv && kind <= OpKind::Einsum;
+  if (is_operand ? is_view(kind) : is_layer || is_elementwise(kind)) {
+    for (const Flow* const input : step.inputs) {
+      pending.push_back({input, is_operand || is_layer});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace analysis
 
 std::unordered_set<const Constant*> find_exponent_weights(const Model& model) {
   using namespace analysis;
-  struct Visit {
-    const Flow* flow;
-    bool is_operand;  ///< Of the layer, rather than on the way from the layer to the Exp.
-  };
   const Dataflow dataflow(model);
-  std::vector<Visit> pending;
+  std::vector<ExponentVisit> pending;
   for (const Step& step : dataflow.steps()) {
     if (step.kind == Step::Kind::Operator && step.node->is("Exp")) {
       pending.push_back({step.input(0), false});
@@ -32,13 +48,7 @@ std::unordered_set<const Constant*> find_exponent_weights(const Model& model) {
       found.insert(flow->constant);
     }
     for (const Step* const step : flow->producers) {
-      const OpKind kind = traits_of(*step).kind;
-      const bool is_layer = kind >= OpKind::Conv && kind <= OpKind::Einsum;
-      if (is_operand ? is_view(kind) : is_layer || is_elementwise(kind)) {
-        for (const Flow* const input : step->inputs) {
-          pending.push_back({input, is_operand || is_layer});
-        }
-      }
+      visit_inputs(*step, is_operand, pending);
     }
   }
   return found;

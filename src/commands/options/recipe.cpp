@@ -39,7 +39,7 @@ Setting read_setting(const YAML::Node& node, int depth, uint64_t& room) {
     for (const auto& entry : node) {
       const Setting key = read_setting(entry.first, depth + 1, room);
       entries.emplace_back(entry.first.Scalar(), read_setting(entry.second, depth + 1, room));
-      entries.back().second.line = key.line;
+      entries.back().setting.line = key.line;
     }
   }
   return setting;

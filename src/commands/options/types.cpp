@@ -58,7 +58,7 @@ auto read_map(const Setting::Map& entries, std::string_view form, Unnamed unname
 Sample read_sample(const Setting::Map& arrays) {
   Sample sample;
   for (const auto& [name, array] : arrays) {
-    const Tensor* const tensor = array.get<Tensor>();
+    const auto* const tensor = array.get<Tensor>();
     sample.push_back(
         {name, expect(tensor != nullptr ? std::optional(*tensor) : std::nullopt, "arrays", array)});
   }

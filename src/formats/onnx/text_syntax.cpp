@@ -54,7 +54,7 @@ std::vector<Function> parse_onnx_functions(const std::string& text) {
   onnx::ModelProto holder;
   holder.set_ir_version(onnx::IR_VERSION);
   holder.mutable_graph()->set_name("functions");
-  for (onnx::OnnxParser parser(text.c_str()); !parser.EndOfInput();) {
+  for (onnx::OnnxParser parser(text); !parser.EndOfInput();) {
     parse_next(parser, *holder.add_functions());
   }
   return from_message({.bytes = holder.SerializeAsString()}).functions;
@@ -63,7 +63,7 @@ std::vector<Function> parse_onnx_functions(const std::string& text) {
 Model parse_onnx_model(const std::string& text) {
   check_nesting(text);
   onnx::ModelProto model;
-  onnx::OnnxParser parser(text.c_str());
+  onnx::OnnxParser parser(text);
   parse_next(parser, model);
   return from_message({.bytes = model.SerializeAsString()});
 }

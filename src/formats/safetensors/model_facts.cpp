@@ -17,7 +17,7 @@ bool configures_a_model(const std::string& key, const PythonJson& value) {
   }
   // An empty type marks a group of settings, which may refuse members that it does not know.
   return value.contains("model_type")
-             ? value["model_type"] != ""
+             ? value["model_type"] != ""  // NOLINT(*-size-empty): no JSON string is empty()
              : key == "text_config" || key == "vision_config" || key == "audio_config";
 }
 

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <utility>
 #include <variant>
 #include <vector>
 
@@ -14,8 +13,9 @@ namespace graftwork::commands {
 /// A value that a caller gives an option: from the command line, from Python or from a recipe.
 /// Wherever a number, a list or a map is wanted, text in the command line's notation will do.
 struct Setting {
+  struct Member;  // With a std::pair, clang would need this type before it is complete.
   using List = std::vector<Setting>;
-  using Map = std::vector<std::pair<std::string, Setting>>;
+  using Map = std::vector<Member>;
 
   std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string, List, Map, Tensor,
                std::shared_ptr<const Model>>
@@ -32,6 +32,11 @@ struct Setting {
   }
 
   bool is_null() const { return get<std::monostate>() != nullptr; }
+};
+
+struct Setting::Member {
+  std::string key;
+  Setting setting;
 };
 
 /// By keyword.

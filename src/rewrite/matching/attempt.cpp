@@ -198,7 +198,7 @@ bool Attempt::finish() {
                   [&] { return fmt::format("its input '{}' is made inside it", input->name()); });
     }
   }
-  if (const std::string fault = context_->find_fault(match); !fault.empty()) {
+  if (std::string fault = context_->find_fault(match); !fault.empty()) {
     return fail(start, [&] { return fault; });
   }
   std::vector<Attribute> ordered;

@@ -111,7 +111,8 @@ class Caster {
     }
     const std::optional<int64_t> current = find_opset_version(model_->opsets, "");
     // Cast takes float16 from opset 6 on, but ONNX Runtime supports none before 7.
-    const int64_t for_casts = plan.to == DType::Float16 && current ? (current < 6 ? 7 : 6) : 13;
+    const int64_t for_float16 = current < 6 ? 7 : 6;
+    const int64_t for_casts = plan.to == DType::Float16 && current ? for_float16 : 13;
     const int64_t for_nodes = plan.wanted_opset != 0 ? std::max<int64_t>(plan.wanted_opset, 13) : 0;
     std::string obstacle;
     for (const int64_t opset : {std::max(for_nodes, for_casts), for_casts}) {

@@ -193,7 +193,7 @@ class Planner {
   }
 
   std::string undefined_for_type(const Node& node, const Port& port) {
-    const std::string reason = "not defined for " + name_of(plan_.to);
+    std::string reason = "not defined for " + name_of(plan_.to);
     const int64_t current = find_opset_version(types_->model().opsets, "").value_or(kLastTarget);
     for (int64_t opset = current + 1; opset <= kLastTarget; ++opset) {
       const std::optional<Schema> later = Schema::find(node, std::array{Opset{.version = opset}});

@@ -42,7 +42,7 @@ bool truncates(const Node& node, const TypedModel& types) {
 /// The optimizer folds a Transpose that moves the first axis behind the other batch axes into the
 /// MatMul after it, and crashes if a Cast to float32 stands between the two.
 bool crashes_optimizer(const Node& node) {
-  std::vector<int64_t> order = node.attribute_or<std::vector<int64_t>>("perm", {});
+  auto order = node.attribute_or<std::vector<int64_t>>("perm", {});
   if (!node.is("Transpose") || !leads_to(node.output(0), {"MatMul", "FusedMatMul"})) {
     return false;
   }

@@ -147,7 +147,7 @@ void serve(uint64_t size) {
 }  // namespace
 }  // namespace graftwork::worker
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace graftwork::worker;
   if (argc != 2) {
     return 2;
@@ -161,4 +161,6 @@ int main(int argc, char** argv) {
     kLibrary.send_failure({.cause = error.what()});
   }
   std::_Exit(1);  // libhdf5's clean-up may crash after a damaged file.
+} catch (...) {
+  std::_Exit(1);
 }

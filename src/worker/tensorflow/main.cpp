@@ -170,7 +170,7 @@ void silence_log_unless_asked() {
 }  // namespace
 }  // namespace graftwork::worker
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace graftwork::worker;
   if (argc != 2) {
     return 2;
@@ -183,5 +183,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     kLibrary.send_failure({.cause = error.what()});
   }
+  std::_Exit(1);
+} catch (...) {
   std::_Exit(1);
 }
