@@ -253,7 +253,7 @@ Outcome calibrate(Model& model, const CalibrationOptions& options, const LayerSe
     throw Error(ErrorCode::InvalidArgument, "a padding mask is of no use if the padding is kept");
   }
   load_runtime(options.runtime);
-  use_blas_threads(thread_count(options.execution));
+  const BlasThreads threads(thread_count(options.execution));
   try {
     Model result = copy_model(model);
     sort_nodes(result);

@@ -19,6 +19,7 @@ constexpr int kTransposed = 112;
 constexpr int kUpper = 121;
 
 struct Blas {
+  int (*get_threads)();
   void (*set_threads)(int);
   void (*gemm)(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
                float*, int);
@@ -41,6 +42,7 @@ Blas load_blas() {
     }
   };
   Blas blas = {};
+  bind(blas.get_threads, "openblas_get_num_threads");
   bind(blas.set_threads, "openblas_set_num_threads");
   bind(blas.gemm, "cblas_sgemm");
   bind(blas.syrk, "cblas_ssyrk");
@@ -85,7 +87,9 @@ void for_each_row(int64_t rows, const Execution& execution,
   });
 }
 
-void use_blas_threads(unsigned count) { blas().set_threads(static_cast<int>(count)); }
+BlasThreads::BlasThreads(unsigned count) : set_(blas().set_threads), before_(blas().get_threads()) {
+  set_(static_cast<int>(count));
+}
 
 void multiply(float factor, const Block& left, const Block& right, float keep,
               const Block& result) {

@@ -34,8 +34,19 @@ Tensor tensor_of(Floats values, const Shape& shape);
 void for_each_row(int64_t rows, const Execution& execution,
                   const std::function<void(int64_t)>& work);
 
-/// Throws if OpenBLAS is missing. The count holds for the whole process.
-void use_blas_threads(unsigned count);
+/// Sets OpenBLAS's number of threads while it lives. The host may share that library, and PyTorch
+/// hangs if the number stays changed. Throws if the library cannot be loaded.
+class BlasThreads {
+ public:
+  explicit BlasThreads(unsigned count);
+  ~BlasThreads() { set_(before_); }
+  BlasThreads(const BlasThreads&) = delete;
+  BlasThreads& operator=(const BlasThreads&) = delete;
+
+ private:
+  void (*set_)(int);
+  int before_;
+};
 
 /// result = keep * result + factor * left * right.
 void multiply(float factor, const Block& left, const Block& right, float keep, const Block& result);

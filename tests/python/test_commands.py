@@ -307,3 +307,17 @@ def test_a_stream_is_not_replaced(target):
             write(target)
     assert Path("pipe.onnx").is_fifo()
     assert not Path("-").exists()
+
+
+@pytest.mark.slow
+def test_calibration_leaves_the_threads_of_the_hosts_blas_as_they_were():
+    script = """if True:
+        import graftwork, numpy, torch
+        samples = [{"x": row} for row in numpy.eye(64, dtype="f4")[:4, None]]
+        graftwork.prune("model.onnx", method="sparsegpt", calibration=samples, threads=2)
+        rows = torch.ones(6, 1500, 64)
+        print(int((rows @ rows.mT).max()))"""
+    save(linear(normal(64, 64)))
+    variables = {**os.environ, "PYTHONPATH": str(BUILD / "python"), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, env=variables, timeout=120) == b"64\n"
