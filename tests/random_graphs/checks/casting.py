@@ -24,9 +24,10 @@ def _narrow(subject, to, new_type):
         "no_default_fp32": subject.chance(0.25) and not subject.case.draft.needs_float32,
     }
     path, report = subject.command("cast", source, to=to, **options)
+    kept = [TensorProto.FLOAT] * any("stays float32" in each for each in report["warnings"])
     new_types = {
-        TensorProto.FLOAT: [new_type, TensorProto.FLOAT] if report["warnings"] else [new_type],
-        TensorProto.FLOAT16: [TensorProto.FLOAT16, new_type],
+        TensorProto.FLOAT: [new_type, *kept],
+        TensorProto.FLOAT16: [TensorProto.FLOAT16, new_type, *kept],
     }
     retyped = new_types if options["convert_io"] else None
     try:
