@@ -52,7 +52,8 @@ std::string printable(std::string_view text) {
 std::string to_utf8(std::u16string_view units) {
   std::string text(simdutf::utf8_length_from_utf16(units.data(), units.size()), '\0');
   require_converted(
-      simdutf::convert_utf16_to_utf8_with_errors(units.data(), units.size(), text.data()), "UTF-16");
+      simdutf::convert_utf16_to_utf8_with_errors(units.data(), units.size(), text.data()),
+      "UTF-16");
   return text;
 }
 
@@ -67,7 +68,8 @@ std::string to_utf8(std::u32string_view letters) {
 std::u32string to_utf32(std::string_view text) {
   std::u32string letters(simdutf::utf32_length_from_utf8(text.data(), text.size()), 0);
   require_converted(
-      simdutf::convert_utf8_to_utf32_with_errors(text.data(), text.size(), letters.data()), "UTF-8");
+      simdutf::convert_utf8_to_utf32_with_errors(text.data(), text.size(), letters.data()),
+      "UTF-8");
   return letters;
 }
 

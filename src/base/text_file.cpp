@@ -40,8 +40,8 @@ std::string read_to_end(const std::filesystem::path& path) {
 
 /// Also drops the invisible characters that come with text pasted from a page or joined by `cat`.
 std::string_view trim(std::string_view line) {
-  constexpr std::array<std::string_view, 7> kBlanks = {" ",        "\t",           "\f",     "\x1A",
-                                                       "\xC2\xA0", "\xE2\x80\x8B", "\xEF\xBB\xBF"};
+  constexpr std::array<std::string_view, 7> kBlanks = {
+      " ", "\t", "\f", "\x1A", "\xC2\xA0", "\xE2\x80\x8B", "\xEF\xBB\xBF"};
   size_t size_before = 0;
   while (line.size() != size_before) {
     size_before = line.size();

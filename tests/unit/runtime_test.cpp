@@ -5,7 +5,7 @@
 namespace graftwork {
 namespace {
 
-// tests/running/test_telemetry.py also runs this with a stand-in, as a program that uses the library.
+// test_telemetry.py also runs this with a stand-in, as a program that uses the library.
 TEST(Runtime, LoadsTheLibraryThatTheEnvironmentNames) {
   EXPECT_EQ(load_runtime({}).name, "ONNX Runtime");
 }

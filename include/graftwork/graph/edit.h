@@ -45,9 +45,9 @@ FunctionTable function_table(const Model& model);
 /// The functions that the graph calls, directly or not.
 FunctionTable functions_called_by(Graph& graph, const FunctionTable& functions);
 
-/// Moves the uses of `from`, or those that `moves` picks, to `to`. An output of the main graph keeps
-/// its name: `from` gets one from `fresh_name`, and `to` takes the old one. Where `to` must keep its
-/// own, or cannot be an output, an Identity of it is. Returns that Identity's result, or else `to`.
+/// Moves the uses of `from`, or those that `moves` picks, to `to`. A model's output keeps its name:
+/// `from` gets one from `fresh_name`, and `to` takes the old one. If `to` must keep its own, or
+/// cannot be an output, an Identity of it stands in. Returns that Identity's result, or else `to`.
 Value& redirect_uses(Value& from, Value& to,
                      const std::function<std::string(const std::string&)>& fresh_name,
                      const std::function<bool(const Use&)>& moves = {});
