@@ -65,7 +65,7 @@ def test_compare_finds_where_two_graphs_part(with_tensorflow):
         check=False,
     )
     assert result.returncode == 1
-    assert "shifted:0" in result.stdout.split("first diverge at:")[1]
+    assert "shifted:0" in result.stdout.split("The models diverge at:")[1]
 
 
 def test_a_saved_model_gets_its_assets_tables_and_strings(with_tensorflow):
