@@ -97,9 +97,14 @@ class Subject:
         if not oracle.trials:
             self.tally["results with no oracle, as the same edit in Python does not run"] += 1
             return written
-        # Widening leaves Casts from float32 to float32, which the runtime's optimizer mishandles.
-        judged = runnable if emulated else path
-        for excuse in oracle.judge(judged, feeds, optimized=not emulated, **how):
+        try:
+            excuses = oracle.judge(runnable if emulated else path, feeds, **how)
+        except FaultError:
+            if not emulated:
+                raise
+            # Widening leaves Casts from float32 to float32, which the optimizer can mishandle.
+            excuses = oracle.judge(runnable, feeds, optimized=False, **how)
+        for excuse in excuses:
             self.tally[f"results judged unoptimized, as {excuse}"] += 1
         self.tally["results judged"] += 1
         return written
