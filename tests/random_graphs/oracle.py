@@ -93,6 +93,8 @@ class Oracle:
             return "the optimizer's ReshapeFusion fails on an empty input"
         if passes_with("session.qdq_matmulnbits_accuracy_level", "1"):
             return "the optimizer rounds the input of a quantized weight to int8"
+        if passes_with("session.disable_double_qdq_remover", "1"):
+            return "the optimizer merges two Q/DQ pairs, which rounds otherwise"
         return None
 
     def judge(self, written, feeds, *, problem=None, precision="fp32", optimized=True):
