@@ -74,9 +74,8 @@ def check_seed(hosts, seed, folder, names=tuple(CHECKS)):
             problem = str(fault).replace(f"{folder}/", "").strip()
             commands = [line.replace(f"{folder}/", "") for line in hosts.history[first:]]
             results.failures.append(Failure(seed, name, problem, commands))
-        except Exception as error:
-            error.add_note(f"in the check '{name}' of seed {seed}")
-            raise
+        except Exception as error:  # A fault of the check itself must not end a long campaign.
+            results.failures.append(Failure(seed, name, f"the check raised {error!r}", []))
     return results
 
 

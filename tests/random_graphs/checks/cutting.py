@@ -23,6 +23,9 @@ def extract(subject):
     sample = subject.sample(feeds[0])
     if cuts:
         found = subject.hosts.run(edits.with_outputs(subject.model, cuts), feeds, optimized=False)
+        if any(isinstance(arrays, str) for arrays in found):
+            subject.tally["cuts whose tensors the runtime cannot give"] += 1
+            return False
         feeds = [feed | arrays for feed, arrays in zip(feeds, found, strict=True)]
         feeds = [{name: feed[name] for name in inputs if name in feed} for feed in feeds]
     else:
