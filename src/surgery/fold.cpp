@@ -10,6 +10,7 @@
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/surgery/free_sizes.h"
+#include "internal/surgery/inline.h"
 #include "internal/surgery/rules.h"
 #include "surgery/duplicates.h"
 #include "surgery/interface.h"
@@ -48,26 +49,6 @@ void replace_outputs(Model& model, const FoldOptions& options) {
   for (size_t index = 0; index < outputs.size(); ++index) {
     model.graph->add_output(*outputs[index], types[index]);
   }
-}
-
-/// Replaces each If whose condition is known with its branch. The facts are stale afterwards.
-size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& names) {
-  // Inner graphs first: inlining copies a branch, and a copy has no facts. Within a graph the order
-  // is kept, or the users of a value that passes through many Ifs would be moved once for each.
-  std::vector<std::pair<Node*, const Graph*>> branches;
-  const std::vector<Graph*> graphs = graphs_within(*model.graph);
-  for (const Graph* const graph : std::views::reverse(graphs)) {
-    for (Node& node : graph->nodes()) {
-      if (const Graph* const branch = facts.taken_branch(node);
-          branch != nullptr && !names_a_plugin(node)) {
-        branches.emplace_back(&node, branch);
-      }
-    }
-  }
-  for (const auto& [node, branch] : branches) {
-    inline_subgraph(*node, *branch, names);
-  }
-  return branches.size();
 }
 
 class FoldPass {

@@ -1,7 +1,9 @@
 #include "internal/surgery/inline.h"
 
+#include <ranges>
 #include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
+#include "internal/analysis/evaluation.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/graph/guards.h"
 #include "surgery/interface.h"
@@ -44,6 +46,25 @@ size_t inline_calls(Model& model, NameSupply& names,
   }
   sweeper.sweep();
   return count;
+}
+
+size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& names) {
+  // Inner graphs first: inlining copies a branch, and a copy has no facts. Within a graph the order
+  // is kept, or the users of a value that passes through many Ifs would be moved once for each.
+  std::vector<std::pair<Node*, const Graph*>> branches;
+  const std::vector<Graph*> graphs = graphs_within(*model.graph);
+  for (const Graph* const graph : std::views::reverse(graphs)) {
+    for (Node& node : graph->nodes()) {
+      if (const Graph* const branch = facts.taken_branch(node);
+          branch != nullptr && !names_a_plugin(node)) {
+        branches.emplace_back(&node, branch);
+      }
+    }
+  }
+  for (const auto& [node, branch] : branches) {
+    inline_subgraph(*node, *branch, names);
+  }
+  return branches.size();
 }
 
 }  // namespace graftwork

@@ -366,3 +366,12 @@ def test_a_stripped_model_can_be_cast_and_then_reconstructed():
     graftwork("reconstruct", "m.onnx", "-o", "m.onnx")
     assert models.load_arrays("m.onnx")["w"].dtype == np.float16
     graftwork("run", "m.onnx", "--validate")
+
+
+def test_an_if_with_a_constant_condition_is_inlined_for_float16():
+    text = """g (float[2] x) => (float[2] y) { y = If(yes) <
+        then_branch = a () => (float[2] t) { t = Neg(x) },
+        else_branch = b () => (float[2] e) { e = Abs(x) }> }"""
+    _, half = edit("cast", build(text, yes=True), *HALF)
+    assert operators(half) == {"Cast": 2, "Neg": 1}
+    assert models.run_model("out.onnx", x=np.float32([1, -2]))[0].tolist() == [-1, 2]

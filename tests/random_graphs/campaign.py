@@ -71,6 +71,9 @@ def check_seed(hosts, seed, folder, names=tuple(CHECKS)):
         try:
             results.tally[f"changed by {name}"] += CHECKS[name](subject)
         except FaultError as fault:
+            if "it computes in float64" in str(fault):
+                results.tally["casts refused, as only float64 nodes could have changed"] += 1
+                continue
             problem = str(fault).replace(f"{folder}/", "").strip()
             commands = [line.replace(f"{folder}/", "") for line in hosts.history[first:]]
             results.failures.append(Failure(seed, name, problem, commands))

@@ -12,6 +12,8 @@ from tests.random_graphs.campaign import Results, check_seed
 from tests.random_graphs.checks import CHECKS
 from tests.random_graphs.generate import generate
 from tests.random_graphs.values import in_trial
+from tests.support.models import build, normal, run_model, save
+from tests.support.programs import graftwork
 
 pytestmark = pytest.mark.slow
 
@@ -101,3 +103,10 @@ def test_a_check_catches_most_damaged_results(hosts, check, command, damage, tmp
         if len(caught) == 8:
             break
     assert sum(caught) >= 5, caught
+
+
+def test_an_old_softmax_of_an_empty_tensor_survives_a_later_opset():
+    text = "g (float[a, b, 3] x) => (float[a, b, 3] y) { s = Softmax <axis = 1> (x)  y = Abs(s) }"
+    graftwork("cast", save(build(text, opsets='"": 11')), "-o", "out.onnx", "--to", "bf16")
+    save(edits.widened(onnx.load("out.onnx")), "wide.onnx")
+    assert run_model("wide.onnx", x=normal(2, 3, 3)[:, :0])[0].shape == (2, 0, 3)

@@ -6,6 +6,11 @@
 
 namespace graftwork {
 
+class Evaluation;
+
+/// Replaces each If whose condition is known with its branch. The facts are stale afterwards.
+size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& names);
+
 /// Replaces the calls of local functions with their bodies, and returns how many. A call also stays
 /// if its function means something else under the model's opsets.
 size_t inline_calls(Model& model, NameSupply& names, const std::function<bool(const Node&)>& stays);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "graftwork/graph/edit.h"
+#include "internal/analysis/evaluation.h"
 #include "internal/base/name_filter.h"
 #include "internal/base/text.h"
 #include "internal/surgery/inline.h"
@@ -53,6 +54,7 @@ class Caster {
     // A function has no types of its own, so each call needs its own casts.
     import_opsets_of_functions(*model_);
     report_.inlined_calls = inline_calls(*model_, names_, names_a_plugin);
+    inline_constant_branches();
     surgery::hoist_constants(*model_);
     // Exporters share a weight through Identity nodes, which would hide what it is used for.
     rewrite::apply_rules(*model_, std::array{rules::remove_identity_of_constant()}, names_);
@@ -87,6 +89,13 @@ class Caster {
     return *types_;
   }
 
+  /// ONNX Runtime would do that itself, and then loses float16 values that other subgraphs read.
+  void inline_constant_branches() {
+    if (options_->dtype == DType::Float16 && graphs_within(*model_->graph).size() > 1) {
+      inline_taken_branches(*model_, Evaluation(*model_, {.allows_zero_trip_loops = true}), names_);
+    }
+  }
+
   void forget_types() {
     types_.reset();
     sort_nodes(*model_);
@@ -111,9 +120,10 @@ class Caster {
     }
     const std::optional<int64_t> current = find_opset_version(model_->opsets, "");
     // Cast takes float16 from opset 6 on, but ONNX Runtime supports none before 7.
+    const int64_t first = first_target(types());
     const int64_t for_float16 = current < 6 ? 7 : 6;
-    const int64_t for_casts = plan.to == DType::Float16 && current ? for_float16 : 13;
-    const int64_t for_nodes = plan.wanted_opset != 0 ? std::max<int64_t>(plan.wanted_opset, 13) : 0;
+    const int64_t for_casts = plan.to == DType::Float16 && current ? for_float16 : first;
+    const int64_t for_nodes = plan.wanted_opset != 0 ? std::max(plan.wanted_opset, first) : 0;
     std::string obstacle;
     for (const int64_t opset : {std::max(for_nodes, for_casts), for_casts}) {
       if (opset <= current) {

@@ -161,12 +161,17 @@ RuleResult upgrade_split(const RuleMatch& match, const TypedModel& types) {
 }
 
 /// It used to act on all the axes from its own on.
+bool works_on_last_axis(const Node& softmax, const TypedModel& types) {
+  const auto axis = softmax.attribute_or<int64_t>("axis", 1);
+  const auto& shape = types.fact(softmax.input(0)).type.shape;
+  return axis == -1 || (shape && axis + 1 == std::ssize(*shape));
+}
+
 RuleResult upgrade_softmax(const RuleMatch& match, const TypedModel& types) {
   const Expr x = match.input(0);
   const auto axis = match.root().attribute_or<int64_t>("axis", 1);
-  const auto& shape = types.fact(x.value()).type.shape;
   const Attributes on_last_axis = {{"axis", int64_t{-1}}};
-  if (axis == -1 || (shape && axis + 1 == std::ssize(*shape))) {
+  if (works_on_last_axis(match.root(), types)) {
     return match.root_with({x}, on_last_axis);
   }
   const Expr rows = match.root_with({op("Flatten", {x}, {{"axis", axis}})}, on_last_axis).at(0);
@@ -196,6 +201,15 @@ Step step_to(const Model& model, int64_t opset) {
 }
 
 }  // namespace
+
+int64_t first_target(const TypedModel& types) {
+  // An old Softmax flattens its input, and only from 14 on can a Reshape restore an empty one.
+  const bool flattens = std::ranges::any_of(types.nodes(), [&](const Node* node) {
+    return is_one_of(*node, {"Softmax", "LogSoftmax", "Hardmax"}) &&
+           !works_on_last_axis(*node, types);
+  });
+  return flattens && find_opset_version(types.model().opsets, "") < 13 ? 14 : 13;
+}
 
 std::string obstacle_to_opset(const TypedModel& types, int64_t opset) {
   if (!types.model().functions.empty()) {

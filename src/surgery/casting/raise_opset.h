@@ -12,6 +12,9 @@ namespace graftwork::casting {
 /// convolutions, pooling and most activations.
 inline constexpr int64_t kLastTarget = 22;
 
+/// The first opset past 7 that the model can be raised to: 13, or 14 if a node needs that.
+int64_t first_target(const TypedModel& types);
+
 /// What keeps the model from that opset, such as a node whose meaning has changed too much. Empty
 /// if nothing does.
 std::string obstacle_to_opset(const TypedModel& types, int64_t opset);

@@ -3,7 +3,7 @@
 from onnx import TensorProto
 
 from tests.random_graphs import edits
-from tests.random_graphs.hosts import FaultError, RefusalError, expect
+from tests.random_graphs.hosts import FaultError, expect
 
 
 def _load_check_refuses(subject, source, **options):
@@ -23,13 +23,7 @@ def _narrow(subject, to, new_type):
         "keep_fp32": subject.some(operators, 2) if subject.chance(0.2) else None,
         "no_default_fp32": subject.chance(0.25) and not subject.case.draft.needs_float32,
     }
-    try:
-        path, report = subject.command("cast", source, to=to, **options)
-    except RefusalError as refusal:
-        if "it computes in float64" not in str(refusal):
-            raise
-        subject.tally["casts refused, as only float64 nodes could have changed"] += 1
-        return False
+    path, report = subject.command("cast", source, to=to, **options)
     kept = [TensorProto.FLOAT] * any("stays float32" in each for each in report["warnings"])
     new_types = {
         TensorProto.FLOAT: [new_type, *kept],

@@ -26,7 +26,8 @@ def _is_pruned(new, old, axes):
 
 
 def prune(subject):
-    path, _ = subject.command("prune")
+    path, report = subject.command("prune")
+    unfolded = {each["name"] for each in report["skipped"] if "with a constant" in str(each)}
     draft, expected = subject.case.draft, edits.copy_of(subject.model)
     before, after = _arrays_of(expected), _arrays_of(subject.read(path))
     changes = False
@@ -35,6 +36,7 @@ def prune(subject):
         is_plain = len(axes) == 1 and None not in axes
         if np.array_equal(old, new):
             is_due = is_plain and name in draft.multipliers and old.shape[min(axes)] % 4 == 0
+            is_due = is_due and name not in unfolded
             expect(not is_due or _is_pruned(new, old, axes), f"the weight '{name}' was not pruned")
             continue
         expect(axes, f"'{name}' was pruned, and is no weight")
