@@ -131,7 +131,7 @@ def test_the_input_never_loses_a_file_to_the_output():
         )
     ignoring = ["strip", "original.onnx", "--ignore-external-data", "-o", "model.onnx.data"]
     assert "would destroy the input" in refusal(*ignoring, status=2)
-    assert "another file" in refusal(
+    assert "would both write it" in refusal(
         "prune", "original.onnx", "-o", "o", "--save-external-data", "o", status=2
     )
     assert files_in() == before
