@@ -30,6 +30,9 @@ HWY_INLINE hn::Vec<D> load(D tag, const std::byte* from) {
 template <class D>
 HWY_INLINE hn::Vec<D> load_at_most(D tag, const std::byte* from, size_t available) {
   const hn::Repartition<uint8_t, D> bytes;
+  if (available >= hn::Lanes(bytes)) {  // A masked load is far slower on some CPUs.
+    return load(tag, from);
+  }
   return hn::BitCast(tag, hn::LoadN(bytes, reinterpret_cast<const uint8_t*>(from), available));
 }
 

@@ -1,5 +1,6 @@
 #include "internal/kernels/transpose.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -35,6 +36,8 @@ void transpose_lanes(const Transposition matrix) {
 
 #else
 
+constexpr size_t kLineBytes = 64;
+
 /// Interleaving the upper half of the rows with the lower, once for each halving, transposes them.
 template <typename Lane>
 HWY_INLINE void transpose_square(const std::byte* from, size_t from_pitch, std::byte* to,
@@ -61,13 +64,47 @@ HWY_INLINE void transpose_square(const std::byte* from, size_t from_pitch, std::
   }
 }
 
+/// A cache line on each side. Rows of a power of two share a few sets of the cache, so this goes
+/// through a buffer, and touches each line of the matrices just once.
+template <typename Lane>
+HWY_INLINE void transpose_tile(const std::byte* from, size_t from_pitch, std::byte* to,
+                               size_t to_pitch) {
+  constexpr size_t kSide = 16 / sizeof(Lane);
+  constexpr size_t kTileSide = kLineBytes / sizeof(Lane);
+  alignas(kLineBytes) std::array<std::byte, kTileSide * kLineBytes> tile;
+  for (size_t row = 0; row < kTileSide; row += kSide) {
+    for (size_t column = 0; column < kTileSide; column += kSide) {
+      transpose_square<Lane>(from + row * from_pitch + column * sizeof(Lane), from_pitch,
+                             &tile[column * kLineBytes + row * sizeof(Lane)], kLineBytes);
+    }
+  }
+  for (size_t line = 0; line < kTileSide; ++line) {
+    std::memcpy(to + line * to_pitch, &tile[line * kLineBytes], kLineBytes);
+  }
+}
+
 template <typename Lane>
 void transpose_lanes(const Transposition matrix) {
   constexpr size_t kSide = 16 / sizeof(Lane);
+  constexpr size_t kTileSide = kLineBytes / sizeof(Lane);
+  const size_t tiled_rows = matrix.rows / kTileSide * kTileSide;
+  const size_t tiled_columns = matrix.columns / kTileSide * kTileSide;
+  for (size_t column = 0; column < tiled_columns; column += kTileSide) {
+    const size_t next_end = std::min(column + 2 * kTileSide, tiled_columns);
+    for (size_t row = 0; row < tiled_rows; row += kTileSide) {
+      // The output is seldom in the cache, and no CPU foresees such long steps.
+      for (size_t next = column + kTileSide; next < next_end; ++next) {
+        __builtin_prefetch(matrix.to + next * matrix.to_pitch + row * sizeof(Lane), 1, 2);
+      }
+      transpose_tile<Lane>(
+          matrix.from + row * matrix.from_pitch + column * sizeof(Lane), matrix.from_pitch,
+          matrix.to + column * matrix.to_pitch + row * sizeof(Lane), matrix.to_pitch);
+    }
+  }
   const size_t rows = matrix.rows / kSide * kSide;
   const size_t columns = matrix.columns / kSide * kSide;
   for (size_t column = 0; column < columns; column += kSide) {
-    for (size_t row = 0; row < rows; row += kSide) {
+    for (size_t row = column < tiled_columns ? tiled_rows : 0; row < rows; row += kSide) {
       transpose_square<Lane>(
           matrix.from + row * matrix.from_pitch + column * sizeof(Lane), matrix.from_pitch,
           matrix.to + column * matrix.to_pitch + row * sizeof(Lane), matrix.to_pitch);

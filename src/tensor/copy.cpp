@@ -80,7 +80,12 @@ void copy_to_file(const ByteSource& source, OutputFile& file, const Execution& e
   for_each_chunk(transfers, execution, kChunkBytes, [&](size_t, uint64_t offset, uint64_t size) {
     const Scratch buffer(size);
     source.read(offset, buffer.bytes());
-    file.write(offset, buffer.bytes());
+    // A write locks the file, so a long one would keep the other threads waiting.
+    for (uint64_t done = 0; done < size;) {
+      const uint64_t length = std::min(size - done, kChunkBytes - (offset + done) % kChunkBytes);
+      file.write(offset + done, buffer.bytes().subspan(done, length));
+      done += length;
+    }
     meter.advance(size);
   });
 }

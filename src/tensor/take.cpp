@@ -12,6 +12,7 @@ namespace {
 constexpr uint64_t kIndicesAtOnce = uint64_t{32} << 10;
 constexpr uint64_t kStagedRowsBytes = uint64_t{256} << 10;
 constexpr uint64_t kLongestStagedRow = uint64_t{16} << 20;
+constexpr uint64_t kLargestTensorReadAgain = uint64_t{128} << 20;
 
 /// Indices into an axis, which are read when they are needed, since they may be many.
 struct Indices {
@@ -147,6 +148,32 @@ std::optional<StridedView> view_of_indices(const Shape& shape, size_t axis,
   return is_even ? std::optional(view) : std::nullopt;
 }
 
+/// Takes from the stored tensor and transposes the result, which needs no temporary file. Along the
+/// stored rows each large read of the result goes through the whole tensor, so that must be small.
+std::optional<Tensor> take_below_transpose(const Tensor& tensor, const Tensor& indices, size_t axis,
+                                           TensorStore* store) {
+  const std::optional<Permutation> transposed = as_permutation(tensor);
+  if (!transposed || transposed->view.shape != tensor.shape()) {
+    return std::nullopt;
+  }
+  const std::vector<int64_t>& strides = transposed->view.strides;
+  if (strides[axis] * bits_of(tensor.dtype()) / 8 < kLargestGap &&
+      tensor.byte_size() > kLargestTensorReadAgain) {
+    return std::nullopt;
+  }
+  Shape stored_shape(strides.size());
+  std::vector<int64_t> permutation;
+  for (const int64_t stride : strides) {
+    const int64_t place = std::ranges::count_if(strides, [&](int64_t it) { return it > stride; });
+    stored_shape[place] = tensor.shape()[permutation.size()];
+    permutation.push_back(place);
+  }
+  const Tensor list = reshape_tensor(indices, {static_cast<int64_t>(indices.element_count())});
+  const Tensor taken =
+      take_tensor(reshape_tensor(transposed->stored, stored_shape), list, permutation[axis], store);
+  return transpose_tensor(taken, permutation);  // With a store it would be kept there after all.
+}
+
 }  // namespace
 
 Tensor take_tensor(const Tensor& tensor, const Tensor& indices, size_t axis, TensorStore* store) {
@@ -166,6 +193,9 @@ Tensor take_tensor(const Tensor& tensor, const Tensor& indices, size_t axis, Ten
   }
   if (count_elements(shape) == 0) {
     return {tensor.dtype(), shape, memory_source("")};
+  }
+  if (const std::optional<Tensor> taken = take_below_transpose(tensor, indices, axis, store)) {
+    return reshape_tensor(*taken, shape);
   }
   if (store != nullptr) {
     list.tensor = store->keep(indices);  // Each read needs some, which must not be decoded anew.
