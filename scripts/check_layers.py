@@ -22,7 +22,7 @@ ROWS = [
     ["rewrite"],
     ["inspect", "surgery", "weights"],
     ["calibration", "freeze", "plugin"],
-    ["draw", "network"],
+    ["draw", "network", "target"],
     ["convert", "engine"],
     ["commands"],
     ["cli", "worker"],

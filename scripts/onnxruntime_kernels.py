@@ -1,4 +1,4 @@
-"""Print src/convert/kernels.txt from the registry of the installed ONNX Runtime.
+"""Print src/target/kernels.txt from the registry of the installed ONNX Runtime.
 
 A line is an operator, the first and the last opset that it holds for, a type variable, and the
 types, by ONNX's numbers, that the CPU provider has kernels for.

@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 
+from tests.support.child import Child
 from tests.support.real_models import UnavailableError
 
 # Before any test imports ONNX Runtime or a Hugging Face client.
@@ -40,3 +41,11 @@ def pytest_runtest_call():
 def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     warnings.filterwarnings("ignore", "invalid value encountered in cast")
+
+
+@pytest.fixture(scope="session")
+def tensorrt():
+    """TensorRT-RTX's own parser and builder, with nothing of Graftwork's around them."""
+    child = Child("tests.support.tensorrt_host")
+    yield child
+    child.close()

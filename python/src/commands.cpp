@@ -94,7 +94,7 @@ Outcome call_command(const std::string& name, nb::handle settings, const nb::byt
   LongCall call(watcher);
   const commands::Context context = {.spelling = Spelling::Keyword,
                                      .on_progress = call.execution().on_progress,
-                                     .keeps_results = true,
+                                     .returns_models = true,
                                      .run_tasks = task_runner(run_tasks, call),
                                      .python = to_string(interpreter)};
   Outcome outcome;

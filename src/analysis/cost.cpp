@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "graftwork/formats/onnx/check.h"
 #include "internal/analysis/weights.h"
+#include "internal/formats/onnx/schema.h"
 
 namespace graftwork {
 namespace {
@@ -62,6 +64,10 @@ double of_einsum(const Node& node, const Inference& facts) {
   return result;
 }
 
+bool is_packed_product(const Node& node) {
+  return format_operator(node.op) == "com.microsoft::MatMulNBits";
+}
+
 }  // namespace
 
 double count_multiply_adds(const Node& node, const Inference& facts) {
@@ -81,6 +87,17 @@ double count_multiply_adds(const Node& node, const Inference& facts) {
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
     return product(input(0), 0, 2) * (product(input(1)) + product(input(2)));
   }
+  if (node.is("DeformConv")) {
+    return product(sizes_of(node.output(0), facts)) * product(input(1), 1);
+  }
+  if (node.is("Attention") && input(0).size() == 4 && input(1).size() == 4 &&
+      input(2).size() == 4) {
+    const double keys = input(1)[2] + (input(4).size() == 4 ? input(4)[2] : 0);
+    return product(input(0), 0, 3) * keys * (input(0)[3] + input(2)[3]);
+  }
+  if (is_packed_product(node)) {
+    return product(input(0)) * static_cast<double>(node.attribute_or<int64_t>("N", 0));
+  }
   double total = node.is("Einsum") ? of_einsum(node, facts) : 0;
   for (const Graph* const subgraph : subgraphs_of(node)) {
     for (const Node& inner : subgraph->nodes()) {
@@ -88,6 +105,25 @@ double count_multiply_adds(const Node& node, const Inference& facts) {
     }
   }
   return total;
+}
+
+bool can_count_multiply_adds(const Node& node, const Inference& facts) {
+  const double count = count_multiply_adds(node, facts);
+  const auto has_rank = [&](const Value* value) {
+    return value == nullptr || facts.fact(value).type.shape.has_value();
+  };
+  for (const Graph* const body : subgraphs_of(node)) {
+    for (const Node& inner : body->nodes()) {
+      if (count != 0 || !can_count_multiply_adds(inner, facts)) {
+        return false;
+      }
+    }
+  }
+  if (count != 0) {
+    return std::ranges::all_of(node.inputs(), has_rank);
+  }
+  return is_standard_operator(node.op) && !names_a_plugin(node) &&
+         !node.op.type.ends_with("Attention") && !node.is("CausalConvWithState");
 }
 
 }  // namespace graftwork

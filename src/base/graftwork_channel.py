@@ -12,7 +12,7 @@ import struct
 import sys
 from typing import Any
 
-_DESCRIPTOR = 3
+DESCRIPTOR = 3
 _LENGTH = struct.Struct("<Q")
 
 # MessagePack's tags. A number follows some, and with others it is the size of what follows.
@@ -28,8 +28,8 @@ _SIZED = {
     0xDF: ("map", "I"),
 }
 
-_reader = os.fdopen(_DESCRIPTOR, "rb", closefd=False)
-_writer = os.fdopen(_DESCRIPTOR, "wb", closefd=False)
+_reader = os.fdopen(DESCRIPTOR, "rb", closefd=False)
+_writer = os.fdopen(DESCRIPTOR, "wb", closefd=False)
 
 
 def _encode(value: Any) -> bytes:

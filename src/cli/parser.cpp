@@ -51,6 +51,18 @@ constexpr std::array kRefusedFlags = {
     "--trt",
     "--tf",
     "--pluginref",
+    "--with-partitioning",
+    "--bf16",
+    "--precision-constraints",
+    "--calibration-cache",
+    "--version-compatible",
+    "--hardware-compatibility-level",
+    "--builder-optimization-level",
+    "--tactic-sources",
+    "--use-dla",
+    "--use-gpu",
+    "--trt-outputs",
+    "--onnx-flags",
 };
 
 Error usage_error(std::string cause) { return {ErrorCode::InvalidArgument, std::move(cause)}; }
@@ -110,6 +122,9 @@ void translate_spelling(std::vector<std::string>& words) {
         !ends_with_the_input(words, spelling.size())) {
       words.erase(words.begin() + 1, words.begin() + std::ssize(spelling));
       words.front() = description.name;
+      if (!description.polygraphy_implies.empty()) {
+        words.emplace(words.begin() + 1, description.polygraphy_implies);
+      }
       return;
     }
     is_known = is_known || (!description.example.empty() && words.front() == group_of(description));

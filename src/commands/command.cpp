@@ -65,7 +65,7 @@ Outcome run_command(const Description& command, const Settings& settings, Contex
   const std::unique_ptr<Command> instance = command.make_command(command);
   Options options = all_options(*instance, context);
   for (Option& each : options) {
-    if (command.makes_model && context.keeps_results && each.keyword() == "output") {
+    if (command.makes_model && context.returns_models && each.keyword() == "output") {
       each.is_required = false;
     }
   }

@@ -14,8 +14,8 @@ Options Converter::options() {
        option::names("--inputs-as-nchw", "Inputs that are to take their channels first",
                      &inputs_as_nchw_),
        option::path("--python",
-                    "The Python whose Keras the option `verify` runs (default: python3)", &python_,
-                    PathRole::Searched)
+                    "The Python that has TensorRT, or Keras to verify with (default: python3)",
+                    &python_, PathRole::Searched)
            .shown_as("PROGRAM")});
 }
 
@@ -52,7 +52,7 @@ Model Converter::convert(const ModelInput& input, Shapes input_shapes,
     input.require_no_options();
     refuse_graph_options();
     keras_file_ = input.source.path;
-    python_ = python_.empty() ? context.python : python_;
+    python_ = python(context);
     conversion = convert_keras(keras_file_, options);
   } else {
     Model& source = source_graph_.emplace(input.load());

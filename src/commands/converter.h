@@ -29,6 +29,10 @@ class Converter {
   VerifyReport verify(const Model& converted, const VerifyOptions& options) const;
   void save_other_outputs(const Context& context, Report& report) const;
 
+  std::string python(const Context& context) const {
+    return python_.empty() ? context.python : python_;
+  }
+
  private:
   void refuse_graph_options() const;
 

@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "commands/entries.h"
 #include "commands/input.h"
 #include "commands/paths.h"
+#include "graftwork/engine/native.h"
 #include "internal/base/text.h"
+#include "internal/formats/detect.h"
 #include "internal/formats/inner_path.h"
 
 namespace graftwork::commands {
@@ -26,7 +29,14 @@ Options ModelOutput::options(std::string_view usual) {
       option::flag("--inline", "Save one file, even if the input has external data", &is_inline_)};
 }
 
-void ModelOutput::check_for_onnx() const {
+void ModelOutput::check_for_onnx(bool may_be_an_engine) const {
+  if (names_an_engine(path)) {
+    if (!may_be_an_engine) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "is the name of an engine; `graftwork engine build` makes one", path);
+    }
+    require_no_layout();
+  }
   if (path.empty() && (is_inline_ || asks_for_data_file())) {
     throw misuse("needs an output");
   }
@@ -56,6 +66,15 @@ std::optional<Model> ModelOutput::save(Model model, Check check, const Context& 
       check(model);
     }
     return model;
+  }
+  if (names_an_engine(path)) {
+    save_engine(model, path, context.execution(), [&] {
+      if (check) {
+        check(model);
+      }
+    });
+    report_written("output", path, report);
+    return std::nullopt;
   }
   SaveOptions options = {.data_path = data_path_.value_or(""),
                          .execution = context.execution(),

@@ -21,8 +21,9 @@ class ModelOutput {
   /// `usual` is the name beside the input that it has by default, if any.
   Options options(std::string_view usual = {});
 
-  /// Throws if its name or its options are wrong for an ONNX model.
-  void check_for_onnx() const;
+  /// Throws if its name or its options are wrong for an ONNX model, or for an engine if
+  /// one `may_be_an_engine`.
+  void check_for_onnx(bool may_be_an_engine = false) const;
 
   /// Throws if an option about external data was given.
   void require_no_layout() const;

@@ -68,7 +68,7 @@ class ModelRun {
  public:
   ModelRun(Sequence& sequence, Steps steps, InputKind kind, const Context& context)
       : sequence_(&sequence), steps_(steps), kind_(kind) {
-    sequence.output.check_for_onnx();
+    sequence.output.check_for_onnx(!steps.empty() && steps.back().traits().compiles);
     if (sequence.converter && kind != InputKind::Onnx) {
       converter_ = &*sequence.converter;
       converted_shapes_ = std::exchange(sequence.runs.input_shapes, {});

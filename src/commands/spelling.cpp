@@ -66,9 +66,10 @@ void Speller::spell_reasons(Json& document) const {
   if (!document.is_structured()) {
     return;
   }
-  if (const auto reason = document.find("reason");
-      reason != document.end() && reason->is_string()) {
-    *reason = spell(reason->get<std::string>());
+  for (const char* const key : {"reason", "remedy"}) {
+    if (const auto text = document.find(key); text != document.end() && text->is_string()) {
+      *text = spell(text->get<std::string>());
+    }
   }
   for (Json& part : document) {
     spell_reasons(part);

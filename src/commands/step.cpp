@@ -23,7 +23,7 @@ class StepCommand final : public Command {
 
   Outcome run(const Context& context, const Options& /*given*/) override {
     std::string& output = sequence_.output.path;
-    if (output.empty() && !context.keeps_results) {
+    if (output.empty() && !context.returns_models) {
       output =
           std::filesystem::path(sequence_.input.source.path).parent_path() / traits().usual_output;
     }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "convert/kernels.h"
 #include "convert/layout.h"
 #include "convert/walk.h"
 #include "graftwork/convert/keras.h"
@@ -16,6 +15,7 @@
 #include "internal/formats/tensorflow/interface.h"
 #include "internal/formats/tensorflow/nodes.h"
 #include "internal/surgery/free_sizes.h"
+#include "internal/target/kernels.h"
 
 namespace graftwork {
 namespace {

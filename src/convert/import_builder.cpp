@@ -6,9 +6,9 @@
 #include <array>
 #include <map>
 
-#include "convert/kernels.h"
 #include "convert/workarounds.h"
 #include "internal/analysis/shapes.h"
+#include "internal/target/kernels.h"
 
 namespace graftwork::convert {
 namespace {

@@ -1,2 +1,1 @@
-graftwork_add_layer(engine BELOW network USES absl::strings nlohmann_json::nlohmann_json)
-graftwork_embed(engine tensorrt.txt)
+graftwork_add_layer(engine BELOW network target weights USES absl::strings nlohmann_json::nlohmann_json)

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "engine/loading.h"
 #include "engine/prepare.h"
@@ -12,8 +13,11 @@
 #include "engine/splice.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/names.h"
+#include "graftwork/weights/reconstruct.h"
 #include "internal/analysis/shapes.h"
 #include "internal/runtime/compile.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork {
 namespace {
@@ -42,21 +46,63 @@ void require_whole(const Model& compiled, const Model& segment) {
   }
 }
 
+Error cannot_load_parts(const std::string& why) {
+  return {ErrorCode::Unsupported,
+          why +
+              ", and ONNX Runtime loads a TensorRT engine only if it is the whole graph; "
+              "`graftwork optimize` may make it one; the option `cache` builds "
+              "on the first run instead; `graftwork partition` can save the parts"};
+}
+
+/// Segments that share nothing, as two towers do, can be one engine.
+Partition::Part as_one_segment(const Partition& cut) {
+  Partition::Part whole = {.name = "segment-0", .is_segment = true};
+  std::set<const void*> seen;
+  const auto is_new = [&](const void* each) { return seen.insert(each).second; };
+  for (const Partition::Part& part : cut.parts) {
+    const auto is_here = [&](const Partition::LeftOut& each) {
+      return std::ranges::count(part.nodes, each.node) != 0;
+    };
+    if (const auto left = std::ranges::find_if(cut.left_out, is_here); left != cut.left_out.end()) {
+      throw cannot_load_parts(
+          fmt::format("{} would stay with the host, as {}", describe(*left->node), left->reason));
+    }
+    if (!part.is_segment) {
+      throw cannot_load_parts("one of its outputs is a constant");
+    }
+    std::ranges::copy_if(part.nodes, std::back_inserter(whole.nodes), is_new);
+    std::ranges::copy_if(part.inputs, std::back_inserter(whole.inputs), [&](const Value* input) {
+      return input->producer() == nullptr && is_new(input);
+    });
+    std::ranges::copy_if(part.outputs, std::back_inserter(whole.outputs),
+                         [](const Value* output) { return is_graph_output(*output); });
+    whole.size += part.size;
+  }
+  return whole;
+}
+
 class Builder {
  public:
   Builder(const BuildOptions& options, BuildReport& report)
       : options_(&options), report_(&report), runtime_(options.runtime) {
     runtime_.providers = {options.provider};
     report.provider_options = general_settings(options);
-    load_runtime(runtime_);
   }
+
+  void load_provider() const { load_runtime(runtime_); }
 
   Model build(const Model& model, const std::vector<Profile>& profiles) {
     const bool may_cut_otherwise =
         regroups_engines(options_->provider) && !options_->table && !options_->minimum_segment_size;
+    const bool must_be_whole = loads_only_whole_graphs(options_->provider);
     const PartitionOptions cutting = {
-        options_->table.value_or(tensorrt_operators()),
-        options_->minimum_segment_size.value_or(PartitionOptions().minimum_segment_size)};
+        options_->table.value_or(tensorrt_operators(options_->provider)),
+        options_->minimum_segment_size.value_or(
+            must_be_whole ? 0 : PartitionOptions().minimum_segment_size)};
+    if (must_be_whole) {
+      return build_whole(copy_model(model), cutting, profiles);
+    }
+    load_provider();
     const size_t earlier_warnings = report_->warnings.size();
     try {
       Model result = copy_model(model);
@@ -82,6 +128,20 @@ class Builder {
   }
 
  private:
+  /// What the provider could not load is refused before it is even needed.
+  Model build_whole(Model model, const PartitionOptions& cutting,
+                    const std::vector<Profile>& profiles) {
+    const Partition::Part whole = as_one_segment(partition(model, cutting));
+    require_plain_names(options_->provider, profiles);
+    load_provider();
+    compile_parts(model, {whole}, profiles, /*may_split=*/false);
+    if (count_contexts(model) != 0 && model.graph->node_count() != 1) {
+      throw cannot_load_parts("the provider took only a part of it");
+    }
+    check(model, /*is_cut_by_provider=*/false);
+    return model;
+  }
+
   void compile_parts(Model& model, const std::vector<Partition::Part>& parts,
                      const std::vector<Profile>& profiles, bool may_split) {
     const std::unique_ptr<Inference> facts = infer_shapes(model);
@@ -201,12 +261,17 @@ BuildReport build_engines(Model& model, const BuildOptions& options) {
     }
     Model result = copy_model(model);
     sort_nodes(result);
+    if (count_stripped(result) != 0) {
+      std::ranges::move(reconstruct(result).warnings, std::back_inserter(report.warnings));
+      report.warnings.emplace_back("the model is stripped, so its engines have random weights");
+    }
     freeze_defaults(result, report.warnings);
     set_precision(result, options, report.warnings);
     const std::vector<Profile> profiles = choose_profiles(result, options);
     if (options.cache.empty()) {
       result = builder.build(result, profiles);
     } else {
+      builder.load_provider();
       add_settings(report.provider_options, profile_settings(options.provider, profiles));
     }
     list_engines(result, report);
@@ -217,22 +282,38 @@ BuildReport build_engines(Model& model, const BuildOptions& options) {
   }
 }
 
+InputOptions at_optimal_sizes(const Model& built, InputOptions inputs) {
+  const std::vector<Profile> profiles = stored_profiles(built);
+  if (profiles.empty() || !inputs.supplied.empty()) {
+    return inputs;
+  }
+  Sample values;
+  for (const auto& [input, is_shape_tensor, range] : profiles.front()) {
+    const ValueType& type = require_value(built, input).type;
+    if (is_shape_tensor) {
+      const Tensor list = cast_tensor(Tensor::from_integers(range.opt), type.dtype);
+      values.push_back({input, reshape_tensor(list, type.fixed_shape().value_or(list.shape()))});
+    } else {
+      inputs.shapes.emplace(input, range.opt);
+    }
+  }
+  if (!values.empty()) {
+    inputs.supplied = {values};
+  }
+  return inputs;
+}
+
 VerifyReport verify_engines(const Model& original, const Model& built, const BuildOptions& options,
                             const BuildReport& report, VerifyOptions verifying) {
   RuntimeOptions& runtime = verifying.changed_runtime.emplace(verifying.runtime);
+  runtime.tensorrt = options.runtime.tensorrt;
   runtime.providers = {options.provider};
   runtime.provider_options = report.provider_options;
   verifying.runtime.provider_options.clear();
   // A GPU computes float32 with the digits of float16, and rounds quantized values in its own
   // order.
   verifying.tolerances.share = options.fp16 || options.int8 || options.fp8 ? 0.05 : 0.005;
-  for (const Profile& profile : stored_profiles(built)) {
-    for (const auto& [input, is_shape_tensor, range] : profile) {
-      if (!is_shape_tensor && verifying.inputs.supplied.empty()) {
-        verifying.inputs.shapes.emplace(input, range.opt);
-      }
-    }
-  }
+  verifying.inputs = at_optimal_sizes(built, verifying.inputs);
   return verify_results(original, built, verifying);
 }
 

@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/clusters.h"
-#include "engine/support.h"
 #include "internal/analysis/cost.h"
 #include "internal/analysis/shapes.h"
 #include "internal/base/text.h"
 #include "internal/graph/dependence.h"
-#include "internal/surgery/inline.h"
+#include "internal/target/functions.h"
+#include "internal/target/support.h"
 
 namespace graftwork {
 namespace {
@@ -174,24 +175,30 @@ class Partitioner {
   }
 
   void share_out_compute() {
-    double total = 0;
+    std::vector<double> amounts(result_.parts.size());
     for (const Vertex& vertex : vertices_) {
-      const double amount = count_multiply_adds(*vertex.node, *facts_);
-      result_.parts[vertex.part].compute_share += amount;
-      total += amount;
+      amounts[vertex.part] += count_multiply_adds(*vertex.node, *facts_);
+      if (result_.uncounted == nullptr && !can_count_multiply_adds(*vertex.node, *facts_)) {
+        result_.uncounted = vertex.node;
+      }
     }
-    for (Part& part : result_.parts) {
-      part.compute_share = total > 0
-                               ? part.compute_share / total
-                               : static_cast<double>(part.size) /
-                                     static_cast<double>(std::max<size_t>(vertices_.size(), 1));
+    const double total = std::accumulate(amounts.begin(), amounts.end(), 0.0);
+    for (size_t index = 0; index < amounts.size(); ++index) {
+      Part& part = result_.parts[index];
+      if (part.size == 0 || part.size == vertices_.size()) {
+        part.compute_share = part.size == 0 ? 0 : 1;
+      } else if (result_.uncounted == nullptr) {
+        part.compute_share =
+            total > 0 ? amounts[index] / total
+                      : static_cast<double>(part.size) / static_cast<double>(vertices_.size());
+      }
     }
   }
 
   const Graph* graph_;
   const PartitionOptions* options_;
   std::unique_ptr<Inference> facts_;
-  engine::Support support_;
+  Support support_;
   std::unordered_map<const Node*, size_t> positions_;
   std::unordered_map<const Node*, size_t> indices_;
   std::vector<Vertex> vertices_;  ///< The needed nodes, less those that only prepare constants.
@@ -225,15 +232,11 @@ Partition partition(Model& model, const PartitionOptions& options) {
                 model.origin.path());
   }
   sort_nodes(model);
-  if (!model.functions.empty()) {
-    // TensorRT does so too, unless it knows the function's name.
-    NameSupply names(model);
-    inline_calls(model, names, [&](const Node& call) {
-      return engine::is_plugin(call) || options.table.operators.contains(call.op.type);
-    });
-    sort_nodes(model);
-  }
-  return Partitioner(model, options).run();
+  std::vector<std::string> warnings;
+  resolve_functions(model, warnings);
+  Partition result = Partitioner(model, options).run();
+  result.warnings = std::move(warnings);
+  return result;
 }
 
 }  // namespace graftwork

@@ -5,10 +5,15 @@
 #include <algorithm>
 
 #include "engine/providers.h"
+#include "graftwork/graph/copy.h"
 #include "graftwork/surgery/cast.h"
+#include "graftwork/weights/reconstruct.h"
 #include "internal/analysis/shapes.h"
+#include "internal/base/limits.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/target/functions.h"
+#include "internal/target/support.h"
 
 namespace graftwork::engine {
 namespace {
@@ -92,13 +97,65 @@ ProfileSpec fitted(ProfileSpec spec, Model& model) {
     if (given == spec.shapes.end()) {
       continue;
     }
+    const std::optional<Shape> fixed = input->type.fixed_shape();
+    const MinOptMax<Shape>& range = given->second;
     if (!input->type.shape) {
-      input->type.shape.emplace(given->second.max.size());
-    } else if (is_integer(input->type.dtype) && input->type.fixed_shape()) {
+      input->type.shape.emplace(range.max.size());
+    } else if (fixed && is_integer(input->type.dtype) &&
+               count_elements(*fixed) == range.max.size()) {
       spec.values.insert(spec.shapes.extract(given));
+    } else if (fixed == range.min && fixed == range.max) {
+      spec.shapes.erase(given);
     }
   }
   return spec;
+}
+
+std::vector<ProfileSpec> ranges_of_options(Model& model, const BuildOptions& options) {
+  std::vector<ProfileSpec> specs = options.profiles;
+  if (options.max_batch_size && (!specs.empty() || *options.max_batch_size < 1)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "the option `max_batch_size` takes 1 or more, and rules out other ranges");
+  }
+  if (options.max_batch_size) {
+    specs = {batches_up_to(*options.max_batch_size, model)};
+  }
+  for (ProfileSpec& spec : specs) {
+    spec = fitted(spec, model);
+  }
+  return specs;
+}
+
+ProfileSpec range_of_samples(const Model& model, const std::vector<Sample>& samples,
+                             const std::set<std::string>& shape_tensors) {
+  ProfileSpec spec;
+  for (const Sample& sample : samples) {
+    for (const auto& [name, tensor] : sample) {
+      const bool has_values = shape_tensors.contains(name);
+      if (!has_values && !has_free_size(&require_value(model, name))) {
+        continue;
+      }
+      const Shape point = has_values ? tensor.leading_integers(limits::kRank) : tensor.shape();
+      MinOptMax<Shape>& range = (has_values ? spec.values : spec.shapes)
+                                    .insert({name, {point, point, point}})
+                                    .first->second;
+      for (size_t axis = 0; axis < std::min(point.size(), range.min.size()); ++axis) {
+        range.min[axis] = std::min(range.min[axis], point[axis]);
+        range.max[axis] = std::max(range.max[axis], point[axis]);
+      }
+    }
+  }
+  return spec;
+}
+
+Error lacks_a_range(const Value& input) {
+  return {ErrorCode::InvalidArgument,
+          has_free_size(&input)
+              ? "has a free size; give the option `max_batch_size`, or the option `trt_min_shapes` "
+                "and the others"
+              : "decides a shape; give its values in the option `trt_min_shapes` and the others",
+          {},
+          describe("input", input.name())};
 }
 
 }  // namespace
@@ -139,17 +196,10 @@ void set_precision(Model& model, const BuildOptions& options, std::vector<std::s
 }
 
 std::vector<Profile> choose_profiles(Model& model, const BuildOptions& options) {
-  std::vector<ProfileSpec> specs = options.profiles;
-  if (options.max_batch_size && (!specs.empty() || *options.max_batch_size < 1)) {
-    throw Error(ErrorCode::InvalidArgument,
-                "the option `max_batch_size` takes 1 or more, and rules out other ranges");
-  }
-  if (options.max_batch_size) {
-    specs = {batches_up_to(*options.max_batch_size, model)};
-  }
+  const std::vector<ProfileSpec> specs = ranges_of_options(model, options);
   std::vector<Profile> profiles = specs.empty() ? stored_profiles(model) : std::vector<Profile>();
   for (const ProfileSpec& spec : specs) {
-    profiles.push_back(resolve_profile(model, fitted(spec, model)));
+    profiles.push_back(resolve_profile(model, spec));
   }
   if (!profiles.empty()) {
     fix_single_sizes(model, profiles);
@@ -159,12 +209,66 @@ std::vector<Profile> choose_profiles(Model& model, const BuildOptions& options) 
   const auto free = std::ranges::find_if(inputs, has_free_size);
   if (free != inputs.end() && profiles.empty() && options.cache.empty() &&
       needs_profile(options.provider)) {
-    throw Error(ErrorCode::InvalidArgument,
-                "has a free size; give the option `max_batch_size`, or the option `trt_min_shapes` "
-                "and the others",
-                {}, describe("input", (*free)->name()));
+    throw lacks_a_range(**free);
   }
   return profiles;
+}
+
+std::vector<ProfileSpec> ranges_asked_for(Model& model, const BuildOptions& options) {
+  std::vector<ProfileSpec> specs = ranges_of_options(model, options);
+  for (const Profile& stored : specs.empty() ? stored_profiles(model) : std::vector<Profile>()) {
+    ProfileSpec& spec = specs.emplace_back();
+    for (const auto& [input, is_shape_tensor, range] : stored) {
+      (is_shape_tensor ? spec.values : spec.shapes)[input] = range;
+    }
+  }
+  return specs;
+}
+
+std::vector<Profile> native_profiles(const Model& model, std::vector<ProfileSpec> ranges,
+                                     const std::set<std::string>& shape_tensors,
+                                     const std::optional<InputOptions>& inputs) {
+  const std::span<Value* const> ports = model.graph->inputs();
+  const auto open = std::ranges::find_if(ports, [&](const Value* input) {
+    return has_free_size(input) || shape_tensors.contains(input->name());
+  });
+  if (open != ports.end() && ranges.empty()) {
+    if (!inputs) {
+      throw lacks_a_range(**open);
+    }
+    ranges = {range_of_samples(model, make_inputs(model, *inputs).samples, shape_tensors)};
+  }
+  std::vector<Profile> profiles;
+  for (const ProfileSpec& spec : ranges) {
+    profiles.push_back(resolve_profile(model, spec, shape_tensors));
+  }
+  std::erase(profiles, Profile());
+  return profiles;
+}
+
+Model prepare_for_tensorrt(const Model& source, const BuildOptions& options,
+                           std::vector<std::string>& warnings) {
+  Model model = copy_model(source);
+  sort_nodes(model);
+  if (count_stripped(model) != 0) {
+    std::ranges::move(reconstruct(model).warnings, std::back_inserter(warnings));
+  }
+  freeze_defaults(model, warnings);
+  resolve_functions(model, warnings);
+  set_precision(model, options, warnings);
+  return model;
+}
+
+void require_no_misreading(const Model& model, const OperatorTable& table) {
+  const std::unique_ptr<Inference> facts = infer_shapes(model);
+  const Support support(model, *facts, table);
+  for (const Node& node : model.graph->nodes()) {
+    if (const std::string fault = support.find_misreading(node); !fault.empty()) {
+      throw Error(ErrorCode::Unsupported,
+                  fault + "; `graftwork check` gives the way out for the target tensorrt", {},
+                  describe(node));
+    }
+  }
 }
 
 }  // namespace graftwork::engine

@@ -6,8 +6,6 @@
 namespace graftwork::engine {
 namespace {
 
-constexpr uint64_t kUsualWorkspaceBytes = uint64_t{16} << 20;
-
 void refuse_if(bool is_asked, const std::string& provider, const std::string& what) {
   if (is_asked) {
     throw Error(ErrorCode::Unsupported,
@@ -29,7 +27,9 @@ struct Choices {
 /// types.
 Choices for_tensorrt(const BuildOptions& options) {
   Choices choices;
-  choices.set("trt_max_workspace_size", options.workspace_bytes, kUsualWorkspaceBytes);
+  if (options.workspace_bytes) {
+    choices.asked["trt_max_workspace_size"] = std::to_string(*options.workspace_bytes);
+  }
   if (options.sparse_weights) {
     choices.asked["trt_sparsity_enable"] = "1";
   }
@@ -48,7 +48,9 @@ Choices for_tensorrt_rtx(const BuildOptions& options) {
   refuse_if(!options.cache.empty(), options.provider,
             "the option `cache`: it caches kernels, and not engines");
   Choices choices;
-  choices.set("nv_max_workspace_size", options.workspace_bytes, kUsualWorkspaceBytes);
+  if (options.workspace_bytes) {
+    choices.asked["nv_max_workspace_size"] = std::to_string(*options.workspace_bytes);
+  }
   return choices;
 }
 
@@ -96,10 +98,18 @@ Settings general_settings(const BuildOptions& options) {
   if (!makers.contains(options.provider)) {
     throw Error(ErrorCode::InvalidArgument, "the provider is tensorrt, tensorrt-rtx or openvino");
   }
-  // Its only refittable engines take nothing but the weights that they were built with.
-  refuse_if(
-      options.refittable, options.provider,
-      "the option `refittable`; give the segments that `graftwork partition` saves to trtexec");
+  const RuntimeOptions& runtime = options.runtime;
+  for (const auto& [is_asked, name] :
+       {std::pair(options.refittable, "refittable"),
+        {options.strip_weights, "strip_weights"},
+        {options.tf32, "tf32"},
+        {!options.compute_capabilities.empty(), "compute_capability"},
+        {!runtime.tensorrt.plugins.empty(), "plugins"},
+        {!options.load_timing_cache.empty(), "load_timing_cache"},
+        {!options.save_timing_cache.empty(), "timing_cache"}}) {
+    refuse_if(is_asked, options.provider,
+              fmt::format("the option `{}`; an output that ends in .engine can", name));
+  }
   refuse_if(options.sparse_weights && options.provider != "tensorrt", options.provider,
             "the option `sparse_weights`");
   refuse_if(options.table && !options.cache.empty(), options.provider,
@@ -123,10 +133,20 @@ void add_settings(Settings& settings, const Settings& more) {
   }
 }
 
+void require_plain_names(const std::string& provider, const std::vector<Profile>& profiles) {
+  for (const InputRange& entry : profiles.empty() ? Profile() : profiles.front()) {
+    refuse_if(provider != "openvino" && entry.input.find(':') != std::string::npos, provider,
+              fmt::format("a range for '{}', since it ends a name at its first colon; an output "
+                          "that ends in .engine can",
+                          entry.input));
+  }
+}
+
 Settings profile_settings(const std::string& provider, const std::vector<Profile>& profiles) {
   if (profiles.empty() || profiles.front().empty()) {
     return {};
   }
+  require_plain_names(provider, profiles);
   if (provider == "tensorrt") {
     return provider_options(profiles);
   }

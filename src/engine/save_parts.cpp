@@ -1,9 +1,12 @@
 #include "engine/save_parts.h"
 
+#include <algorithm>
+
 #include "engine/numbered_folder.h"
 #include "graftwork/formats/onnx/save.h"
 #include "internal/analysis/shapes.h"
 #include "internal/surgery/part.h"
+#include "internal/surgery/port_types.h"
 
 namespace graftwork {
 namespace {
@@ -25,6 +28,31 @@ std::vector<TypedValue> with_types(const std::vector<Value*>& values, const Infe
   return typed;
 }
 
+/// ONNX wants a rank on each input and output. Where inference finds none, the model is run once.
+std::map<std::string, ValueType> find_missing_ranks(const Model& model, const Partition& partition,
+                                                    const Inference& facts) {
+  std::vector<Value*> values;
+  for (const Partition::Part& part : partition.parts) {
+    std::ranges::copy_if(part.outputs, std::back_inserter(values), [&](const Value* value) {
+      const ValueType& type = facts.fact(value).type;
+      return !type.shape && type.other.empty() && !is_graph_output(*value);
+    });
+  }
+  std::string failure;
+  const std::vector<ValueType> types =
+      values.empty() ? std::vector<ValueType>() : surgery::find_types(model, values, {}, failure);
+  std::map<std::string, ValueType> found;
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (!types[index].shape && types[index].other.empty()) {
+      throw Error(ErrorCode::Unsupported,
+                  "passes between two parts, and its rank is not known; declare it. " + failure, {},
+                  describe("tensor", values[index]->name()));
+    }
+    found.emplace(values[index]->name(), types[index]);
+  }
+  return found;
+}
+
 }  // namespace
 
 Model engine::model_of_part(const Model& model, const Partition::Part& part,
@@ -38,6 +66,9 @@ void save_parts(const Model& model, const Partition& partition, const std::files
   const std::unique_ptr<Inference> facts = infer_shapes(model);
   engine::NumberedFolder output(folder, R"((segment|host)-\d+\.onnx(\.data)?)", model.origin);
   try {
+    for (const auto& [name, type] : find_missing_ranks(model, partition, *facts)) {
+      facts->assume(*model.graph->find_value(name), type);
+    }
     for (const Partition::Part& part : partition.parts) {
       save_onnx(engine::model_of_part(model, part, *facts),
                 output.staging() / (part.name + ".onnx"), {.execution = execution});

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "graftwork/base/error.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {
@@ -59,6 +60,11 @@ bool is_safetensors(std::string_view head) {
   return start != std::string_view::npos && head[start] == '{' && head.substr(5, 3) == "\0\0\0"sv;
 }
 
+/// The first letter differs between versions.
+bool is_engine(std::string_view head) {
+  return head.size() > 8 && head.substr(1, 7) == "trt\0\0\0\0"sv;
+}
+
 void refuse_accidents(std::string_view head, std::span<const Accident> accidents,
                       const InputFile& file) {
   for (const Accident& accident : accidents) {
@@ -76,6 +82,16 @@ std::string read_head(const InputFile& file) {
 
 }  // namespace
 
+bool names_an_engine(const std::filesystem::path& path) {
+  const std::string extension = lower_case_extension(path);
+  return extension == ".engine" || extension == ".plan" || extension == ".trt";
+}
+
+bool is_engine_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && is_engine(read_head(InputFile(path)));
+}
+
 void refuse_lfs_pointer(const InputFile& file) {
   refuse_accidents(read_head(file), std::span(&kLfsPointer, 1), file);
 }
@@ -87,6 +103,11 @@ FileFormat detect_format(const InputFile& file) {
   const std::string head = read_head(file);
   if (is_safetensors(head)) {
     return FileFormat::Safetensors;
+  }
+  if (is_engine(head)) {
+    throw Error(ErrorCode::InvalidInput,
+                "is a TensorRT engine, which only `run`, `compare` and `engine refit` take",
+                file.path());
   }
   refuse_accidents(head, kBinaryAccidents, file);
   if (is_text(head)) {

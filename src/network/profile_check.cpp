@@ -212,15 +212,17 @@ void check_points(const Model& model, const Profile& profile) {
 
 }  // namespace
 
-Profile resolve_profile(const Model& model, const ProfileSpec& spec) {
-  const std::unordered_set<const Value*> shape_tensors = find_shape_tensors(model);
+Profile resolve_profile(const Model& model, const ProfileSpec& spec,
+                        const std::optional<std::set<std::string>>& shape_tensors) {
+  const std::unordered_set<const Value*> found = find_shape_tensors(model);
   Profile profile;
   for (const Value* const input : model.graph->inputs()) {
     const ValueType& type = input->type;
     if (input->initializer() != nullptr || !type.shape) {
       continue;
     }
-    if (shape_tensors.contains(input) && is_integer(type.dtype) && type.fixed_shape()) {
+    if (shape_tensors ? shape_tensors->contains(input->name())
+                      : found.contains(input) && is_integer(type.dtype) && type.fixed_shape()) {
       profile.push_back({input->name(), true, range_of_values(*input, spec)});
     } else if (!type.fixed_shape()) {
       profile.push_back({input->name(), false, range_of_shape(*input, *type.shape, spec)});

@@ -52,9 +52,11 @@ RuleIndex::RuleIndex(std::span<const Rule> rules, const Model& model, const Infe
 }
 
 std::span<const Rule* const> RuleIndex::rules_for(const Node& root) const {
-  const auto found = by_operator_.find(root.op.type);
-  const bool is_listed = found != by_operator_.end() && is_default_domain(root.op.domain);
-  const std::span<const Rule* const> rules = is_listed ? found->second : for_any_node_;
+  const auto found = is_default_domain(root.op.domain)
+                         ? by_operator_.find(root.op.type)
+                         : by_operator_.find(format_operator(root.op));
+  const std::span<const Rule* const> rules =
+      found != by_operator_.end() ? found->second : for_any_node_;
   return rules.empty() || names_a_plugin(root) ? rules.first(0) : rules;
 }
 

@@ -15,6 +15,8 @@ namespace graftwork {
 namespace {
 
 constexpr double kMostValuesFolded = 1 << 20;
+constexpr size_t kMostNodesLoaded = 1500;    // ONNX Runtime takes about 0.3 ms to load one.
+constexpr size_t kNodesPerEmulatedNode = 4;  // Each gets a Cast at each port.
 
 /// Whether the runtime's constant folding might take much memory.
 bool computes_large_tensors(Model& skeleton) {
@@ -31,6 +33,13 @@ bool computes_large_tensors(Model& skeleton) {
   });
 }
 
+RuntimeOptions within_memory(RuntimeOptions runtime, Model& skeleton) {
+  if (computes_large_tensors(skeleton)) {
+    runtime.session_entries = {{"optimization.disable_specified_optimizers", "ConstantFolding"}};
+  }
+  return runtime;
+}
+
 LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
   const Runner runner(model, options);
   return {.loaded = true, .runtime = runner.runtime(), .emulated = runner.emulated()};
@@ -38,20 +47,18 @@ LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
 
 LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
   const RuntimeOptions runtime = {.library = asked.library, .threads = 1};
-  Model skeleton = make_skeleton(model);
-  if (narrowest_float(skeleton) == DType::BFloat16) {
+  if (narrowest_float(model) == DType::BFloat16) {
     // No default session on a CPU would take it.
+    const Model skeleton = make_skeleton(model, kMostNodesLoaded / kNodesPerEmulatedNode);
     LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .unoptimized = true});
     report.emulated.push_back(name_of(DType::BFloat16));
     report.warnings.emplace_back(
         "ONNX Runtime's CPU provider has few bfloat16 kernels, so the result needs a GPU to load");
     return report;
   }
-  RunnerOptions options = {.runtime = runtime, .default_session = true};
-  if (computes_large_tensors(skeleton)) {
-    options.runtime.session_entries = {
-        {"optimization.disable_specified_optimizers", "ConstantFolding"}};
-  }
+  Model skeleton = make_skeleton(model, kMostNodesLoaded);
+  const RunnerOptions options = {.runtime = within_memory(runtime, skeleton),
+                                 .default_session = true};
   try {
     return load_with(skeleton, options);
   } catch (const Error& error) {
@@ -101,6 +108,12 @@ std::string find_excuse(const Error& refusal, const Model& model, const LoadChec
 }
 
 }  // namespace
+
+void load_as_written(const Model& model, const RuntimeOptions& runtime) {
+  Model skeleton = make_skeleton(model, kMostNodesLoaded);
+  const RuntimeOptions options = within_memory(runtime, skeleton);
+  const SessionProcess session(to_message(skeleton), options, /*optimize=*/true);
+}
 
 LoadCheckReport check_loading(const Model& model, const LoadCheckOptions& options) {
   try {

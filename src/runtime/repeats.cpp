@@ -1,4 +1,4 @@
-#include "runtime/repeats.h"
+#include "internal/runtime/repeats.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -26,26 +26,10 @@ ValueType without_symbols(ValueType type) {
   return type;
 }
 
-size_t own_kind(const Node& node, const Inference& types) {
-  std::string text = format_operator(node.op) + node.op.overload;
-  for (const Attribute& attribute : node.attributes()) {
-    text += fmt::format("{}{}{}{}", attribute.name, attribute.all<float>(),
-                        attribute.all<int64_t>(), attribute.all<std::string>());
-    text += attribute.all<Graph*>().empty() ? "" : fmt::format("{}", fmt::ptr(&node));
-  }
-  for (const auto values : {node.inputs(), node.outputs()}) {
-    for (const Value* const value : values) {
-      const Fact& fact = types.fact(value);
-      text += (fact.constant ? "=" : ",") + format_type(without_symbols(fact.type));
-    }
-  }
-  return std::hash<std::string>()(text);
-}
-
 Kinds kinds_of(const std::vector<Node*>& nodes, const Inference& types) {
   Kinds kinds = {{nullptr, 0}};
   for (const Node* const node : nodes) {
-    kinds[node] = own_kind(*node, types);
+    kinds[node] = std::hash<std::string>()(form_of(*node, types));
   }
   // Backwards, so that each node sees its producers' kinds of the round before.
   for (int round = 0; round < kReach; ++round) {
@@ -94,6 +78,22 @@ std::unordered_map<const Node*, int> choose_nodes(const std::vector<Node*>& node
 }
 
 }  // namespace
+
+std::string form_of(const Node& node, const Inference& types) {
+  std::string text = format_operator(node.op) + node.op.overload;
+  for (const Attribute& attribute : node.attributes()) {
+    text += fmt::format("{}{}{}{}", attribute.name, attribute.all<float>(),
+                        attribute.all<int64_t>(), attribute.all<std::string>());
+    text += attribute.all<Graph*>().empty() ? "" : fmt::format("{}", fmt::ptr(&node));
+  }
+  for (const auto values : {node.inputs(), node.outputs()}) {
+    for (const Value* const value : values) {
+      const Fact& fact = types.fact(value);
+      text += (fact.constant ? "=" : ",") + format_type(without_symbols(fact.type));
+    }
+  }
+  return text;
+}
 
 void remove_repeats(Model& model) {
   sort_nodes(model);

@@ -53,6 +53,14 @@ void check_paths(const Model& model, const RunOptions& options) {
   }
 }
 
+std::vector<Sample> outputs_of(const Runner& runner, const std::vector<Sample>& samples) {
+  std::vector<Sample> outputs;
+  for (const Sample& sample : samples) {
+    outputs.push_back(runner.run(sample).outputs);
+  }
+  return outputs;
+}
+
 }  // namespace
 
 double RunReport::median_seconds() const {
@@ -67,7 +75,7 @@ RunReport run_model(const Model& model, const RunOptions& options) {
   if (wanted.iterations == 0 && wanted.supplied.empty()) {
     wanted.iterations = options.expected.size();
   }
-  const Inputs inputs = make_inputs(model, wanted);
+  const Inputs inputs = make_inputs(options.source != nullptr ? *options.source : model, wanted);
   if (!options.expected.empty() && options.expected.size() != inputs.samples.size()) {
     throw Error(ErrorCode::InvalidInput,
                 fmt::format("the saved outputs are of {}, and the inputs of {}",
@@ -78,6 +86,9 @@ RunReport run_model(const Model& model, const RunOptions& options) {
   }
   RunnerOptions running = options.runner;
   running.isolated = true;
+  const std::vector<Sample> expected = options.source != nullptr && options.compares_with_source
+                                           ? outputs_of({*options.source, running}, inputs.samples)
+                                           : options.expected;
   const Runner runner(model, running);
   for (uint64_t run = 0; run < options.warm_up; ++run) {
     runner.run(inputs.samples.front());
@@ -93,8 +104,8 @@ RunReport run_model(const Model& model, const RunOptions& options) {
     RunResult result = runner.run(sample);
     given.add(sample);
     got.add(result.outputs);
-    if (!options.expected.empty()) {
-      comparison.add(options.expected[report.seconds.size()], result.outputs);
+    if (!expected.empty()) {
+      comparison.add(expected[report.seconds.size()], result.outputs);
     }
     report.seconds.push_back(result.seconds);
     if (!options.outputs_path.empty()) {
@@ -107,7 +118,7 @@ RunReport run_model(const Model& model, const RunOptions& options) {
   }
   report.inputs = given.list();
   report.outputs = got.list();
-  if (!options.expected.empty()) {
+  if (!expected.empty()) {
     std::ranges::copy(comparison.warnings(), std::back_inserter(report.warnings));
     report.comparison = std::move(comparison);
   }

@@ -16,6 +16,7 @@
 #include "runtime/random_nodes.h"
 #include "runtime/session_process.h"
 #include "runtime/tensorflow_session.h"
+#include "runtime/tensorrt/engine_session.h"
 
 namespace graftwork {
 namespace {
@@ -101,6 +102,12 @@ void Runner::open(const RunnerOptions& options) {
   if (model_.dialect == Dialect::TensorFlow) {
     const auto session = std::make_shared<TensorFlowSession>(model_, options.runtime);
     runtime_ = {"TensorFlow", session->version()};
+    run_session_ = [session](const Sample& inputs) { return session->run(inputs); };
+    return;
+  }
+  if (plan_of(model_)) {
+    const auto session = std::make_shared<EngineSession>(model_, options.runtime);
+    runtime_ = session->runtime();
     run_session_ = [session](const Sample& inputs) { return session->run(inputs); };
     return;
   }

@@ -2,12 +2,11 @@
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
-#include "runtime/repeats.h"
+#include "internal/runtime/repeats.h"
 
 namespace graftwork {
 namespace {
 
-constexpr size_t kMostNodesKept = 1500;  // ONNX Runtime takes about 0.3 ms to load one.
 constexpr uint64_t kMostBytesKept = 1024;
 constexpr uint64_t kMostBytesKeptOfAList = 1 << 16;  // Sizes and axes decide the shapes.
 
@@ -78,10 +77,10 @@ void leave_out_constants(Graph& root, bool takes_inputs, NameSupply& names) {
 
 }  // namespace
 
-Model make_skeleton(const Model& model) {
+Model make_skeleton(const Model& model, size_t most_nodes) {
   Model skeleton = copy_model(model);
   skeleton.origin.staged_path = nullptr;
-  if (skeleton.graph->node_count() > kMostNodesKept) {
+  if (skeleton.graph->node_count() > most_nodes) {
     remove_repeats(skeleton);
   }
   NameSupply names(skeleton);

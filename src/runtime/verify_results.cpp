@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graftwork/graph/edit.h"
+#include "internal/runtime/tensorrt.h"
 #include "runtime/emulate.h"
 #include "runtime/faulty_nodes.h"
 #include "runtime/random_nodes.h"
@@ -45,18 +46,16 @@ class Judge {
         reference_(reference),
         runtime_(options.changed_runtime.value_or(options.runtime)),
         tolerances_(options.tolerances) {
-    if (tolerances_.share == 0) {
-      const Model& original = reference != nullptr ? reference->model() : changed;
-      tolerances_.share =
-          std::max(share_for(narrowest_float(changed)), share_for(narrowest_float(original)));
-    }
+    const Model& original = reference != nullptr ? reference->model() : changed;
+    tolerances_.share = std::max({tolerances_.share, share_for(narrowest_float(changed)),
+                                  share_for(narrowest_float(original))});
   }
 
   VerifyReport judge(Trials trials) const {
     VerifyReport report = {Comparison(tolerances_), trials.runs.size(), std::move(trials.warnings),
                            std::move(trials.sizes)};
     compare_node_by_node(trials.runs, report);
-    if (changed_->dialect == Dialect::Onnx) {
+    if (changed_->dialect == Dialect::Onnx && !plan_of(*changed_)) {
       run_in_default_session(trials.runs, report);
     }
     return report;

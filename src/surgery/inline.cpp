@@ -26,6 +26,16 @@ bool fits_opsets(const Function& function, const Model& model) {
 
 }  // namespace
 
+void import_opsets_of_functions(Model& model) {
+  for (const Function& function : model.functions) {
+    for (const Opset& opset : function.opsets) {
+      if (!find_opset_version(model.opsets, opset.domain)) {
+        model.opsets.push_back({.domain = opset.domain, .version = opset.version});
+      }
+    }
+  }
+}
+
 size_t inline_calls(Model& model, NameSupply& names,
                     const std::function<bool(const Node&)>& stays) {
   surgery::FunctionSweeper sweeper(model);

@@ -32,7 +32,13 @@ Model copy_part(const Model& model, std::span<const Node* const> nodes,
   graph.name = "part";
   GraphCopier copier;
   for (const auto& [value, type] : inputs) {
-    copier.bind(*value, &graph.add_input(value->name(), type));
+    copy_if_initializer(*value, graph, copier);
+    if (Value* const with_default = graph.find_value(value->name())) {
+      with_default->type = type;
+      graph.mark_input(*with_default);
+    } else {
+      copier.bind(*value, &graph.add_input(value->name(), type));
+    }
   }
   for (const Node* const node : nodes) {
     for (const Value* const value : values_read_by(*node)) {

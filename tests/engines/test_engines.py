@@ -96,13 +96,14 @@ def test_a_machine_that_cannot_load_engines_still_builds_them():
     "body",
     [
         "a = Tanh(x)  b = Neg(a)  y = Abs(b)  c = Sin(x)  d = Neg(c)  z = Abs(d)",
-        'a = Tanh(x)  b = Neg(a)  y = Abs(b)  z = Resize <mode = "cubic"> (y, "", scales)',
+        "a = Tanh(x)  b = Neg(a)  y = Abs(b)  "
+        "z = MaxPool <kernel_shape = [2, 2], dilations = [2, 2], pads = [1, 1, 1, 1]> (y)",
     ],
     ids=["side by side", "a host node that it supports"],
 )
 def test_segments_that_openvino_would_regroup_are_left_to_it(body):
     text = f"g (float[1, 1, 4, 4] x) => (float[1, 1, 4, 4] y, float[1, 1, 4, 4] z) {{ {body} }}"
-    save(build(text, scales=np.ones(4, np.float32)))
+    save(build(text))
     assert "cannot load what it has" in refusal(*BUILD, *RUNTIME, "--minimum-segment-size", 3)
     assert not Path("out.onnx").exists()
     assert "chose the segments" in graftwork(*BUILD, *RUNTIME)["warnings"][0]
@@ -187,8 +188,19 @@ def test_what_the_provider_cannot_honour_is_an_error(flags):
     assert f"cannot honour {flags[0]}" in refusal(*BUILD, *RUNTIME, *flags)
 
 
-def test_a_provider_that_is_missing_or_does_not_start_is_an_error():
+@pytest.mark.parametrize("provider", ["tensorrt", "tensorrt-rtx"])
+def test_what_tensorrts_providers_could_not_load_is_refused_before_they_are_needed(provider):
     split_in_two(batch=1)
+    message = refusal(*BUILD[:-1], provider)
+    assert all(part in message for part in ("'e' would stay", "--cache", "save the parts"))
+    save(build("g (float[2] x) => (float[2] y, float[2] z) { y = Neg(x)  z = Abs(x) }"))
+    assert "install onnxruntime" in refusal(*BUILD[:-1], provider)  # Two towers are one engine.
+    save(build('g (float[n] "x:0") => (float[n] y) { y = Neg("x:0") }'))
+    assert "its first colon" in refusal(*BUILD[:-1], provider, "--max-batch-size", 2)
+
+
+def test_a_provider_that_is_missing_or_does_not_start_is_an_error():
+    save(build("g (float[2] x) => (float[2] y) { a = Neg(x)  b = Tanh(a)  y = Abs(b) }"))
     for provider, package in [
         ("tensorrt", "onnxruntime-gpu"),
         ("tensorrt-rtx", "onnxruntime-ep-nv-tensorrt-rtx"),
@@ -229,9 +241,9 @@ def test_on_a_gpu(provider):
     needed = ["GPU_ONNXRUNTIME_LIB", *(["GPU_PROVIDER_LIB"] if provider == "tensorrt-rtx" else [])]
     if not shutil.which("nvidia-smi") or not all(name in os.environ for name in needed):
         pytest.skip(f"needs a GPU, and {' and '.join(needed)}")
-    split_in_two()
+    save(build("g (float[n, 4] x) => (float[n, 4] y) { y = MatMul(x, w) }", w=normal(4, 4)))
     names = dict(zip(["--onnxruntime-lib", "--provider-lib"], needed, strict=False))
     flags = [word for flag, name in names.items() for word in (flag, os.environ[name])]
     result = run(*BUILD[:-1], provider, *flags, "--max-batch-size", 4, "--fp16", "--verify")
     assert result.returncode == 0, result.stderr
-    assert len(engines_of()) == 2
+    assert len(engines_of()) == len(onnx.load("out.onnx").graph.node) == 1

@@ -11,7 +11,7 @@ import pytest
 from tests.support import real_models
 from tests.support.large_models import write_broken_chain
 from tests.support.models import build, files_in, normal, run_model, save
-from tests.support.programs import ROOT, graftwork, refusal
+from tests.support.programs import ROOT, graftwork, refusal, run
 
 # The tests' example of an operator that is not supported.
 WITHOUT_MISH = "Mish none\n"
@@ -96,13 +96,13 @@ def test_the_parts_give_the_originals_results_and_no_two_segments_could_be_one(s
 
 
 def test_each_node_that_is_left_out_has_its_reason():
-    text = """g (float[2, 4] x, int64[1] axes, double[2] wide, bool flag)
-        => (float[] y, double[2] z) {
+    text = """g (float[2, 4] x, int64[1] axes, int16[2] narrow, bool flag)
+        => (float[] y, int16[2] z) {
         a = MatMul(x, big)  b = Relu(a)  c = MatMul(b, back)  d = Mish(c)
         e = MatMul(d, small)  f = Identity(e)  g = Neg(f)  h = ReduceSum(g, axes)
         i = If(flag) <then_branch = t () => (float[] p) { p = Mish(h) },
                       else_branch = e () => (float[] q) { q = Neg(h) }>
-        y = Resize <mode = "cubic"> (i, , scales)  z = Neg(wide)  dead = Neg(x) }"""
+        y = Resize <antialias = 1> (i, , scales)  z = Neg(narrow)  dead = Neg(x) }"""
     report = partition(
         build(
             text,
@@ -119,8 +119,8 @@ def test_each_node_that_is_left_out_has_its_reason():
         "d": "the operator is not supported",
         **dict.fromkeys("efg", "its segment would have only 2 nodes"),
         "h": "its input 1 must be a constant",
-        "y": "mode=cubic is not supported",
-        "z": "the operator is not supported for float64",
+        "y": "antialias=1 is not supported",
+        "z": "the operator is not supported for int16",
         "dead": "no output needs it",
     }
 
@@ -149,6 +149,54 @@ def test_each_call_is_judged_and_counted_by_its_body():
         0.75
     ]
     assert any("int32" in entry["reason"] for entry in report["left_out"])
+
+
+def test_each_provider_has_its_table():
+    model = build("g (float[4] x) => (int64[1, ?] y) { a = Neg(x)  b = Abs(a)  y = NonZero(b) }")
+    plain, rtx = (partition(model, "--provider", name) for name in ("tensorrt", "tensorrt-rtx"))
+    assert (plain["table"], plain["left_out"]) == ("TensorRT 10.15", [])
+    assert (rtx["table"], rtx["left_out"][-1]["op"]) == ("TensorRT-RTX 1.7", "NonZero")
+
+
+@pytest.mark.parametrize(
+    ("node", "share"),
+    [
+        ("com.microsoft.MatMulNBits <K = 32, N = 12, bits = 4, block_size = 32> (c, q, s)", 0.25),
+        ("com.microsoft.FusedGemm(c, c)", None),
+        ("If(flag) <then_branch = t () => (float[] p) { o = Mish(x)  p = MatMul(o, w) },"
+         "          else_branch = e () => (float[] q) { q = Neg(c) }>", None),
+    ],
+)  # fmt: skip
+def test_a_share_that_is_not_known_is_said_to_be_unknown(node, share):
+    text = f"""g (float[1, 4] x, bool flag) => (float[] y) {{
+        a = MatMul(x, w)  b = Relu(a)  c = Tanh(b)  y = {node} }}"""
+    arrays = {"w": normal(4, 32), "q": np.ones((12, 1, 16), np.uint8), "s": normal(12)}
+    assert partition(build(text, **arrays))["compute_share"] == share
+    printed = run("partition", "model.onnx", "--operators", "table.txt").stdout
+    assert ("is unknown" in printed) == (share is None)
+
+
+def test_a_part_keeps_the_default_of_an_input():
+    text = """g (float[n, 2] x, float[2, 2] w) => (float[n, 2] y) {
+        a = MatMul(x, w)  b = Relu(a)  y = Neg(b) }"""
+    partition(build(text, w=normal(2, 2)), "--save-segments", "parts")
+    for feed in ({"x": normal(3, 2)}, {"x": normal(3, 2), "w": normal(2, 2) + 1}):
+        actual, expected = (
+            run_model(path, **feed) for path in ("parts/segment-0.onnx", "model.onnx")
+        )
+        np.testing.assert_array_equal(actual, expected)
+
+
+def test_a_tensor_whose_rank_inference_lacks_gets_one_at_a_cut():
+    text = """g (float[n, 4] x) => (float[n, 4] y) {
+        l = Loop(trips, , x) <body = b (int64 i, bool c, float[n, 4] a) => (bool d, float[n, 4] e) {
+            d = Identity(c)  e = Mish(a) }>
+        y = Relu(l) }"""
+    flags = ["--save-segments", "parts", "--minimum-segment-size", 1]
+    report, x = partition(build(text, trips=np.int64(3)), *flags), normal(2, 4)
+    np.testing.assert_array_equal(
+        run_in_order(report, "parts", x=x)["y"], *run_model("model.onnx", x=x)
+    )
 
 
 @pytest.mark.slow

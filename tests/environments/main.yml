@@ -29,3 +29,4 @@ dependencies:
       - ray>=2.50,<3
       - ml_dtypes>=0.5
       - accelerate>=1,<2
+      - mypy>=1.15

@@ -21,5 +21,4 @@ dependencies:
       - timm>=1
       - accelerate>=1
       - ml_dtypes>=0.5
-      - tensorrt-rtx-cu13-libs>=1.7
-      - tensorrt-rtx-cu13-bindings>=1.7
+      - tensorrt-rtx>=1.7

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.random_graphs.child import Child
 from tests.support.models import build, normal, run_model, save
 from tests.support.plugins import EXAMPLES, FOLDER, add_pattern, match, replace
 from tests.support.programs import BUILD, ROOT, graftwork
@@ -19,13 +18,6 @@ LEAKY = """Leaky <alpha, scale> (x) => (y) {
     r = LeakyRelu <alpha: float = @alpha> (x)
     k = Constant <value_float: float = @scale> ()  y = Mul(r, k) }"""
 GATES = [f"Gate (x) => (y) {{ s = {op}(x)  y = Mul(x, s) }}" for op in ("Sigmoid", "Tanh")]
-
-
-@pytest.fixture(scope="module")
-def tensorrt():
-    child = Child("tests.plugins.tensorrt_host")
-    yield child
-    child.close()
 
 
 def model_of(nodes, outputs, opset=17, functions="", **arrays):

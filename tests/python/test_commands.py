@@ -60,10 +60,7 @@ gw.fold("a", verfy=True)
 gw.steps.prune(method="best")
 model.prune(batch_size="4")
 """)
-    mypy = ROOT / ".deps" / "lint" / "bin" / "mypy"
-    if not mypy.exists():
-        pytest.skip("`make lint` installs mypy")
-    command = [mypy, "--strict", "--follow-imports=silent", "--python-executable", sys.executable]
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent"]
     environment = {**os.environ, "MYPYPATH": str(BUILD / "python")}
     printed = subprocess.run([*command, "user.py"], env=environment, capture_output=True, text=True)
     assert re.findall(r"user.py:(\d): error", printed.stdout) == ["5", "6", "7"], printed.stdout

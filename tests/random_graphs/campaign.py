@@ -7,8 +7,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import onnx
+
 from tests.random_graphs.checks import CHECKS
-from tests.random_graphs.hosts import FaultError, Hosts
+from tests.random_graphs.hosts import FaultError, Hosts, RefusalError
 from tests.random_graphs.subject import Subject
 
 UNUSABLE = "graphs that the runtime cannot run, or that onnx's checker refuses"
@@ -53,6 +55,32 @@ class Results:
         )
 
 
+def _run_check(subject, name, checks_loading=None):
+    subject.random.seed(f"{subject.seed} {name}")  # So a check does the same when it runs alone.
+    subject.checks_loading = checks_loading
+    return CHECKS[name](subject)
+
+
+def _fault_of(subject, name, checks_loading):
+    try:
+        _run_check(subject, name, checks_loading)
+    except FaultError as fault:
+        return fault
+    return None
+
+
+def _is_rightly_refused(subject, name):
+    """Whether the load check keeps users from a result that does fail without it."""
+    unchecked, checked = (_fault_of(subject, name, checks) for checks in (False, True))
+    is_bad = unchecked is not None and not isinstance(unchecked, RefusalError)
+    return is_bad and "the result does not load" in str(checked)
+
+
+def _computes_in_float64(subject):
+    text = onnx.printer.to_text(onnx.load(subject.path))
+    return "double" in text or f"to: int = {onnx.TensorProto.DOUBLE}" in text
+
+
 def check_seed(hosts, seed, folder, names=tuple(CHECKS)):
     folder.mkdir(parents=True, exist_ok=True)
     hosts.history.clear()
@@ -67,16 +95,17 @@ def check_seed(hosts, seed, folder, names=tuple(CHECKS)):
     results.tally.update({"graphs": 1, "sets of input sizes": len(subject.oracle.trials)})
     for name in names:
         first = len(hosts.history)
-        subject.random.seed(f"{seed} {name}")  # So a check does the same when it runs alone.
         try:
-            results.tally[f"changed by {name}"] += CHECKS[name](subject)
+            results.tally[f"changed by {name}"] += _run_check(subject, name)
         except FaultError as fault:
-            if "it computes in float64" in str(fault):
-                results.tally["casts refused, as only float64 nodes could have changed"] += 1
-                continue
             problem = str(fault).replace(f"{folder}/", "").strip()
             commands = [line.replace(f"{folder}/", "") for line in hosts.history[first:]]
-            results.failures.append(Failure(seed, name, problem, commands))
+            if "it computes in float64" in problem and _computes_in_float64(subject):
+                results.tally["casts refused, as only float64 nodes could have changed"] += 1
+            elif _is_rightly_refused(subject, name):
+                results.tally[f"results of {name} that the load check refuses"] += 1
+            else:
+                results.failures.append(Failure(seed, name, problem, commands))
         except Exception as error:  # A fault of the check itself must not end a long campaign.
             results.failures.append(Failure(seed, name, f"the check raised {error!r}", []))
     return results

@@ -98,6 +98,20 @@ def with_node(model, op, inputs, output, **attributes):
     return result
 
 
+def _drop_idle_casts(graph, floats):
+    """The runtime mishandles some Casts from float32 to float32, even with its optimizer off."""
+    ports = [*graph.input, *graph.value_info, *graph.output]
+    types = {port.name: port.type.tensor_type.elem_type for port in ports}
+    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    floats = floats - set(types) | {name for name in types if types[name] == TensorProto.FLOAT}
+    for node in graph.node:
+        if node.op_type == "Cast" and {*node.input, *node.output} <= floats:
+            node.op_type = "Identity"
+            del node.attribute[:]
+        for body in subgraphs_of(node):
+            _drop_idle_casts(body, floats)
+
+
 def widened(model):
     """With float32 for bfloat16, for which the runtime's CPU provider has few kernels."""
     result = copy_of(model)
@@ -120,6 +134,8 @@ def widened(model):
         if tensor.data_type == TensorProto.BFLOAT16:
             wide = numpy_helper.to_array(tensor).astype(FLOAT)
             tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
+    result = onnx.shape_inference.infer_shapes(result)
+    _drop_idle_casts(result.graph, set())
     return result
 
 

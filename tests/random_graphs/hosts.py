@@ -6,7 +6,7 @@ import shlex
 import onnx
 from onnx import helper
 
-from tests.random_graphs.child import Child, CrashError
+from tests.support.child import Child, CrashError
 
 
 class FaultError(Exception):

@@ -12,7 +12,16 @@ from tests.random_graphs.generate import generate
 from tests.random_graphs.hosts import FaultError, expect
 from tests.random_graphs.oracle import Oracle
 
-CHECKING_COMMANDS = ("cast", "extract", "fold", "insert", "pipeline", "plugin replace", "sanitize")
+CHECKING_COMMANDS = (
+    "cast",
+    "extract",
+    "fold",
+    "insert",
+    "optimize",
+    "pipeline",
+    "plugin replace",
+    "sanitize",
+)
 
 
 def types_of(ports):
@@ -34,6 +43,8 @@ class Subject:
         self.oracle = self.oracle_for(self.model)
         #: What happened, to show that the checks had something to check.
         self.tally = Counter()
+        #: Whether commands have their load check; None leaves it to chance.
+        self.checks_loading = None
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -60,7 +71,8 @@ class Subject:
         """Returns the path of the result, and the report."""
         # That check starts a process, so it runs only often enough to show any false alarms.
         if name in CHECKING_COMMANDS:
-            options["no_load_check"] = self.chance(0.9)
+            skips = self.chance(0.9)
+            options["no_load_check"] = {None: skips, True: False, False: True}[self.checks_loading]
         path = self.folder / f"{len(self.hosts.history)}_{name.split()[-1]}.onnx"
         return path, self.hosts.command(name, source or self.path, path, **options)
 
@@ -102,7 +114,7 @@ class Subject:
         except FaultError:
             if not emulated:
                 raise
-            # Widening leaves Casts from float32 to float32, which the optimizer can mishandle.
+            # The optimizer would never meet the widened model, so its faults there say nothing.
             excuses = oracle.judge(runnable, feeds, optimized=False, **how)
         for excuse in excuses:
             self.tally[f"results judged unoptimized, as {excuse}"] += 1

@@ -111,6 +111,16 @@ def test_one_bad_node_is_found_among_the_repeats_of_a_large_graph(op, loads):
         assert "Tan" in refusal("insert", path, *flags)
 
 
+def test_a_crash_while_the_runtime_folds_constants_keeps_the_result_from_being_written():
+    text = "g (int64[1] x) => (int64[1] y) { a = Min(low, minus)  y = Add(x, a) }"
+    path = save(build(text, low=np.int64([-(2**63)]), minus=np.int64([-1])))
+    flags = ["-o", "o.onnx", "--inputs", "low", "minus", "--outputs", "a"]
+    assert graftwork("insert", path, *flags, "--op", "Max")["load_check"]["loaded"]
+    before = Path("o.onnx").read_bytes()
+    assert "crashed while loading" in refusal("insert", path, *flags, "--op", "Div")  # It traps.
+    assert Path("o.onnx").read_bytes() == before
+
+
 def test_the_load_check_does_not_blame_a_change_for_its_input():
     graftwork(*without_a_kernel(), "--no-load-check")
     flags = ["--op", "Abs", "--inputs", "y", "--outputs", "y"]

@@ -18,6 +18,9 @@ GRAFTWORK = Path(os.environ.get("GRAFTWORK_PROGRAM", BUILD / "bin" / "graftwork"
 TENSORFLOW_PYTHON = ROOT / ".deps" / "tf" / "bin" / "python"
 NEWEST_PYTHON = ROOT / ".deps" / "newest" / "bin" / "python"
 NEWEST_LIBRARY = ROOT / ".deps/newest/lib/python3.11/site-packages/onnxruntime/capi"
+WITH_TENSORRT = ("--python", str(NEWEST_PYTHON))
+#: Variables that give that Python a stand-in for plain TensorRT, and for a GPU.
+WITH_STAND_IN = {"PYTHONPATH": str(ROOT / "tests" / "engines" / "stand_in"), "STAND_IN_GPU": "1"}
 OPENVINO_LIBRARY = ROOT / ".deps/openvino/lib/python3.11/site-packages/onnxruntime/capi"
 OPENVINO_RUNTIME = ("--onnxruntime-lib", str(OPENVINO_LIBRARY))
 STAND_IN_RUNTIME = BUILD / "lib" / "libstand_in_runtime.so"

@@ -14,7 +14,13 @@ import safetensors.numpy
 from tests.support import checkpoints
 from tests.support.models import build, normal, pruned, save
 from tests.support.plugins import EXAMPLES
-from tests.support.programs import OPENVINO_RUNTIME, ROOT, TENSORFLOW_PYTHON, graftwork
+from tests.support.programs import (
+    OPENVINO_RUNTIME,
+    ROOT,
+    TENSORFLOW_PYTHON,
+    WITH_TENSORRT,
+    graftwork,
+)
 
 
 def weight(seed):
@@ -126,6 +132,7 @@ JOBS = [
     Job("convert", model, "out.onnx"),
     Job("fold", model, "out.onnx"),
     Job("sanitize", model, "out.onnx", ("--fold-constants", "-o")),
+    Job("optimize", model, "out.onnx", ("--target", "tensorrt", "-o")),
     Job("cast", model, "out.onnx", ("--to", "fp16", "-o")),
     Job("extract", model, "out.onnx", ("--outputs", "h", "-o")),
     Job("insert", model, "out.onnx", ("--op", "Relu", "--inputs", "h", "--outputs", "h", "-o")),
@@ -137,6 +144,7 @@ JOBS = [
     Job("run", growing_input, "inputs.json", ("--save-inputs",)),
     Job("partition", model, "parts", ("--save-segments",)),
     Job("engine build", model, "out.onnx", ("--provider", "openvino", *OPENVINO_RUNTIME, "-o")),
+    Job("engine build", model, "out.engine", (*WITH_TENSORRT, "-o")),
     Job("engine extract", with_engine, "engines"),
     Job("prune", shards, "out"),
     Job("compress", tensor_file, "out.safetensors"),

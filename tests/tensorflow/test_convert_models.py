@@ -28,7 +28,7 @@ def test_the_tables_in_the_repository_are_current():
     assert run("operators").stdout == (ROOT / "docs" / "operators.md").read_text()
     script = ROOT / "scripts" / "onnxruntime_kernels.py"
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert printed.stdout == (ROOT / "src" / "convert" / "kernels.txt").read_text()
+    assert printed.stdout == (ROOT / "src" / "target" / "kernels.txt").read_text()
 
 
 @pytest.mark.parametrize("count", [1, 4])

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import keras
+import pytest
 
-from tests.support.programs import graftwork
+from tests.support.programs import WITH_TENSORRT, graftwork
 from tests.tensorflow.oracle import v1
 
 
@@ -16,6 +17,24 @@ def test_a_model_is_converted_first():
     for source in ("model.keras", "saved"):
         report = graftwork("partition", source)
         assert (report["segments"], report["left_out"]) == (1, [])
+
+
+@pytest.mark.parametrize("precision", [[], ["--fp16"]])
+def test_converted_models_build_on_tensorrt(precision):
+    tokens, layers = keras.Input([12], dtype="int32"), keras.layers
+    words = layers.Bidirectional(layers.LSTM(16, return_sequences=True))(
+        layers.Embedding(50, 32)(tokens)
+    )
+    text = layers.LayerNormalization()(words + layers.MultiHeadAttention(2, 16)(words, words))
+    models = [
+        keras.applications.MobileNetV3Small([64, 64, 3], weights=None),
+        keras.Model(tokens, layers.Dense(3, "softmax")(layers.GlobalAveragePooling1D()(text))),
+    ]
+    for model in models:
+        model.save("model.keras")
+        flags = [*WITH_TENSORRT, "--max-batch-size", 4, *precision]
+        assert graftwork("convert", "model.keras", "-o", "model.engine", *flags)["profiles"] == 1
+        assert Path("model.engine").read_bytes().startswith(b"vtrt")
 
 
 def test_the_engines_of_a_graph():

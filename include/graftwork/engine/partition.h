@@ -1,12 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "graftwork/base/execution.h"
-#include "graftwork/engine/operator_table.h"
 #include "graftwork/graph/model.h"
+#include "graftwork/target/operator_table.h"
 
 // Splits a model into the segments that an accelerator takes, and what stays with the host.
 namespace graftwork {
@@ -30,8 +31,9 @@ struct Partition {
     std::vector<Value*> inputs;
     std::vector<Value*> outputs;
 
-    /// Of the model's multiply-adds or, if it has none, of its nodes.
-    double compute_share = 0;
+    /// Of the model's multiply-adds or, if it has none, of its nodes. Nothing if some node's cannot
+    /// be counted.
+    std::optional<double> compute_share;
   };
   struct LeftOut {
     Node* node = nullptr;
@@ -40,6 +42,8 @@ struct Partition {
 
   std::vector<Part> parts;  ///< In an order in which they can run.
   std::vector<LeftOut> left_out;
+  const Node* uncounted = nullptr;  ///< The first node whose multiply-adds are not known.
+  std::vector<std::string> warnings;
 
   /// The number of the segment that makes each tensor, by its name.
   std::map<std::string, size_t> segments_by_tensor() const;

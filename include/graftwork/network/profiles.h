@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,8 +45,10 @@ struct InputRange {
 using Profile = std::vector<InputRange>;
 
 /// Throws if a range is missing, needless or out of order, or if a node is invalid at the smallest,
-/// the optimal or the largest sizes. The model must be sorted.
-Profile resolve_profile(const Model& model, const ProfileSpec& spec);
+/// the optimal or the largest sizes. The model must be sorted. Without the names of the
+/// `shape_tensors` among the inputs, it finds them itself.
+Profile resolve_profile(const Model& model, const ProfileSpec& spec,
+                        const std::optional<std::set<std::string>>& shape_tensors = {});
 
 /// Follows a model's profiles to the inputs of parts that are cut out of it.
 class ProfileTracer {

@@ -29,4 +29,8 @@ struct LoadCheckReport {
 /// not know one of the operators, or does not load the original either.
 LoadCheckReport check_loading(const Model& model, const LoadCheckOptions& options = {});
 
+/// Throws what the runtime says, unless a default session on the given providers loads the
+/// skeleton. Nothing is emulated or excused.
+void load_as_written(const Model& model, const RuntimeOptions& runtime);
+
 }  // namespace graftwork

@@ -21,6 +21,12 @@ struct TensorFlowOptions {
   bool xla = false;
 };
 
+struct TensorRtOptions {
+  std::string provider;  ///< "tensorrt" or "tensorrt-rtx". By default the one that is installed.
+  std::string python = "python3";              ///< It has the package.
+  std::vector<std::filesystem::path> plugins;  ///< Libraries to load first.
+};
+
 struct RuntimeOptions {
   /// ONNX Runtime's shared library, or its folder. By default the one that the variable
   /// GRAFTWORK_ONNXRUNTIME_LIB names, else the one that the system's loader finds.
@@ -39,6 +45,8 @@ struct RuntimeOptions {
   std::filesystem::path provider_library;               ///< A provider that is a plugin.
   std::map<std::string, std::string> provider_options;  ///< For the first provider.
   std::map<std::string, std::string> session_entries;   ///< Such as "ep.context_enable".
+
+  TensorRtOptions tensorrt;  ///< For a native engine.
 };
 
 struct RuntimeInfo {

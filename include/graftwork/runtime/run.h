@@ -20,6 +20,10 @@ struct RunOptions {
   std::vector<Sample> expected;
   Tolerances tolerances;
 
+  /// The model that an engine was built from. Random inputs are then made to suit that.
+  const Model* source = nullptr;
+  bool compares_with_source = false;  ///< It runs too, and gives the expected outputs.
+
   /// Where to save them, if anywhere: .npz or .json.
   std::filesystem::path inputs_path;
   std::filesystem::path outputs_path;

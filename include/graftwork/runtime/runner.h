@@ -29,7 +29,8 @@ struct RunnerOptions {
   bool default_session = false;
 };
 
-/// Runs a model, which it neither changes nor needs afterwards, on ONNX Runtime or TensorFlow.
+/// Runs a model, which it neither changes nor needs afterwards, on ONNX Runtime or TensorFlow. One
+/// that stands for an engine runs on TensorRT.
 class Runner {
  public:
   Runner(const Model& model, const RunnerOptions& options);

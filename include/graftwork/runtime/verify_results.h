@@ -13,7 +13,7 @@ struct VerifyOptions {
   RuntimeOptions runtime;
   InputOptions inputs;
 
-  /// Without bounds, `share` follows the narrowest float type that the changed model computes in.
+  /// Without bounds, `share` is at least what the narrowest float type of the two models needs.
   Tolerances tolerances;
 
   std::optional<RuntimeOptions> changed_runtime;  ///< If the changed model needs another.

@@ -3,8 +3,11 @@
 #include "commands/graph_edits.h"
 #include "commands/input.h"
 #include "commands/registry.h"
+#include "commands/tensorrt_settings.h"
 #include "commands/verdicts.h"
+#include "graftwork/engine/native.h"
 #include "graftwork/runtime/compare.h"
+#include "internal/formats/detect.h"
 
 namespace graftwork::commands {
 namespace {
@@ -20,17 +23,26 @@ class CompareCommand final : public Command {
                      &options_.layerwise),
         graph_.inputs_option()};
     return concatenated(own, input_.tensorflow_options(), runs_.runtime_options(),
-                        runs_.input_options(), runs_.tensorflow_options(), graph_.output_options());
+                        runs_.input_options(), runs_.tensorflow_options(), graph_.output_options(),
+                        tensorrt_.runtime_options());
   }
 
-  Outcome run(const Context& context, const Options& /*given*/) override {
-    options_.runtime = runs_.runtime(context);
+  Outcome run(const Context& context, const Options& given) override {
+    options_.runtime = tensorrt_.with_tensorrt(runs_.runtime(context), context);
     options_.inputs = runs_.inputs();
     options_.tolerances = runs_.tolerances();
     options_.outputs = graph_.outputs;
     options_.exclude_outputs = graph_.excluded;
-    Model expected = input_.load_any_version();
-    Model actual = input_.load_other(other_, expected);
+    const bool has_engine = is_engine_file(input_.source.path) || is_engine_file(other_.path);
+    if (!has_engine) {
+      refuse_given(given, tensorrt_.runtime_options(), "is for a TensorRT engine");
+    } else if (options_.layerwise) {
+      throw misuse("the option `layerwise` cannot look inside an engine");
+    }
+    Model expected = is_engine_file(input_.source.path) ? open(input_.source.path, context)
+                                                        : input_.load_any_version();
+    Model actual = is_engine_file(other_.path) ? open(other_.path, context)
+                                               : input_.load_other(other_, expected);
     graph_.cut(expected);
     if (actual.dialect == Dialect::TensorFlow) {
       graph_.cut(actual);
@@ -68,6 +80,13 @@ class CompareCommand final : public Command {
   }
 
  private:
+  Model open(const std::string& path, const Context& context) {
+    Model engine = open_engine(path, options_.runtime.tensorrt, context.execution());
+    options_.inputs = at_optimal_sizes(engine, options_.inputs);
+    return engine;
+  }
+
+  TensorRtSettings tensorrt_;
   ModelInput input_;
   ModelSource other_;
   RunSettings runs_;
@@ -80,7 +99,7 @@ class CompareCommand final : public Command {
 void register_compare(Registry& registry) {
   registry.add<CompareCommand>(
       {.name = "compare",
-       .summary = "Run two models on the same inputs, and fail unless they agree within 1e-5",
+       .summary = "Run two models or engines on the same inputs, and fail unless they agree",
        .example = "graftwork compare model.onnx folded.onnx --layerwise --atol 1e-4",
        .python_note = "It does not raise on a mismatch; the report is then false."});
 }

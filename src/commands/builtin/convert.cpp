@@ -7,11 +7,21 @@ namespace {
 
 class ConvertCommand final : public Command {
  public:
-  Options options() override { return sequence_.converting_options(); }
+  Options options() override {
+    return concatenated(sequence_.converting_options(), engine_options());
+  }
 
-  Outcome run(const Context& context, const Options& /*given*/) override {
+  Outcome run(const Context& context, const Options& given) override {
     auto& [input, output, runs, skips_load_check, converter] = sequence_;
-    const InputKind kind = kind_of(input.source);
+    // ONNX's reader says why a checkpoint will not do.
+    const InputKind found = kind_of(input.source);
+    const InputKind kind = found == InputKind::Checkpoint ? InputKind::Onnx : found;
+    if (converter && names_an_engine(output.path)) {
+      Context with_python = context;
+      with_python.python = converter->python(context);
+      return sequence_.run({&engine_build_, 1}, kind, with_python).flattened();
+    }
+    refuse_given(given, engine_options(), "needs an output that ends in .engine");
     if (kind == InputKind::Keras && names_a_graph_def(output.path)) {
       throw Error(ErrorCode::InvalidArgument,
                   "a Keras file holds no TensorFlow graph; convert it to .onnx", output.path);
@@ -22,13 +32,23 @@ class ConvertCommand final : public Command {
       return converter->graph.write_graph(input.load(), output.path, runs, context,
                                           input.start_report());
     }
-    // ONNX's reader says why a checkpoint will not do.
-    return sequence_.run({}, kind == InputKind::Checkpoint ? InputKind::Onnx : kind, context)
-        .flattened();
+    return sequence_.run({}, kind, context).flattened();
   }
 
  private:
+  /// Less those for segments, and the one that the converter has too.
+  Options engine_options() const {
+    Options options = engine_build_.options;
+    std::erase_if(options, [](const Option& each) {
+      const std::string keyword = each.keyword();
+      return keyword == "python" || keyword == "cache" || keyword == "operators" ||
+             keyword == "minimum_segment_size";
+    });
+    return options;
+  }
+
   Sequence sequence_;
+  PlannedStep engine_build_{*find_command("engine build")};
 };
 
 }  // namespace
@@ -36,7 +56,7 @@ class ConvertCommand final : public Command {
 void register_convert(Registry& registry) {
   registry.add<ConvertCommand>(
       {.name = "convert",
-       .summary = "Convert a TensorFlow or Keras model to ONNX, or save a model again",
+       .summary = "Convert a TensorFlow or Keras model to ONNX or an engine, or save one again",
        .example = "graftwork convert saved_model/ -o model.onnx --inputs-as-nchw image --verify",
        .makes_model = true});
 }

@@ -26,13 +26,14 @@ class DrawCommand final : public Command {
              .shown_as("PROGRAM"),
          option::flag("--segments", "Colour the segments that `partition` finds",
                       &shows_segments_)},
-        partition_.options());
+        Options{partition_.provider_option()}, partition_.options());
   }
 
   Outcome run(const Context& context, const Options& /*given*/) override {
     options_.execution = context.execution();
     const Model model = input_.load_any_version();
-    if (shows_segments_ || partition_.minimum_size || !partition_.tables.empty()) {
+    if (shows_segments_ || partition_.minimum_size || !partition_.tables.empty() ||
+        !partition_.provider.empty()) {
       Model inlined = copy_model(model);
       options_.segments = partition(inlined, partition_.load()).segments_by_tensor();
     }

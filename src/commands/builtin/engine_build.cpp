@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
+#include "commands/entries.h"
 #include "commands/partition_settings.h"
 #include "commands/registry.h"
-#include "graftwork/engine/build.h"
+#include "commands/tensorrt_settings.h"
+#include "graftwork/engine/native.h"
+#include "internal/formats/detect.h"
 
 namespace graftwork::commands {
 namespace {
@@ -10,48 +13,66 @@ namespace {
 class EngineBuildStep final : public Step {
  public:
   Options options() override {
-    const Options own = {
-        option::choice("--provider", "Default: tensorrt", &options_.provider,
-                       {"tensorrt", "tensorrt-rtx", "openvino"}),
-        option::size("--workspace-size,--workspace", "The builder's scratch memory (default: 16M)",
-                     &options_.workspace_bytes),
-        option::number("--max-batch-size", "Build for batches from 1 to N", &max_batch_size_),
-        option::shapes("--trt-min-shapes",
-                       "A profile's smallest shapes (default: the model's own profiles)",
-                       &min_shapes_),
-        option::shapes("--trt-opt-shapes", "Its optimal shapes (default: the largest)",
-                       &opt_shapes_),
-        option::shapes("--trt-max-shapes", "Its largest shapes", &max_shapes_),
-        option::flag("--fp16", "Cast the graph to float16 first", &options_.fp16),
-        option::flag("--int8", "Require the graph to be quantized to int8, with Q/DQ nodes",
-                     &options_.int8),
-        option::flag("--fp8", "Require it to be quantized to float8", &options_.fp8),
-        option::flag("--sparse-weights", "Allow kernels for 2:4 weights", &options_.sparse_weights),
-        option::flag("--refittable", "Allow other weights later, which no provider can do yet",
-                     &options_.refittable),
-        option::path(
-            "--cache",
-            "Compile nothing, and print the options with which the first run builds into DIR",
-            &cache_, PathRole::Written)
-            .shown_as("DIR")};
-    return concatenated(own, partition_.options());
+    Options runtime = tensorrt_.runtime_options();
+    runtime.front() = option::choice(
+        "--provider", "Default: tensorrt, or for a native engine the TensorRT that is installed",
+        &tensorrt_.provider, {"tensorrt", "tensorrt-rtx", "openvino"});
+    const Option cache =
+        option::path("--cache",
+                     "Compile nothing, and print the options with which ONNX Runtime's first run "
+                     "builds into DIR",
+                     &cache_, PathRole::Written)
+            .shown_as("DIR");
+    return concatenated(runtime, tensorrt_.builder_options(), Options{cache}, partition_.options());
   }
 
+  bool uses_inputs() const override { return true; }
+
   void prepare(const StepContext& context) override {
-    options_.runtime = context.runtime;
+    options_ = tensorrt_.building(context.runtime, context, context.output);
     if (!partition_.tables.empty()) {
+      partition_.provider = options_.provider;
       options_.table = partition_.load().table;
     }
     options_.minimum_segment_size = partition_.minimum_size;
-    options_.profiles = profiles();
-    if (max_batch_size_) {
-      options_.max_batch_size = static_cast<int64_t>(*max_batch_size_);
-    }
     options_.cache = cache_;
-    options_.execution = context.execution();
+    options_.will_run = context.verifies;
+    if (!context.inputs.shapes.empty() || !context.inputs.supplied.empty()) {
+      options_.inputs = context.inputs;
+    }
+    if (options_.inputs && !context.verifies && !names_an_engine(context.output)) {
+      throw misuse(
+          "the option `input_shapes` needs the option `verify`, or an output that ends in .engine");
+    }
   }
 
   Report apply(Model& model, const StepContext& context) override {
+    return names_an_engine(context.output) ? build_native(model, context)
+                                           : build_segments(model, context);
+  }
+
+  VerifyReport verify(const Model& original, const Model& result,
+                      const VerifyOptions& options) const override {
+    return verify_engines(original, result, options_, result_, options);
+  }
+
+ private:
+  Report build_native(Model& model, const StepContext& context) const {
+    NativeEngine engine = build_native_engine(model, options_);
+    const std::string runtime = engine.runtime.name + " " + engine.runtime.version;
+    const std::vector<Profile> profiles = stored_profiles(engine.model);
+    Report report = {.document = {{"provider", engine.provider},
+                                  {"runtime", runtime},
+                                  {"profiles", profiles.size()}},
+                     .warnings = std::move(engine.warnings)};
+    report.text.line(fmt::format("Built an engine with {}{}", runtime,
+                                 profiles.empty() ? "" : ", for " + trtexec_flags(profiles)));
+    model = std::move(engine.model);
+    report_interface(model, context.row_limit(), report);
+    return report;
+  }
+
+  Report build_segments(Model& model, const StepContext& context) {
     result_ = build_engines(model, options_);
     Report report = {.document = {{"provider", options_.provider}}};
     auto& [document, text, warnings] = report;
@@ -80,38 +101,10 @@ class EngineBuildStep final : public Step {
     return report;
   }
 
-  VerifyReport verify(const Model& original, const Model& result,
-                      const VerifyOptions& options) const override {
-    return verify_engines(original, result, options_, result_, options);
-  }
-
- private:
-  std::vector<ProfileSpec> profiles() const {
-    const std::map<std::string, Shape> smallest = fixed_shapes(min_shapes_);
-    std::map<std::string, Shape> optimal = fixed_shapes(opt_shapes_);
-    const std::map<std::string, Shape> largest = fixed_shapes(max_shapes_);
-    optimal.insert(largest.begin(), largest.end());
-    ProfileSpec spec;
-    for (const auto& [name, shape] : optimal) {
-      if (smallest.contains(name) && largest.contains(name)) {
-        spec.shapes[name] = {smallest.at(name), shape, largest.at(name)};
-      }
-    }
-    if (spec.shapes.size() != std::max(optimal.size(), smallest.size())) {
-      throw misuse(
-          "each input of a profile needs the option `trt_min_shapes` and the option "
-          "`trt_max_shapes`");
-    }
-    return spec.shapes.empty() ? std::vector<ProfileSpec>() : std::vector{spec};
-  }
-
+  TensorRtSettings tensorrt_;
   BuildOptions options_;
   PartitionSettings partition_;
   std::string cache_;
-  std::optional<uint64_t> max_batch_size_;
-  Shapes min_shapes_;
-  Shapes opt_shapes_;
-  Shapes max_shapes_;
   BuildReport result_;
 };
 
@@ -120,8 +113,8 @@ class EngineBuildStep final : public Step {
 void register_engine_build(Registry& registry) {
   registry.add_step<EngineBuildStep>(
       {.name = "engine build",
-       .summary = "Compile a model's segments to engines, through a provider of ONNX Runtime",
-       .example = "graftwork engine build model.onnx -o compiled.onnx --fp16 --max-batch-size 8"},
+       .summary = "Build a TensorRT engine, or an ONNX model with engines in it",
+       .example = "graftwork engine build model.onnx -o model.engine --fp16 --max-batch-size 8"},
       {.keeps_results = true, .compiles = true});
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "commands/entries.h"
 #include "commands/input.h"
 #include "commands/partition_settings.h"
 #include "commands/registry.h"
@@ -15,28 +16,35 @@ std::vector<std::string> names_of(const std::vector<Value*>& values) {
   return names;
 }
 
+std::string as_percentage(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
 void add_parts(const Partition& result, const std::string& table, const Context& context,
                Report& report) {
   std::vector<Text::Row> rows;
-  double share = 0;
+  std::optional<double> share = 0;
   Json& parts = report.document["parts"] = Json::array();
   for (const Partition::Part& part : result.parts) {
     parts.push_back({{"name", part.name},
                      {"is_segment", part.is_segment},
                      {"nodes", part.size},
-                     {"compute_share", part.compute_share},
+                     {"compute_share", or_null(part.compute_share)},
                      {"inputs", names_of(part.inputs)},
                      {"outputs", names_of(part.outputs)}});
     if (part.is_segment) {
       rows.push_back({part.name, count_of(part.size, "node"),
-                      fmt::format("{:.1f}%", 100 * part.compute_share)});
-      share += part.compute_share;
+                      part.compute_share ? as_percentage(*part.compute_share) : ""});
+      share =
+          share && part.compute_share ? std::optional(*share + *part.compute_share) : std::nullopt;
     }
   }
   report.document["segments"] = rows.size();
-  report.document["compute_share"] = share;
-  report.text.line(fmt::format("{} takes {}, with {:.1f}% of the compute", table,
-                               count_of(rows.size(), "segment"), 100 * share));
+  report.document["compute_share"] = or_null(share);
+  const std::string taken = fmt::format("{} takes {}", table, count_of(rows.size(), "segment"));
+  report.text.line(
+      share ? fmt::format("{}, with {} of the compute", taken, as_percentage(*share))
+            : fmt::format(
+                  "{}. Their share of the compute is unknown, as that of {} cannot be counted",
+                  taken, describe(*result.uncounted)));
   report.text.table(rows, context.row_limit());
 }
 
@@ -55,7 +63,7 @@ class PartitionCommand final : public Command {
  public:
   Options options() override {
     return concatenated(
-        input_.options(), settings_.options(),
+        input_.options(), {settings_.provider_option()}, settings_.options(),
         Options{option::path("--save-segments",
                              "Write each segment, and each part between them, as an ONNX model",
                              &folder_, PathRole::Written)
@@ -70,6 +78,7 @@ class PartitionCommand final : public Command {
     const Partition result = partition(model, options);
     add_parts(result, options.table.name, context, report);
     add_left_out(result, context, report);
+    report.warn(result.warnings);
     if (!folder_.empty()) {
       save_parts(model, result, folder_, context.execution());
       report.document["output"] = {{"path", folder_}};

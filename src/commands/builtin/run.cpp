@@ -6,9 +6,13 @@
 #include "commands/graph_edits.h"
 #include "commands/input.h"
 #include "commands/registry.h"
+#include "commands/tensorrt_settings.h"
 #include "commands/verdicts.h"
 #include "graftwork/convert/convert.h"
+#include "graftwork/engine/native.h"
 #include "graftwork/runtime/run.h"
+#include "graftwork/surgery/fold.h"
+#include "internal/formats/detect.h"
 
 namespace graftwork::commands {
 namespace {
@@ -37,11 +41,13 @@ Json report_tensors(const char* title, const std::vector<TensorStatistics>& tens
   return list;
 }
 
-void report_run(const RunReport& result, size_t limit, Report& report) {
+void report_run(const RunReport& result, const char* reference, size_t limit, Report& report) {
   auto& [document, text, warnings] = report;
   const RuntimeInfo& runtime = result.runtime;
   const bool has_providers = !runtime.providers.empty();
-  document[has_providers ? "onnxruntime" : "tensorflow"] = runtime.version;
+  const bool is_tensorrt = runtime.name.starts_with("TensorRT");
+  const char* const other = is_tensorrt ? "tensorrt" : "tensorflow";
+  document[has_providers ? "onnxruntime" : other] = runtime.version;
   document["providers"] = runtime.providers;
   document["inputs"] = report_tensors("Inputs:", result.inputs, limit, text);
   document["outputs"] = report_tensors("Outputs:", result.outputs, limit, text);
@@ -54,7 +60,7 @@ void report_run(const RunReport& result, size_t limit, Report& report) {
                         1e3 * fastest, 1e3 * slowest, runtime.name, runtime.version,
                         has_providers ? ", " + runtime.providers.front() : ""));
   if (result.comparison) {
-    text.line("Against the saved outputs:");
+    text.line(fmt::format("Against {}:", reference));
     document["matches"] = result.comparison->matches();
     document["tensors"] = report_comparison(*result.comparison, limit, text);
   }
@@ -75,26 +81,32 @@ class RunCommand final : public Command {
                      &outputs_path_, PathRole::Written),
         option::samples("--load-outputs,--load-results",
                         "Fail unless the outputs match these, by default within 1e-5", &expected_),
+        option::flag("--trt", "Build an engine, and run that on TensorRT", &trt_),
         option::flag("--onnxrt",
-                     "Convert a TensorFlow model, and run it on ONNX Runtime as any other is",
+                     "With the option `trt`, compare with ONNX Runtime. Else convert a TensorFlow "
+                     "model, and run it there",
                      &onnxrt_),
         option::flag("--tf",
                      "Accepted for Polygraphy's sake; a TensorFlow model runs on TensorFlow",
                      &tensorflow_)};
     return concatenated(input_.options(), runs_.runtime_options(), inputs,
-                        runs_.tensorflow_options(), own, graph_.all_options());
+                        runs_.tensorflow_options(), own, graph_.all_options(),
+                        tensorrt_.runtime_options(), tensorrt_.builder_options());
   }
 
-  Outcome run(const Context& context, const Options& /*given*/) override {
-    options_.runner.runtime = runs_.runtime(context);
+  Outcome run(const Context& context, const Options& given) override {
+    options_.runner.runtime = tensorrt_.with_tensorrt(runs_.runtime(context), context);
     options_.inputs = runs_.inputs();
     options_.tolerances = runs_.tolerances();
     options_.expected = expected_.load(load_samples);
     options_.inputs_path = inputs_path_;
     options_.outputs_path = outputs_path_;
     Report report = input_.start_report();
-    const RunReport result = run_model(load(context, report), options_);
-    report_run(result, context.row_limit(), report);
+    const RunReport result = is_engine_file(input_.source.path)
+                                 ? run_engine_file(context, given)
+                                 : run_loaded(load(context, report), context, given, report);
+    report_run(result, options_.compares_with_source ? "ONNX Runtime" : "the saved outputs",
+               context.row_limit(), report);
     if (!inputs_path_.empty()) {
       report_written("saved_inputs", inputs_path_, report);
     }
@@ -107,9 +119,55 @@ class RunCommand final : public Command {
   }
 
  private:
+  RunReport run_engine_file(const Context& context, const Options& given) {
+    refuse_given(given, concatenated(tensorrt_.builder_options(), runs_.runtime_options()),
+                 "does not apply to an engine that is built");
+    if (onnxrt_ || tensorflow_) {
+      throw misuse("an engine runs only on TensorRT; `graftwork compare` runs it beside its model");
+    }
+    input_.require_no_options();
+    graph_.refuse_tensorflow_options();
+    const Model engine =
+        open_engine(input_.source.path, options_.runner.runtime.tensorrt, context.execution());
+    options_.runner.outputs = graph_.outputs;
+    options_.runner.exclude_outputs = graph_.excluded;
+    options_.inputs = at_optimal_sizes(engine, options_.inputs);
+    return run_model(engine, options_);
+  }
+
+  RunReport run_loaded(Model model, const Context& context, const Options& given, Report& report) {
+    if (!trt_) {
+      refuse_given(given, concatenated(tensorrt_.runtime_options(), tensorrt_.builder_options()),
+                   "needs the option `trt`");
+      return run_model(model, options_);
+    }
+    if (onnxrt_ && !options_.expected.empty()) {
+      throw misuse("the option `load_outputs` and the option `onnxrt` both give expected outputs");
+    }
+    RunnerOptions& runner = options_.runner;
+    if (!runner.outputs.empty() || !runner.exclude_outputs.empty()) {
+      fold(model, {.constants = false,
+                   .identities = false,
+                   .duplicates = false,
+                   .affine = false,
+                   .outputs = std::exchange(runner.outputs, {}),
+                   .exclude_outputs = std::exchange(runner.exclude_outputs, {}),
+                   .types = {runner.runtime, options_.inputs}});
+    }
+    BuildOptions building = tensorrt_.building({}, context);
+    building.inputs = options_.inputs;
+    building.will_run = true;
+    const NativeEngine engine = build_native_engine(model, building);
+    report.warn(engine.warnings);
+    options_.inputs = at_optimal_sizes(engine.model, options_.inputs);
+    options_.source = &model;
+    options_.compares_with_source = onnxrt_;
+    return run_model(engine.model, options_);
+  }
+
   Model load(const Context& context, Report& report) {
     Model model = input_.load();
-    if (tensorflow_ && (onnxrt_ || model.dialect == Dialect::Onnx)) {
+    if (tensorflow_ && (onnxrt_ || trt_ || model.dialect == Dialect::Onnx)) {
       throw misuse(
           "the option `tf` runs a TensorFlow graph alone; `graftwork compare` runs two models");
     }
@@ -119,7 +177,7 @@ class RunCommand final : public Command {
     if (model.dialect == Dialect::Onnx) {
       options_.runner.outputs = graph_.outputs;
       options_.runner.exclude_outputs = graph_.excluded;
-    } else if (onnxrt_) {
+    } else if (onnxrt_ || trt_) {
       Conversion conversion = convert_tensorflow(model, {.runtime = options_.runner.runtime});
       report.warnings = std::move(conversion.warnings);
       return std::move(conversion.model);
@@ -146,6 +204,8 @@ class RunCommand final : public Command {
   std::string outputs_path_;
   Samples expected_;
   bool validates_ = false;
+  TensorRtSettings tensorrt_;
+  bool trt_ = false;
   bool onnxrt_ = false;
   bool tensorflow_ = false;
 };
@@ -155,7 +215,7 @@ class RunCommand final : public Command {
 void register_run(Registry& registry) {
   registry.add<RunCommand>(
       {.name = "run",
-       .summary = "Run a model on ONNX Runtime or TensorFlow, with random or given inputs",
+       .summary = "Run a model on ONNX Runtime, TensorFlow or TensorRT, or run an engine",
        .example = "graftwork run model.onnx --iterations 10 --validate --save-outputs outputs.npz",
        .python_note = "`feed` has arrays by name, and `report.arrays` the outputs."});
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "convert/control_flow.h"
-#include "convert/kernels.h"
 #include "convert/rules.h"
 #include "internal/formats/tensorflow/nodes.h"
+#include "internal/target/kernels.h"
 
 // A TensorList is an ONNX sequence, and so is the flow of a TensorArray, whose handle is not
 // needed. An element that has not been written is zeros. If its shape is not known, a

@@ -8,4 +8,8 @@ namespace graftwork {
 /// once. A size that is not known counts as 1. Any other node has none.
 double count_multiply_adds(const Node& node, const Inference& facts);
 
+/// False for an operator that is not known, for a product whose ranks are not, and for a product
+/// that a loop repeats or a branch may skip.
+bool can_count_multiply_adds(const Node& node, const Inference& facts);
+
 }  // namespace graftwork

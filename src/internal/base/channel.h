@@ -1,5 +1,6 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -82,6 +83,12 @@ class Channel {
       read_piece(offset, piece);
       is_open = write(piece);
     }
+  }
+
+  /// Whether something has arrived by then, or the other process has gone.
+  bool has_news_within(int milliseconds) const {
+    pollfd watched = {.fd = socket_, .events = POLLIN};
+    return ::poll(&watched, 1, milliseconds) > 0;
   }
 
   Message receive() const { return decode_message(read_frame(kLongestMessage)); }

@@ -26,7 +26,7 @@ struct Context {
   std::function<void(const Progress&)> on_progress;
 
   /// Whether a command that makes a model may be given no output, and then returns the model.
-  bool keeps_results = false;
+  bool returns_models = false;
 
   /// Where a checkpoint's shards are worked on. By default here.
   TaskRunner run_tasks;
@@ -95,6 +95,7 @@ struct Description {
   std::string_view summary;
   std::string_view example;              ///< Empty if only Python has the command.
   std::string_view polygraphy_spelling;  ///< Such as "surgeon prune".
+  std::string_view polygraphy_implies;   ///< A flag that goes with that spelling.
   std::string_view python_note;          ///< More for the docstring.
 
   /// Python may leave out its output, and has it as a method of `Model`.

@@ -20,6 +20,12 @@ void require_sample_format(const std::filesystem::path& path);
 /// Whether the name ends in .pb or .pbtxt, in any case.
 bool names_a_graph_def(const std::filesystem::path& path);
 
+/// Whether the name ends in .engine, .plan or .trt, in any case.
+bool names_an_engine(const std::filesystem::path& path);
+
+/// Whether it is a file that starts as a serialized TensorRT engine does.
+bool is_engine_file(const std::filesystem::path& path);
+
 /// The one accident that can be told in a file of raw data, where any bytes may be right.
 void refuse_lfs_pointer(const InputFile& file);
 

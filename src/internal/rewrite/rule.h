@@ -74,7 +74,8 @@ struct RuleResult {
   Node* last = nullptr;
 };
 
-/// A pattern of one node that has one of these standard operators, with any inputs and attributes.
+/// A pattern of one node that has one of these operators, with any inputs and attributes. They are
+/// written as by `format_operator`.
 using OneOf = std::vector<std::string_view>;
 
 /// A pattern that each node fits.

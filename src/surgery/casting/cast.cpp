@@ -20,17 +20,6 @@ namespace graftwork {
 namespace casting {
 namespace {
 
-/// A call can be inlined only if the model imports what the function does.
-void import_opsets_of_functions(Model& model) {
-  for (const Function& function : model.functions) {
-    for (const Opset& opset : function.opsets) {
-      if (!find_opset_version(model.opsets, opset.domain)) {
-        model.opsets.push_back({.domain = opset.domain, .version = opset.version});
-      }
-    }
-  }
-}
-
 /// Whether a node other than a Cast reads or writes the type.
 bool computes_in(const TypedModel& types, DType dtype) {
   return std::ranges::any_of(types.nodes(), [&](const Node* node) {

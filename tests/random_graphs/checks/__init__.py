@@ -10,6 +10,7 @@ CHECKS = {
     "fold": folding.fold,
     "fold-flags": folding.fold_with_flags,
     "sanitize": folding.sanitize,
+    "optimize": folding.optimize_for_tensorrt,
     "cast-fp16": casting.to_float16,
     "cast-bf16": casting.to_bfloat16,
     "cast-fp32": casting.to_float32,

@@ -3,16 +3,7 @@
 from onnx import TensorProto
 
 from tests.random_graphs import edits
-from tests.random_graphs.hosts import FaultError, expect
-
-
-def _load_check_refuses(subject, source, **options):
-    """Most commands here skip that check, without which no user would get the file."""
-    try:
-        subject.hosts.command("cast", source or subject.path, subject.folder / "x.onnx", **options)
-    except FaultError as fault:
-        return "the result does not load" in str(fault)
-    return False
+from tests.random_graphs.hosts import expect
 
 
 def _narrow(subject, to, new_type):
@@ -30,12 +21,7 @@ def _narrow(subject, to, new_type):
         TensorProto.FLOAT16: [TensorProto.FLOAT16, new_type, *kept],
     }
     retyped = new_types if options["convert_io"] else None
-    try:
-        subject.judge(path, retyped=retyped, precision=to, emulated=to == "bf16")
-    except FaultError:
-        if not _load_check_refuses(subject, source, to=to, **options):
-            raise
-        subject.tally["casts that the load check refuses"] += 1
+    subject.judge(path, retyped=retyped, precision=to, emulated=to == "bf16")
     return report["converted_nodes"] > 0
 
 

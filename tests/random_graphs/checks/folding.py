@@ -1,4 +1,4 @@
-"""convert, fold and sanitize must leave every output as it was."""
+"""convert, fold, optimize and sanitize must leave every output as it was."""
 
 from tests.random_graphs import edits
 from tests.random_graphs.hosts import expect
@@ -26,6 +26,12 @@ def fold(subject):
     path, report = subject.command("fold")
     subject.judge(path)
     return _changes(report)
+
+
+def optimize_for_tensorrt(subject):
+    path, report = subject.command("optimize", target="tensorrt")
+    subject.judge(path)
+    return bool(report["rewritten"])
 
 
 def _new_shapes(subject):

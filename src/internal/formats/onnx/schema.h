@@ -42,6 +42,11 @@ class Schema {
   /// The value that the attribute has when it is left out, if the schema gives one.
   std::optional<AttributeValue> attribute_default(const std::string& name) const;
 
+  /// The function by which ONNX defines the operator, for that node with inputs of those types;
+  /// nothing if there is none. It is the nearest to `opsets`, and may still not be valid there.
+  std::optional<Function> definition(const Node& node, std::span<const ValueType> input_types,
+                                     std::span<const Opset> opsets) const;
+
   bool operator==(const Schema&) const = default;
 
  private:

@@ -1,14 +1,10 @@
-"""TensorRT-RTX's parser, for a child process. It needs no GPU, but its engines do.
+"""TensorRT-RTX's parser and builder, for a child process. They need no GPU, but engines do.
 
 So the network that it parses is evaluated here, layer by layer, with NumPy.
 """
 
-import importlib
-
 import numpy as np
-
-importlib.import_module("tensorrt_rtx_libs")
-trt = importlib.import_module("tensorrt_rtx_bindings")
+import tensorrt_rtx as trt
 
 LOGGER = trt.Logger(trt.Logger.INTERNAL_ERROR)
 BINARY = {"SUM": np.add, "PROD": np.multiply, "DIV": np.divide}
@@ -46,7 +42,7 @@ def _parse(model):
     builder = trt.Builder(LOGGER)
     network = builder.create_network(0)
     parser = trt.OnnxParser(network, LOGGER)
-    parser.parse(model)
+    (parser.parse if isinstance(model, bytes) else parser.parse_from_file)(model)
     errors = [str(parser.get_error(index)) for index in range(parser.num_errors)]
     return builder, network, parser, errors
 
@@ -63,10 +59,29 @@ def evaluate(model, feed):
     return [arrays[network.get_output(index).name] for index in range(network.num_outputs)]
 
 
-def builds(model):
+def output_shapes(model):
+    """As the parser has them, with -1 for a free size."""
+    _builder, network, _parser, _errors = _parse(model)
+    return [tuple(network.get_output(index).shape) for index in range(network.num_outputs)]
+
+
+def builds(model, feed=None):
+    """`model` is bytes or a path. Free sizes and shape tensors are those of `feed`."""
     builder, network, _parser, errors = _parse(model)
-    config = builder.create_builder_config()
-    return not errors and builder.build_serialized_network(network, config) is not None
+    if errors:
+        return False
+    config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+    ports = map(network.get_input, range(network.num_inputs))
+    open_ports = [port for port in ports if port.is_shape_tensor or -1 in tuple(port.shape)]
+    for port in open_ports:
+        given = np.asarray(feed[port.name])
+        if port.is_shape_tensor:
+            profile.set_shape_input(port.name, *[list(map(int, given.ravel()))] * 3)
+        else:
+            profile.set_shape(port.name, *[given.shape] * 3)
+    if open_ports:
+        config.add_optimization_profile(profile)
+    return builder.build_serialized_network(network, config) is not None
 
 
 class _Creator(trt.IPluginCreatorV3One):

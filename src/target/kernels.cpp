@@ -1,19 +1,21 @@
-#include "convert/kernels.h"
+#include "internal/target/kernels.h"
 
 #include <absl/strings/str_split.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 #include <vector>
 
 #include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
 
-namespace graftwork::convert {
+namespace graftwork {
 namespace {
 
 // scripts/onnxruntime_kernels.py makes the table, and describes its lines.
 constexpr std::string_view kTable =
-#include "convert/kernels.txt.inc"
+#include "target/kernels.txt.inc"
     ;
 
 struct Kernels {
@@ -54,4 +56,34 @@ bool has_kernel(std::string_view op, int64_t opset, std::string_view variable, D
          });
 }
 
-}  // namespace graftwork::convert
+std::string find_missing_kernel(const Node& node, const Model& model,
+                                const FunctionTable& functions, const Inference& facts) {
+  const std::optional<Schema> schema = Schema::find(node, model.opsets);
+  if (!schema) {
+    const bool is_its_own =
+        node.op.domain == "com.microsoft" ||
+        (is_default_domain(node.op.domain) && node.op.type.ends_with("LayerNormalization"));
+    return is_its_own || functions.contains(node.op) ? "" : "the operator is not known";
+  }
+  const int64_t opset =
+      std::clamp(find_opset_version(model.opsets, "").value_or(0), kFirstOpset, kLastOpset);
+  for (size_t slot = 0; slot < node.inputs().size(); ++slot) {
+    const ValueType& type = facts.fact(node.input(slot)).type;
+    const std::string_view variable = schema->type_variable(Schema::Side::Input, slot);
+    if (type.dtype != DType::Undefined && type.other.empty() && is_default_domain(node.op.domain) &&
+        !has_kernel(node.op.type, opset, variable, type.dtype)) {
+      return "the CPU provider has no kernel for " + name_of(type.dtype);
+    }
+  }
+  for (const Graph* const body : subgraphs_of(node)) {
+    for (const Node& inner : body->nodes()) {
+      if (const std::string gap = find_missing_kernel(inner, model, functions, facts);
+          !gap.empty()) {
+        return fmt::format("it holds {}: {}", describe(inner), gap);
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace graftwork

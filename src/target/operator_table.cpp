@@ -1,4 +1,4 @@
-#include "graftwork/engine/operator_table.h"
+#include "graftwork/target/operator_table.h"
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
@@ -14,8 +14,11 @@
 namespace graftwork {
 namespace {
 
-constexpr std::string_view kTensorRt =
-#include "engine/tensorrt.txt.inc"
+constexpr std::string_view kTensorRtRtx =
+#include "target/tensorrt_rtx.txt.inc"
+    ;
+constexpr std::string_view kTensorRtDifferences =
+#include "target/tensorrt.txt.inc"
     ;
 
 size_t to_count(const std::string& word) {
@@ -28,6 +31,11 @@ size_t to_count(const std::string& word) {
 
 OperatorTable::Entry parse_entry(std::span<const std::string> words) {
   OperatorTable::Entry entry;
+  const std::map<std::string, std::vector<size_t>*> inputs = {{"constant:", &entry.constant_inputs},
+                                                              {"literal:", &entry.literal_inputs},
+                                                              {"zero:", &entry.zero_inputs},
+                                                              {"shape:", &entry.shape_inputs},
+                                                              {"absent:", &entry.absent_inputs}};
   for (const std::string& word : words) {
     const size_t sign = word.find_first_of(":=");
     if (sign == std::string::npos) {
@@ -36,8 +44,8 @@ OperatorTable::Entry parse_entry(std::span<const std::string> words) {
     }
     const std::string key = word.substr(0, sign + 1);
     const std::vector<std::string> items = absl::StrSplit(word.substr(sign + 1), ',');
-    if (key == "constant:") {
-      std::ranges::transform(items, std::back_inserter(entry.constant_inputs), to_count);
+    if (inputs.contains(key)) {
+      std::ranges::transform(items, std::back_inserter(*inputs.at(key)), to_count);
     } else if (key == "outputs:") {
       entry.most_outputs = to_count(word.substr(sign + 1));
     } else if (key.ends_with('=')) {
@@ -45,7 +53,8 @@ OperatorTable::Entry parse_entry(std::span<const std::string> words) {
     } else {
       throw Error(
           ErrorCode::InvalidInput,
-          fmt::format("expected a dtype, constant:N, outputs:N or NAME=VALUE, not '{}'", word));
+          fmt::format("expected a dtype, NAME=VALUE, outputs:N, constant:N or the like, not '{}'",
+                      word));
     }
   }
   return entry;
@@ -95,9 +104,12 @@ void OperatorTable::add_file(const std::filesystem::path& path) {
   }
 }
 
-OperatorTable tensorrt_operators() {
+OperatorTable tensorrt_operators(const std::string& provider) {
   OperatorTable table;
-  table.add_text(std::string(kTensorRt));
+  table.add_text(std::string(kTensorRtRtx));
+  if (provider != "tensorrt-rtx") {
+    table.add_text(std::string(kTensorRtDifferences));
+  }
   return table;
 }
 

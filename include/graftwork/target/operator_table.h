@@ -15,6 +15,10 @@ struct OperatorTable {
   struct Entry {
     std::set<DType> dtypes;  ///< Of its data. None means any.
     std::vector<size_t> constant_inputs;
+    std::vector<size_t> literal_inputs;  ///< Constants that are not even computed from others.
+    std::vector<size_t> zero_inputs;
+    std::vector<size_t> shape_inputs;
+    std::vector<size_t> absent_inputs;
     size_t most_outputs = SIZE_MAX;
     std::map<std::string, std::vector<std::string>> attribute_values;
   };
@@ -28,6 +32,7 @@ struct OperatorTable {
   void add_file(const std::filesystem::path& path);
 };
 
-OperatorTable tensorrt_operators();
+/// That of TensorRT-RTX for the provider "tensorrt-rtx", and that of TensorRT for any other.
+OperatorTable tensorrt_operators(const std::string& provider = {});
 
 }  // namespace graftwork

@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "internal/analysis/shapes.h"
+#include "internal/formats/onnx/schema.h"
+#include "internal/runtime/repeats.h"
+#include "internal/surgery/part.h"
+#include "target/lowering/lowering.h"
+
+namespace graftwork::lowering {
+namespace {
+
+std::optional<Function> definition_of(const Node& node, const Model& model,
+                                      const Inference& facts) {
+  const std::optional<Schema> schema = Schema::find(node, model.opsets);
+  std::vector<ValueType> types;
+  for (const Value* const input : node.inputs()) {
+    types.push_back(declarable(facts.fact(input).type));
+  }
+  return schema && subgraphs_of(node).empty() ? schema->definition(node, types, model.opsets)
+                                              : std::nullopt;
+}
+
+Model alone(const Node& node, const Model& model, const Inference& facts) {
+  std::vector<TypedValue> inputs;
+  std::vector<TypedValue> outputs;
+  for (Value* const input : values_read_by(node)) {
+    if (input->initializer() == nullptr) {
+      inputs.push_back({input, declarable(facts.fact(input).type)});
+    }
+  }
+  for (Value* const output : node.outputs()) {
+    if (!is_unused(output)) {
+      outputs.push_back({output, declarable(facts.fact(output).type)});
+    }
+  }
+  return copy_part(model, std::array{&node}, inputs, outputs);
+}
+
+/// Tries it on the node alone. Some of ONNX's bodies are wrong for some types, or need as much that
+/// TensorRT lacks as the node did.
+bool is_worth_expanding(Model lone, const Function& definition, const OptimizeOptions& options) {
+  try {
+    NameSupply names(lone);
+    inline_function(*lone.graph->nodes().begin(), definition, names);
+    fold_as_asked(lone, options);
+    lower_for_tensorrt(lone, options);
+    const std::unique_ptr<Inference> facts = infer_shapes(lone);
+    Support support(lone, *facts, options.table);
+    const auto is_taken = [&](const Node& node) { return support.find_obstacle(node).empty(); };
+    return facts->failures().empty() && std::ranges::all_of(lone.graph->nodes(), is_taken);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+uint64_t expand_definitions(Model& model, const OptimizeOptions& options) {
+  const std::unique_ptr<Inference> facts = infer_shapes(model);
+  Support support(model, *facts, options.table);
+  std::map<std::string, bool> verdicts;
+  std::vector<std::pair<Node*, Function>> chosen;
+  for (const Graph* const graph : graphs_within(*model.graph)) {
+    for (Node& node : graph->nodes()) {
+      std::optional<Function> definition =
+          support.find_obstacle(node).empty() ? std::nullopt : definition_of(node, model, *facts);
+      if (!definition) {
+        continue;
+      }
+      const auto [verdict, is_new] = verdicts.try_emplace(form_of(node, *facts));
+      if (is_new) {
+        verdict->second = is_worth_expanding(alone(node, model, *facts), *definition, options);
+      }
+      if (verdict->second) {
+        chosen.emplace_back(&node, std::move(*definition));
+      }
+    }
+  }
+  NameSupply names(model);
+  for (const auto& [node, definition] : chosen) {
+    inline_function(*node, definition, names);
+  }
+  return chosen.size();
+}
+
+}  // namespace graftwork::lowering
