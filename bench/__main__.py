@@ -7,6 +7,7 @@ from collections.abc import Callable
 from bench import (
     accuracy,
     checkpoints,
+    engines,
     folding,
     kernels,
     load_check,
@@ -36,6 +37,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "load-check": load_check.run,
     "plugins": plugins.run,
     "partition": segments.run,
+    "engines": engines.run,
     "networks": networks.run,
     "tensorflow": saved_models.run,
     "scale": scale.run,
