@@ -21,6 +21,8 @@ from tests.support.programs import (
     OPENVINO_RUNTIME,
     ROOT,
     TENSORFLOW_PYTHON,
+    WITH_STAND_IN,
+    WITH_TENSORRT,
     graftwork,
     run,
 )
@@ -71,7 +73,12 @@ def write_onnx_files():
     graftwork("strip", "pruned.onnx", "-o", "stripped.onnx")
     graftwork("plugin", "match", "model.onnx", "--plugin-dir", "plugins")
     graftwork("plugin", "replace", "model.onnx", "--plugin-dir", "plugins")
-    graftwork(*on_openvino(["engine", "build", "model.onnx", "-o", "compiled.onnx"]))
+    graftwork(*without_a_gpu(["engine", "build", "model.onnx", "-o", "compiled.onnx"]))
+    for name in ("model.engine", "proxy.engine"):
+        flags = ["--max-batch-size", 2, "--refittable", *WITH_TENSORRT]
+        graftwork(
+            "engine", "build", "model.onnx", "-o", name, *flags, env=os.environ | WITH_STAND_IN
+        )
 
 
 def write_checkpoints():
@@ -87,11 +94,16 @@ def write_checkpoints():
     graftwork("compress", "pruned.safetensors", "-o", "small.safetensors")
 
 
-def on_openvino(words):
-    """It stands in for TensorRT, which needs a GPU."""
+def without_a_gpu(words):
+    """OpenVINO stands in for TensorRT's provider, and the tests' stand-in for TensorRT."""
+    if "--trt" in words or any(word.endswith(".engine") for word in words):
+        return [*words, *WITH_TENSORRT]
+    if words[0] == "check" and "tensorrt" in words:
+        return [*words, *WITH_TENSORRT, "--provider", "tensorrt-rtx"]
     if words[:2] == ["engine", "build"]:
         return [*words, "--provider", "openvino", *OPENVINO_RUNTIME]
-    return [*words[:-1], "openvino", *OPENVINO_RUNTIME] if words[-1] == "tensorrt" else words
+    is_on_provider = words[-2:] == ["--providers", "tensorrt"]
+    return [*words[:-1], "openvino", *OPENVINO_RUNTIME] if is_on_provider else words
 
 
 @pytest.fixture(scope="module")
@@ -112,10 +124,14 @@ def test_a_command_runs_and_can_be_quiet(line, workspace):
     shutil.copytree(workspace, ".", copy_function=os.link, dirs_exist_ok=True)
     program, *words = shlex.split(line, comments=True)
     is_ours = program == "graftwork"
-    command = [GRAFTWORK, *on_openvino(words), "--quiet"] if is_ours else [ROOT / program, *words]
+    command = [GRAFTWORK, *without_a_gpu(words), "--quiet"] if is_ours else [ROOT / program, *words]
     path = f"{TENSORFLOW_PYTHON.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     result = subprocess.run(
-        command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False
+        command,
+        env=os.environ | WITH_STAND_IN | {"PATH": path},
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert result.returncode == 0, result.stderr
     if is_ours:
