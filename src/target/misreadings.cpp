@@ -82,6 +82,9 @@ std::string misreading_of_settings(const Node& node, const Inference& facts) {
   if (node.op.type.ends_with("Pool") && may_drop_a_window(node, facts)) {
     return "TensorRT would keep a last window that starts behind the input";
   }
+  if (node.is("Squeeze") && facts.fact(node.input(1)).type.fixed_shape() == Shape{0}) {
+    return "with an empty list of axes TensorRT would squeeze none, and ONNX Runtime all";
+  }
   return changes_values_without_axes(node, facts) ? "TensorRT would leave its input as it is" : "";
 }
 

@@ -245,23 +245,14 @@ def test_what_has_no_exact_equivalent_is_listed_and_left():
         "y = M.GroupQueryAttention <num_heads=1, kv_num_heads=1, causal=0> (x, x, x, , , n, n)",
         "y = M.RotaryEmbedding <num_heads = 1, rotary_embedding_dim = 8> (x, places, cos, sin)",
         "y = M.MultiHeadAttention <num_heads = 1> (x, x, x, , , , past, past)",
+        "y = Attention <softcap = -1.0> (past, past, past)",
     ],
 )
 def test_a_fused_form_that_no_rule_is_exact_for_is_left(node):
     inputs = "float[1, 5, 16] x, int32[1] n, int64[1, 5] places, float[1, 1, 3, 16] past"
-    save(
-        build(f"g ({inputs}) => (float[] y) {{ {node.replace('M.', 'com.microsoft.')} }}", **ANGLES)
-    )
-    command = [
-        "optimize",
-        "model.onnx",
-        "-o",
-        "out.onnx",
-        "--target",
-        "tensorrt",
-        "--no-load-check",
-    ]
-    report = graftwork(*command)
+    text = f"g ({inputs}) => (float[] y) {{ {node.replace('M.', 'com.microsoft.')} }}"
+    path = save(build(text, '"": 23, "com.microsoft": 1', **ANGLES))
+    report = graftwork("optimize", path, "-o", "out.onnx", "--target=tensorrt", "--no-load-check")
     assert (report["rewritten"], len(report["refused"])) == ({}, 1)
 
 

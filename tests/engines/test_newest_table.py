@@ -139,6 +139,21 @@ def test_functions_that_tensorrt_would_confuse_are_listed_though_it_takes_them(t
     assert list(checked("--target", "tensorrt", *WITH_TENSORRT)[1]) == ["second", "own"]
 
 
+@pytest.mark.parametrize(
+    ("nodes", "reason"),
+    [
+        ("[it] y = Squeeze(x, none)", "squeeze none"),
+        ("[it] q = QuantizeLinear <saturate = 0, output_dtype = 17> (x, h)"
+         "  y = DequantizeLinear(q, h)", "saturate=0"),
+    ],
+)  # fmt: skip
+def test_what_tensorrt_would_misread_is_listed_and_never_built(nodes, reason):
+    text = f"g (float16[1, 4] x) => (float16[] y) {{ {nodes} }}"
+    path = save(build(text, '"": 24', none=int64(), h=ARRAYS["h"]))
+    assert reason in checked("--target", "tensorrt", *WITH_TENSORRT)[1]["it"]["reason"]
+    assert reason in refusal("engine", "build", path, "-o", "out.engine", *WITH_TENSORRT)
+
+
 def test_polygraphys_spelling():
     save(build("g (float[2, 2] x) => (float y) { y = Det(x) }"))
     result = run("inspect", "capability", "model.onnx", *WITH_TENSORRT)

@@ -11,6 +11,10 @@ namespace {
 
 std::optional<Function> definition_of(const Node& node, const Model& model,
                                       const Inference& facts) {
+  // ONNX's body applies such a cap, and ONNX Runtime does not.
+  if (node.is("Attention") && node.attribute_or("softcap", 0.0F) < 0) {
+    return std::nullopt;
+  }
   const std::optional<Schema> schema = Schema::find(node, model.opsets);
   std::vector<ValueType> types;
   for (const Value* const input : node.inputs()) {
