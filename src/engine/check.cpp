@@ -37,8 +37,6 @@ class TargetCheck {
   }
 
  private:
-  using Reasons = std::map<const Node*, std::string>;
-
   /// For a handler that has caught `why`.
   void do_without_runtime(const Error& why, const std::string& table) {
     if (options_->requires_runtime || why.code() == ErrorCode::InvalidArgument) {
@@ -51,7 +49,7 @@ class TargetCheck {
 
   /// The table words its reasons better, and speaks for the nodes that the runtime never saw.
   Reasons ask_runtime(const Attempt& attempt, const Inference& facts, const Reasons& by_table) {
-    Refusals found = search_refusals(model_, facts, attempt);
+    Refusals found = search_refusals(model_, facts, attempt, by_table);
     for (const Node* const node : found.untried) {
       if (by_table.contains(node)) {
         found.nodes.emplace(node, "");

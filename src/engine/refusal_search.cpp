@@ -35,8 +35,9 @@ std::string signature_of(const Node& node, const Inference& facts) {
 
 class RefusalSearch {
  public:
-  RefusalSearch(const Model& model, const Inference& facts, const Attempt& attempt)
-      : model_(&model), facts_(&facts), attempt_(&attempt) {
+  RefusalSearch(const Model& model, const Inference& facts, const Attempt& attempt,
+                const Reasons& suspects)
+      : model_(&model), facts_(&facts), attempt_(&attempt), suspects_(&suspects) {
     for (const Node& node : model.graph->nodes()) {
       remaining_.push_back(&node);
     }
@@ -121,14 +122,20 @@ class RefusalSearch {
 
   bool refuse_named(const std::vector<Complaint>& complaints) {
     static const std::regex kPlace(std::string(kLabel) + R"((\d+)_\d+)");
-    bool is_any_named = false;
+    std::vector<std::pair<const Node*, std::string>> named;
     for (const auto& [text, place] : complaints) {
       if (std::smatch found; std::regex_search(place, found, kPlace)) {
-        refuse(*tried_.at(to_number<size_t>(found.str(1)).value_or(0)), text);
-        is_any_named = true;
+        named.emplace_back(tried_.at(to_number<size_t>(found.str(1)).value_or(0)), text);
       }
     }
-    return is_any_named;
+    const bool names_a_suspect = std::ranges::any_of(
+        named, [&](const auto& each) { return suspects_->contains(each.first); });
+    for (const auto& [node, text] : named) {
+      if (!names_a_suspect || suspects_->contains(node)) {
+        refuse(*node, text);
+      }
+    }
+    return !named.empty();
   }
 
   /// All the remaining nodes together fail, with these complaints.
@@ -154,8 +161,12 @@ class RefusalSearch {
       return gone.contains(value->producer()) && type.other.empty() &&
              (type.dtype == DType::Undefined || !type.shape);
     };
+    const auto is_alike = [&](const Node* each) {
+      return each->op == node.op && suspects_->contains(each) == suspects_->contains(&node) &&
+             signature_of(*each, *facts_) == signature;
+    };
     std::erase_if(remaining_, [&](const Node* each) {
-      if (each == &node || (each->op == node.op && signature_of(*each, *facts_) == signature)) {
+      if (is_alike(each)) {
         result_.nodes.emplace(each, said);
       } else if (std::ranges::any_of(values_read_by(*each), lacks_a_type)) {
         result_.untried.push_back(each);
@@ -171,6 +182,7 @@ class RefusalSearch {
   const Model* model_;
   const Inference* facts_;
   const Attempt* attempt_;
+  const Reasons* suspects_;
   std::vector<const Node*> remaining_;
   std::vector<const Node*> tried_;  ///< In the latest attempt.
   Refusals result_;
@@ -178,8 +190,9 @@ class RefusalSearch {
 
 }  // namespace
 
-Refusals search_refusals(const Model& model, const Inference& facts, const Attempt& attempt) {
-  return RefusalSearch(model, facts, attempt).run();
+Refusals search_refusals(const Model& model, const Inference& facts, const Attempt& attempt,
+                         const Reasons& suspects) {
+  return RefusalSearch(model, facts, attempt, suspects).run();
 }
 
 }  // namespace graftwork::engine

@@ -231,6 +231,13 @@ def test_small_forms(assert_lowers, rule, node, x, output):
     assert_lowers(rule, node, f"{output}[] y", {"x": x}, **arrays)
 
 
+def test_a_node_that_is_refused_for_its_inputs_is_not_expanded():
+    text = "g (float x) => (int64[] y) { n = Cast <to = 7> (x)  y = Range(one, n, one) }"
+    path = save(build(text, one=np.int64(1)))
+    report = graftwork("optimize", path, "-o", "out.onnx", "--target", "tensorrt")
+    assert (report["rewritten"], [each["op"] for each in report["refused"]]) == ({}, ["Range"])
+
+
 def test_what_has_no_exact_equivalent_is_listed_and_left():
     text = """g (uint64[4] x, float[2, 2] m) => (uint64[4] y, float d, uint8[2, 2] q) {
         y = Add(x, x)  d = Det(m)  q, s, z = DynamicQuantizeLinear(m) }"""

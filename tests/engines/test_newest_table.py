@@ -108,6 +108,14 @@ def test_the_table_speaks_for_a_builder_that_cannot_be_asked():
     assert (report["method"], list(found)) == ("parser", ["boxes"])
 
 
+def test_a_sound_node_is_not_blamed_for_one_like_it():
+    text = """g (float x, float[n] v) => (int64[] y, int64[] z) {
+        count = Size(v)  [sound] y = Range(one, count, one)
+        limit = Cast <to = 7> (x)  [faulty] z = Range(one, limit, one) }"""
+    save(build(text, one=np.int64(1)))
+    assert list(checked("--target", "tensorrt", *WITH_TENSORRT)[1]) == ["faulty"]
+
+
 def test_the_builder_finds_what_the_table_does_not_know():
     text = """g (float[n, 4] x, bool flag) => (float[] y) { a = Neg(x)  b = Abs(a)
         [ranks] c = If(flag) <then_branch = t () => (float[] p) { p = Neg(b) },

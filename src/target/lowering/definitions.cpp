@@ -40,18 +40,26 @@ Model alone(const Node& node, const Model& model, const Inference& facts) {
   return copy_part(model, std::array{&node}, inputs, outputs);
 }
 
-/// Tries it on the node alone. Some of ONNX's bodies are wrong for some types, or need as much that
-/// TensorRT lacks as the node did.
+bool is_taken_whole(const Model& model, const OperatorTable& table) {
+  const std::unique_ptr<Inference> facts = infer_shapes(model);
+  Support support(model, *facts, table);
+  const auto is_taken = [&](const Node& node) { return support.find_obstacle(node).empty(); };
+  return facts->failures().empty() && std::ranges::all_of(model.graph->nodes(), is_taken);
+}
+
+/// Tries it on the node alone. If that is taken as it is, the fault lies with what makes its
+/// inputs. Some of ONNX's bodies are wrong for some types, or need as much that TensorRT lacks as
+/// the node.
 bool is_worth_expanding(Model lone, const Function& definition, const OptimizeOptions& options) {
   try {
+    if (is_taken_whole(lone, options.table)) {
+      return false;
+    }
     NameSupply names(lone);
     inline_function(*lone.graph->nodes().begin(), definition, names);
     fold_as_asked(lone, options);
     lower_for_tensorrt(lone, options);
-    const std::unique_ptr<Inference> facts = infer_shapes(lone);
-    Support support(lone, *facts, options.table);
-    const auto is_taken = [&](const Node& node) { return support.find_obstacle(node).empty(); };
-    return facts->failures().empty() && std::ranges::all_of(lone.graph->nodes(), is_taken);
+    return is_taken_whole(lone, options.table);
   } catch (const Error&) {
     return false;
   }
