@@ -107,7 +107,7 @@ def test_damaged_files_are_refused(dense):
         "--val-range [2,1]",
         "--atol -1",
         "--save-outputs o.txt",
-        "--trt",
+        "--tf",
     ],
 )
 def test_bad_flags_are_wrong_usage(dense, flag):
