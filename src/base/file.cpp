@@ -18,11 +18,6 @@ namespace {
 
 constexpr int kMostLinks = 40;  // As many as Linux follows.
 
-Error changed_while_read(const std::filesystem::path& path) {
-  return {ErrorCode::Io, "changed while it was being read; try again when nothing writes to it",
-          path};
-}
-
 /// The system gives out the lowest free number, so that tells how many are in use.
 bool leaves_room(const Descriptor& descriptor) {
   rlimit limit{};
@@ -120,6 +115,19 @@ void InputFile::read(uint64_t offset, Bytes out) const {
 void InputFile::verify_unchanged() const {
   if ((held_.is_open() ? stamp_of(held_) : stamp_of(open())) != stamp_) {
     throw changed_while_read(path_);
+  }
+}
+
+Error changed_while_read(const std::filesystem::path& path) {
+  return {ErrorCode::Io, "changed while it was being read; try again when nothing writes to it",
+          path};
+}
+
+bool InputFile::is_still_at_its_path() const {
+  try {
+    return stamp_of(open()) == stamp_;
+  } catch (const Error&) {
+    return false;
   }
 }
 

@@ -144,12 +144,7 @@ class TargetCheck {
 
     const std::unique_ptr<Inference> facts = infer_shapes(model_);
     Support support(model_, *facts, table);
-    Reasons reasons;
-    for (const Node& node : model_.graph->nodes()) {
-      if (std::string obstacle = support.find_obstacle(node); !obstacle.empty()) {
-        reasons.emplace(&node, std::move(obstacle));
-      }
-    }
+    Reasons reasons = support.find_obstacles();
     if (builder) {
       TensorRtAttempt attempt(model_, *builder, ranges);
       Reasons by_table = std::move(reasons);

@@ -124,6 +124,7 @@ NativeEngine refit(LoadedEngine& loaded, const Model& weights, const BuildOption
     require_fitting_weights(model, wanted);
     throw;
   }
+  staged.verify_unchanged();
   const SourcePtr plan = process.fetch_result(scratch_folder(options));
   result.model = loaded.as_model(plan);
   result.model.origin = weights.origin;

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "graftwork/formats/onnx/save.h"
 #include "internal/base/text.h"
 
 namespace graftwork::engine {
@@ -50,6 +49,11 @@ std::string readable(const std::string& text) {
                          : single_line(text.substr(0, text.find("[checkMacros.cpp")));
 }
 
+std::filesystem::path made_private(const std::filesystem::path& folder) {
+  std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
+  return folder;
+}
+
 }  // namespace
 
 std::filesystem::path scratch_folder(const BuildOptions& options) {
@@ -57,14 +61,8 @@ std::filesystem::path scratch_folder(const BuildOptions& options) {
 }
 
 StagedModel::StagedModel(const Model& model, const BuildOptions& options)
-    : folder_(scratch_folder(options) / ".graftwork-model") {
-  std::filesystem::permissions(folder_.staging(), std::filesystem::perms::owner_all);
-  save_onnx(model, path(), {.execution = options.execution});
-}
-
-std::string StagedModel::path() const {
-  return std::filesystem::absolute(folder_.staging() / "model.onnx").string();
-}
+    : folder_(scratch_folder(options) / ".graftwork-model"),
+      copy_(model, made_private(folder_.staging()), options.execution) {}
 
 std::set<std::string> ParsedModel::shape_tensors() const {
   std::set<std::string> names;
@@ -157,6 +155,9 @@ void NativeBuilder::build(const std::vector<Profile>& profiles) {
       process_->require_gpu("building a refittable engine");
     }
     throw;
+  }
+  if (staged_) {
+    staged_->verify_unchanged();
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "graftwork/engine/build.h"
 #include "internal/base/output_folder.h"
+#include "internal/formats/onnx/linked_copy.h"
 #include "internal/runtime/tensorrt.h"
 
 namespace graftwork::engine {
@@ -13,10 +14,14 @@ class StagedModel {
  public:
   StagedModel(const Model& model, const BuildOptions& options);
 
-  std::string path() const;
+  std::string path() const { return copy_.path().string(); }
+
+  /// Call it once TensorRT has read the weights.
+  void verify_unchanged() const { copy_.verify_links(); }
 
  private:
   OutputFolder folder_;  ///< It is never committed. If a kill leaves it, the next run removes it.
+  LinkedCopy copy_;
 };
 
 std::filesystem::path scratch_folder(const BuildOptions& options);

@@ -1,12 +1,12 @@
 #include "internal/target/remedies.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graftwork/graph/copy.h"
 #include "internal/analysis/shapes.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/runtime/repeats.h"
-#include "internal/target/support.h"
 
 namespace graftwork {
 
@@ -44,15 +44,19 @@ RemedyFinder::RemedyFinder(const Model& model, const Inference& facts, const Ope
                            const RuntimeOptions& runtime)
     : facts_(&facts), table_(&table) {
   Model optimized = copy_model(model);
+  std::set<std::string> refused;
   try {
-    optimize(optimized, {.target = Target::TensorRt, .table = table, .runtime = {runtime.library}});
+    const OptimizeOptions options = {
+        .target = Target::TensorRt, .table = table, .runtime = {runtime.library}};
+    for (const RefusedNode& each : optimize(optimized, options).refused) {
+      refused.insert(each.node);
+    }
   } catch (const Error&) {
     optimized = copy_model(model);  // It mends nothing here.
   }
   const std::unique_ptr<Inference> after = infer_shapes(optimized);
-  Support support(optimized, *after, table);
   for (const Node& node : optimized.graph->nodes()) {
-    const bool is_refused = !support.find_obstacle(node).empty();
+    const bool is_refused = refused.contains(describe(node));
     for (const Value* const output : node.outputs()) {
       if (output != nullptr) {
         forms_[output->name()] = is_refused ? "" : form_of(node, *after);

@@ -196,4 +196,14 @@ std::string Support::find_obstacle(const Node& node) {
   return obstacle;
 }
 
+std::map<const Node*, std::string> Support::find_obstacles() {
+  std::map<const Node*, std::string> obstacles;
+  for (const Node& node : model_->graph->nodes()) {
+    if (std::string obstacle = find_obstacle(node); !obstacle.empty()) {
+      obstacles.emplace(&node, std::move(obstacle));
+    }
+  }
+  return obstacles;
+}
+
 }  // namespace graftwork

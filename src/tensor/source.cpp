@@ -44,6 +44,8 @@ class FileSource final : public ByteSource {
   explicit FileSource(std::shared_ptr<const InputFile> file)
       : ByteSource(file->size()), file_(std::move(file)) {}
 
+  const std::shared_ptr<const InputFile>& file() const { return file_; }
+
  private:
   void read_range(uint64_t offset, Bytes out) const override { file_->read(offset, out); }
 
@@ -63,6 +65,8 @@ class SliceSource final : public DerivedSource {
   }
 
   bool is_readable() const override { return whole_->is_readable(); }
+  const ByteSource& whole() const { return *whole_; }
+  uint64_t start() const { return start_; }
 
  private:
   void read_range(uint64_t offset, Bytes out) const override { whole_->read(start_ + offset, out); }
@@ -167,6 +171,16 @@ SourcePtr file_source(std::shared_ptr<const InputFile> file) {
 SourcePtr slice_source(SourcePtr whole, uint64_t offset, uint64_t length) {
   check_range(offset, length, whole->size());
   return std::make_shared<SliceSource>(std::move(whole), offset, length);
+}
+
+std::optional<FileRange> file_range_of(const ByteSource& source) {
+  const auto* const slice = dynamic_cast<const SliceSource*>(&source);
+  const auto* const file =
+      dynamic_cast<const FileSource*>(slice != nullptr ? &slice->whole() : &source);
+  if (file == nullptr) {
+    return std::nullopt;
+  }
+  return FileRange{file->file(), slice != nullptr ? slice->start() : 0};
 }
 
 SourcePtr unreadable_source(uint64_t size, Error reason) {

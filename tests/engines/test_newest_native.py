@@ -130,6 +130,34 @@ def test_a_stripped_model_gets_the_weights_that_reconstruct_gives():
     assert all(value.tobytes() in assert_is_engine() for value in proxy[0])
 
 
+def test_unchanged_weights_are_linked_and_not_copied():
+    text = "g (float[4, 64] x) => (float[4, 8] y) { h = MatMul(x, w)  y = MatMul(h, v) }"
+    Path("models").mkdir()
+    tail = normal(64, 8)
+    path = save(build(text, w=WEIGHT, v=tail), "models/model.onnx", external=True)
+    graftwork("engine", "build", path, "-o", "out.engine", *WITH_TENSORRT)
+    assert all(value.tobytes() in assert_is_engine() for value in [*WEIGHT[9], *tail[9]])
+
+    steps = ["--step", "prune --exclude v", "--step", f"engine build {' '.join(WITH_TENSORRT)}"]
+    graftwork("pipeline", path, "-o", "out.engine", *steps)
+    assert all(value.tobytes() in assert_is_engine() for value in tail[9])
+    assert not all(value.tobytes() in assert_is_engine() for value in WEIGHT[9])
+
+
+def test_weights_whose_file_was_replaced_after_loading_are_not_taken_from_the_new_one():
+    script = f"""
+import os, graftwork as gw
+model = gw.load("model.onnx")
+open("zeros", "wb").write(bytes(os.path.getsize("model.onnx.data")))
+os.replace("zeros", "model.onnx.data")
+gw.engine_build(model, "out.engine", python={sys.executable!r})"""
+    text = "g (float[4, 64] x) => (float[4, 64] y) { y = MatMul(x, w) }"
+    save(build(text, w=WEIGHT), external=True)
+    paths = {"PYTHONPATH": str(BUILD / "python")}
+    subprocess.run([sys.executable, "-c", script], check=True, env={**os.environ, **paths})
+    assert all(value.tobytes() in assert_is_engine() for value in WEIGHT[9])
+
+
 def test_a_model_over_2_gib_streams_to_tensorrt():
     write_decoder(Path("model.onnx"), 22, 32000, transposed=False)
     assert Path("model.onnx.data").stat().st_size > 2**31

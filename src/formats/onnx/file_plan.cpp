@@ -85,8 +85,9 @@ Rope with_inline_data(const std::string& header, DataFields data) {
 
 }  // namespace
 
-FilePlan::FilePlan(const Model& model, const SaveOptions& options,
-                   const std::string& data_location) {
+FilePlan::FilePlan(const Model& model, const SaveOptions& options, const std::string& data_location,
+                   Refer refer)
+    : refer_(std::move(refer)) {
   require_known_versions(model);
   verify(model);
   verify_tensors(model);
@@ -153,6 +154,14 @@ void FilePlan::lay_out(Rule rule, uint64_t threshold, const std::string& data_lo
       continue;
     }
     const SourcePtr& source = entry.constant->tensor.source();
+    // A reader that maps the file uses the elements where they lie.
+    const uint64_t alignment = std::max(bits_of(entry.constant->tensor.dtype()) / 8, 1U);
+    if (const auto range = refer_ ? refer_(*source) : std::nullopt;
+        range && range->offset % alignment == 0) {
+      entry.data_offset = range->offset;
+      entry.other_location = range->location;
+      continue;
+    }
     const auto [place, is_new] = offsets.try_emplace(source.get());
     if (is_new) {
       data.pad_to(source->size() >= kPageAlignedFrom ? kPageBytes : kSmallAlignment);
@@ -174,7 +183,8 @@ SourcePtr FilePlan::model_file_for(const std::string& data_location) const {
     if (!entry.data_offset) {
       return with_inline_data(header.SerializeAsString(), inline_data(tensor));
     }
-    set_external_range(data_location, *entry.data_offset, tensor.byte_size(), header);
+    set_external_range(entry.other_location.empty() ? data_location : entry.other_location,
+                       *entry.data_offset, tensor.byte_size(), header);
     Rope message;
     message.append(header.SerializeAsString());
     return message;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/onnx/external_data.h"
 #include "graftwork/formats/onnx/save.h"
 
 namespace graftwork::onnx_io {
@@ -12,9 +13,13 @@ namespace graftwork::onnx_io {
 /// A verified model as lazy bytes: its own file and its data file.
 class FilePlan {
  public:
+  /// Where a reader finds these bytes already, so that the data file need not have them.
+  using Refer = std::function<std::optional<ExternalRange>(const ByteSource&)>;
+
   /// Throws if the model does not pass the gate, or cannot be laid out as asked. The model must
   /// outlive the plan.
-  FilePlan(const Model& model, const SaveOptions& options, const std::string& data_location);
+  FilePlan(const Model& model, const SaveOptions& options, const std::string& data_location,
+           Refer refer = {});
 
   const SourcePtr& model_file() const { return model_file_; }
 
@@ -32,6 +37,7 @@ class FilePlan {
     std::string name;
     bool is_sparse_part = false;
     std::optional<uint64_t> data_offset;  ///< Nothing if it is inline.
+    std::string other_location;           ///< Empty unless the offset is in another file than ours.
   };
 
   enum class Rule : uint8_t { AllInline, AsLoaded, BySize };
@@ -39,6 +45,7 @@ class FilePlan {
   static bool goes_external(const Entry& entry, Rule rule, uint64_t threshold);
   void lay_out(Rule rule, uint64_t threshold, const std::string& data_location);
 
+  Refer refer_;
   SourcePtr skeleton_;
   std::vector<Entry> entries_;
   SourcePtr model_file_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graftwork/base/bytes.h"
+#include "graftwork/base/error.h"
 
 namespace graftwork {
 
@@ -44,6 +45,7 @@ class InputFile {
   explicit InputFile(std::filesystem::path path, Hold hold = Hold::Open);
 
   const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& absolute_path() const { return absolute_path_; }
   uint64_t size() const { return stamp_.size; }
 
   /// When it had last been written to as it was opened, in seconds.
@@ -54,6 +56,9 @@ class InputFile {
 
   /// Throws if the file has been written to since it was opened.
   void verify_unchanged() const;
+
+  /// Whether another program that opens the path gets this file, unchanged.
+  bool is_still_at_its_path() const;
 
  private:
   struct Stamp {
@@ -72,6 +77,8 @@ class InputFile {
   Descriptor held_;
   Stamp stamp_;
 };
+
+Error changed_while_read(const std::filesystem::path& path);
 
 /// The folder that holds `path`; "." for a bare name.
 std::filesystem::path folder_of(const std::filesystem::path& path);

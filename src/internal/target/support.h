@@ -15,6 +15,9 @@ class Support {
   /// Why TensorRT does not take the node; empty if it does. Ask in the graph's order.
   std::string find_obstacle(const Node& node);
 
+  /// The obstacle of each node of the main graph that has one.
+  std::map<const Node*, std::string> find_obstacles();
+
   /// Why TensorRT would take the node, or one inside it, and compute something else.
   std::string find_misreading(const Node& node) const;
 

@@ -42,9 +42,7 @@ Model alone(const Node& node, const Model& model, const Inference& facts) {
 
 bool is_taken_whole(const Model& model, const OperatorTable& table) {
   const std::unique_ptr<Inference> facts = infer_shapes(model);
-  Support support(model, *facts, table);
-  const auto is_taken = [&](const Node& node) { return support.find_obstacle(node).empty(); };
-  return facts->failures().empty() && std::ranges::all_of(model.graph->nodes(), is_taken);
+  return facts->failures().empty() && Support(model, *facts, table).find_obstacles().empty();
 }
 
 /// Tries it on the node alone. If that is taken as it is, the fault lies with what makes its
