@@ -81,6 +81,27 @@ class ModelRun {
   }
 
   SequenceResult run() && {
+    if (!context_.verifies && !sequence_->output.path.empty()) {
+      context_.guesses = &guesses_;
+      try {
+        return attempt();
+      } catch (const Error& error) {
+        if (error.code() == ErrorCode::Io || are_guesses_right()) {
+          throw;
+        }
+      }
+      guesses_.clear();
+      context_.guesses = nullptr;
+    }
+    return attempt();
+  }
+
+ private:
+  bool are_guesses_right() const {
+    return std::ranges::all_of(guesses_, [](const auto& is_right) { return is_right(); });
+  }
+
+  SequenceResult attempt() {
     result_ = {sequence_->input.start_report(), std::vector<Report>(steps_.size())};
     Model model = load();
     for (const Value* const input : model.graph->inputs()) {
@@ -109,7 +130,6 @@ class ModelRun {
     return std::move(result_);
   }
 
- private:
   static std::shared_ptr<const Model> snapshot(const Model& model) {
     return std::make_shared<const Model>(copy_model(model));
   }
@@ -185,11 +205,14 @@ class ModelRun {
   /// Empty if there is nothing to do, which spares reading the written model back.
   Check last_check() {
     const auto writes = [](const PlannedStep& each) { return each.step->has_other_outputs(); };
-    if (!pending_ && std::ranges::none_of(steps_, writes) &&
+    if (!pending_ && guesses_.empty() && std::ranges::none_of(steps_, writes) &&
         (converter_ == nullptr || !converter_->graph.saves())) {
       return {};
     }
     return [this](const Model& written) {
+      if (!are_guesses_right()) {
+        throw Error(ErrorCode::CheckFailed, "has weights that a step did not expect");
+      }
       if (pending_) {
         pending_(written);
       }
@@ -215,6 +238,7 @@ class ModelRun {
   VerifyOptions running_;
   StepContext context_;
   SequenceResult result_;
+  std::vector<std::function<bool()>> guesses_;
 
   /// Verifies the latest change. It waits, so that the last one is judged by the written files.
   Check pending_;

@@ -9,6 +9,7 @@
 
 #include "internal/base/checked.h"
 #include "internal/base/scratch.h"
+#include "internal/tensor/range_watch.h"
 #include "tensor/converter.h"
 #include "tensor/derived_source.h"
 
@@ -79,11 +80,12 @@ class ElementwiseSource : public DerivedSource {
 
 class CastSource final : public ElementwiseSource {
  public:
-  CastSource(const Tensor& input, DType dtype, Overflow overflow)
+  CastSource(const Tensor& input, DType dtype, Overflow overflow, std::shared_ptr<RangeWatch> watch)
       : ElementwiseSource(input, dtype),
         dtype_(dtype),
         overflow_(overflow),
-        converter_(input.dtype(), dtype, overflow) {}
+        converter_(input.dtype(), dtype, overflow),
+        watch_(std::move(watch)) {}
 
   /// The view goes below the cast, where it may meet another.
   SourcePtr merged_with(const StridedView& view, unsigned bits, TensorStore* store) const override {
@@ -94,13 +96,17 @@ class CastSource final : public ElementwiseSource {
   }
 
  private:
-  void compute(uint64_t /*first*/, size_t count, ConstBytes from, Bytes to) const override {
+  void compute(uint64_t first, size_t count, ConstBytes from, Bytes to) const override {
+    if (watch_ && count != 0) {
+      watch_->note(first, count, from);
+    }
     converter_.convert(count, from, to);
   }
 
   DType dtype_;
   Overflow overflow_;
   Converter converter_;
+  std::shared_ptr<RangeWatch> watch_;
 };
 
 class ScaledSource final : public ElementwiseSource {
@@ -159,13 +165,8 @@ class ScaledSource final : public ElementwiseSource {
   uint64_t run_length_;
 };
 
-}  // namespace
-
-bool can_cast(DType from, DType to) {
-  return is_real(from) && is_real(to) && to != DType::Float8E8M0;
-}
-
-Tensor cast_tensor(const Tensor& tensor, DType dtype, Overflow overflow) {
+Tensor make_cast(const Tensor& tensor, DType dtype, Overflow overflow,
+                 const std::shared_ptr<RangeWatch>& watch) {
   if (dtype == tensor.dtype()) {
     return tensor;
   }
@@ -179,10 +180,24 @@ Tensor cast_tensor(const Tensor& tensor, DType dtype, Overflow overflow) {
   // Narrowing first leaves fewer bytes to rearrange, and needs no large buffer of its own.
   const bool narrows = bits_of(dtype) >= 8 && bits_of(dtype) < bits_of(tensor.dtype());
   if (const auto permutation = narrows ? as_permutation(tensor) : std::nullopt) {
-    const Tensor narrow = cast_tensor(permutation->stored, dtype, overflow);
+    const Tensor narrow = make_cast(permutation->stored, dtype, overflow, watch);
     return reshape_tensor(view_tensor(narrow, permutation->view), tensor.shape());
   }
-  return {dtype, tensor.shape(), std::make_shared<CastSource>(tensor, dtype, overflow)};
+  return {dtype, tensor.shape(), std::make_shared<CastSource>(tensor, dtype, overflow, watch)};
+}
+
+}  // namespace
+
+bool can_cast(DType from, DType to) {
+  return is_real(from) && is_real(to) && to != DType::Float8E8M0;
+}
+
+Tensor cast_tensor(const Tensor& tensor, DType dtype, Overflow overflow) {
+  return make_cast(tensor, dtype, overflow, nullptr);
+}
+
+Tensor cast_watched(const Tensor& tensor, DType dtype, const std::shared_ptr<RangeWatch>& watch) {
+  return make_cast(tensor, dtype, Overflow::ToInfinity, watch);
 }
 
 Tensor scale_tensor(const Tensor& tensor, std::vector<double> factors, uint64_t run_length) {

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import graftwork as gw
 import numpy as np
 import onnx
 import pytest
@@ -197,16 +198,36 @@ def test_engines_are_built_last():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("by_node", [False, True])
-@pytest.mark.parametrize(("dtype", "passes"), [(np.float16, 1), (np.float32, 2)])
-def test_the_weights_stream_through(dtype, passes, by_node):
-    """A cast from float32 first looks through the weights for any that would overflow."""
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_weights_are_read_once(dtype, by_node):
     path = write_decoder(Path("in.onnx"), 2, 1000, transposed=by_node, by_node=by_node, dtype=dtype)
     command = [GRAFTWORK, "pipeline", path, "-o", "out.onnx", *flags(USUAL), "--no-load-check"]
     size = Path("in.onnx.data").stat().st_size
     count, calls = bytes_read_by([*command, "--threads", 2])
-    assert size < count < (passes + 0.15) * size
+    assert size < count < 1.15 * size
     assert calls < count / 4096
     assert measure(command).peak_mib < 100
+
+
+@pytest.mark.parametrize("last", ["fold", "prune", "strip", "extract --outputs h"])
+@pytest.mark.parametrize("huge", ["w", "v"])
+def test_a_huge_value_deep_in_a_weight_is_found_as_by_a_cast_that_looks_first(huge, last):
+    weights = {"w": normal(512, 256) / 16, "v": normal(512, 256) / 16}
+    weights[huge][400, 7] = 1e5
+    text = """g (float[2, 256] x) => (float[2, 256] y) {
+        t = Transpose(w)  h = MatMul(x, t)  y = MatMul(h, v) }"""
+    path = save(build(text, **weights))
+    steps = ["fold", "cast --to fp16", last]
+    report = pipeline(path, steps)
+    gw.load(path).fold().cast("fp16").save("looked.onnx")
+    graftwork(*last.split(), "-o", "expected.onnx", "looked.onnx")
+    assert Path("out.onnx").read_bytes() == Path("expected.onnx").read_bytes()
+    assert report["steps"][1]["kept_fp32"]
+    if last == "fold":
+        x = normal(2, 256)
+        (y,) = run_model("out.onnx", x=x)
+        expected = x @ weights["w"].T @ weights["v"]
+        np.testing.assert_allclose(y, expected, atol=np.abs(expected).max() / 100)
 
 
 RECIPES = {

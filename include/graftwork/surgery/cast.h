@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,11 @@ struct CastOptions {
 
   /// Whether it is an error if no node is converted for want of a known operator, type or opset.
   bool must_convert = true;
+
+  /// If set, a large weight that starts with ordinary values is not read first. A function is added
+  /// here that tells whether the rest is ordinary too, which is free once the result is written.
+  /// Unless all return true, discard the result and cast again without this.
+  std::vector<std::function<bool()>>* guesses = nullptr;
 };
 
 struct CastReport {

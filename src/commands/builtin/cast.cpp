@@ -70,6 +70,7 @@ class CastStep final : public Step {
   }
 
   Report apply(Model& model, const StepContext& context) override {
+    options_.guesses = context.guesses;
     return report_cast(cast_model(model, options_), options_.dtype, context);
   }
 

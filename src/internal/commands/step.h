@@ -20,13 +20,17 @@ struct StepContext : Context {
   bool verifies = false;
   std::string output;  ///< Empty if the result stays in memory.
 
+  /// Unless it is null, a step may guess what it would have to read the weights for, and add a
+  /// function that tells whether it was right. If one was not, all steps are applied again.
+  std::vector<std::function<bool()>>* guesses = nullptr;
+
   /// Where files are by default that describe the model. None unless the step gets that model
   /// straight from its file.
   std::optional<std::filesystem::path> model_folder;
 };
 
 /// Changes a model or a checkpoint lazily. It neither loads nor saves it, so steps chain into one
-/// pass over the weights. It runs once.
+/// pass over the weights.
 class Step {
  public:
   Step() = default;

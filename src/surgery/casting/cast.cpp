@@ -37,7 +37,7 @@ class Caster {
         options_(&options),
         names_(model),
         filter_({}, options.keep_float32),
-        constants_(options.execution) {}
+        constants_(options) {}
 
   CastReport run() && {
     // A function has no types of its own, so each call needs its own casts.

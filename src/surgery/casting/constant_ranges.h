@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "graftwork/tensor/tensor.h"
+#include "graftwork/surgery/cast.h"
+#include "internal/tensor/range_watch.h"
 #include "surgery/casting/range.h"
 
 namespace graftwork::casting {
@@ -14,16 +15,20 @@ inline constexpr uint64_t kLargestFormulaConstant = 4096;
 /// for; only one that comes near the ends of float16's range is read again.
 class ConstantRanges {
  public:
-  explicit ConstantRanges(const Execution& execution) : execution_(&execution) {}
+  explicit ConstantRanges(const CastOptions& options) : options_(&options) {}
 
   /// An ordinary weight, or a stripped tensor, gets an estimate.
   Range of(const Tensor& tensor);
 
+  /// Reading the result checks the guess that `of` has made about the tensor, if any.
+  Tensor cast(const Tensor& tensor, DType dtype) const;
+
  private:
   Range measure(const Tensor& tensor) const;
-  bool is_ordinary_weight(const Tensor& tensor) const;
+  bool is_ordinary_weight(const Tensor& tensor);
 
-  const Execution* execution_;
+  const CastOptions* options_;
+  std::map<SourcePtr, std::shared_ptr<RangeWatch>> watches_;
   std::map<SourcePtr, Range> weights_;
 };
 

@@ -121,7 +121,7 @@ class Retyper {
       const std::vector numbers(tensor.element_count(), std::copysign(smallest, extreme));
       return Tensor::from_numbers(dtype, tensor.shape(), numbers);
     }
-    return cast_tensor(tensor, dtype);
+    return constants_->cast(tensor, dtype);
   }
 
   void make_new(Value& value) {
