@@ -115,6 +115,7 @@ def test_compare_catches_what_a_real_input_catches(case):
         other = damaged(whole, name, np.float32(1.1 if index % 2 else 0))
         if differ(outputs_of(other, inputs), expected):
             verdicts[name] = "mismatch in" in run("compare", whole, other).stderr
+            print(name, "caught" if verdicts[name] else "missed", flush=True)
     print(f"a real input catches {len(verdicts)} of {len(names)}")
     assert len(verdicts) > len(names) / 2
     assert [name for name, is_caught in verdicts.items() if not is_caught] == []
