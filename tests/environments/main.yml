@@ -17,7 +17,7 @@ dependencies:
       - pytest-xdist>=3.6
       - onnx==1.22.*
       - onnxruntime==1.24.*
-      - polygraphy==0.49.26
+      - polygraphy==0.53.*
       - onnx-graphsurgeon==0.6.1
       - onnxslim>=0.1.70
       - onnxsim>=0.4
