@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ALIASES = "Bounds, Names, Ports, Range, Ranges, Samples, Shapes, Size, Step, Steps, StrPath"
+ALIASES = (
+    "Bounds, Constants, Names, Operands, Ports, Range, Ranges, Samples, Shapes, Size, Step, Steps, "
+    "StrPath"
+)
 HEAD = '''"""{}
 
 scripts/python_commands.py writes this module.

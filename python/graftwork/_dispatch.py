@@ -49,13 +49,29 @@ def _setting(value: object, entry: Callable[[Any, Any], object] | None = None) -
     raise InvalidArgumentError(f"expected a path, a text or a number, not {type(value).__name__}")
 
 
+def _constant(value: object) -> object:
+    """An array keeps its type, and is copied because the model holds on to it."""
+    is_array = hasattr(value, "dtype") and not isinstance(value, (str, bytes))
+    return as_tensor(value, copy=True) if is_array else _setting(value)
+
+
+def _typed_setting(value: object, option_type: str) -> object:
+    if option_type == "Operands" and isinstance(value, (list, tuple)):
+        return [_constant(item) for item in value]
+    entries = {
+        "Constants": lambda _, item: _constant(item),
+        "Samples": lambda _, array: as_tensor(array),
+        "Steps": _settings,
+    }
+    return _setting(value, entries.get(option_type))
+
+
 def _settings(command: str, options: object) -> object:
     if not isinstance(options, Mapping):
         return _setting(options)
     types = _option_types().get(command.replace(" ", "_"), {})
-    entries = {"Samples": lambda _, array: as_tensor(array), "Steps": _settings}
     return {
-        os.fsencode(keyword): _setting(value, entries.get(types.get(keyword, "")))
+        os.fsencode(keyword): _typed_setting(value, types.get(keyword, ""))
         for keyword, value in options.items()
         if value is not None
     }

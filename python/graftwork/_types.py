@@ -18,6 +18,10 @@ Range: TypeAlias = tuple[float, float]
 Ranges: TypeAlias = Range | Mapping[str, Range]
 #: Arrays by name for one run or for each, or files of them.
 Samples: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | StrPath | Sequence[StrPath]
+#: By an input's name: a number, a bool, a text, a list, an array or the path of a .npy file.
+Constants: TypeAlias = Mapping[str, Any] | Names
+#: The names of tensors, and constants as numbers, lists, arrays or the paths of .npy files.
+Operands: TypeAlias = str | Sequence[Any]
 #: What a function of `graftwork.steps` gives, or a command line such as "cast --to fp16".
 Step: TypeAlias = Mapping[str, Mapping[str, Any] | None] | str
 Steps: TypeAlias = Step | Sequence[Step]

@@ -3,14 +3,32 @@
 #include <fmt/format.h>
 
 #include "commands/entries.h"
+#include "graftwork/freeze/freeze.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/surgery/fold.h"
 
 namespace graftwork::commands {
+namespace {
+
+FixedInputs by_place(const TensorMap& constants, const Model& source) {
+  FixedInputs fixed;
+  const std::span<Value* const> inputs = source.graph->inputs();
+  for (size_t place = 0; place < inputs.size(); ++place) {
+    if (const auto found = constants.find(inputs[place]->name()); found != constants.end()) {
+      fixed.emplace(place, found->second);
+    }
+  }
+  return fixed;
+}
+
+}  // namespace
 
 Options Converter::options() {
   return concatenated(
       graph.all_options(),
       {option::number("--opset", "The ONNX opset to convert to, from 13 to 23 (default: 18)",
                       &opset_),
+       option::constant_inputs(&graph.constants),
        option::names("--inputs-as-nchw", "Inputs that are to take their channels first",
                      &inputs_as_nchw_),
        option::path("--python",
@@ -40,6 +58,20 @@ void Converter::require_no_options() const {
   refuse_graph_options();
 }
 
+TensorMap Converter::set_constant_inputs(Model& model, const RuntimeOptions& runtime,
+                                         const Context& context) const {
+  if (graph.constants.empty()) {
+    return {};
+  }
+  return fold(model, {.identities = false,
+                      .duplicates = false,
+                      .affine = false,
+                      .constant_inputs = graph.constants.load(),
+                      .types = {.runtime = runtime},
+                      .execution = context.execution()})
+      .constant_inputs;
+}
+
 Model Converter::convert(const ModelInput& input, Shapes input_shapes,
                          const RuntimeOptions& runtime, const Context& context, Report& report) {
   ConvertOptions options = {.input_shapes = std::move(input_shapes),
@@ -48,15 +80,25 @@ Model Converter::convert(const ModelInput& input, Shapes input_shapes,
                             .execution = context.execution()};
   options.opset = opset_ ? static_cast<int64_t>(*opset_) : options.opset;
   Conversion conversion;
+  TensorMap constants;
   if (kind_of(input.source) == InputKind::Keras) {
     input.require_no_options();
     refuse_graph_options();
     keras_file_ = input.source.path;
     python_ = python(context);
     conversion = convert_keras(keras_file_, options);
+    const Model whole = copy_model(conversion.model);
+    constants = set_constant_inputs(conversion.model, runtime, context);
+    fixed_inputs_ = by_place(constants, whole);
   } else {
     Model& source = source_graph_.emplace(input.load());
     graph.cut(source);
+    if (const TensorMap values = graph.constants.load(); !values.empty()) {
+      add_placeholders(source, values);
+      const Model& whole = graph_to_feed_.emplace(copy_model(source));
+      constants = make_placeholders_constant(source, values);
+      fixed_inputs_ = by_place(constants, whole);
+    }
     graph.freeze_if_asked(source, report);
     conversion = convert_tensorflow(source, options);
   }
@@ -66,15 +108,17 @@ Model Converter::convert(const ModelInput& input, Shapes input_shapes,
   report.document["nodes"] = nodes;
   report.text.line(fmt::format("Converted to {} of opset {}", count_of(nodes, "ONNX node"),
                                conversion.model.opsets.front().version));
+  report_constant_inputs(constants, conversion.model, report);
   report_interface(conversion.model, context.row_limit(), report);
   report.warn(conversion.warnings);
   return std::move(conversion.model);
 }
 
 VerifyReport Converter::verify(const Model& converted, const VerifyOptions& options) const {
-  return source_graph_
-             ? verify_conversion(*source_graph_, converted, inputs_as_nchw_, options)
-             : verify_conversion(keras_file_, python_, converted, inputs_as_nchw_, options);
+  const std::optional<Model>& source = graph_to_feed_ ? graph_to_feed_ : source_graph_;
+  return source ? verify_conversion(*source, converted, inputs_as_nchw_, options, fixed_inputs_)
+                : verify_conversion(keras_file_, python_, converted, inputs_as_nchw_, options,
+                                    fixed_inputs_);
 }
 
 void Converter::save_other_outputs(const Context& context, Report& report) const {

@@ -25,6 +25,10 @@ class Converter {
   Model convert(const ModelInput& input, Shapes input_shapes, const RuntimeOptions& runtime,
                 const Context& context, Report& report);
 
+  /// For a model that is ONNX already, or has been converted from Keras. Folds what they decide.
+  TensorMap set_constant_inputs(Model& model, const RuntimeOptions& runtime,
+                                const Context& context) const;
+
   // After `convert`:
   VerifyReport verify(const Model& converted, const VerifyOptions& options) const;
   void save_other_outputs(const Context& context, Report& report) const;
@@ -40,6 +44,8 @@ class Converter {
   Names inputs_as_nchw_;
   std::string python_;
   std::optional<Model> source_graph_;
+  std::optional<Model> graph_to_feed_;  ///< The source, before any of its inputs became constant.
+  FixedInputs fixed_inputs_;
   std::string keras_file_;
 };
 

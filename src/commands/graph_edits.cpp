@@ -8,6 +8,7 @@
 #include "graftwork/formats/tensorflow/save.h"
 #include "graftwork/freeze/freeze.h"
 #include "graftwork/graph/copy.h"
+#include "graftwork/surgery/constant_inputs.h"
 
 namespace graftwork::commands {
 
@@ -59,7 +60,7 @@ void GraphEdits::cut(Model& model) const {
 }
 
 void GraphEdits::freeze_if_asked(Model& model, Report& report) const {
-  if (!freezes) {
+  if (!freezes && constants.empty()) {
     return;
   }
   const FreezeReport result = freeze(model);
@@ -96,13 +97,18 @@ void GraphEdits::save_if_asked(const Model& model, const Context& context, Repor
 Outcome GraphEdits::write_graph(Model model, const std::string& output, const RunSettings& runs,
                                 const Context& context, Report report) const {
   const VerifyOptions verifying = runs.for_verifying(context);
+  const TensorMap values = constants.load();
   cut(model);
+  add_placeholders(model, values);
   const Model original = runs.verifies ? copy_model(model) : Model();
+  const TensorMap fed = make_placeholders_constant(model, values);
   freeze_if_asked(model, report);
+  report_constant_inputs(fed, model, report);
   report_interface(model, context.row_limit(), report);
   const auto check = [&](const Model& written) {
     if (runs.verifies) {
-      report_verified(verify_results(original, written, verifying), context.verbose, report);
+      report_verified(verify_constant_inputs(original, written, fed, verifying), context.verbose,
+                      report);
     }
     save_if_asked(model, context, report);
   };

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "commands/options/constants.h"
 #include "commands/run_settings.h"
 
 namespace graftwork::commands {
@@ -11,6 +12,7 @@ struct GraphEdits {
   Ports inputs;
   Names outputs;
   Names excluded;
+  Constants constants;  ///< For `write_graph` and `Converter`.
   bool freezes = false;
   std::string graph_path;
   std::string tensorboard_folder;

@@ -9,6 +9,7 @@
 #include "graftwork/graph/copy.h"
 #include "graftwork/jobs/run.h"
 #include "graftwork/sparse/compress.h"
+#include "graftwork/surgery/constant_inputs.h"
 #include "internal/formats/onnx/reload.h"
 #include "internal/formats/onnx/schema.h"
 
@@ -74,6 +75,7 @@ class ModelRun {
       converted_shapes_ = std::exchange(sequence.runs.input_shapes, {});
     } else if (sequence.converter) {
       sequence.converter->require_no_options();
+      editor_ = sequence.converter->graph.constants.empty() ? nullptr : &*sequence.converter;
     }
     const auto uses_inputs = [](const PlannedStep& each) { return each.step->uses_inputs(); };
     running_ = sequence.runs.for_verifying(context, std::ranges::any_of(steps, uses_inputs));
@@ -110,14 +112,16 @@ class ModelRun {
     if (context_.verifies) {
       load_runtime(running_.runtime);  // If it is missing, say so before the long work.
     }
-    if (context_.verifies && steps_.empty() && converter_ == nullptr) {
+    if (editor_ != nullptr) {
+      set_constant_inputs(model);
+    } else if (context_.verifies && steps_.empty() && converter_ == nullptr) {
       pending_ = [this, before = snapshot(model)](const Model& written) {
         report_verified(verify_results(*before, written, running_), context_.verbose,
                         result_.saving);
       };
     }
     for (size_t index = 0; index < steps_.size(); ++index) {
-      if (index != 0 || converter_ != nullptr) {
+      if (index != 0 || converter_ != nullptr || editor_ != nullptr) {
         model = as_if_reloaded(model);  // So that the bytes are those of the commands in turn.
       }
       apply(steps_[index], model, result_.steps[index]);
@@ -153,6 +157,18 @@ class ModelRun {
     std::future<Model> loading = std::async([&] { return input.load(); });
     load_standard_operators();
     return loading.get();
+  }
+
+  void set_constant_inputs(Model& model) {
+    const std::shared_ptr<const Model> before = snapshot(model);
+    const TensorMap fed = editor_->set_constant_inputs(model, running_.runtime, context_);
+    report_constant_inputs(fed, model, result_.loading);
+    if (context_.verifies) {
+      pending_ = [this, before, fed](const Model& after) {
+        report_verified(verify_constant_inputs(*before, after, fed, running_), context_.verbose,
+                        result_.loading);
+      };
+    }
   }
 
   /// Without what is given for inputs that an earlier step has cut away.
@@ -191,7 +207,7 @@ class ModelRun {
     };
     const bool is_compiled = !steps_.empty() && steps_.back().traits().compiles;
     return !sequence_->skips_load_check && !is_compiled &&
-           (converter_ != nullptr || std::ranges::any_of(steps_, asks));
+           (converter_ != nullptr || editor_ != nullptr || std::ranges::any_of(steps_, asks));
   }
 
   void check_loading_of(const Model& model) {
@@ -232,7 +248,8 @@ class ModelRun {
   Sequence* sequence_;
   Steps steps_;
   InputKind kind_;
-  Converter* converter_ = nullptr;  ///< If the input is converted with it.
+  Converter* converter_ = nullptr;     ///< If the input is converted with it.
+  const Converter* editor_ = nullptr;  ///< If the input is ONNX, and its options change that.
   Shapes converted_shapes_;
   std::set<std::string> first_inputs_;
   VerifyOptions running_;

@@ -14,7 +14,7 @@ using Tensors = std::vector<Tensor>;
 /// A source and its conversion have their inputs and outputs in one order.
 VerifyReport verify_in_order(const std::function<Tensors(const Tensors&)>& source,
                              const Model& converted, const std::vector<std::string>& inputs_as_nchw,
-                             const VerifyOptions& options) {
+                             const VerifyOptions& options, const FixedInputs& fixed) {
   const auto expect = [&](const Sample& sample) {
     Tensors inputs;
     for (const auto& [name, tensor] : sample) {
@@ -25,6 +25,9 @@ VerifyReport verify_in_order(const std::function<Tensors(const Tensors&)>& sourc
       }
       std::rotate(permutation.begin() + 1, permutation.begin() + 2, permutation.end());
       inputs.push_back(transpose_tensor(tensor, permutation));
+    }
+    for (const auto& [place, tensor] : fixed) {
+      inputs.insert(inputs.begin() + static_cast<std::ptrdiff_t>(place), tensor);
     }
     Sample outputs;
     for (const Tensor& tensor : source(inputs)) {
@@ -39,7 +42,7 @@ VerifyReport verify_in_order(const std::function<Tensors(const Tensors&)>& sourc
 
 VerifyReport verify_conversion(const Model& source, const Model& converted,
                                const std::vector<std::string>& inputs_as_nchw,
-                               const VerifyOptions& options) {
+                               const VerifyOptions& options, const FixedInputs& fixed) {
   const Runner runner(source, {.runtime = options.runtime});
   const auto run = [&](const Tensors& inputs) {
     Sample named;
@@ -54,7 +57,7 @@ VerifyReport verify_conversion(const Model& source, const Model& converted,
     return outputs;
   };
   try {
-    return verify_in_order(run, converted, inputs_as_nchw, options);
+    return verify_in_order(run, converted, inputs_as_nchw, options, fixed);
   } catch (const Error& error) {
     throw error.located(source.origin.path());
   }
@@ -63,10 +66,10 @@ VerifyReport verify_conversion(const Model& source, const Model& converted,
 VerifyReport verify_conversion(const std::filesystem::path& keras_file, const std::string& python,
                                const Model& converted,
                                const std::vector<std::string>& inputs_as_nchw,
-                               const VerifyOptions& options) {
+                               const VerifyOptions& options, const FixedInputs& fixed) {
   try {
     return verify_in_order(keras::open_in_keras(keras_file, python), converted, inputs_as_nchw,
-                           options);
+                           options, fixed);
   } catch (const Error& error) {
     throw error.located(keras_file);
   }

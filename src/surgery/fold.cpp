@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "graftwork/graph/edit.h"
+#include "graftwork/surgery/constant_inputs.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/surgery/free_sizes.h"
@@ -199,6 +200,7 @@ FoldReport fold(Model& model, const FoldOptions& options) {
     if (!options.input_shapes.empty()) {
       override_input_shapes(model, options);
     }
+    report.constant_inputs = make_inputs_constant(model, options.constant_inputs);
     FoldPass(model, options, report).run();
     functions.sweep();
     report.nodes_after = count_nodes(graphs_within(*model.graph));

@@ -10,6 +10,7 @@
 #include "internal/analysis/evaluation.h"
 #include "internal/formats/onnx/schema.h"
 #include "surgery/interface.h"
+#include "surgery/operand_types.h"
 
 namespace graftwork {
 namespace {
@@ -70,12 +71,22 @@ Value& take_over(Value& old, bool is_spliced, NameSupply& names) {
   return result;
 }
 
-void connect(Model& model, const InsertOptions& options, Node& node) {
-  std::vector<Value*> inputs;
-  for (const std::string& name : options.inputs) {
-    inputs.push_back(name.empty() ? nullptr : &require_value(model, name));
+Value* value_for(const NodeInput& operand, const Node& node, Model& model, NameSupply& names) {
+  if (const auto* const name = std::get_if<std::string>(&operand)) {
+    return name->empty() ? nullptr : &require_value(model, *name);
   }
+  const std::string stem = node.name().empty() ? node.op.type : node.name();
+  return &model.graph->add_initializer(names.fresh(stem + "_constant"),
+                                       {.tensor = std::get<Tensor>(operand)});
+}
+
+void connect(Model& model, const InsertOptions& options, const std::vector<NodeInput>& operands,
+             Node& node) {
   NameSupply names(model);
+  std::vector<Value*> inputs;
+  for (const NodeInput& operand : operands) {
+    inputs.push_back(value_for(operand, node, model, names));
+  }
   for (const std::string& name : options.outputs) {
     if (std::ranges::count(options.outputs, name) != 1) {
       throw Error(ErrorCode::InvalidArgument, "is named twice", {}, describe("tensor", name));
@@ -102,8 +113,9 @@ InsertReport insert_node(Model& model, const InsertOptions& options) {
     TypeGuard guard(model);
     FunctionSweeper functions(model);
     const Node* const namesake = model.graph->find_node(options.name);
+    const std::vector<NodeInput> operands = with_typed_constants(model, options);
     Node& node = add_bare_node(model, options);
-    connect(model, options, node);
+    connect(model, options, operands, node);
     sort_nodes(model);
     InsertReport report = {.node = describe(node)};
     report.removed_nodes =

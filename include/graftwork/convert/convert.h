@@ -43,17 +43,20 @@ Conversion convert_tensorflow(const Model& model, const ConvertOptions& options 
 /// From a .keras or .h5 file.
 Conversion convert_keras(const std::filesystem::path& path, const ConvertOptions& options = {});
 
+/// Values for the inputs of a source that its conversion lacks, by their places among its inputs.
+using FixedInputs = std::map<size_t, Tensor>;
+
 // Both throw `CheckFailed` unless `converted` gives what TensorFlow or Keras gives for its source.
 
 VerifyReport verify_conversion(const Model& source, const Model& converted,
                                const std::vector<std::string>& inputs_as_nchw,
-                               const VerifyOptions& options = {});
+                               const VerifyOptions& options = {}, const FixedInputs& fixed = {});
 
 /// Keras runs in `python`.
 VerifyReport verify_conversion(const std::filesystem::path& keras_file, const std::string& python,
                                const Model& converted,
                                const std::vector<std::string>& inputs_as_nchw,
-                               const VerifyOptions& options = {});
+                               const VerifyOptions& options = {}, const FixedInputs& fixed = {});
 
 /// The operators or layers of one kind that can be converted.
 struct SupportedFamily {

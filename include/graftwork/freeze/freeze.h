@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graftwork/surgery/extract.h"
+#include "graftwork/tensor/tensor_map.h"
 
 namespace graftwork {
 
@@ -21,6 +22,14 @@ struct GraphCut {
 /// Sets the model's inputs and outputs, and removes no node. For a name that the main graph lacks,
 /// or "mark all", the calls behind the outputs are inlined first.
 void cut_graph(Model& model, const GraphCut& cut);
+
+/// Makes inputs of the tensors that `values` names, such as a PlaceholderWithDefault, so that they
+/// can be fed. They follow the model's own.
+void add_placeholders(Model& model, const TensorMap& values);
+
+/// `make_inputs_constant` for a TensorFlow model, in which any tensor may be named. Returns the
+/// tensors by the graph's own names. `freeze` then removes the branches that they rule out.
+TensorMap make_placeholders_constant(Model& model, const TensorMap& values);
 
 struct FreezeOptions {
   /// Whether a call stays that TensorFlow can run only by compiling it, as a channels-first

@@ -9,6 +9,7 @@
 #include "graftwork/base/execution.h"
 #include "graftwork/graph/model.h"
 #include "graftwork/surgery/type_search.h"
+#include "graftwork/tensor/tensor_map.h"
 
 namespace graftwork {
 
@@ -26,6 +27,9 @@ struct FoldOptions {
 
   /// New shapes for inputs. A dimension may have a size, a name or neither.
   std::map<std::string, std::vector<Dimension>> input_shapes;
+
+  /// Values for inputs, as `make_inputs_constant` takes them.
+  TensorMap constant_inputs;
 
   /// Other tensors to be the outputs, or "mark all".
   std::vector<std::string> outputs;
@@ -51,7 +55,8 @@ struct FoldReport {
   uint64_t identities = 0;
   uint64_t affine = 0;
   uint64_t dead_nodes = 0;
-  uint64_t duplicates = 0;  ///< Initializers, not nodes.
+  uint64_t duplicates = 0;    ///< Initializers, not nodes.
+  TensorMap constant_inputs;  ///< In their inputs' types.
   std::vector<Left> left;
   std::vector<std::string> warnings;
 };

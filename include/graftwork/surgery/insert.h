@@ -2,18 +2,24 @@
 
 #include <cstdint>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "graftwork/graph/model.h"
 
 namespace graftwork {
 
+/// The name of a tensor of the main graph, or a constant. An empty name is an optional input left
+/// out.
+using NodeInput = std::variant<std::string, Tensor>;
+
 struct InsertOptions {
   Operator op;
   std::string name;
 
-  /// Tensors of the main graph. An empty name is an optional input left out.
-  std::vector<std::string> inputs;
+  /// A constant takes the type that the operator wants there, most often its other operand's. Texts
+  /// such as "0.5" are read as numbers.
+  std::vector<NodeInput> inputs;
 
   /// The node takes these over from their producers. One that is also an input keeps its producer,
   /// and its users get the node's result. Those after the first may be new.

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
+#include "commands/options/constants.h"
 #include "commands/registry.h"
 #include "commands/run_settings.h"
+#include "graftwork/surgery/constant_inputs.h"
 #include "graftwork/surgery/fold.h"
 
 namespace graftwork::commands {
@@ -50,6 +52,7 @@ class FoldStep final : public Step {
     return {option::shapes("--override-input-shapes,--override-inputs",
                            "New shapes for inputs; a word or -1 is a free size",
                            &options_.input_shapes),
+            option::constant_inputs(&constant_inputs_),
             option::names("--outputs", "The tensors to be the outputs, or `mark all`",
                           &options_.outputs)
                 .not_empty(),
@@ -69,7 +72,7 @@ class FoldStep final : public Step {
   }
 
   bool skips_load_check() const override {
-    return options_.input_shapes.empty() && options_.outputs.empty();
+    return options_.input_shapes.empty() && options_.outputs.empty() && constant_inputs_.empty();
   }
 
   void prepare(const StepContext& context) override {
@@ -82,18 +85,30 @@ class FoldStep final : public Step {
           "the option `no_fold_shapes` and the option `fold_size_threshold` need the option "
           "`fold_constants`");
     }
+    options_.constant_inputs = constant_inputs_.load();
     options_.types.runtime = context.runtime;
     options_.types.inputs = context.inputs;
     options_.execution = context.execution();
   }
 
   Report apply(Model& model, const StepContext& context) override {
-    return report_fold(fold(model, options_), context.row_limit());
+    const FoldReport result = fold(model, options_);
+    fed_ = result.constant_inputs;
+    Report report = report_fold(result, context.row_limit());
+    report_constant_inputs(fed_, model, report);
+    return report;
+  }
+
+  VerifyReport verify(const Model& original, const Model& result,
+                      const VerifyOptions& options) const override {
+    return verify_constant_inputs(original, result, fed_, options);
   }
 
  private:
   bool does_everything_;
   FoldOptions options_;
+  Constants constant_inputs_;
+  TensorMap fed_;
   bool no_shapes_ = false;
   bool constants_ = false;
   bool cleanup_ = false;

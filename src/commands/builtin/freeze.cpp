@@ -15,7 +15,8 @@ class FreezeCommand final : public Command {
         option::path("-o,--output", "Where to save the graph: .pb, or .pbtxt for text", &output_,
                      PathRole::Written)
             .required(),
-        graph_.inputs_option(), graph_.tensorboard_option()};
+        graph_.inputs_option(), option::constant_inputs(&graph_.constants),
+        graph_.tensorboard_option()};
     return concatenated(own, input_.tensorflow_options(), graph_.output_options(),
                         Options{runs_.verify_option()}, runs_.runtime_options(),
                         runs_.input_options(), runs_.tensorflow_options());

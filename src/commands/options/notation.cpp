@@ -22,10 +22,14 @@ Setting scalar_from(const std::string& word) {
 Setting::List split_list(std::string_view inside) {
   Names words = {""};
   char quote = 0;
+  int depth = 0;
   for (const char letter : inside) {
-    if (letter == ',' && quote == 0) {
+    if (letter == ',' && quote == 0 && depth == 0) {
       words.emplace_back();
       continue;
+    }
+    if (quote == 0 && (letter == '[' || letter == ']')) {
+      depth += letter == '[' ? 1 : -1;
     }
     if ((letter == '\'' || letter == '"') && (quote == 0 || quote == letter)) {
       quote = quote == 0 ? letter : '\0';

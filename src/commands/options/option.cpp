@@ -50,10 +50,13 @@ void set(Option& option, Setting setting, const std::filesystem::path& folder) {
                                describe_setting(item)));
     }
   }
-  if (option.role != PathRole::None) {
+  if (option.role != PathRole::None && !option.locate_paths) {
     take_paths(setting, option, folder);
   }
   option.assign(setting);
+  if (option.locate_paths) {
+    option.paths = option.locate_paths(folder);
+  }
 }
 
 Error unknown_option(const std::string& keyword, const Options& options, std::string_view owner,

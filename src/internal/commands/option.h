@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -46,6 +47,10 @@ enum class PathRole : uint8_t {
 struct Option : OptionSpec {
   /// Throws an error whose cause goes on from the option's name: "takes a number".
   std::function<void(const Setting&)> assign;
+
+  /// For an option of which only some values are paths. After `assign`, it makes them start at a
+  /// folder, and lists them.
+  std::function<std::vector<std::string>(const std::filesystem::path&)> locate_paths;
 
   PathRole role = PathRole::None;
   bool allows_empty = true;
