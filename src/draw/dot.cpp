@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "draw/scene.h"
@@ -10,6 +11,10 @@ namespace {
 
 constexpr size_t kLongestLine = 60;
 constexpr size_t kLongestTooltip = 1000;
+constexpr size_t kMostLabels = 2;
+
+// With more, Graphviz gets a limit on its passes, and leaves chains less straight.
+constexpr size_t kBoxesForFullLayout = 200;
 
 /// Text for a quoted string. Graphviz reads escapes and entities in those, so both are escaped.
 std::string escaped(const std::string& text, size_t longest = kLongestLine) {
@@ -28,8 +33,8 @@ std::string escaped(const std::string& text, size_t longest = kLongestLine) {
 
 struct Cluster {
   std::vector<size_t> boxes;
-  std::map<std::string, Cluster> inner;
-  size_t box_count = 0;  ///< Those of inner clusters too.
+  std::map<std::pair<std::string, size_t>, Cluster> inner;  ///< By name and visit.
+  size_t box_count = 0;                                     ///< Those of inner clusters too.
 };
 
 const char* colour_of(const Box& box) {
@@ -62,8 +67,9 @@ class DotWriter {
     Cluster root;
     for (size_t index = 0; index < scene_->boxes.size(); ++index) {
       Cluster* cluster = &root;
-      for (const std::string& name : scene_->boxes[index].module) {
-        cluster = &cluster->inner[name];
+      const Box& box = scene_->boxes[index];
+      for (size_t level = 0; level < box.module.size(); ++level) {
+        cluster = &cluster->inner[{box.module[level], box.visits.empty() ? 0 : box.visits[level]}];
         ++cluster->box_count;
       }
       cluster->boxes.push_back(index);
@@ -71,18 +77,39 @@ class DotWriter {
     text_ = fmt::format("digraph \"{}\" {{\n", escaped(scene_->title));
     text_ +=
         "graph [fontname=Helvetica, fontsize=11, labeljust=l, nodesep=0.3, ranksep=0.25, "
-        "newrank=true, nslimit=5];\n"
+        "newrank=true";
+    text_ += scene_->boxes.size() > kBoxesForFullLayout ? ", nslimit=5];\n" : "];\n";
+    text_ +=
         "node [fontname=Helvetica, fontsize=11, shape=box, height=0.3];\n"
         "edge [fontname=Helvetica, fontsize=9, color=\"#64748b\", fontcolor=\"#475569\", "
         "arrowsize=0.7];\n";
     write_contents(root, "");
-    for (const auto& [from, to, label] : scene_->edges) {
-      text_ += fmt::format("n{} -> n{} [label=\" {}\"];\n", from, to, escaped(label));
+    for (const Edge& edge : scene_->edges) {
+      write_edge(edge);
     }
     return std::move(text_) + "}\n";
   }
 
  private:
+  void write_edge(const Edge& edge) {
+    std::string label;
+    for (size_t index = 0; index < std::min(edge.labels.size(), kMostLabels); ++index) {
+      label += (index == 0 ? " " : "\\n ") + escaped(edge.labels[index]);
+    }
+    if (edge.labels.size() > kMostLabels) {
+      label += fmt::format("\\n and {} more", edge.labels.size() - kMostLabels);
+    }
+    // A heavy edge is kept short and straight, so that layers stand in a column and frames are
+    // tight.
+    const Box& from = scene_->boxes[edge.from];
+    const Box& to = scene_->boxes[edge.to];
+    const bool is_next = edge.to == edge.from + 1 && from.module == to.module && to.is_group();
+    const auto shared_frames =
+        std::ranges::mismatch(from.visits, to.visits).in1 - from.visits.begin();
+    text_ += fmt::format("n{} -> n{} [label=\"{}\", weight={}];\n", edge.from, edge.to, label,
+                         is_next ? 50 : 1 + (2 * shared_frames));
+  }
+
   void write_box(size_t index, const std::string& caption) {
     const Box& box = scene_->boxes[index];
     std::string label =
@@ -90,12 +117,12 @@ class DotWriter {
     for (const std::string& detail : box.details) {
       label += "\\n" + escaped(detail);
     }
-    const char* const shape = box.kind == BoxKind::Module ? ", shape=box3d" : "";
+    const char* const shape = box.is_group() ? ", shape=box3d" : "";
     text_ += fmt::format(
         "n{0} [id=n{0}, label=\"{1}\", tooltip=\"{2}\", fillcolor=\"{3}\", "
         "style=\"filled{4}{5}\"{6}{7}];\n",
         index, label, escaped(box.name, kLongestTooltip), colour_of(box),
-        box.kind == BoxKind::Module ? "" : ",rounded", box.has_stripped ? ",dashed" : "",
+        box.is_group() ? "" : ",rounded", box.has_stripped ? ",dashed" : "",
         box.kind == BoxKind::Port ? ", shape=ellipse" : shape,
         box.is_focus ? ", color=\"#dc2626\", penwidth=3" : "");
   }
@@ -105,7 +132,8 @@ class DotWriter {
     for (const size_t index : cluster.boxes) {
       write_box(index, caption);
     }
-    for (const auto& [name, inner] : cluster.inner) {
+    for (const auto& [key, inner] : cluster.inner) {
+      const std::string& name = key.first;
       const std::string label = caption.empty() ? name : fmt::format("{}/{}", caption, name);
       if (inner.box_count == 1 || (inner.boxes.empty() && inner.inner.size() == 1)) {
         write_contents(inner, label);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "draw/selection.h"
+#include "draw/overview.h"
 #include "graftwork/graph/copy.h"
 #include "internal/analysis/shapes.h"
 #include "internal/base/text.h"
@@ -20,6 +20,7 @@ namespace {
 
 constexpr uint64_t kMostShownValues = 6;
 constexpr size_t kMostDetails = 8;
+constexpr size_t kMostShownOperators = 3;
 
 std::string describe_values(const Tensor& tensor) {
   if (!tensor.is_readable() || tensor.element_count() > kMostShownValues ||
@@ -29,6 +30,20 @@ std::string describe_values(const Tensor& tensor) {
   const std::string values =
       fmt::format("{:.6g}", fmt::join(tensor.leading_numbers(kMostShownValues), ", "));
   return tensor.shape().empty() ? values : "[" + values + "]";
+}
+
+std::string list_commonest(const std::map<std::string, size_t>& counts) {
+  std::vector<std::string> types;
+  for (const auto& [type, count] : counts) {
+    types.push_back(type);
+  }
+  std::ranges::stable_sort(types, std::greater<>(),
+                           [&](const auto& type) { return counts.at(type); });
+  if (types.size() > kMostShownOperators) {
+    types.resize(kMostShownOperators);
+    types.emplace_back("...");
+  }
+  return fmt::format("{}", fmt::join(types, ", "));
 }
 
 class Composer {
@@ -60,8 +75,14 @@ class Composer {
                         count_of(nodes.size(), "node"), *depth_));
       }
     }
-    for (const Placed& placed : nodes) {
-      add_node(placed);
+    const std::vector<Seat> seats =
+        depth_ ? seat_nodes(nodes, *depth_, [this](const Node& node) { return is_plumbing(node); })
+               : std::vector<Seat>(nodes.size());
+    for (size_t index = 0; index < nodes.size(); ++index) {
+      add_node(nodes[index], seats[index]);
+    }
+    for (const auto& [box, counts] : operator_counts_) {
+      scene_.boxes[box].title = list_commonest(counts);
     }
     for (const Placed& placed : nodes) {
       connect(placed);
@@ -69,6 +90,9 @@ class Composer {
     add_outputs();
     for (Box& box : scene_.boxes) {
       finish(box);
+    }
+    if (depth_) {
+      tighten_frames(scene_);
     }
     return std::move(scene_);
   }
@@ -112,28 +136,43 @@ class Composer {
     return scene_.boxes.size() - 1;
   }
 
-  size_t box_for(const Placed& placed) {
+  /// It has no weight and no subgraph, as the nodes that work out shapes and masks.
+  bool is_plumbing(const Node& node) const {
+    const auto is_weight = [&](const Value* input) {
+      const std::optional<Tensor> tensor = input != nullptr ? constant_in(*input) : std::nullopt;
+      return tensor && tensor->element_count() > kMostShownValues &&
+             (rows_.contains(input->name()) || model_.dialect != Dialect::Onnx);
+    };
+    return !is_plugin(node) && subgraphs_of(node).empty() &&
+           std::ranges::none_of(node.inputs(), is_weight);
+  }
+
+  size_t box_for(const Placed& placed, const Seat& seat) {
     const Node& node = *placed.node;
-    if (!depth_ || placed.module.size() < *depth_ || placed.is_focus) {
-      std::vector<std::string> module = placed.module;
-      module.resize(std::min<size_t>(module.size(), depth_ ? *depth_ - 1 : SIZE_MAX));
+    std::vector<std::string> path = placed.module;
+    path.resize(std::min<size_t>(path.size(), depth_.value_or(SIZE_MAX)));
+    std::vector<std::string> frames = path;
+    frames.resize(std::min<size_t>(path.size(), depth_.value_or(SIZE_MAX) - 1));
+    const std::string& name =
+        node.name().empty() && node.output(0) != nullptr ? node.output(0)->name() : node.name();
+    if (seat.kind == BoxKind::Operator) {
       const bool plugin = is_plugin(node);
       return add_box({.kind = plugin ? BoxKind::Plugin : BoxKind::Operator,
-                      .name = node.name().empty() && node.output(0) != nullptr
-                                  ? node.output(0)->name()
-                                  : node.name(),
+                      .name = name,
                       .title = plugin ? node.op.type + " (plugin)" : format_operator(node.op),
-                      .module = std::move(module),
+                      .module = std::move(frames),
                       .is_focus = placed.is_focus});
     }
-    const std::vector<std::string> path(placed.module.begin(),
-                                        placed.module.begin() + static_cast<ptrdiff_t>(*depth_));
-    const auto [entry, is_new] = modules_.emplace(path, scene_.boxes.size());
+    const auto [entry, is_new] = groups_.emplace(seat.id, scene_.boxes.size());
     if (is_new) {
-      add_box({.kind = BoxKind::Module,
-               .name = fmt::format("{}", fmt::join(path, "/")),
-               .title = path.back(),
-               .module = {path.begin(), path.end() - 1}});
+      const bool is_run = seat.kind == BoxKind::Run;
+      add_box({.kind = seat.kind,
+               .name = is_run ? name : fmt::format("{}", fmt::join(path, "/")),
+               .title = is_run ? "" : path.back(),
+               .module = std::move(frames)});
+    }
+    if (seat.kind == BoxKind::Run) {
+      ++operator_counts_[entry->second][format_operator(node.op)];
     }
     return entry->second;
   }
@@ -150,7 +189,7 @@ class Composer {
       detail += weight.weight.is_two_four ? " 2:4" : "";
     }
     box.has_stripped = box.has_stripped || tensor.is_absent();
-    if (box.kind != BoxKind::Module && box.details.size() < kMostDetails) {
+    if (!box.is_group() && box.details.size() < kMostDetails) {
       box.details.push_back(detail + (tensor.is_absent() ? " stripped" : ""));
     }
   }
@@ -168,9 +207,9 @@ class Composer {
     return kHost;
   }
 
-  void add_node(const Placed& placed) {
+  void add_node(const Placed& placed, const Seat& seat) {
     const Node& node = *placed.node;
-    const size_t index = boxes_[&node] = box_for(placed);
+    const size_t index = boxes_[&node] = box_for(placed, seat);
     for (const Value* const input : node.inputs()) {
       if (const auto tensor = input != nullptr ? constant_in(*input) : std::nullopt) {
         add_constant(*input, *tensor, index);
@@ -215,10 +254,19 @@ class Composer {
     return entry->second;
   }
 
-  void add_edge(std::optional<size_t> from, size_t to, const Value& value) {
-    const std::string label = type_of(value);
-    if (from && from != to && drawn_edges_.emplace(*from, to, label).second) {
-      scene_.edges.push_back({*from, to, label});
+  void add_edge(std::optional<size_t> from, size_t to, const std::string& label) {
+    if (!from || from == to) {
+      return;
+    }
+    const auto [entry, is_new] = drawn_edges_.emplace(std::pair(*from, to), scene_.edges.size());
+    if (is_new) {
+      scene_.edges.push_back({*from, to});
+    }
+    // A mask that every layer reads is labelled once.
+    const bool is_repeat = scene_.boxes[to].is_group() && !labelled_.emplace(*from, label).second;
+    std::vector<std::string>& labels = scene_.edges[entry->second].labels;
+    if (!is_repeat && !label.empty() && std::ranges::count(labels, label) == 0) {
+      labels.push_back(label);
     }
   }
 
@@ -226,20 +274,18 @@ class Composer {
     const size_t box = boxes_.at(placed.node);
     for (const Value* const input : placed.node->inputs()) {
       if (input != nullptr) {
-        add_edge(source_of(*input, &placed), box, *input);
+        add_edge(source_of(*input, &placed), box, type_of(*input));
       }
     }
     for (const Node* const earlier : placed.node->control_inputs()) {
-      const auto drawn = boxes_.find(earlier);
-      if (drawn != boxes_.end() && drawn->second != box &&
-          drawn_edges_.emplace(drawn->second, box, "after").second) {
-        scene_.edges.push_back({drawn->second, box, "after"});
+      if (const auto drawn = boxes_.find(earlier); drawn != boxes_.end()) {
+        add_edge(drawn->second, box, "after");
       }
     }
     for (const Graph* const body : subgraphs_of(*placed.node)) {
       for (const Value* const output : body->outputs()) {
         if (const auto drawn = boxes_.find(output->producer()); drawn != boxes_.end()) {
-          add_edge(drawn->second, box, *output);
+          add_edge(drawn->second, box, type_of(*output));
         }
       }
     }
@@ -251,7 +297,7 @@ class Composer {
         const std::optional<size_t> source = source_of(*output, nullptr);
         add_edge(source,
                  add_box({.kind = BoxKind::Port, .name = output->name(), .title = output->name()}),
-                 *output);
+                 type_of(*output));
       }
     }
     for (const Value* const input : model_.graph->inputs()) {
@@ -270,7 +316,7 @@ class Composer {
       places.resize(std::min(places.size(), kMostDetails));
       box.details.push_back(fmt::format("{}", fmt::join(places, ", ")));
     }
-    if (box.kind != BoxKind::Module) {
+    if (!box.is_group()) {
       return;
     }
     std::string summary = count_of(box.node_count, "node");
@@ -287,8 +333,10 @@ class Composer {
   std::map<std::string, size_t> rows_;
   std::unordered_map<const Node*, size_t> boxes_;
   std::unordered_map<const Value*, size_t> ports_;
-  std::map<std::vector<std::string>, size_t> modules_;
-  std::set<std::tuple<size_t, size_t, std::string>> drawn_edges_;
+  std::map<size_t, size_t> groups_;  ///< Boxes, by the id of their seat.
+  std::map<size_t, std::map<std::string, size_t>> operator_counts_;  ///< By the box of a run.
+  std::map<std::pair<size_t, size_t>, size_t> drawn_edges_;
+  std::set<std::pair<size_t, std::string>> labelled_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@
 // What is to be drawn, apart from any format.
 namespace graftwork::drawing {
 
-enum class BoxKind : uint8_t { Port, Operator, Plugin, Module };
+enum class BoxKind : uint8_t { Port, Operator, Plugin, Module, Run };
 
 inline constexpr size_t kHost = SIZE_MAX;
 
@@ -21,7 +21,8 @@ struct Box {
   std::string name;
   std::string title;
   std::vector<std::string> details;
-  std::vector<std::string> module;   ///< The clusters around it, the outermost first.
+  std::vector<std::string> module;  ///< The clusters around it, the outermost first.
+  std::vector<size_t> visits;  ///< For each of those, a number that its other frames lack. Or none.
   std::vector<std::string> members;  ///< The names of its nodes and of their tensors.
   uint64_t node_count = 0;
   uint64_t weight_bytes = 0;
@@ -31,12 +32,14 @@ struct Box {
 
   /// Those of its nodes, with `kHost` for none. Empty unless segments are drawn.
   std::set<size_t> segments;
+
+  bool is_group() const { return kind == BoxKind::Module || kind == BoxKind::Run; }
 };
 
 struct Edge {
   size_t from = 0;
   size_t to = 0;
-  std::string label;
+  std::vector<std::string> labels;  ///< One for each type of tensor that passes.
 };
 
 struct WeightRow {

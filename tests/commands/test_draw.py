@@ -65,6 +65,26 @@ def test_depth_and_around():
     assert "did you mean" in refusal("draw", "model.onnx", "-o", "m.dot", "--around", "/enc/0/Rel")
 
 
+def test_a_deep_model_runs_from_top_to_bottom():
+    """The decoder starts before the encoder, and every layer calls one activation."""
+    nodes = ['["/net/decoder/embed/Neg"] m0 = Neg(x)']
+    nodes += [f'["/net/encoder/Abs_{n}"] m{n + 1} = Abs(m{n})' for n in range(6)]
+    layers = [f"net/{half}/layer.{n}" for half in ("encoder", "decoder") for n in range(3)]
+    for n, layer in enumerate(layers):
+        nodes += [f'["/{layer}/Add"] a{n} = Add({f"h{n - 1}" if n else "x"}, m6)']
+        nodes += [f'["/net/shared/act/Relu_{n}"] h{n} = Relu(a{n})']
+    model = save(build(f"g (float[2] x) => (float[2] h5) {{ {' '.join(nodes)} }}"))
+    graftwork("draw", model, "-o", "m.dot", "--depth", 3)
+    layout = json.loads(subprocess.check_output([TOOLS / "dot", "-Tjson0", "m.dot"]))
+    boxes = {each["_gvid"]: each for each in layout["objects"] if "pos" in each}
+    height = {key: float(box["pos"].split(",")[1]) for key, box in boxes.items()}
+    assert all(height[edge["tail"]] > height[edge["head"]] for edge in layout["edges"])
+    assert r"Abs\n6 nodes" in [box["label"] for box in boxes.values()]
+    for frame in (each for each in layout["objects"] if "nodes" in each):
+        inside = [height[key] for key in frame["nodes"]]
+        assert sum(min(inside) <= each <= max(inside) for each in height.values()) == len(inside)
+
+
 def test_modules_come_from_the_dynamo_exporters_scopes_too():
     model = build("g (float[2] x) => (float[2] y) { a = Relu(x)  y = Neg(a) }")
     for node in model.graph.node:

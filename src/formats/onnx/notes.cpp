@@ -28,7 +28,7 @@ std::vector<std::string> modules_from_scopes(std::string_view scopes) {
   std::string outer;
   for (std::string path; RE2::FindAndConsume(&scopes, quoted, &path) && scopes != "]";
        outer = path) {
-    if (!path.empty()) {
+    if (!path.empty() && !path.starts_with("_empty_nn_module_stack")) {
       modules.push_back(path.starts_with(outer + ".") ? path.substr(outer.size() + 1) : path);
     }
   }
