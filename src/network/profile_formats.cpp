@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graftwork/network/profiles.h"
+#include "internal/formats/onnx/renaming.h"
 
 namespace graftwork {
 namespace {
@@ -14,7 +15,6 @@ namespace {
 using Json = nlohmann::json;
 using Range = MinOptMax<Shape>;
 
-constexpr const char* kKey = "graftwork.profiles";
 constexpr int kVersion = 1;
 
 bool fits_model(const InputRange& entry, const Model& model) {
@@ -56,19 +56,22 @@ void store_profiles(const std::vector<Profile>& profiles, Model& model) {
                          {"max", range.max}});
     }
   }
-  std::erase_if(model.metadata, [](const Property& property) { return property.key == kKey; });
+  std::erase_if(model.metadata,
+                [](const Property& property) { return property.key == kProfilesKey; });
   const Json document = {{"version", kVersion}, {"profiles", list}};
-  model.metadata.push_back({kKey, document.dump(-1, ' ', true, Json::error_handler_t::replace)});
+  model.metadata.push_back(
+      {kProfilesKey, document.dump(-1, ' ', true, Json::error_handler_t::replace)});
 }
 
 std::vector<Profile> stored_profiles(const Model& model) {
-  const auto stored = std::ranges::find(model.metadata, kKey, &Property::key);
+  const auto stored = std::ranges::find(model.metadata, kProfilesKey, &Property::key);
   std::vector<Profile> profiles;
   if (stored == model.metadata.end()) {
     return profiles;
   }
   const auto fault = [&](const char* cause) {
-    return Error(ErrorCode::InvalidInput, cause, model.origin.path(), describe("metadata", kKey));
+    return Error(ErrorCode::InvalidInput, cause, model.origin.path(),
+                 describe("metadata", kProfilesKey));
   };
   try {
     const Json document = Json::parse(stored->value);

@@ -7,23 +7,11 @@
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/schema.h"
-#include "internal/graph/lookup.h"
 #include "internal/surgery/literals.h"
 #include "surgery/interface.h"
 
 namespace graftwork {
 namespace {
-
-Value& require_model_input(const Model& model, const std::string& name) {
-  Value* const value = model.graph->find_value(name);
-  if (value != nullptr && value->is_input()) {
-    return *value;
-  }
-  std::vector<std::string> inputs;
-  std::ranges::transform(model.graph->inputs(), std::back_inserter(inputs), &Value::name);
-  throw Error(ErrorCode::NotFound, "is not an input of the model" + suggest_names(name, inputs), {},
-              describe("tensor", name));
-}
 
 void replace_with_initializer(const std::string& name, const Tensor& tensor, Graph& graph,
                               NameSupply& names) {
@@ -43,7 +31,8 @@ TensorMap make_inputs_constant(Model& model, const TensorMap& values) {
   try {
     surgery::prepare_for_surgery(model);
     for (const auto& [name, literal] : values) {
-      constants.emplace(name, literal_for_input(literal, require_model_input(model, name)));
+      constants.emplace(name,
+                        literal_for_input(literal, surgery::require_model_input(model, name)));
     }
     separate_initializers_from_inputs(model);
     TypeGuard guard(model);

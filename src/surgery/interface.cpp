@@ -8,6 +8,7 @@
 #include "graftwork/runtime/runner.h"
 #include "internal/analysis/evaluation.h"
 #include "internal/analysis/shapes.h"
+#include "internal/graph/lookup.h"
 
 namespace graftwork::surgery {
 namespace {
@@ -52,6 +53,17 @@ void prepare_for_surgery(Model& model) {
                 model.origin.path());
   }
   sort_nodes(model);
+}
+
+Value& require_model_input(const Model& model, const std::string& name) {
+  Value* const value = model.graph->find_value(name);
+  if (value != nullptr && value->is_input()) {
+    return *value;
+  }
+  std::vector<std::string> inputs;
+  std::ranges::transform(model.graph->inputs(), std::back_inserter(inputs), &Value::name);
+  throw Error(ErrorCode::NotFound, "is not an input of the model" + suggest_names(name, inputs),
+              model.origin.path(), describe("tensor", name));
 }
 
 void require_declarable(const Value& value, const ValueType& type, bool is_new,

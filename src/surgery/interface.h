@@ -15,6 +15,9 @@ namespace graftwork::surgery {
 /// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
 void prepare_for_surgery(Model& model);
 
+/// Throws, with the nearest names, if the main graph has no such input.
+Value& require_model_input(const Model& model, const std::string& name);
+
 /// Notes the functions in use, to drop those that an edit leaves without a caller.
 class FunctionSweeper {
  public:

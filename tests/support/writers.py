@@ -136,6 +136,7 @@ JOBS = [
     Job("cast", model, "out.onnx", ("--to", "fp16", "-o")),
     Job("extract", model, "out.onnx", ("--outputs", "h", "-o")),
     Job("insert", model, "out.onnx", ("--op", "Relu", "--inputs", "h", "--outputs", "h", "-o")),
+    Job("rename", model, "out.onnx", ("--names", "x=h", "-o")),
     Job("pipeline", model, "out.onnx", ("--step", "fold", "--step", "cast --to fp16", "-o")),
     Job("plugin match", model, "out.yaml", ("--plugin-dir", EXAMPLES, "-o")),
     Job("plugin replace", matched, "out.onnx", ("--plugin-dir", EXAMPLES, "-o")),

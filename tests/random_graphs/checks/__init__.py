@@ -3,7 +3,15 @@
 It returns whether the command changed anything.
 """
 
-from tests.random_graphs.checks import casting, cutting, folding, pipelines, plugins, weights
+from tests.random_graphs.checks import (
+    casting,
+    cutting,
+    folding,
+    interfaces,
+    pipelines,
+    plugins,
+    weights,
+)
 
 CHECKS = {
     "convert": folding.convert,
@@ -16,6 +24,8 @@ CHECKS = {
     "cast-fp32": casting.to_float32,
     "extract": cutting.extract,
     "insert": cutting.insert,
+    "constant-inputs": interfaces.constant_inputs,
+    "rename": interfaces.rename,
     "prune": weights.prune,
     "strip": weights.strip_and_reconstruct,
     "plugin": plugins.replace,
