@@ -7,6 +7,7 @@
 #include "analysis/operand_sizes.h"
 #include "analysis/runtime_quirks.h"
 #include "analysis/shape_arithmetic.h"
+#include "analysis/size_formulas.h"
 #include "graftwork/graph/edit.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/tensor/cast.h"
@@ -41,6 +42,8 @@ Evaluation::Evaluation(const Model& model, const EvaluationOptions& options)
     : Inference(model, options.trusts_names),
       options_(options),
       budget_(options.is_trial ? WorkBudget() : WorkBudget(model)),
+      algebra_(std::make_unique<SizeAlgebra>(
+          [this](const std::string& name) { return new_symbol(name); })),
       runner_(options.runtime ? std::make_unique<NodeRunner>(model, *options.runtime) : nullptr) {
   if (!options.starts_empty) {
     run();
@@ -138,13 +141,17 @@ void Evaluation::refine_loop(const Node& loop) {
 }
 
 void Evaluation::refine_shapes(const Node& node) {
-  for (const Value* const output : node.outputs()) {
+  for (size_t slot = 0; slot < node.outputs().size(); ++slot) {
+    const Value* const output = node.output(slot);
     if (output == nullptr || options_.is_trial) {
       continue;
     }
     auto& shape = fact_to_refine(*output).type.shape;
     if (rank_is_disputed(node, *this)) {
       shape.reset();
+    }
+    if (shape) {
+      apply_size_formulas(node, slot, *this, *algebra_, *shape);
     }
     for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
       if (size_is_disputed(node, axis, (*shape)[axis], *this)) {
@@ -153,11 +160,8 @@ void Evaluation::refine_shapes(const Node& node) {
     }
   }
   ValueType& result = fact_to_refine(*node.output(0)).type;
-  if (node.is("Range")) {
-    refine_range(node, *this, result);
-  } else if (node.is("Reshape")) {
-    const auto named_symbol = [&](const std::string& name) { return new_symbol(name); };
-    refine_reshape(node, *this, !options_.trusts_names, named_symbol, result);
+  if (node.is("Reshape")) {
+    refine_reshape(node, *this, !options_.trusts_names, *algebra_, result);
   }
   // Those who build graphs check the other operators themselves, in their own terms.
   if (options_.trusts_names && !node.is("Reshape")) {
@@ -203,8 +207,7 @@ bool Evaluation::evaluate_shape_arithmetic(const Node& node) {
   if (!shape || !is_list_of_integers(result.type)) {
     return false;
   }
-  std::optional<std::vector<Dimension>> elements =
-      compute_elements(node, *this, [&] { return new_symbol(); });
+  std::optional<std::vector<Dimension>> elements = compute_elements(node, *this, *algebra_);
   if (!elements || elements->size() != count_elements(*shape)) {
     return false;
   }

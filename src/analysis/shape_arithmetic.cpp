@@ -11,10 +11,6 @@ namespace {
 
 Dimension number(int64_t value) { return {.size = value}; }
 
-bool is_not_negative(const Dimension& element) {
-  return element.size ? *element.size >= 0 : !element.symbol.empty();
-}
-
 std::optional<Elements> shape_of(const Node& node, const Inference& facts) {
   const std::optional<Elements>& shape = facts.fact(node.input(0)).type.shape;
   if (!shape) {
@@ -64,7 +60,7 @@ Dimension calculate(const Node& node, int64_t left, int64_t right) {
 }
 
 Dimension combine(const Node& node, const Dimension& left, const Dimension& right,
-                  const std::function<Dimension()>& new_symbol) {
+                  SizeAlgebra& algebra) {
   if (node.is("Equal")) {
     const bool differ = (left.size && right.size) ||
                         (is_not_negative(left) && right.size.value_or(0) < 0) ||
@@ -75,20 +71,22 @@ Dimension combine(const Node& node, const Dimension& left, const Dimension& righ
   if (left.size && right.size) {
     return calculate(node, *left.size, *right.size);
   }
-  const int64_t neutral = node.is("Add") || node.is("Sub") ? 0 : 1;
-  if (right.size == neutral) {
-    return left;
+  if (node.is("Add")) {
+    return algebra.add(left, right);
   }
-  if (left.size == neutral && (node.is("Add") || node.is("Mul"))) {
-    return right;
+  if (node.is("Sub")) {
+    return algebra.subtract(left, right);
   }
-  return !node.is("Sub") && is_not_negative(left) && is_not_negative(right) ? new_symbol()
-                                                                            : Dimension();
+  if (node.is("Mul")) {
+    return algebra.multiply(left, right);
+  }
+  // Div rounds towards zero.
+  return is_not_negative(left) || right.size == 1 ? algebra.divide(left, right) : Dimension();
 }
 
 /// Inference has checked that the operands broadcast.
 Elements apply_to_each(const Node& node, const std::vector<Elements>& operands,
-                       const std::function<Dimension()>& new_symbol) {
+                       SizeAlgebra& algebra) {
   size_t length = 1;
   for (const Elements& operand : operands) {
     length = operand.size() == 1 ? length : operand.size();
@@ -99,7 +97,7 @@ Elements apply_to_each(const Node& node, const std::vector<Elements>& operands,
       return operands.at(slot).at(operands.at(slot).size() == 1 ? 0 : index);
     };
     if (!node.is("Where")) {
-      result.push_back(combine(node, at(0), at(1), new_symbol));
+      result.push_back(combine(node, at(0), at(1), algebra));
     } else {
       result.push_back(at(0).size ? at(at(0).size != 0 ? 1 : 2) : Dimension());
     }
@@ -120,7 +118,7 @@ Elements in_type(Elements elements, DType dtype) {
 }
 
 std::optional<Elements> compute_from_lists(const Node& node, const std::vector<Elements>& operands,
-                                           const std::function<Dimension()>& new_symbol) {
+                                           SizeAlgebra& algebra) {
   if (node.is("Gather")) {
     return gather(operands.at(0), operands.at(1));
   }
@@ -133,37 +131,30 @@ std::optional<Elements> compute_from_lists(const Node& node, const std::vector<E
   }
   if (node.is("Add") || node.is("Sub") || node.is("Mul") || node.is("Div") || node.is("Equal") ||
       node.is("Where")) {
-    return node.attributes().empty() ? std::optional(apply_to_each(node, operands, new_symbol))
+    return node.attributes().empty() ? std::optional(apply_to_each(node, operands, algebra))
                                      : std::nullopt;
   }
   return std::nullopt;
 }
 
-/// The product of `sizes` over that of `others`, if it is a number or one symbol.
-std::optional<Dimension> quotient(Elements sizes, const Elements& others) {
-  int64_t divisor = 1;
-  for (const Dimension& other : others) {
+/// The product of `sizes` over that of `others`.
+Dimension quotient(Elements sizes, Elements others, SizeAlgebra& algebra) {
+  std::erase_if(others, [&](const Dimension& other) {
     const auto same =
         std::ranges::find_if(sizes, [&](const Dimension& size) { return are_equal(size, other); });
-    if (same != sizes.end() && other.size != 0) {
+    const bool cancels = same != sizes.end() && other.size != 0;
+    if (cancels) {
       sizes.erase(same);
-    } else if (!other.size || __builtin_mul_overflow(divisor, *other.size, &divisor)) {
-      return std::nullopt;
     }
+    return cancels;
+  });
+  const Dimension whole = algebra.product(sizes);
+  const Dimension known = algebra.product(others);
+  if (whole.size && known.size) {
+    const bool divides = *known.size != 0 && *whole.size % *known.size == 0;
+    return divides ? number(*whole.size / *known.size) : Dimension();
   }
-  int64_t product = 1;
-  Elements symbols;
-  for (const Dimension& size : sizes) {
-    if (!size.size) {
-      symbols.push_back(size);
-    } else if (__builtin_mul_overflow(product, *size.size, &product)) {
-      return std::nullopt;
-    }
-  }
-  if (symbols.empty() && divisor != 0 && product % divisor == 0) {
-    return number(product / divisor);
-  }
-  return symbols.size() == 1 && product == divisor ? std::optional(symbols.front()) : std::nullopt;
+  return algebra.divide(whole, known);
 }
 
 }  // namespace
@@ -196,21 +187,20 @@ std::optional<Elements> elements_of(const Fact& fact) {
 }
 
 std::optional<Elements> compute_elements(const Node& node, const Inference& facts,
-                                         const std::function<Dimension()>& new_symbol) {
+                                         SizeAlgebra& algebra) {
   if (node.is("Shape")) {
     return shape_of(node, facts);
   }
   if (node.is("Size")) {
-    const std::optional<Shape> shape = facts.fact(node.input(0)).type.fixed_shape();
-    int64_t count = 1;
-    const bool is_known = shape && std::ranges::none_of(*shape, [&](int64_t size) {
-                            return __builtin_mul_overflow(count, size, &count);
-                          });
-    return Elements{is_known ? number(count) : new_symbol()};
+    const std::optional<Elements>& shape = facts.fact(node.input(0)).type.shape;
+    return Elements{shape ? algebra.product(*shape) : algebra.new_symbol()};
   }
   std::optional<Elements> result = elements_of(facts.fact(node.input(0)));
   if (result && node.is("Slice")) {
     result = slice(node, *result, facts);
+  } else if (result && node.is("ReduceProd")) {
+    const bool may_do_nothing = node.attribute_or<int64_t>("noop_with_empty_axes", 0) != 0;
+    result = may_do_nothing ? std::nullopt : std::optional(Elements{algebra.product(*result)});
   } else if (result && !only_reshapes(node) && !node.is("Cast")) {
     std::vector<Elements> operands;
     for (const Value* const input : node.inputs()) {
@@ -220,24 +210,13 @@ std::optional<Elements> compute_elements(const Node& node, const Inference& fact
       }
       operands.push_back(std::move(*operand));
     }
-    result = compute_from_lists(node, operands, new_symbol);
+    result = compute_from_lists(node, operands, algebra);
   }
   return result ? std::optional(in_type(*result, facts.fact(node.output(0)).type.dtype)) : result;
 }
 
-void refine_range(const Node& range, const Inference& facts, ValueType& result) {
-  const auto operand = [&](size_t slot) {
-    const Elements elements = elements_of(facts.fact(range.input(slot))).value_or(Elements());
-    return elements.size() == 1 ? elements.front() : Dimension();
-  };
-  if (operand(0).size == 0 && operand(2).size == 1 && !operand(1).symbol.empty()) {
-    result.shape = {operand(1)};
-  }
-}
-
 void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_may_be_zero,
-                    const std::function<Dimension(const std::string&)>& new_symbol,
-                    ValueType& result) {
+                    SizeAlgebra& algebra, ValueType& result) {
   const std::optional<Elements> target = elements_of(facts.fact(reshape.input(1)));
   const std::optional<Elements>& sizes = facts.fact(reshape.input(0)).type.shape;
   if (!target || result.fixed_shape()) {
@@ -252,20 +231,21 @@ void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_ma
                                   (!sizes || shape.size() < sizes->size()) &&
                                   !are_equal(element, copied);
     const Dimension& size = zero_copies && element.size == 0 ? copied : element;
-    if (is_not_negative(size) && !may_copy_another) {
-      shape.push_back(size);
+    if (is_not_negative(size)) {
+      shape.push_back(may_copy_another ? algebra.unless_zero(size, copied) : size);
+    } else if (!symbols_may_be_zero && !size.symbol.empty()) {
+      shape.push_back(SizeAlgebra::as_size(size));
     } else {
       // It keeps its name for declarations, where names bind no runtime.
-      const Elements named = declarable({.shape = Elements{size}}).shape.value_or(Elements(1));
-      shape.push_back(new_symbol(named.front().symbol));
+      shape.push_back(algebra.new_symbol(name_of(size)));
     }
   }
   const auto free = std::ranges::find(*target, std::optional<int64_t>(-1), &Dimension::size);
   if (sizes && free != target->end()) {
     Elements others = shape;
     others.erase(others.begin() + (free - target->begin()));
-    if (const std::optional<Dimension> size = quotient(*sizes, others)) {
-      shape[free - target->begin()] = *size;
+    if (const Dimension size = quotient(*sizes, others, algebra); is_not_negative(size)) {
+      shape[free - target->begin()] = size;
     }
   }
   result.shape = std::move(shape);

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
+#include "analysis/size_algebra.h"
 #include "internal/analysis/shapes.h"
 
-// Arithmetic on short lists whose elements are numbers, symbols of dimensions, or unknown. A symbol
-// is never negative.
+// Arithmetic on short lists whose elements are numbers, symbols or unknown.
 namespace graftwork::analysis {
 
 using Elements = std::vector<Dimension>;
@@ -20,16 +19,12 @@ std::optional<Elements> elements_of(const Fact& fact);
 
 /// The elements of the node's output; nothing if the operator is not followed.
 std::optional<Elements> compute_elements(const Node& node, const Inference& facts,
-                                         const std::function<Dimension()>& new_symbol);
+                                         SizeAlgebra& algebra);
 
 /// Fills in the shape of a Reshape's result. libonnx follows no symbols in early opsets, and does
 /// not cancel them to find what -1 stands for. With `symbols_may_be_zero`, a symbol in the target
 /// is the result's size only where it cannot mean "copy the operand's" instead.
 void refine_reshape(const Node& reshape, const Inference& facts, bool symbols_may_be_zero,
-                    const std::function<Dimension(const std::string&)>& new_symbol,
-                    ValueType& result);
-
-/// Counting from 0 by 1 up to a dimension gives that dimension.
-void refine_range(const Node& range, const Inference& facts, ValueType& result);
+                    SizeAlgebra& algebra, ValueType& result);
 
 }  // namespace graftwork::analysis

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "internal/analysis/evaluation.h"
+#include "internal/formats/onnx/symbols.h"
 
 namespace graftwork {
 
@@ -25,6 +26,10 @@ bool are_equal(const std::optional<std::vector<Dimension>>& left,
     return are_equal(one, other);
   };
   return left && right && std::ranges::equal(*left, *right, equal);
+}
+
+bool are_declared_equal(const Dimension& left, const Dimension& right) {
+  return are_equal(left, right) || (!name_of(left).empty() && name_of(left) == name_of(right));
 }
 
 ValueType with_inferred(ValueType declared, const ValueType& inferred_type) {

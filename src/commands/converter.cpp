@@ -6,6 +6,7 @@
 #include "graftwork/freeze/freeze.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/surgery/fold.h"
+#include "graftwork/surgery/opset.h"
 
 namespace graftwork::commands {
 namespace {
@@ -21,13 +22,28 @@ FixedInputs by_place(const TensorMap& constants, const Model& source) {
   return fixed;
 }
 
+void report_opset(const OpsetReport& result, Report& report) {
+  report.document["opset"] = {{"from", result.from},
+                              {"to", result.to},
+                              {"rewritten_nodes", result.rewritten_nodes},
+                              {"inlined_calls", result.inlined_calls}};
+  report.text.line(fmt::format("Converted opset {} to {}, and rewrote {}", result.from, result.to,
+                               count_of(result.rewritten_nodes, "node")));
+  if (result.inlined_calls != 0) {
+    report.text.line("Inlined " + count_of(result.inlined_calls, "function call"));
+  }
+  report.warn(result.warnings);
+}
+
 }  // namespace
 
 Options Converter::options() {
   return concatenated(
       graph.all_options(),
-      {option::number("--opset", "The ONNX opset to convert to, from 13 to 23 (default: 18)",
-                      &opset_),
+      {option::number(
+           "--opset",
+           "The opset to convert to (default: 18 for TensorFlow and Keras, which take 13 to 23)",
+           &opset_),
        option::constant_inputs(&graph.constants),
        option::names("--inputs-as-nchw", "Inputs that are to take their channels first",
                      &inputs_as_nchw_),
@@ -53,9 +69,24 @@ void Converter::refuse_graph_options() const {
   }
 }
 
-void Converter::require_no_options() const {
-  require_no_conversion();
+void Converter::check_for_onnx() const {
+  if (!inputs_as_nchw_.empty()) {
+    throw misuse("the option `inputs_as_nchw` is for converting TensorFlow or Keras to ONNX");
+  }
   refuse_graph_options();
+  if (opset_) {
+    check_opset(static_cast<int64_t>(std::min<uint64_t>(*opset_, INT64_MAX)));
+  }
+}
+
+TensorMap Converter::edit(Model& model, const RuntimeOptions& runtime, const Context& context,
+                          Report& report) const {
+  TensorMap constants = set_constant_inputs(model, runtime, context);
+  report_constant_inputs(constants, model, report);
+  if (opset_) {
+    report_opset(convert_opset(model, static_cast<int64_t>(*opset_)), report);
+  }
+  return constants;
 }
 
 TensorMap Converter::set_constant_inputs(Model& model, const RuntimeOptions& runtime,

@@ -19,15 +19,20 @@ class Converter {
   /// Throws if an option was given that says how to convert.
   void require_no_conversion() const;
 
-  /// Throws if any option was given that an ONNX model has no use for.
-  void require_no_options() const;
+  // For a model that is ONNX already:
+
+  /// Throws if an option was given that it has no use for.
+  void check_for_onnx() const;
+  bool edits_onnx() const { return opset_ || !graph.constants.empty(); }
+
+  /// Returns the inputs that became constant.
+  TensorMap edit(Model& model, const RuntimeOptions& runtime, const Context& context,
+                 Report& report) const;
+
+  // For the others:
 
   Model convert(const ModelInput& input, Shapes input_shapes, const RuntimeOptions& runtime,
                 const Context& context, Report& report);
-
-  /// For a model that is ONNX already, or has been converted from Keras. Folds what they decide.
-  TensorMap set_constant_inputs(Model& model, const RuntimeOptions& runtime,
-                                const Context& context) const;
 
   // After `convert`:
   VerifyReport verify(const Model& converted, const VerifyOptions& options) const;
@@ -39,6 +44,10 @@ class Converter {
 
  private:
   void refuse_graph_options() const;
+
+  /// For a model that is ONNX already, or has been converted from Keras. Folds what they decide.
+  TensorMap set_constant_inputs(Model& model, const RuntimeOptions& runtime,
+                                const Context& context) const;
 
   std::optional<uint64_t> opset_;
   Names inputs_as_nchw_;

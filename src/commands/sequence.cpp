@@ -74,8 +74,8 @@ class ModelRun {
       converter_ = &*sequence.converter;
       converted_shapes_ = std::exchange(sequence.runs.input_shapes, {});
     } else if (sequence.converter) {
-      sequence.converter->require_no_options();
-      editor_ = sequence.converter->graph.constants.empty() ? nullptr : &*sequence.converter;
+      sequence.converter->check_for_onnx();
+      editor_ = sequence.converter->edits_onnx() ? &*sequence.converter : nullptr;
     }
     const auto uses_inputs = [](const PlannedStep& each) { return each.step->uses_inputs(); };
     running_ = sequence.runs.for_verifying(context, std::ranges::any_of(steps, uses_inputs));
@@ -113,7 +113,7 @@ class ModelRun {
       load_runtime(running_.runtime);  // If it is missing, say so before the long work.
     }
     if (editor_ != nullptr) {
-      set_constant_inputs(model);
+      edit(model);
     } else if (context_.verifies && steps_.empty() && converter_ == nullptr) {
       pending_ = [this, before = snapshot(model)](const Model& written) {
         report_verified(verify_results(*before, written, running_), context_.verbose,
@@ -159,10 +159,9 @@ class ModelRun {
     return loading.get();
   }
 
-  void set_constant_inputs(Model& model) {
-    const std::shared_ptr<const Model> before = snapshot(model);
-    const TensorMap fed = editor_->set_constant_inputs(model, running_.runtime, context_);
-    report_constant_inputs(fed, model, result_.loading);
+  void edit(Model& model) {
+    const std::shared_ptr<const Model> before = context_.verifies ? snapshot(model) : nullptr;
+    const TensorMap fed = editor_->edit(model, running_.runtime, context_, result_.loading);
     if (context_.verifies) {
       pending_ = [this, before, fed](const Model& after) {
         report_verified(verify_constant_inputs(*before, after, fed, running_), context_.verbose,

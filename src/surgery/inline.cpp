@@ -26,6 +26,21 @@ bool fits_opsets(const Function& function, const Model& model) {
 
 }  // namespace
 
+std::optional<Function> definition_of(const Node& node, const Model& model,
+                                      const Inference& facts) {
+  // ONNX's body applies such a cap, and ONNX Runtime does not.
+  if (node.is("Attention") && node.attribute_or("softcap", 0.0F) < 0) {
+    return std::nullopt;
+  }
+  const std::optional<Schema> schema = Schema::find(node, model.opsets);
+  std::vector<ValueType> types;
+  for (const Value* const input : node.inputs()) {
+    types.push_back(declarable(facts.fact(input).type));
+  }
+  return schema && subgraphs_of(node).empty() ? schema->definition(node, types, model.opsets)
+                                              : std::nullopt;
+}
+
 void import_opsets_of_functions(Model& model) {
   for (const Function& function : model.functions) {
     for (const Opset& opset : function.opsets) {

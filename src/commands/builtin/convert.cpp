@@ -56,7 +56,8 @@ class ConvertCommand final : public Command {
 void register_convert(Registry& registry) {
   registry.add<ConvertCommand>(
       {.name = "convert",
-       .summary = "Convert a TensorFlow or Keras model to ONNX or an engine, or save one again",
+       .summary =
+           "Convert a TensorFlow or Keras model to ONNX or an engine, or ONNX to another opset",
        .example = "graftwork convert saved_model/ -o model.onnx --inputs-as-nchw image --verify",
        .makes_model = true});
 }

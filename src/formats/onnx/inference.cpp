@@ -10,13 +10,11 @@
 #include "internal/base/foreign_call.h"
 #include "internal/base/limits.h"
 #include "internal/base/text.h"
+#include "internal/formats/onnx/symbols.h"
 #include "internal/graph/guards.h"
 
 namespace graftwork {
 namespace {
-
-// Parts the model's name for a dimension from the number that makes the symbol unique.
-constexpr char kSymbolMark = '\x1f';
 
 void clear_shape(onnx::TypeProto& type) {
   if (type.has_tensor_type()) {
@@ -38,8 +36,7 @@ ValueType declarable(ValueType type) {
     type.unmodelled = declaration.SerializeAsString();
   }
   for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
-    std::string& symbol = (*type.shape)[axis].symbol;
-    symbol = symbol.substr(0, symbol.rfind(kSymbolMark));
+    (*type.shape)[axis].symbol = name_of((*type.shape)[axis]);
   }
   return type;
 }

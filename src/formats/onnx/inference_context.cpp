@@ -4,6 +4,7 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/value_info.h"
+#include "internal/formats/onnx/symbols.h"
 
 namespace graftwork {
 namespace {
@@ -72,10 +73,14 @@ const onnx::TensorProto* Inference::NodeContext::getInputData(size_t index) cons
 }
 
 const onnx::TensorShapeProto* Inference::NodeContext::getSymbolicInput(size_t index) const {
-  const auto& elements = inference_->fact(node_->input(index)).elements;
+  auto elements = inference_->fact(node_->input(index)).elements;
   if (!elements) {
     return nullptr;
   }
+  // libonnx takes any symbol for a size.
+  std::ranges::replace_if(
+      *elements, [](const Dimension& each) { return !each.size && !is_not_negative(each); },
+      Dimension());
   return &elements_.try_emplace(index, to_proto({.shape = elements}).tensor_type().shape())
               .first->second;
 }

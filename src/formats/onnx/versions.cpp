@@ -135,6 +135,8 @@ bool lower_opset(std::vector<Opset>& opsets, int64_t version) {
 
 }  // namespace
 
+int64_t newest_known_opset() { return kLastSortedOpset; }
+
 void require_known_versions(const Model& model) {
   if (model.dialect != Dialect::Onnx) {
     return;

@@ -14,7 +14,8 @@ namespace graftwork {
 
 namespace analysis {
 class NodeRunner;
-}
+class SizeAlgebra;
+}  // namespace analysis
 
 struct EvaluationOptions {
   bool reads_shapes = true;  ///< Whether Shape and Size look at values that are not constant.
@@ -74,6 +75,7 @@ class Evaluation final : public Inference {
 
   EvaluationOptions options_;
   analysis::WorkBudget budget_;
+  std::unique_ptr<analysis::SizeAlgebra> algebra_;
   std::unique_ptr<analysis::NodeRunner> runner_;
   TensorStore store_;
   std::unordered_map<const Node*, std::string> obstacles_;

@@ -19,6 +19,10 @@ bool are_equal(const Dimension& left, const Dimension& right);
 bool are_equal(const std::optional<std::vector<Dimension>>& left,
                const std::optional<std::vector<Dimension>>& right);
 
+/// Whether they are equal, or the model says so by giving them one name. No runtime holds its
+/// caller to that, so a rewrite may rely on it only if it then fails where they differ.
+bool are_declared_equal(const Dimension& left, const Dimension& right);
+
 /// `declared`, with what inference knows put over it. Its doc string and metadata stay.
 ValueType with_inferred(ValueType declared, const ValueType& inferred_type);
 

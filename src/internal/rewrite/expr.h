@@ -49,6 +49,7 @@ class Expr {
 
   // These throw `kNotStatic`, saying what is missing, unless it is known.
   int64_t rank() const;
+  Dimension dimension(int64_t axis) const;
   int64_t fixed_size(int64_t axis) const;
   int64_t axis(int64_t axis) const;  ///< Counted from the front.
   Integers integers() const;

@@ -7,6 +7,10 @@
 namespace graftwork {
 
 class Evaluation;
+class Inference;
+
+/// The function by which ONNX defines the node's operator, if it has one that runtimes agree with.
+std::optional<Function> definition_of(const Node& node, const Model& model, const Inference& facts);
 
 /// Replaces each If whose condition is known with its branch. The facts are stale afterwards.
 size_t inline_taken_branches(Model& model, const Evaluation& facts, NameSupply& names);

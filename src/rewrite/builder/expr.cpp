@@ -58,6 +58,12 @@ int64_t Expr::rank() const {
   return std::ssize(*shape);
 }
 
+Dimension Expr::dimension(int64_t axis) const {
+  const int64_t index = this->axis(axis);
+  const auto& shape = type().shape;
+  return shape ? (*shape)[index] : Dimension();
+}
+
 int64_t Expr::fixed_size(int64_t axis) const {
   const std::optional<int64_t> known = size(axis);
   if (!known) {

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <map>
 
+#include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "graftwork/surgery/opset.h"
 #include "internal/analysis/evaluation.h"
 #include "internal/base/name_filter.h"
 #include "internal/base/text.h"
 #include "internal/surgery/inline.h"
 #include "internal/surgery/rules.h"
-#include "surgery/casting/raise_opset.h"
 #include "surgery/casting/retype.h"
 #include "surgery/interface.h"
 #include "surgery/materialize.h"
@@ -28,6 +29,18 @@ bool computes_in(const TypedModel& types, DType dtype) {
              return types.dtype_of(port.value) == dtype;
            });
   });
+}
+
+/// The first opset past 7 to raise a model to. An old Softmax flattens its input, and only from 14
+/// on can a Reshape restore an empty one.
+int64_t first_target(const TypedModel& types) {
+  const bool flattens = std::ranges::any_of(types.nodes(), [&](const Node* node) {
+    const auto axis = node->attribute_or<int64_t>("axis", 1);
+    const auto& shape = types.fact(node->input(0)).type.shape;
+    return is_one_of(*node, {"Softmax", "LogSoftmax", "Hardmax"}) && axis != -1 &&
+           (!shape || axis + 1 != std::ssize(*shape));
+  });
+  return flattens && find_opset_version(types.model().opsets, "") < 13 ? 14 : 13;
 }
 
 class Caster {
@@ -118,14 +131,19 @@ class Caster {
       if (opset <= current) {
         return false;
       }
-      obstacle = obstacle_to_opset(types(), opset);
-      if (obstacle.empty()) {
-        raise_opset(*model_, types(), opset, names_);
-        report_.warnings.push_back(
-            fmt::format("the opset is now {}, which {} needs here", opset, name_of(plan.to)));
-        forget_types();
-        return true;
+      try {
+        Model trial = copy_model(*model_);
+        convert_opset(trial, opset);
+      } catch (const Error& error) {
+        obstacle = error.subject();
+        continue;
       }
+      convert_opset(*model_, opset);
+      names_ = NameSupply(*model_);
+      report_.warnings.push_back(
+          fmt::format("the opset is now {}, which {} needs here", opset, name_of(plan.to)));
+      forget_types();
+      return true;
     }
     throw Error(ErrorCode::Unsupported,
                 fmt::format("needs opset {} or later to be cast to {}, and {} cannot be raised to "

@@ -5,13 +5,15 @@
 #include <set>
 
 #include "graftwork/graph/edit.h"
-#include "surgery/casting/raise_opset.h"
 #include "surgery/casting/range_rules.h"
 #include "surgery/casting/runtime_limits.h"
 #include "surgery/casting/sensitive_nodes.h"
 
 namespace graftwork::casting {
 namespace {
+
+// The first opset that defines bfloat16 for convolutions, pooling and most activations.
+constexpr int64_t kLastTarget = 22;
 
 class Planner {
  public:

@@ -88,9 +88,4 @@ std::vector<Port> ports_of(const Node& node) {
   return ports;
 }
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
-  return std::ranges::find(types, node.op.type) != types.end() &&
-         (is_default_domain(node.op.domain) || node.op.domain == "com.microsoft");
-}
-
 }  // namespace graftwork::casting

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "internal/formats/onnx/schema.h"
+#include "internal/graph/operators.h"
 
 namespace graftwork::casting {
 
@@ -39,8 +40,5 @@ struct Port {
 
 /// The inputs and then the outputs, less those that are left out.
 std::vector<Port> ports_of(const Node& node);
-
-/// Whether the node is of ONNX or ONNX Runtime, and has one of these types.
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> types);
 
 }  // namespace graftwork::casting

@@ -1,28 +1,13 @@
 #include <algorithm>
 
 #include "internal/analysis/shapes.h"
-#include "internal/formats/onnx/schema.h"
 #include "internal/runtime/repeats.h"
+#include "internal/surgery/inline.h"
 #include "internal/surgery/part.h"
 #include "target/lowering/lowering.h"
 
 namespace graftwork::lowering {
 namespace {
-
-std::optional<Function> definition_of(const Node& node, const Model& model,
-                                      const Inference& facts) {
-  // ONNX's body applies such a cap, and ONNX Runtime does not.
-  if (node.is("Attention") && node.attribute_or("softcap", 0.0F) < 0) {
-    return std::nullopt;
-  }
-  const std::optional<Schema> schema = Schema::find(node, model.opsets);
-  std::vector<ValueType> types;
-  for (const Value* const input : node.inputs()) {
-    types.push_back(declarable(facts.fact(input).type));
-  }
-  return schema && subgraphs_of(node).empty() ? schema->definition(node, types, model.opsets)
-                                              : std::nullopt;
-}
 
 Model alone(const Node& node, const Model& model, const Inference& facts) {
   std::vector<TypedValue> inputs;

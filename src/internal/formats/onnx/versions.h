@@ -8,6 +8,9 @@ namespace graftwork {
 
 class Inference;
 
+/// Of the default domain.
+int64_t newest_known_opset();
+
 /// Throws if the model's IR version, or an opset that it uses, is newer than libonnx knows.
 void require_known_versions(const Model& model);
 
