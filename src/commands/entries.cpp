@@ -83,4 +83,12 @@ std::string format_tensor_type(DType dtype, const Shape& shape) {
   return name_of(dtype) + " " + format_shape(shape);
 }
 
+void report_freed_batch(uint64_t rewritten_nodes, Report& report) {
+  if (rewritten_nodes != 0) {
+    report.document["freed_batch"] = {{"rewritten_nodes", rewritten_nodes}, {"proved", true}};
+    report.text.line(fmt::format("Freed the batch in {}; three batches at once equal three in turn",
+                                 count_of(rewritten_nodes, "node")));
+  }
+}
+
 }  // namespace graftwork::commands

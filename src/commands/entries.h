@@ -45,4 +45,7 @@ std::string count_weights(const Entries& entries) {
   return count_of(entries.size(), "weight") + " (" + format_bytes(bytes) + ")";
 }
 
+/// Does nothing if no node had the old batch in it.
+void report_freed_batch(uint64_t rewritten_nodes, Report& report);
+
 }  // namespace graftwork::commands

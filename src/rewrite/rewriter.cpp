@@ -76,8 +76,10 @@ void take_over(Value& old, Value& fresh) {
 /// Makes every edit that the rules ask for.
 class Rewriter {
  public:
-  Rewriter(Model& model, std::span<const Rule> rules, NameSupply& names, Inference& facts)
+  Rewriter(Model& model, std::span<const Rule> rules, NameSupply& names, Inference& facts,
+           NodeVisitor on_first_visit)
       : model_(&model),
+        on_first_visit_(std::move(on_first_visit)),
         names_(&names),
         facts_(&facts),
         functions_(function_table(model)),
@@ -105,7 +107,7 @@ class Rewriter {
  private:
   bool starts_waiting(const Node* node) {
     return node != nullptr && node != &node->graph().results() &&
-           !rules_.rules_for(*node).empty() && waiting_.insert(node).second;
+           (on_first_visit_ || !rules_.rules_for(*node).empty()) && waiting_.insert(node).second;
   }
 
   void enqueue(Node* node) {
@@ -115,6 +117,9 @@ class Rewriter {
   }
 
   void visit(Node& root) {
+    if (on_first_visit_ && visited_.insert(&root).second) {
+      on_first_visit_(root);
+    }
     const auto maker = makers_.find(&root);
     const Rule* const made_by = maker != makers_.end() ? maker->second : nullptr;
     for (const Rule* const rule : rules_.rules_for(root)) {
@@ -167,9 +172,12 @@ class Rewriter {
     }
     // What only dead nodes read was dead before, and is left to whoever asks for that.
     std::vector<Value*> operands = is_dead(root) ? std::vector<Value*>() : values_read_by(old);
+    // Once it is erased, a node without a name can no longer be described.
+    const std::string place = report_.fired.contains(rule.name) ? "" : describe(root);
     const bool is_replaced = replace(old, result.values, added);
     erase_unused(added);
     if (is_replaced) {
+      report_.first_nodes.emplace(rule.name, place);
       update_weights(match.weight_updates());
       erase_dead(std::move(operands));
       enqueue_first(added.nodes, rule);
@@ -268,6 +276,8 @@ class Rewriter {
   }
 
   Model* model_;
+  NodeVisitor on_first_visit_;
+  std::unordered_set<const Node*> visited_;
   NameSupply* names_;
   Inference* facts_;
   FunctionTable functions_;
@@ -300,8 +310,8 @@ uint64_t RewriteReport::total_fired() const {
 }
 
 RewriteReport apply_rules(Model& model, std::span<const Rule> rules, NameSupply& names,
-                          Inference& facts) {
-  return Rewriter(model, rules, names, facts).run();
+                          Inference& facts, const NodeVisitor& on_first_visit) {
+  return Rewriter(model, rules, names, facts, on_first_visit).run();
 }
 
 RewriteReport apply_rules(Model& model, std::span<const Rule> rules, NameSupply& names) {

@@ -10,10 +10,10 @@
 #include "graftwork/surgery/constant_inputs.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
-#include "internal/surgery/free_sizes.h"
 #include "internal/surgery/inline.h"
 #include "internal/surgery/rules.h"
 #include "surgery/duplicates.h"
+#include "surgery/input_shapes.h"
 #include "surgery/interface.h"
 #include "surgery/materialize.h"
 
@@ -21,22 +21,6 @@ namespace graftwork {
 namespace {
 
 using namespace surgery;
-
-void override_input_shapes(Model& model, const FoldOptions& options) {
-  TypeGuard guard(model);
-  std::vector<TypedValue> before;
-  for (const auto& [name, shape] : options.input_shapes) {
-    Value& input = require_value(model, name);
-    if (!input.is_input() || input.initializer() != nullptr || !input.type.other.empty()) {
-      throw Error(ErrorCode::InvalidInput, "is not an input whose shape can be set", {},
-                  describe("tensor", name));
-    }
-    before.push_back({&input, input.type});
-    input.type.shape = shape;
-  }
-  guard.refresh();
-  require_free_sizes(model, before, options.types.runtime);
-}
 
 void replace_outputs(Model& model, const FoldOptions& options) {
   const std::vector<Value*> outputs =
@@ -198,7 +182,7 @@ FoldReport fold(Model& model, const FoldOptions& options) {
           options.dead_nodes || options.constants ? remove_dead_nodes(*model.graph) : 0;
     }
     if (!options.input_shapes.empty()) {
-      override_input_shapes(model, options);
+      override_input_shapes(model, options, report);
     }
     report.constant_inputs = make_inputs_constant(model, options.constant_inputs);
     FoldPass(model, options, report).run();

@@ -9,6 +9,7 @@
 
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/graph/operators.h"
 
 namespace graftwork {
 namespace {
@@ -53,6 +54,19 @@ bool has_kernel(std::string_view op, int64_t opset, std::string_view variable, D
            const auto is_listed = [&](DType each) { return std::ranges::count(types, each) != 0; };
            return opset >= first_opset && opset <= last_opset &&
                   (is_listed(dtype) || (dtype == DType::Float16 && is_listed(DType::Float32)));
+         });
+}
+
+bool loses_a_kernel(const Model& model, int64_t opset) {
+  constexpr int64_t kRevisionWithoutKernels = 22;
+  const auto is_lost = [](const Node& node) {
+    return node.op.type.starts_with("Random") ||
+           is_one_of(node,
+                     {"GlobalLpPool", "LpNormalization", "MaxRoiPool", "Multinomial", "RoiAlign"});
+  };
+  return opset >= kRevisionWithoutKernels &&
+         std::ranges::any_of(all_graphs(model), [&](const Graph* graph) {
+           return std::ranges::any_of(graph->nodes(), is_lost);
          });
 }
 

@@ -65,7 +65,9 @@ def runnable_cases() -> Iterator[tuple[Path, onnx.ModelProto]]:
         yield case, model
 
 
-def find_fault(actual: onnx.TensorProto, expected: onnx.TensorProto) -> str | None:
+def find_fault(
+    actual: onnx.TensorProto, expected: onnx.TensorProto, atol: float = 1e-7
+) -> str | None:
     """With the tolerances of onnx's own test runner."""
     if (actual.data_type, actual.dims) != (expected.data_type, expected.dims):
         return "has another type or shape"
@@ -74,7 +76,7 @@ def find_fault(actual: onnx.TensorProto, expected: onnx.TensorProto) -> str | No
         return None if np.array_equal(got, wanted) else "has other values"
     rtol = 2**-6 if actual.data_type == onnx.TensorProto.BFLOAT16 else 1e-3
     wide = np.complex128 if got.dtype.kind == "c" else np.float64
-    close = np.allclose(got.astype(wide), wanted.astype(wide), rtol, 1e-7, equal_nan=True)
+    close = np.allclose(got.astype(wide), wanted.astype(wide), rtol, atol, equal_nan=True)
     return None if close else f"is off by {np.abs(got.astype(wide) - wanted.astype(wide)).max()}"
 
 

@@ -25,7 +25,8 @@ struct FoldOptions {
   /// unless that makes the model larger.
   std::optional<uint64_t> size_limit;
 
-  /// New shapes for inputs. A dimension may have a size, a name or neither.
+  /// New shapes for inputs. A dimension may have a size, a name or neither. If the old batch is
+  /// baked into nodes, they are rewritten, and the model is run to prove that right.
   std::map<std::string, std::vector<Dimension>> input_shapes;
 
   /// Values for inputs, as `make_inputs_constant` takes them.
@@ -57,6 +58,8 @@ struct FoldReport {
   uint64_t dead_nodes = 0;
   uint64_t duplicates = 0;    ///< Initializers, not nodes.
   TensorMap constant_inputs;  ///< In their inputs' types.
+  uint64_t freed_batch =
+      0;  ///< Nodes that had the old batch in them. If any, that was proved right.
   std::vector<Left> left;
   std::vector<std::string> warnings;
 };

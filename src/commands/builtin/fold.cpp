@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "commands/entries.h"
 #include "commands/options/constants.h"
 #include "commands/registry.h"
 #include "commands/run_settings.h"
@@ -68,7 +69,7 @@ class FoldStep final : public Step {
   }
 
   bool uses_inputs() const override {
-    return options_.types.always_run || !options_.outputs.empty();
+    return options_.types.always_run || !options_.outputs.empty() || !options_.input_shapes.empty();
   }
 
   bool skips_load_check() const override {
@@ -95,6 +96,7 @@ class FoldStep final : public Step {
     const FoldReport result = fold(model, options_);
     fed_ = result.constant_inputs;
     Report report = report_fold(result, context.row_limit());
+    report_freed_batch(result.freed_batch, report);
     report_constant_inputs(fed_, model, report);
     return report;
   }

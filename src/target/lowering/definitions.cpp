@@ -40,8 +40,10 @@ bool is_worth_expanding(Model lone, const Function& definition, const OptimizeOp
     }
     NameSupply names(lone);
     inline_function(*lone.graph->nodes().begin(), definition, names);
-    fold_as_asked(lone, options);
-    lower_for_tensorrt(lone, options);
+    OptimizeReport ignored;
+    RuleRunner runner(options, ignored);
+    runner.fold(lone);
+    lower_for_tensorrt(lone, runner);
     return is_taken_whole(lone, options.table);
   } catch (const Error&) {
     return false;

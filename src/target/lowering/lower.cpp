@@ -1,4 +1,4 @@
-#include <unordered_set>
+#include <algorithm>
 
 #include "internal/analysis/evaluation.h"
 #include "target/lowering/lowering.h"
@@ -11,6 +11,8 @@ using namespace rewrite;
 // One round mends a whole graph. More are for what a fold or an expansion lays open.
 constexpr int kMostRounds = 8;
 
+constexpr const char* kExpandDefinition = "expand-definition";
+
 Rule when_refused(Rule rule, Support& support) {
   rule.rewrite = [&support, rewrite = std::move(rule.rewrite)](RuleMatch& match) {
     return support.find_obstacle(match.root()).empty() ? RuleResult() : rewrite(match);
@@ -18,25 +20,9 @@ Rule when_refused(Rule rule, Support& support) {
   return rule;
 }
 
-/// Changes nothing. Behind an operator that libonnx does not know there are no types, until that
-/// has been rewritten; nodes are tried in order, so each is inferred again as its turn comes.
-Rule infer_again(Inference& facts, Support& support) {
-  return {.name = "infer-again",
-          .pattern = AnyNode(),
-          .rewrite = [&, seen = std::unordered_set<const Node*>()](RuleMatch& match) mutable {
-            if (seen.insert(&match.root()).second) {
-              facts.infer_new(match.root());
-              support.find_obstacle(match.root());
-            }
-            return RuleResult();
-          }};
-}
-
-Counts apply_lowering_rules(Model& model, const OperatorTable& table) {
-  Evaluation facts(model, {.allows_zero_trip_loops = true});
-  Support support(model, facts, table);
+std::vector<Rule> lowering_rules(const Inference& facts, Support& support) {
   const auto [widen, skip_narrow_cast] = widen_integers(support);
-  std::vector<Rule> rules = {infer_again(facts, support), skip_narrow_cast};
+  std::vector<Rule> rules = {skip_narrow_cast};
   const std::vector<Rule> small = {drop_unused_outputs(support), split_norm_statistics(),
                                    reduce_without_axes(facts),   pool_without_ceil_mode(),
                                    recur_on_first_axis(),        integer_relu_as_max(),
@@ -47,32 +33,42 @@ Counts apply_lowering_rules(Model& model, const OperatorTable& table) {
       rules.push_back(when_refused(rule, support));
     }
   }
-  NameSupply names(model);
-  return apply_rules(model, rules, names, facts).fired;
+  return rules;
+}
+
+bool apply_lowering_rules(Model& model, RuleRunner& runner) {
+  Evaluation facts(model, {.allows_zero_trip_loops = true});
+  Support support(model, facts, runner.options().table);
+  // Behind an operator that libonnx does not know there are no types, until that is rewritten.
+  return runner.apply(model, lowering_rules(facts, support), facts, [&](const Node& node) {
+    facts.infer_new(node);
+    support.find_obstacle(node);
+  });
 }
 
 }  // namespace
 
-FoldReport fold_as_asked(Model& model, const OptimizeOptions& options) {
-  return fold(model, {.types = {.runtime = options.runtime}, .execution = options.execution});
-}
-
-Counts lower_for_tensorrt(Model& model, const OptimizeOptions& options) {
-  Counts total;
+void lower_for_tensorrt(Model& model, RuleRunner& runner) {
   for (int round = 0; round < kMostRounds; ++round) {
-    Counts fired = apply_lowering_rules(model, options.table);
-    if (const uint64_t expanded = expand_definitions(model, options)) {
-      fired["expand-definition"] = expanded;
-    }
-    if (fired.empty()) {
+    const bool has_fired = apply_lowering_rules(model, runner);
+    const uint64_t expanded =
+        runner.skips(kExpandDefinition) ? 0 : expand_definitions(model, runner.options());
+    runner.count(kExpandDefinition, expanded);
+    if (!has_fired && expanded == 0) {
       break;
     }
-    for (const auto& [rule, count] : fired) {
-      total[rule] += count;
-    }
-    fold_as_asked(model, options);
+    runner.fold(model);
   }
-  return total;
+}
+
+std::vector<std::string> names_of_lowerings() {
+  const Model empty;
+  const Inference facts(empty);
+  const OperatorTable table;
+  Support support(empty, facts, table);
+  std::vector<std::string> names = {kExpandDefinition};
+  std::ranges::transform(lowering_rules(facts, support), std::back_inserter(names), &Rule::name);
+  return names;
 }
 
 }  // namespace graftwork::lowering

@@ -2,24 +2,22 @@
 
 #include <functional>
 
-#include "graftwork/surgery/fold.h"
-#include "graftwork/target/optimize.h"
-#include "internal/rewrite/rewriter.h"
 #include "internal/target/support.h"
+#include "target/rule_runner.h"
 
 // The rewrites of what TensorRT refuses, by their files in this folder. A rule here may assume that
 // its root is refused, and that the facts are current.
 namespace graftwork::lowering {
 
 using rewrite::Rule;
-using Counts = std::map<std::string, uint64_t>;
+using target::RuleRunner;
 
 // lower.cpp
 
 /// Applies all of them, and folds, until nothing changes. The model must be folded.
-Counts lower_for_tensorrt(Model& model, const OptimizeOptions& options);
+void lower_for_tensorrt(Model& model, RuleRunner& runner);
 
-FoldReport fold_as_asked(Model& model, const OptimizeOptions& options);
+std::vector<std::string> names_of_lowerings();
 
 // definitions.cpp
 
