@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
     from graftwork import options as takes
 """
+SOURCE = "Source: TypeAlias = StrPath | Model"
 PASSES = """Result = TypeVar("Result")
 
 
@@ -52,7 +53,10 @@ GROUPS = {
     "Layout": "Threaded save_external_data external_data_size_threshold inline",
     "Library": "onnxruntime_lib provider_options provider_lib",
     "Runtime": "Library providers",
-    "Trying": "input_shapes val_range seed iterations load_inputs atol rtol",
+    "Sampling": "input_shapes val_range seed iterations load_inputs data_loader_script "
+    "data_loader_func_name",
+    "Judging": "atol rtol check_error_stat error_quantile infinities_compare_equal",
+    "Trying": "Sampling Judging",
     "Running": "Runtime Trying",
     "RunningTensorFlow": "Running tensorflow_lib gpu_memory_fraction allow_growth xla",
     "Cutting": "inputs outputs exclude_outputs",
@@ -184,7 +188,8 @@ def modules(commands: list[Command]) -> dict[str, list[str]]:
     return {
         "options": [
             "The commands' keyword arguments. Each is the flag of that name, as `help` explains.",
-            "from graftwork.progress import Progress",
+            "from graftwork.model import Model\nfrom graftwork.progress import Progress",
+            SOURCE,
             f"__all__ = {[*ALIASES.split(', '), 'Progress', *classes]}",
             *classes.values(),
         ],
@@ -192,7 +197,7 @@ def modules(commands: list[Command]) -> dict[str, list[str]]:
             "Each command as a function. One with no output leaves its result in `report.model`.",
             "from graftwork.model import Model, call\nfrom graftwork.report import Report",
             TAKES,
-            f"__all__ = {[each.name for each in commands]}\nSource: TypeAlias = StrPath | Model",
+            f"__all__ = {[each.name for each in commands]}\n{SOURCE}",
             *(each.function() for each in commands),
         ],
         "steps": [

@@ -25,7 +25,7 @@ class Report(Mapping[str, Any]):
         self._model: Model | None = None
         #: Why it is false.
         self.failure = failure
-        #: Of `run`: the last run's outputs.
+        #: Of `run`: the last run's outputs. Of `reduce`: the tensors at the cut.
         self.arrays: dict[str, NDArray[Any]] = {}
 
     @property

@@ -231,7 +231,8 @@ std::vector<Sample> load_calibration(const fs::path& path) {
       files.push_back(entry.path());
     }
   }
-  if (not_a_folder) {
+  if (std::error_code ignored;
+      not_a_folder || (files.empty() && fs::exists(path / "0000000000.json", ignored))) {
     files = {path};
   } else if (files.empty()) {
     throw Error(ErrorCode::NotFound, "holds no .npz file", path);

@@ -4,8 +4,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <array>
+#include <span>
 
+#include "cli/polygraphy.h"
 #include "internal/base/text.h"
 #include "internal/commands/flags.h"
 
@@ -14,77 +15,12 @@ namespace {
 
 using commands::all_commands;
 using commands::Description;
-
-// Flags that Polygraphy's versions of our commands have and ours do not.
-constexpr std::array kRefusedFlags = {
-    "--verbosity",
-    "--log-format",
-    "--log-file",
-    "--fp-to-fp16",
-    "--no-save-all-tensors-to-one-file",
-    "--model-type",
-    "--convert-to",
-    "--shape-inference",
-    "--do-shape-inference",
-    "--no-onnxruntime-shape-inference",
-    "--list-unbounded-dds",
-    "--display-as",
-    "--onnx-outputs",
-    "--onnx-exclude-outputs",
-    "--num-passes",
-    "--num-const-fold-passes",
-    "--partitioning",
-    "--no-per-pass-shape-inference",
-    "--no-shape-inference",
-    "--set-unbounded-dds-upper-bound",
-    "--data-loader-script",
-    "--data-loader-func-name",
-    "--int-min",
-    "--int-max",
-    "--float-min",
-    "--float-max",
-    "--check-error-stat",
-    "--compare",
-    "--compare-func",
-    "--fail-fast",
-    "--postprocess",
-    "--trt",
-    "--tf",
-    "--pluginref",
-    "--with-partitioning",
-    "--bf16",
-    "--precision-constraints",
-    "--calibration-cache",
-    "--version-compatible",
-    "--hardware-compatibility-level",
-    "--builder-optimization-level",
-    "--tactic-sources",
-    "--use-dla",
-    "--use-gpu",
-    "--trt-outputs",
-    "--onnx-flags",
-};
+using commands::find_command;
 
 Error usage_error(std::string cause) { return {ErrorCode::InvalidArgument, std::move(cause)}; }
 
-void refuse_unimplemented_flags(const std::vector<std::string>& words, const CLI::App& command) {
-  for (const std::string& word : words) {
-    const std::string flag = word.substr(0, word.find('='));
-    if (std::ranges::find(kRefusedFlags, flag) != kRefusedFlags.end() &&
-        command.get_option_no_throw(flag) == nullptr) {
-      throw usage_error(
-          fmt::format("{} is a Polygraphy flag that this command does not have", flag));
-    }
-  }
-}
-
 std::string group_of(const Description& command) {
   return std::string(command.name.substr(0, command.name.find(' ')));
-}
-
-bool is_named_by(const Description& command, const std::vector<std::string>& words) {
-  return (!words.empty() && command.name == words[0]) ||
-         (words.size() > 1 && command.name == words[0] + " " + words[1]);
 }
 
 CLI::App& add_command(CLI::App& app, const Description& command) {
@@ -107,8 +43,39 @@ CLI::App& add_command(CLI::App& app, const Description& command) {
 /// "model".
 bool ends_with_the_input(const std::vector<std::string>& words, size_t count) {
   std::error_code ignored;
-  return words.front() == "inspect" && (words.size() == count || words[count].starts_with('-')) &&
+  return find_command(words.front()) != nullptr &&
+         (words.size() == count || words[count].starts_with('-')) &&
          std::filesystem::exists(words[count - 1], ignored);
+}
+
+const Description* command_named_by(const std::vector<std::string>& words) {
+  const auto find = [](const std::string& name) {
+    const Description* const found = find_command(name);
+    return found != nullptr && found->name == name && !found->example.empty() ? found : nullptr;
+  };
+  const Description* const member = words.size() > 1 && !ends_with_the_input(words, 2)
+                                        ? find(words[0] + " " + words[1])
+                                        : nullptr;
+  return member != nullptr || words.empty() ? member : find(words[0]);
+}
+
+/// The words after a flag such as --check are another program's, so no parser may see them.
+void take_foreign_words(const std::vector<commands::OptionSpec>& options,
+                        std::vector<std::string>& words, commands::Settings& settings) {
+  const auto option =
+      std::ranges::find(options, commands::Arity::Rest, &commands::OptionSpec::arity);
+  const auto flag = std::ranges::find_if(words, [&](const std::string& word) {
+    return option != options.end() && (option->names + ",").find(word + ",") != std::string::npos &&
+           word.starts_with("--");
+  });
+  if (flag != words.end()) {
+    commands::Setting::List rest;
+    for (const std::string& word : std::span(flag + 1, words.end())) {
+      rest.push_back({word});
+    }
+    settings.push_back({option->keyword(), {rest}});
+    words.erase(flag, words.end());
+  }
 }
 
 /// Replaces a leading "surgeon prune" and the like with our own name for the command.
@@ -120,8 +87,9 @@ void translate_spelling(std::vector<std::string>& words) {
     if (!spelling.empty() && words.size() >= spelling.size() &&
         std::equal(spelling.begin(), spelling.end(), words.begin()) &&
         !ends_with_the_input(words, spelling.size())) {
-      words.erase(words.begin() + 1, words.begin() + std::ssize(spelling));
-      words.front() = description.name;
+      const std::vector<std::string> name = commands::split_words(std::string(description.name));
+      words.insert(words.erase(words.begin(), words.begin() + std::ssize(spelling)), name.begin(),
+                   name.end());
       if (!description.polygraphy_implies.empty()) {
         words.emplace(words.begin() + 1, description.polygraphy_implies);
       }
@@ -129,8 +97,10 @@ void translate_spelling(std::vector<std::string>& words) {
     }
     is_known = is_known || (!description.example.empty() && words.front() == group_of(description));
   }
+  refuse_polygraphy_tool(words);
   if (!is_known) {
-    const bool has_subtool = words.front() == "surgeon" && words.size() > 1;
+    const bool has_subtool =
+        (words.front() == "surgeon" || words.front() == "debug") && words.size() > 1;
     throw usage_error(fmt::format("there is no command '{}{}'; see `graftwork --help`",
                                   words.front(), has_subtool ? " " + words[1] : ""));
   }
@@ -141,28 +111,43 @@ void translate_spelling(std::vector<std::string>& words) {
 CommandLine parse_command_line(std::vector<std::string> words, Terminal& terminal) {
   terminal.prints_json = std::ranges::count(words, "--json") != 0;  // For a usage error too.
   translate_spelling(words);
+  CommandLine line = {command_named_by(words)};
+  // Each flag costs start-up time, so only the command that is named gets its own.
+  std::vector<commands::OptionSpec> options;
+  if (line.command != nullptr) {
+    options = options_of(*line.command, commands::Spelling::Flag);
+    take_foreign_words(options, words, line.settings);
+    terminal.prints_json = std::ranges::count(words, "--json") != 0;
+  }
   std::string asked = words.empty() || words.front().starts_with('-') ? "" : words[0] + " ";
 
   CLI::App app("Turns a trained model into the one that gets deployed.", "graftwork");
   app.set_version_flag("--version", "graftwork " GRAFTWORK_VERSION);
   app.require_subcommand(1, 1);
   app.footer("`graftwork COMMAND --help` gives a command's flags and an example.");
-  CommandLine line;
   for (const Description& command : all_commands()) {
     if (command.example.empty()) {
       continue;
     }
+    // As a subcommand, the "data" of `inspect data` would hide a model of that name.
+    const std::string group = group_of(command);
+    if (group != command.name && find_command(group) != nullptr && &command != line.command) {
+      CLI::App* const parent = app.get_subcommand(group);
+      parent->description(
+          fmt::format("{}; see also `{}`", parent->get_description(), command.name));
+      continue;
+    }
     CLI::App& subcommand = add_command(app, command);
     subcommand.footer(fmt::format("Example: {}", command.example));
-    // Each flag costs start-up time, so only the command that is named gets its own.
-    if (is_named_by(command, words)) {
-      line.command = &command;
+    if (&command == line.command) {
       asked = fmt::format("{} ", command.name);
-      commands::add_flags(subcommand, options_of(command, commands::Spelling::Flag), line.settings);
+      commands::add_flags(subcommand, options, line.settings);
       subcommand.add_flag("--json", terminal.prints_json,
                           "Print one JSON document instead of text");
       subcommand.add_flag("-q,--quiet,--silent", terminal.is_quiet, "Print nothing but errors");
-      refuse_unimplemented_flags(words, subcommand);
+      translate_polygraphy_flags(words, [&](const std::string& flag) {
+        return subcommand.get_option_no_throw(flag) != nullptr;
+      });
     }
   }
   app.get_formatter()->enable_footer_formatting(false);

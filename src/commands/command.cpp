@@ -12,7 +12,16 @@ namespace {
 constexpr uint64_t kMostThreads = 1024;
 
 Options all_options(Command& command, Context& context) {
-  return concatenated(command.options(),
+  Options own = command.options();
+  const auto has = [&](std::string_view keyword) {
+    return std::ranges::count(own, keyword, &Option::keyword) != 0;
+  };
+  if (has("data_loader_script") && !has("python")) {
+    own.push_back(option::path("--python", "The Python that runs that script (default: python3)",
+                               &context.python, PathRole::Searched)
+                      .shown_as("PROGRAM"));
+  }
+  return concatenated(std::move(own),
                       {option::number("--threads", "Threads to use (default: one a core, up to 16)",
                                       &context.threads),
                        option::flag("-v,--verbose", "List every tensor", &context.verbose)});
@@ -73,6 +82,11 @@ Outcome run_command(const Description& command, const Settings& settings, Contex
   try {
     apply_settings(settings, options, command.name, context.spelling);
     require_separate_paths(options);
+    // A command has one Python, whatever it is wanted for.
+    if (const auto python = std::ranges::find(options, "python", &Option::keyword);
+        python != options.end() && !python->paths.empty()) {
+      context.python = python->paths.front();
+    }
     Outcome outcome = instance->run(context, options);
     speller.spell(outcome.report);
     outcome.failure = speller.spell(outcome.failure);

@@ -7,9 +7,16 @@
 #include "graftwork/formats/safetensors/checkpoint.h"
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/graph/copy.h"
+#include "graftwork/surgery/cast.h"
+#include "internal/base/text.h"
 #include "internal/formats/onnx/versions.h"
 
 namespace graftwork::commands {
+namespace {
+
+constexpr const char* kCastsOnlyOnnx = "the option `fp_to_fp16` applies only to ONNX models";
+
+}  // namespace
 
 InputKind kind_of(const ModelSource& source) {
   if (source.model) {
@@ -48,6 +55,32 @@ Options ModelInput::tensorflow_options() {
                        &signature_)};
 }
 
+Option ModelInput::float16_option() {
+  return option::flag("--fp-to-fp16", "Cast the model to float16 first, as `graftwork cast` does",
+                      &wants_float16_);
+}
+
+std::vector<PlannedStep> ModelInput::casting_steps(Spelling spelling) const {
+  std::vector<PlannedStep> steps;
+  if (wants_float16_) {
+    PlannedStep& cast = steps.emplace_back(*find_command("cast"));
+    apply_settings({{"to", {std::string("fp16")}}}, cast.options, "cast", spelling);
+  }
+  return steps;
+}
+
+void ModelInput::cast_if_asked(Model& model, const Context& context, Report& report) const {
+  if (!wants_float16_) {
+    return;
+  }
+  if (model.dialect != Dialect::Onnx) {
+    throw misuse(kCastsOnlyOnnx);
+  }
+  const CastReport result = cast_model(model, {.execution = context.execution()});
+  report.text.line("Cast " + count_of(result.converted_nodes, "node") + " to float16");
+  report.warn(result.warnings);
+}
+
 void ModelInput::refuse_tensorflow_options() const {
   if (!checkpoint_.empty() || !tags_.empty() || !signature_.empty()) {
     throw misuse(
@@ -65,6 +98,9 @@ void ModelInput::require_no_options() const {
 
 bool ModelInput::is_checkpoint() const {
   const bool found = kind_of(source) == InputKind::Checkpoint;
+  if (found && wants_float16_) {
+    throw misuse(kCastsOnlyOnnx);
+  }
   if (found) {
     require_no_options();
   }

@@ -4,6 +4,7 @@
 
 #include "commands/options/types.h"
 #include "graftwork/formats/onnx/load.h"
+#include "internal/commands/step.h"
 
 namespace graftwork::commands {
 
@@ -28,6 +29,11 @@ class ModelInput {
   /// MODEL, and those for each of its formats.
   Options options();
   Options tensorflow_options();
+
+  /// A command that has it calls `cast_if_asked`, or puts `casting_steps` before its own.
+  Option float16_option();
+  std::vector<PlannedStep> casting_steps(Spelling spelling) const;
+  void cast_if_asked(Model& model, const Context& context, Report& report) const;
 
   /// Throws if it is, and an option for another format was given.
   bool is_checkpoint() const;
@@ -59,6 +65,7 @@ class ModelInput {
   Formats formats_;
   std::string external_data_dir_;
   bool ignores_external_data_ = false;
+  bool wants_float16_ = false;
   std::string checkpoint_;
   Names tags_;
   std::string signature_;

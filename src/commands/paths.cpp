@@ -30,8 +30,11 @@ void require_separate(const NamedPath& written, const NamedPath& other) {
                 written.path);
   }
   std::error_code ignored;
-  if (other.role == PathRole::Read && std::filesystem::is_regular_file(other.path, ignored) &&
-      replaces(written.path, other.path)) {
+  const bool is_read = other.role == PathRole::Read || other.role == PathRole::ReadWhole;
+  if (std::filesystem::is_regular_file(other.path, ignored)
+          ? is_read && replaces(written.path, other.path)
+          : other.role == PathRole::ReadWhole &&
+                std::filesystem::equivalent(written.path, other.path, ignored)) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("{} would destroy what {} reads", written.option, other.option),
                 written.path);

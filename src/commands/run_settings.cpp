@@ -2,12 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace graftwork::commands {
-namespace {
-
-constexpr uint64_t kMostIterations = 1'000'000;
-
-}  // namespace
 
 Option always_run_option(bool* target) {
   return option::flag("--force-fallback-shape-inference",
@@ -36,8 +33,10 @@ Options RunSettings::runtime_options() {
                    &provider_library_, PathRole::Read)};
 }
 
-Options RunSettings::input_options() {
-  return {
+Options RunSettings::input_options() { return concatenated(sample_options(), tolerance_options()); }
+
+Options RunSettings::sample_options() {
+  const Options own = {
       option::shapes("--input-shapes,--model-input-shapes,--model-inputs",
                      "The shapes of random inputs", &input_shapes),
       option::ranges("--val-range", "The range of random inputs (default: [0,1])", &ranges_),
@@ -45,9 +44,21 @@ Options RunSettings::input_options() {
       option::number("--iterations,--iters", "How many sets of inputs to run (default: 1)",
                      &iterations_),
       option::samples("--load-inputs,--load-input-data",
-                      "Inputs from .npz files or Polygraphy's JSON", &supplied_),
+                      "Inputs from .npz files, or Polygraphy's JSON files or folders", &supplied_)};
+  return concatenated(own, loader_.options());
+}
+
+Options RunSettings::tolerance_options() {
+  return {
       option::tolerances("--atol,--abs-tol", "The absolute error to allow", &tolerances_.absolute),
-      option::tolerances("--rtol,--rel-tol", "The relative error to allow", &tolerances_.relative)};
+      option::tolerances("--rtol,--rel-tol", "The relative error to allow", &tolerances_.relative),
+      option::statistics("--check-error-stat",
+                         "Hold elemwise, max, mean, median or quantile of the errors to those",
+                         &tolerances_.statistics),
+      option::tolerances("--error-quantile", "Which quantile, from 0 to 1 (default: 0.99)",
+                         &tolerances_.quantiles),
+      option::flag("--infinities-compare-equal", "Let equal infinities match under a statistic too",
+                   &tolerances_.infinities_are_equal)};
 }
 
 Options RunSettings::tensorflow_options() {
@@ -81,15 +92,34 @@ RuntimeOptions RunSettings::runtime(const Context& context) const {
           .provider_options = provider_options_};
 }
 
-InputOptions RunSettings::inputs() const {
-  if (iterations_ == 0 || iterations_ > kMostIterations) {
-    throw misuse(fmt::format("the option `iterations` takes 1 to {}", kMostIterations));
+InputOptions RunSettings::inputs(const Context& context) const {
+  constexpr uint64_t kMost = DataLoaderSettings::kMostSamples;
+  if (iterations_ == 0 || iterations_ > kMost) {
+    throw misuse(fmt::format("the option `iterations` takes 1 to {}", kMost));
+  }
+  if (has_script() && !supplied_.empty()) {
+    throw misuse("the option `load_inputs` and the option `data_loader_script` both give inputs");
   }
   return {.shapes = fixed_shapes(input_shapes),
           .ranges = ranges_,
           .seed = seed_.value_or(InputOptions().seed),
           .iterations = iterations_.value_or(0),
-          .supplied = supplied_.load(load_samples)};
+          .supplied = has_script() ? loader_.load(context, iterations_.value_or(kMost))
+                                   : supplied_.load(load_samples)};
+}
+
+const Tolerances& RunSettings::tolerances() const {
+  const auto is_quantile = [](const auto& entry) {
+    return entry.second == ErrorStatistic::Quantile;
+  };
+  for (const auto& [name, share] : tolerances_.quantiles) {
+    if (share > 1 || std::ranges::none_of(tolerances_.statistics, is_quantile)) {
+      throw misuse(
+          "the option `error_quantile` takes 0 to 1, and needs the option "
+          "`check_error_stat=quantile`");
+    }
+  }
+  return tolerances_;
 }
 
 VerifyOptions RunSettings::for_verifying(const Context& context,
@@ -97,14 +127,17 @@ VerifyOptions RunSettings::for_verifying(const Context& context,
   if (!verifies && (!tolerances_.absolute.empty() || !tolerances_.relative.empty())) {
     throw misuse("the option `atol` and the option `rtol` need the option `verify`");
   }
-  const bool describes_inputs =
-      !input_shapes.empty() || !ranges_.empty() || !supplied_.empty() || iterations_ || seed_;
+  if (!verifies && (!tolerances().statistics.empty() || tolerances_.infinities_are_equal)) {
+    throw misuse("the option `check_error_stat` and its kin need the option `verify`");
+  }
+  const bool describes_inputs = !input_shapes.empty() || !ranges_.empty() || !supplied_.empty() ||
+                                has_script() || iterations_ || seed_;
   if (!verifies && describes_inputs && !inputs_have_another_use) {
     throw misuse(
         "the option `input_shapes` and the other options for a run's inputs need the option "
         "`verify`; the option `override_input_shapes` changes a model's shapes");
   }
-  return {runtime(context), inputs(), tolerances_};
+  return {runtime(context), inputs(context), tolerances()};
 }
 
 }  // namespace graftwork::commands

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "commands/data_loader_settings.h"
 #include "commands/options/types.h"
 #include "graftwork/runtime/verify_results.h"
 
@@ -20,14 +21,18 @@ class RunSettings {
   Option verify_option();
   Option library_option();
   Options runtime_options();  ///< The library and its providers.
-  Options input_options();    ///< The inputs and the tolerances.
+  Options sample_options();   ///< The inputs.
+  Options tolerance_options();
+  Options input_options();  ///< Those two.
   Options tensorflow_options();
 
   RuntimeOptions runtime(const Context& context) const;
 
-  /// Reads the files of inputs.
-  InputOptions inputs() const;
-  const Tolerances& tolerances() const { return tolerances_; }
+  /// Reads the files of inputs, or runs the script.
+  InputOptions inputs(const Context& context) const;
+  const Tolerances& tolerances() const;
+
+  bool has_script() const { return loader_.is_given(); }
 
   /// For a command that runs the model only to verify it. Throws on options that would do nothing.
   VerifyOptions for_verifying(const Context& context, bool inputs_have_another_use = false) const;
@@ -45,6 +50,7 @@ class RunSettings {
   std::optional<uint64_t> seed_;
   std::optional<uint64_t> iterations_;
   Samples supplied_;
+  DataLoaderSettings loader_;
   Tolerances tolerances_;
 };
 

@@ -27,7 +27,10 @@ class StepCommand final : public Command {
       output =
           std::filesystem::path(sequence_.input.source.path).parent_path() / traits().usual_output;
     }
-    return sequence_.run({&planned_, 1}, input_kind(), context).flattened();
+    const InputKind kind = input_kind();
+    std::vector<PlannedStep> steps = sequence_.input.casting_steps(context.spelling);
+    steps.push_back(std::move(planned_));
+    return sequence_.run(steps, kind, context).flattened();
   }
 
  private:
@@ -47,8 +50,8 @@ class StepCommand final : public Command {
 
   Options model_options() {
     RunSettings& runs = sequence_.runs;
-    Options shared =
-        concatenated(sequence_.input.options(), sequence_.output.options(traits().usual_output));
+    Options shared = concatenated(sequence_.input.options(), {sequence_.input.float16_option()},
+                                  sequence_.output.options(traits().usual_output));
     if (traits().keeps_results) {
       shared = concatenated(std::move(shared), {runs.verify_option()}, runs.runtime_options(),
                             runs.input_options());

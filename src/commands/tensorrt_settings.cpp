@@ -1,5 +1,7 @@
 #include "commands/tensorrt_settings.h"
 
+#include <algorithm>
+
 #include "commands/paths.h"
 #include "internal/base/file.h"
 #include "internal/base/text.h"
@@ -13,21 +15,27 @@ Option TensorRtSettings::provider_option() {
 
 Options TensorRtSettings::runtime_options() {
   return {provider_option(),
-          option::path("--python", "The Python that has TensorRT (default: python3)", &python_,
-                       PathRole::Searched)
+          option::path("--python", "The Python for TensorRT and for scripts (default: python3)",
+                       &python_, PathRole::Searched)
               .shown_as("PROGRAM"),
           option::paths("--plugins", "Libraries of TensorRT plugins to load", &plugins_,
                         PathRole::Read)};
 }
 
+Options TensorRtSettings::options_for_tensorrt_alone() {
+  Options options = runtime_options();
+  std::erase_if(options, [](const Option& each) { return each.keyword() == "python"; });
+  return options;
+}
+
 Options TensorRtSettings::profile_options() {
-  return {
-      option::number("--max-batch-size", "Build for batches from 1 to N", &max_batch_size_),
-      option::shapes("--trt-min-shapes",
-                     "A profile's smallest shapes (default: the model's own profiles)",
-                     &min_shapes_),
-      option::shapes("--trt-opt-shapes", "Its optimal shapes (default: the largest)", &opt_shapes_),
-      option::shapes("--trt-max-shapes", "Its largest shapes", &max_shapes_)};
+  return {option::number("--max-batch-size", "Build for batches from 1 to N", &max_batch_size_),
+          option::shape_sets("--trt-min-shapes",
+                             "A profile's smallest shapes (default: the model's own profiles)",
+                             &min_shapes_),
+          option::shape_sets("--trt-opt-shapes", "Its optimal shapes (default: the largest)",
+                             &opt_shapes_),
+          option::shape_sets("--trt-max-shapes", "Its largest shapes", &max_shapes_)};
 }
 
 Option TensorRtSettings::fp16_option() {
@@ -76,10 +84,13 @@ RuntimeOptions TensorRtSettings::with_tensorrt(RuntimeOptions runtime,
   return runtime;
 }
 
-std::vector<ProfileSpec> TensorRtSettings::profiles() const {
-  const std::map<std::string, Shape> smallest = fixed_shapes(min_shapes_);
-  std::map<std::string, Shape> optimal = fixed_shapes(opt_shapes_);
-  const std::map<std::string, Shape> largest = fixed_shapes(max_shapes_);
+ProfileSpec TensorRtSettings::profile(size_t index) const {
+  const auto shapes_in = [&](const std::vector<Shapes>& sets) {
+    return fixed_shapes(index < sets.size() ? sets[index] : Shapes());
+  };
+  const std::map<std::string, Shape> smallest = shapes_in(min_shapes_);
+  std::map<std::string, Shape> optimal = shapes_in(opt_shapes_);
+  const std::map<std::string, Shape> largest = shapes_in(max_shapes_);
   optimal.insert(largest.begin(), largest.end());
   ProfileSpec spec;
   for (const auto& [name, shape] : optimal) {
@@ -92,7 +103,7 @@ std::vector<ProfileSpec> TensorRtSettings::profiles() const {
         "each input of a profile needs the option `trt_min_shapes` and the option "
         "`trt_max_shapes`");
   }
-  return spec.shapes.empty() ? std::vector<ProfileSpec>() : std::vector{spec};
+  return spec;
 }
 
 BuildOptions TensorRtSettings::building(const RuntimeOptions& runtime, const Context& context,
@@ -100,7 +111,10 @@ BuildOptions TensorRtSettings::building(const RuntimeOptions& runtime, const Con
   BuildOptions options = options_;
   options.provider = provider.empty() ? options.provider : provider;
   options.runtime = with_tensorrt(runtime, context);
-  options.profiles = profiles();
+  const size_t profiles = std::max({min_shapes_.size(), opt_shapes_.size(), max_shapes_.size()});
+  for (size_t index = 0; index < profiles; ++index) {
+    options.profiles.push_back(profile(index));
+  }
   if (max_batch_size_) {
     options.max_batch_size = static_cast<int64_t>(*max_batch_size_);
   }

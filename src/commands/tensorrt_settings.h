@@ -11,7 +11,8 @@ class TensorRtSettings {
   std::string provider;
 
   Option provider_option();
-  Options runtime_options();  ///< The provider, the Python and the plugins.
+  Options runtime_options();             ///< The provider, the Python and the plugins.
+  Options options_for_tensorrt_alone();  ///< The Python may be for a data loader.
   Options profile_options();
   Option fp16_option();
   Option compute_capability_option();
@@ -27,15 +28,15 @@ class TensorRtSettings {
   bool names_a_runtime() const { return !python_.empty() || !plugins_.empty(); }
 
  private:
-  std::vector<ProfileSpec> profiles() const;
+  ProfileSpec profile(size_t index) const;
 
   BuildOptions options_;
   std::string python_;
   Names plugins_;
   std::optional<uint64_t> max_batch_size_;
-  Shapes min_shapes_;
-  Shapes opt_shapes_;
-  Shapes max_shapes_;
+  std::vector<Shapes> min_shapes_;  ///< These three for each profile.
+  std::vector<Shapes> opt_shapes_;
+  std::vector<Shapes> max_shapes_;
   Names pool_limits_;
   std::string load_timing_cache_;
   std::string save_timing_cache_;

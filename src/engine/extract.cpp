@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "engine/numbered_folder.h"
 #include "engine/splice.h"
 #include "internal/formats/inner_path.h"
+#include "internal/formats/numbered_folder.h"
 #include "internal/tensor/file_source.h"
 
 namespace graftwork {
@@ -59,7 +59,7 @@ ExtractedEngines extract_engines(const Model& model, const std::filesystem::path
                                 : "holds no engine: its nodes build theirs when they run",
                 model.origin.path());
   }
-  engine::NumberedFolder output(folder, R"(segment-\d+)", model.origin);
+  NumberedFolder output(folder, R"(segment-\d+)", model.origin);
   ExtractedEngines result;
   for (const auto& [node, source, bytes] : engines) {
     if (!bytes) {

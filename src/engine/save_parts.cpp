@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/numbered_folder.h"
 #include "graftwork/formats/onnx/save.h"
 #include "internal/analysis/shapes.h"
+#include "internal/formats/numbered_folder.h"
 #include "internal/surgery/part.h"
 #include "internal/surgery/port_types.h"
 
@@ -64,7 +64,7 @@ Model engine::model_of_part(const Model& model, const Partition::Part& part,
 void save_parts(const Model& model, const Partition& partition, const std::filesystem::path& folder,
                 const Execution& execution) {
   const std::unique_ptr<Inference> facts = infer_shapes(model);
-  engine::NumberedFolder output(folder, R"((segment|host)-\d+\.onnx(\.data)?)", model.origin);
+  NumberedFolder output(folder, R"((segment|host)-\d+\.onnx(\.data)?)", model.origin);
   try {
     for (const auto& [name, type] : find_missing_ranks(model, partition, *facts)) {
       facts->assume(*model.graph->find_value(name), type);

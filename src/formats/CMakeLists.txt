@@ -3,3 +3,4 @@ graftwork_add_layer(formats BELOW graph USES ONNX::onnx nlohmann_json::nlohmann_
                                              yaml-cpp::yaml-cpp)
 graftwork_embed(formats tensorflow/operators.txt)
 graftwork_embed(formats tensorflow/schema.txt)
+graftwork_embed(formats arrays/data_loader_host.py)

@@ -6,11 +6,13 @@
 #include <cmath>
 
 #include "internal/tensor/cast.h"
+#include "runtime/error_statistics.h"
 
 namespace graftwork {
 namespace {
 
 constexpr double kUsualTolerance = 1e-5;
+constexpr double kUsualQuantile = 0.99;
 constexpr double kOutlierFactor = 10;
 
 // The usual absolute tolerance is at most this share of a tensor's largest value.
@@ -20,11 +22,19 @@ constexpr double kChannelFactor = 3;
 constexpr int64_t kMostChannels = 512;
 constexpr uint64_t kFewestValuesInAChannel = 16;
 
-double bound_for(const std::map<std::string, double>& bounds, const std::string& name,
-                 double usual) {
+template <typename Bound>
+Bound bound_for(const std::map<std::string, Bound>& bounds, const std::string& name, Bound usual) {
   const auto own = bounds.find(name);
   const auto found = own != bounds.end() ? own : bounds.find("");
   return found != bounds.end() ? found->second : usual;
+}
+
+StatisticBound statistic_bound_for(const Tolerances& tolerances, const std::string& name) {
+  return {bound_for(tolerances.statistics, name, ErrorStatistic::Elementwise),
+          {bound_for(tolerances.absolute, name, kUsualTolerance),
+           bound_for(tolerances.relative, name, kUsualTolerance)},
+          bound_for(tolerances.quantiles, name, kUsualQuantile),
+          tolerances.infinities_are_equal};
 }
 
 std::string find_fault(const Tensor& expected, const Tensor* actual) {
@@ -133,11 +143,17 @@ void Comparison::add_pair(const std::string& name, const Tensor& expected, const
     first_retyped_ = fmt::format("'{}' is {} where {} was expected", name, name_of(actual->dtype()),
                                  name_of(expected.dtype()));
   }
-  if (values.nans != 0 && first_with_nan_.empty()) {
+  if (values.nans != 0 && first_with_nan_.empty() && !tolerances_.goes_by_statistic(name)) {
     first_with_nan_ = name;
   }
   const Tolerance tolerance = tolerance_for(name, expected, values);
-  const Difference difference = compare_tensors(expected, *actual, tolerance);
+  Difference difference = compare_tensors(expected, *actual, tolerance);
+  if (tolerances_.goes_by_statistic(name) && can_cast(expected.dtype(), DType::Float64)) {
+    difference.differing = 0;
+    if (entry.fault.empty()) {
+      entry.fault = find_excess_error(expected, *actual, statistic_bound_for(tolerances_, name));
+    }
+  }
   accumulate(difference, entry.difference);
   // A mask's huge values round by more than the others are large, and would swamp the mean.
   const double largest = std::max(values.max, -values.min);
@@ -186,13 +202,17 @@ std::vector<std::string> Comparison::warnings() const {
                     "inputs may avoid it; the option `val_range` sets their range",
                     first_with_nan_));
   }
-  for (const auto* const bounds : {&tolerances_.absolute, &tolerances_.relative}) {
-    for (const auto& [name, bound] : *bounds) {
+  const auto warn_of_unused = [&](const auto& bounds, const char* what) {
+    for (const auto& [name, bound] : bounds) {
       if (!name.empty() && !positions_.contains(name)) {
-        warnings.push_back(fmt::format("'{}' has a tolerance but was not compared", name));
+        warnings.push_back(fmt::format("'{}' has {} but was not compared", name, what));
       }
     }
-  }
+  };
+  warn_of_unused(tolerances_.absolute, "a tolerance");
+  warn_of_unused(tolerances_.relative, "a tolerance");
+  warn_of_unused(tolerances_.statistics, "a statistic");
+  warn_of_unused(tolerances_.quantiles, "a quantile");
   return warnings;
 }
 

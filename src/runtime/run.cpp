@@ -8,6 +8,7 @@
 #include "internal/base/text.h"
 #include "internal/formats/detect.h"
 #include "internal/graph/guards.h"
+#include "internal/tensor/spill.h"
 
 namespace graftwork {
 namespace {
@@ -99,6 +100,7 @@ RunReport run_model(const Model& model, const RunOptions& options) {
   Comparison comparison(options.tolerances);
   Summaries given;
   Summaries got;
+  TensorStore store;
   std::vector<Sample> kept;
   for (const Sample& sample : inputs.samples) {
     RunResult result = runner.run(sample);
@@ -109,7 +111,9 @@ RunReport run_model(const Model& model, const RunOptions& options) {
     }
     report.seconds.push_back(result.seconds);
     if (!options.outputs_path.empty()) {
-      kept.push_back(result.outputs);
+      for (NamedTensor& output : kept.emplace_back(result.outputs)) {
+        output.tensor = store.keep(output.tensor);
+      }
     }
     report.last_outputs = std::move(result.outputs);
   }

@@ -115,7 +115,7 @@ def test_a_stripped_model_is_described_and_fails_the_check():
         ("surgeon frobnicate", "'surgeon frobnicate'"),
         ("prune model.onnx", "--output"),
         ("prune model.onnx -o o.onnx --nonsense", "--nonsense"),
-        ("prune model.onnx -o o.onnx --fp-to-fp16", "--fp-to-fp16 is a Polygraphy flag"),
+        ("sparsity model.onnx --fp-to-fp16", "--fp-to-fp16 is a Polygraphy flag"),
         ("prune model.onnx -o o.onnx --log-file=x", "--log-file is a Polygraphy flag"),
         ("prune model.onnx -o o.onnx --include re:(", "re:("),
         ("prune model.onnx -o o.onnx --inline --save-external-data", "--inline"),

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -8,6 +10,15 @@
 #include "graftwork/tensor/measure.h"
 
 namespace graftwork {
+
+/// What of a tensor's errors must be within the tolerance: each, or one figure for them all.
+enum class ErrorStatistic : uint8_t { Elementwise, Max, Mean, Median, Quantile };
+
+inline constexpr std::array kErrorStatisticNames = {"elemwise", "max", "mean", "median",
+                                                    "quantile"};
+
+/// As NumPy's `quantile`. It reorders the numbers, which must be at least one, and no NaN.
+double quantile_of(std::span<double> numbers, double share);
 
 /// Each map is by tensor, with the one under "" for the others.
 struct Tolerances {
@@ -19,9 +30,18 @@ struct Tolerances {
   /// Otherwise a bound that is not given is 1e-5.
   double share = 0;
 
+  /// A tensor that has one is judged just as Polygraphy does, so NaN matches nothing.
+  std::map<std::string, ErrorStatistic> statistics;
+  std::map<std::string, double> quantiles;  ///< By default 0.99.
+  bool infinities_are_equal = false;        ///< Without a statistic they always are.
+
+  bool goes_by_statistic(const std::string& name) const {
+    return statistics.contains(name) || statistics.contains("");
+  }
+
   bool goes_by_share(const std::string& name) const {
     return share != 0 && !absolute.contains(name) && !absolute.contains("") &&
-           !relative.contains(name) && !relative.contains("");
+           !relative.contains(name) && !relative.contains("") && !goes_by_statistic(name);
   }
 };
 

@@ -24,7 +24,7 @@ struct RunOptions {
   const Model* source = nullptr;
   bool compares_with_source = false;  ///< It runs too, and gives the expected outputs.
 
-  /// Where to save them, if anywhere: .npz or .json.
+  /// Where to save them, if anywhere: as `save_inputs` does.
   std::filesystem::path inputs_path;
   std::filesystem::path outputs_path;
 };

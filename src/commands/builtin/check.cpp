@@ -18,7 +18,8 @@ class CheckCommand final : public Command {
   Options options() override {
     return concatenated(
         input_.options(),
-        {target_option("List the nodes that this runtime would refuse, instead", &target_)},
+        {target_option("List the nodes that this runtime would refuse, instead", &target_),
+         input_.float16_option()},
         runs_.runtime_options(), tensorrt_options());
   }
 
@@ -29,7 +30,8 @@ class CheckCommand final : public Command {
     if (!target_.empty()) {
       return check_for_target(context);
     }
-    refuse_given(given, runs_.runtime_options(), "needs the option `target`");
+    refuse_given(given, concatenated(runs_.runtime_options(), {input_.float16_option()}),
+                 "needs the option `target`");
     Report report = input_.start_report();
     if (input_.is_checkpoint()) {
       check_checkpoint(open_dense(input_.source.path), context.execution());
@@ -62,7 +64,9 @@ class CheckCommand final : public Command {
     }
     Outcome outcome = {input_.start_report()};
     Report& report = outcome.report;
-    const TargetCheckReport result = check_target(input_.load_as_onnx(report), options);
+    Model model = input_.load_as_onnx(report);
+    input_.cast_if_asked(model, context, report);
+    const TargetCheckReport result = check_target(model, options);
     report.document.update({{"target", target_},
                             {"judge", result.judge},
                             {"method", result.method},

@@ -29,13 +29,16 @@ class CompareCommand final : public Command {
 
   Outcome run(const Context& context, const Options& given) override {
     options_.runtime = tensorrt_.with_tensorrt(runs_.runtime(context), context);
-    options_.inputs = runs_.inputs();
+    options_.inputs = runs_.inputs(context);
     options_.tolerances = runs_.tolerances();
     options_.outputs = graph_.outputs;
     options_.exclude_outputs = graph_.excluded;
     const bool has_engine = is_engine_file(input_.source.path) || is_engine_file(other_.path);
     if (!has_engine) {
-      refuse_given(given, tensorrt_.runtime_options(), "is for a TensorRT engine");
+      refuse_given(
+          given,
+          runs_.has_script() ? tensorrt_.options_for_tensorrt_alone() : tensorrt_.runtime_options(),
+          "is for a TensorRT engine");
     } else if (options_.layerwise) {
       throw misuse("the option `layerwise` cannot look inside an engine");
     }

@@ -8,7 +8,8 @@ namespace {
 class ConvertCommand final : public Command {
  public:
   Options options() override {
-    return concatenated(sequence_.converting_options(), engine_options());
+    return concatenated(sequence_.converting_options(), {sequence_.input.float16_option()},
+                        engine_options());
   }
 
   Outcome run(const Context& context, const Options& given) override {
@@ -16,10 +17,12 @@ class ConvertCommand final : public Command {
     // ONNX's reader says why a checkpoint will not do.
     const InputKind found = kind_of(input.source);
     const InputKind kind = found == InputKind::Checkpoint ? InputKind::Onnx : found;
+    std::vector<PlannedStep> steps = input.casting_steps(context.spelling);
     if (converter && names_an_engine(output.path)) {
       Context with_python = context;
       with_python.python = converter->python(context);
-      return sequence_.run({&engine_build_, 1}, kind, with_python).flattened();
+      steps.push_back(std::move(engine_build_));
+      return sequence_.run(steps, kind, with_python).flattened();
     }
     refuse_given(given, engine_options(), "needs an output that ends in .engine");
     if (kind == InputKind::Keras && names_a_graph_def(output.path)) {
@@ -28,11 +31,12 @@ class ConvertCommand final : public Command {
     }
     if (converter && kind == InputKind::TensorFlow && names_a_graph_def(output.path)) {
       converter->require_no_conversion();
+      refuse_given(given, {input.float16_option()}, "needs an output that is ONNX");
       output.require_no_layout();
       return converter->graph.write_graph(input.load(), output.path, runs, context,
                                           input.start_report());
     }
-    return sequence_.run({}, kind, context).flattened();
+    return sequence_.run(steps, kind, context).flattened();
   }
 
  private:

@@ -215,7 +215,8 @@ class InspectCommand final : public Command {
   Options options() override {
     return concatenated(
         input_.options(),
-        {option::names("--show", "What else to list", &show_)
+        {input_.float16_option(),
+         option::names("--show", "What else to list", &show_)
              .one_of({"layers", "attrs", "weights"}),
          option::flag("--hash-weights", "Let the hash cover the weights too", &hash_weights_),
          graph_.tensorboard_option()});
@@ -231,9 +232,12 @@ class InspectCommand final : public Command {
  private:
   Report inspect_model(const InspectOptions& options, const Context& context) const {
     Model model = input_.load_any_version();
+    Report casting;
+    input_.cast_if_asked(model, context, casting);
     graph_.cut(model);
     const ModelSummary summary = inspect(model, options);
-    Report report = {summary_to_json(summary), summary_to_text(summary, context.row_limit())};
+    Report report = {summary_to_json(summary), summary_to_text(summary, context.row_limit()),
+                     casting.warnings};
     auto& [document, text, warnings] = report;
     document["input"] = input_.source.to_json();
     try {

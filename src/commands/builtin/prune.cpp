@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "commands/data_loader_settings.h"
 #include "commands/entries.h"
 #include "commands/registry.h"
 #include "graftwork/calibration/prune.h"
@@ -38,7 +39,7 @@ void report_calibration(const CalibrationReport& result, Report& report) {
 class PruneStep final : public Step {
  public:
   Options options() override {
-    return {
+    const Options own = {
         option::patterns("--include", "Prune only these weights: names, globs or re:REGEX",
                          &selection_.include)
             .not_empty(),
@@ -69,6 +70,7 @@ class PruneStep final : public Step {
                          &options_.padding_masks),
         option::flag("--keep-padding", "Count padding like any other position",
                      &options_.keeps_padding)};
+    return concatenated(own, loader_.options());
   }
 
   void prepare(const StepContext& context) override {
@@ -94,6 +96,9 @@ class PruneStep final : public Step {
       }
     }
     options_.samples = samples_.load(load_calibration);
+    if (loader_.is_given()) {
+      options_.samples = concatenated(std::move(options_.samples), loader_.load(context));
+    }
     options_.held_out = held_out_.load(load_calibration);
     options_.batch_size = batch_size_.value_or(options_.batch_size);
     options_.runtime = context.runtime;
@@ -137,7 +142,7 @@ class PruneStep final : public Step {
   }
 
  private:
-  bool calibrates() const { return !samples_.empty(); }
+  bool calibrates() const { return !samples_.empty() || loader_.is_given(); }
 
   PruneMethod method() const {
     const std::map<std::string, PruneMethod> methods = {{"magnitude", PruneMethod::Magnitude},
@@ -190,6 +195,7 @@ class PruneStep final : public Step {
   CalibrationOptions options_;
   std::string method_ = "magnitude";
   Samples samples_;
+  DataLoaderSettings loader_;
   Samples held_out_;
   std::optional<uint64_t> batch_size_;
   std::string checkpoint_folder_;

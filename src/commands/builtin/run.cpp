@@ -5,6 +5,7 @@
 #include "commands/entries.h"
 #include "commands/graph_edits.h"
 #include "commands/input.h"
+#include "commands/paths.h"
 #include "commands/registry.h"
 #include "commands/tensorrt_settings.h"
 #include "commands/verdicts.h"
@@ -75,13 +76,16 @@ class RunCommand final : public Command {
     const Options own = {
         option::number("--warm-up", "Runs before the timed ones (default: 0)", &options_.warm_up),
         option::flag("--validate", "Fail if an output holds NaN or infinity", &validates_),
-        option::path("--save-inputs,--save-input-data", "As .npz, or as Polygraphy's .json",
-                     &inputs_path_, PathRole::Written),
-        option::path("--save-outputs,--save-results", "As .npz, or as Polygraphy's .json",
+        option::path("--save-inputs,--save-input-data",
+                     "As .npz, or as Polygraphy's .json or folder", &inputs_path_,
+                     PathRole::Written),
+        option::path("--save-outputs,--save-results", "As .npz, or as Polygraphy's .json or folder",
                      &outputs_path_, PathRole::Written),
         option::samples("--load-outputs,--load-results",
                         "Fail unless the outputs match these, by default within 1e-5", &expected_),
         option::flag("--trt", "Build an engine, and run that on TensorRT", &trt_),
+        option::path("--save-engine", "Also save that engine", &engine_path_, PathRole::Written),
+        option::flag("--twice", "Run it in a second session too, and compare", &twice_),
         option::flag("--onnxrt",
                      "With the option `trt`, compare with ONNX Runtime. Else convert a TensorFlow "
                      "model, and run it there",
@@ -89,14 +93,15 @@ class RunCommand final : public Command {
         option::flag("--tf",
                      "Accepted for Polygraphy's sake; a TensorFlow model runs on TensorFlow",
                      &tensorflow_)};
-    return concatenated(input_.options(), runs_.runtime_options(), inputs,
-                        runs_.tensorflow_options(), own, graph_.all_options(),
+    return concatenated(input_.options(), {input_.float16_option()}, runs_.runtime_options(),
+                        inputs, runs_.tensorflow_options(), own, graph_.all_options(),
                         tensorrt_.runtime_options(), tensorrt_.builder_options());
   }
 
   Outcome run(const Context& context, const Options& given) override {
+    refuse_conflicts();
     options_.runner.runtime = tensorrt_.with_tensorrt(runs_.runtime(context), context);
-    options_.inputs = runs_.inputs();
+    options_.inputs = runs_.inputs(context);
     options_.tolerances = runs_.tolerances();
     options_.expected = expected_.load(load_samples);
     options_.inputs_path = inputs_path_;
@@ -119,9 +124,21 @@ class RunCommand final : public Command {
   }
 
  private:
+  void refuse_conflicts() const {
+    const bool is_engine = is_engine_file(input_.source.path);
+    if (!engine_path_.empty() && (!trt_ || is_engine)) {
+      throw misuse("the option `save_engine` needs a model and the option `trt`");
+    }
+    require_fitting_extension(engine_path_, ".engine");
+    if (twice_ && (trt_ || is_engine || !expected_.empty())) {
+      throw misuse("the option `twice` rules out TensorRT and the option `load_outputs`");
+    }
+  }
+
   RunReport run_engine_file(const Context& context, const Options& given) {
     refuse_given(given, concatenated(tensorrt_.builder_options(), runs_.runtime_options()),
                  "does not apply to an engine that is built");
+    refuse_given(given, {input_.float16_option()}, "does not apply to an engine that is built");
     if (onnxrt_ || tensorflow_) {
       throw misuse("an engine runs only on TensorRT; `graftwork compare` runs it beside its model");
     }
@@ -137,8 +154,12 @@ class RunCommand final : public Command {
 
   RunReport run_loaded(Model model, const Context& context, const Options& given, Report& report) {
     if (!trt_) {
-      refuse_given(given, concatenated(tensorrt_.runtime_options(), tensorrt_.builder_options()),
+      const Options finding =
+          runs_.has_script() ? tensorrt_.options_for_tensorrt_alone() : tensorrt_.runtime_options();
+      refuse_given(given, concatenated(finding, tensorrt_.builder_options()),
                    "needs the option `trt`");
+      options_.source = twice_ ? &model : nullptr;
+      options_.compares_with_source = twice_;
       return run_model(model, options_);
     }
     if (onnxrt_ && !options_.expected.empty()) {
@@ -159,6 +180,10 @@ class RunCommand final : public Command {
     building.will_run = true;
     const NativeEngine engine = build_native_engine(model, building);
     report.warn(engine.warnings);
+    if (!engine_path_.empty()) {
+      save_engine(engine.model, engine_path_, context.execution());
+      report_written("saved_engine", engine_path_, report);
+    }
     options_.inputs = at_optimal_sizes(engine.model, options_.inputs);
     options_.source = &model;
     options_.compares_with_source = onnxrt_;
@@ -171,6 +196,10 @@ class RunCommand final : public Command {
       throw misuse(
           "the option `tf` runs a TensorFlow graph alone; `graftwork compare` runs two models");
     }
+    if (model.dialect == Dialect::Onnx) {
+      take_inputs_as_shapes(model);
+    }
+    input_.cast_if_asked(model, context, report);
     graph_.cut(model);
     graph_.freeze_if_asked(model, report);
     graph_.save_if_asked(model, context, report);
@@ -183,6 +212,19 @@ class RunCommand final : public Command {
       return std::move(conversion.model);
     }
     return model;
+  }
+
+  /// Polygraphy's other name for the option `input_shapes`.
+  void take_inputs_as_shapes(const Model& model) {
+    Shapes shapes;
+    for (const auto& [name, type] : graph_.inputs.resolve(model)) {
+      if (!type.shape) {
+        return;
+      }
+      shapes[name] = *type.shape;
+    }
+    options_.inputs.shapes.merge(fixed_shapes(shapes));
+    graph_.inputs = {};
   }
 
   std::string find_failure(const RunReport& result) const {
@@ -205,7 +247,9 @@ class RunCommand final : public Command {
   Samples expected_;
   bool validates_ = false;
   TensorRtSettings tensorrt_;
+  std::string engine_path_;
   bool trt_ = false;
+  bool twice_ = false;
   bool onnxrt_ = false;
   bool tensorflow_ = false;
 };

@@ -1,12 +1,14 @@
 #include "commands/options/types.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 
 #include "commands/options/notation.h"
 #include "internal/base/name_filter.h"
 #include "internal/base/text.h"
+#include "internal/commands/flags.h"
 
 namespace graftwork::commands {
 namespace {
@@ -129,6 +131,12 @@ Option number(const char* names, std::string help, std::optional<uint64_t>* targ
                      [=](const Setting& given) { *target = expect_count(given); });
 }
 
+Option limit(const char* names, std::string help, uint64_t* target) {
+  return make_option(names, std::move(help), {Arity::One, "N", "int"}, [=](const Setting& given) {
+    *target = as_real(given) == -1 ? UINT64_MAX : expect_count(given);
+  });
+}
+
 Option size(const char* names, std::string help, std::optional<uint64_t>* target) {
   return make_option(names, std::move(help), {Arity::One, "SIZE", "Size"},
                      [=](const Setting& given) {
@@ -166,6 +174,21 @@ Option names(const char* names, std::string help, Names* target) {
       });
 }
 
+Option command(const char* names, std::string help, Names* target) {
+  const auto assign = [=](const Setting& given) {
+    std::ranges::transform(one_or_many(given), std::back_inserter(*target), expect_text);
+    if (std::error_code ignored;
+        target->size() == 1 && !std::filesystem::exists(target->front(), ignored)) {
+      *target = split_words(target->front());
+    }
+    if (target->empty()) {
+      throw misuse("is empty");
+    }
+  };
+  return make_option(names, std::move(help),
+                     {Arity::Rest, "COMMAND...", "StrPath | Sequence[StrPath]"}, assign);
+}
+
 Option patterns(const char* names, std::string help, Names* target) {
   return make_option(names, std::move(help), {Arity::Many, "PATTERN", "Names"},
                      [=](const Setting& given) {
@@ -187,6 +210,19 @@ Option shapes(const char* names, std::string help, Shapes* target) {
       });
 }
 
+Option shape_sets(const char* names, std::string help, std::vector<Shapes>* target) {
+  static constexpr const char* kForm = "NAME:[SIZE,...]";
+  const auto assign = [=](const Setting& given) {
+    for (const Setting::Member& entry : named_values(given, ':')) {
+      if (target->empty() || target->back().contains(entry.key)) {
+        target->emplace_back();
+      }
+      target->back().merge(read_map({entry}, kForm, Unnamed::Refused, as_shape));
+    }
+  };
+  return make_option(names, std::move(help), {Arity::Many, kForm, "Shapes"}, assign);
+}
+
 Option ranges(const char* names, std::string help, std::map<std::string, ValueRange>* target) {
   return make_option(names, std::move(help), {Arity::Many, "[NAME:][LOW,HIGH]", "Ranges"},
                      [=](const Setting& given) {
@@ -203,6 +239,23 @@ Option tolerances(const char* names, std::string help, std::map<std::string, dou
                      [=](const Setting& given) {
                        *target = read_map(named_values(given, ':'), "a tolerance such as 1e-3",
                                           Unnamed::Allowed, as_bound);
+                     });
+}
+
+Option statistics(const char* names, std::string help,
+                  std::map<std::string, ErrorStatistic>* target) {
+  const auto read = [](const Setting& value) -> std::optional<ErrorStatistic> {
+    const auto* const found = std::ranges::find(kErrorStatisticNames, describe_setting(value));
+    if (found == kErrorStatisticNames.end()) {
+      return std::nullopt;
+    }
+    return static_cast<ErrorStatistic>(found - kErrorStatisticNames.begin());
+  };
+  const std::string form = fmt::format("one of {}", fmt::join(kErrorStatisticNames, ", "));
+  return make_option(names, std::move(help),
+                     {Arity::Many, "[NAME:]STATISTIC", "str | Mapping[str, str]"},
+                     [=](const Setting& given) {
+                       *target = read_map(named_values(given, ':'), form, Unnamed::Allowed, read);
                      });
 }
 
@@ -264,7 +317,7 @@ Option samples(const char* names, std::string help, Samples* target) {
     }
   };
   return with_role(make_option(names, std::move(help), {Arity::Many, "", ""}, assign),
-                   PathRole::Read, "Samples")
+                   PathRole::ReadWhole, "Samples")
       .not_empty();
 }
 

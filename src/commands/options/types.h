@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "graftwork/runtime/comparison.h"
 #include "graftwork/runtime/inputs.h"
 #include "graftwork/surgery/extract.h"
 #include "internal/commands/command.h"
@@ -54,6 +55,9 @@ Option flag(const char* names, std::string help, bool* target);
 Option number(const char* names, std::string help, uint64_t* target);
 Option number(const char* names, std::string help, std::optional<uint64_t>* target);
 
+/// The same, or -1 for no limit.
+Option limit(const char* names, std::string help, uint64_t* target);
+
 /// Bytes, as a number or as "16K".
 Option size(const char* names, std::string help, std::optional<uint64_t>* target);
 
@@ -64,15 +68,23 @@ Option text(const char* names, std::string help, std::string* target);
 Option choice(const char* names, std::string help, std::string* target, Names choices);
 Option names(const char* names, std::string help, Names* target);
 
+/// A program and its arguments. On the command line, all the words that follow.
+Option command(const char* names, std::string help, Names* target);
+
 /// Names, globs or re:REGEX, as `NamePattern` reads them.
 Option patterns(const char* names, std::string help, Names* target);
 
 /// "x:[1,batch,-1]", where a word names a dimension and -1 leaves it unnamed.
 Option shapes(const char* names, std::string help, Shapes* target);
 
-// "x:[0,1]" and "y:1e-3". One without a name is under "".
+/// The same, where a name that comes again starts another set.
+Option shape_sets(const char* names, std::string help, std::vector<Shapes>* target);
+
+// "x:[0,1]", "y:1e-3" and "y:mean". One without a name is under "".
 Option ranges(const char* names, std::string help, std::map<std::string, ValueRange>* target);
 Option tolerances(const char* names, std::string help, std::map<std::string, double>* target);
+Option statistics(const char* names, std::string help,
+                  std::map<std::string, ErrorStatistic>* target);
 
 /// "k=1", "k=0.5", "k='text'" or "k=[1,2]".
 Option attributes(const char* names, std::string help, std::vector<Attribute>* target);

@@ -2,6 +2,8 @@
 
 #include <absl/strings/escaping.h>
 
+#include <algorithm>
+
 #include "formats/arrays/npy.h"
 #include "formats/json.h"
 
@@ -41,36 +43,56 @@ Json encode_array(const Tensor& tensor) {
   return {{"array", absl::Base64Escape(write_npy(tensor))}, {kClass, "ndarray"}};
 }
 
+Json encode_sample(const Sample& sample) {
+  Json arrays = Json::object();
+  for (const auto& [name, tensor] : sample) {
+    arrays[name] = encode_array(tensor);
+  }
+  return arrays;
+}
+
 std::string serialize(const Json& document) {
   return document.dump(4, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace
 
-std::vector<Sample> read_polygraphy_json(const std::string& text) {
+std::vector<SavedRuns> read_polygraphy_json(const std::string& text) {
   validate_json(text);
-  std::vector<Sample> samples;
   try {
     const Json document = Json::parse(text);
-    const bool holds_results = document.is_object();
-    for (const Json& run : holds_results ? document.at("lst").at(0).at(1) : document) {
-      samples.push_back(decode_sample(holds_results ? run.at("outputs") : run));
+    if (document.is_array()) {
+      SavedRuns inputs;
+      std::ranges::transform(document, std::back_inserter(inputs.samples), decode_sample);
+      return {inputs};
     }
+    if (document.empty()) {
+      return {};
+    }
+    if (!document.contains("lst") || !document.at("lst").is_array()) {
+      return {{.samples = {decode_sample(document)}}};
+    }
+    std::vector<SavedRuns> runners;
+    for (const Json& runner : document.at("lst")) {
+      runners.push_back({runner.at(0).get<std::string>()});
+      for (const Json& run : runner.at(1)) {
+        runners.back().samples.push_back(decode_sample(run.at("outputs")));
+      }
+    }
+    return runners;
   } catch (const Json::exception&) {
     throw Error(ErrorCode::InvalidInput, "is JSON, but not inputs or results as Polygraphy saves");
   }
-  return samples;
 }
 
 std::string write_polygraphy_inputs(const std::vector<Sample>& samples) {
   Json document = Json::array();
-  for (const Sample& sample : samples) {
-    Json& arrays = document.emplace_back(Json::object());
-    for (const auto& [name, tensor] : sample) {
-      arrays[name] = encode_array(tensor);
-    }
-  }
+  std::ranges::transform(samples, std::back_inserter(document), encode_sample);
   return serialize(document);
+}
+
+std::string write_polygraphy_inputs(const Sample& sample) {
+  return serialize(encode_sample(sample));
 }
 
 std::string write_polygraphy_results(const std::vector<Sample>& samples,

@@ -11,7 +11,7 @@
 namespace graftwork::commands {
 
 /// How many words follow a flag.
-enum class Arity : uint8_t { None, One, AtMostOne, Many, OneEachTime };
+enum class Arity : uint8_t { None, One, AtMostOne, Many, OneEachTime, Rest };
 
 /// What a front end knows of an option.
 struct OptionSpec {
@@ -37,6 +37,7 @@ std::string to_keyword(std::string_view name);
 enum class PathRole : uint8_t {
   None,
   Read,
+  ReadWhole,  ///< A file, or all the files of a folder.
   Written,
   WrittenBesideOutput,  ///< It starts at the folder of the option `output`.
   Searched,             ///< A bare name is looked up, as a program is.

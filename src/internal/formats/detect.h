@@ -13,8 +13,8 @@ enum class FileFormat : uint8_t { Onnx, Safetensors };
 /// file is, for the usual accidents: a Git LFS pointer, a web page, a pickle, an archive.
 FileFormat detect_format(const InputFile& file);
 
-/// For inputs and outputs to be saved, ".npz" and ".json" pick the format; this throws on any
-/// other.
+/// For inputs and outputs to be saved, ".npz", ".json" and no extension pick the format. This
+/// throws on any other, and on a folder whose other JSON files would be taken for runs.
 void require_sample_format(const std::filesystem::path& path);
 
 /// Whether the name ends in .pb or .pbtxt, in any case.

@@ -3,7 +3,7 @@
 #include "graftwork/graph/model.h"
 #include "internal/base/output_folder.h"
 
-namespace graftwork::engine {
+namespace graftwork {
 
 /// An output folder of files such as "segment-0", which takes the place of an earlier run's.
 class NumberedFolder {
@@ -20,4 +20,4 @@ class NumberedFolder {
   OutputFolder output_;
 };
 
-}  // namespace graftwork::engine
+}  // namespace graftwork

@@ -1,9 +1,9 @@
-#include "engine/numbered_folder.h"
+#include "internal/formats/numbered_folder.h"
 
 #include "internal/base/name_filter.h"
 #include "internal/graph/guards.h"
 
-namespace graftwork::engine {
+namespace graftwork {
 
 NumberedFolder::NumberedFolder(const std::filesystem::path& folder, const std::string& names,
                                const Origin& origin)
@@ -18,4 +18,4 @@ NumberedFolder::NumberedFolder(const std::filesystem::path& folder, const std::s
   }
 }
 
-}  // namespace graftwork::engine
+}  // namespace graftwork
