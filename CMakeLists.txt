@@ -22,7 +22,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 set(layers base kernels tensor graph formats jobs runtime sparse analysis rewrite weights inspect
-           surgery plugin freeze calibration network draw target convert engine)
+           surgery plugin freeze calibration network draw target convert engine debug)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()

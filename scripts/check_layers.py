@@ -24,6 +24,7 @@ ROWS = [
     ["calibration", "freeze", "plugin"],
     ["draw", "network", "target"],
     ["convert", "engine"],
+    ["debug"],
     ["commands"],
     ["cli", "worker"],
 ]

@@ -54,11 +54,15 @@ def in_the_help():
     for name, summary in COMMANDS:
         for member in summary.split(": ")[1].split(", ") if "group of" in summary else [""]:
             yield run(name, *member.split(), "--help").stdout.split("Example: ")[1].strip()
+    for name in re.findall(r"see\s+also\s+`(.*?)`", run("--help").stdout, re.DOTALL):
+        yield run(*name.split(), "--help").stdout.split("Example: ")[1].strip()
 
 
 def write_onnx_files():
     weights = {name: normal(8, 8) / 4 for name in ("w", "classifier", "table")}
     save(build(MODEL, kernel=normal(8, 3, 1, 1), one=np.array([1]), **weights))
+    save(build("g (float[2] x) => (float[2] y) { a = Neg(x)  y = Log(a) }"), "failing.onnx")
+    Path("loader.py").write_text("import numpy\ndef load_data(): yield numpy.load('samples.npz')\n")
     Path("keep.txt").write_text("table\n")
     manual = (ROOT / "docs" / "commands.md").read_text()
     Path("recipe.yaml").write_text(re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[0])
@@ -124,8 +128,11 @@ def test_a_command_runs_and_can_be_quiet(line, workspace):
     shutil.copytree(workspace, ".", copy_function=os.link, dirs_exist_ok=True)
     program, *words = shlex.split(line, comments=True)
     is_ours = program == "graftwork"
-    command = [GRAFTWORK, *without_a_gpu(words), "--quiet"] if is_ours else [ROOT / program, *words]
-    path = f"{TENSORFLOW_PYTHON.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    end = words.index("--check") if "--check" in words else len(words)
+    quiet = [GRAFTWORK, *without_a_gpu(words[:end]), "--quiet", *words[end:]] if is_ours else []
+    command = quiet or [ROOT / program, *words]
+    programs = (GRAFTWORK, TENSORFLOW_PYTHON, Path(sys.executable))
+    path = ":".join([*(str(each.parent) for each in programs), os.environ["PATH"]])
     result = subprocess.run(
         command,
         env=os.environ | WITH_STAND_IN | {"PATH": path},

@@ -111,6 +111,16 @@ def growing_input(folder, seed):
     return save(build(text), folder / "in.onnx")
 
 
+def giving_nan(folder, seed):
+    text = "g (float[2, 8] x) => (float[2, 8] y) { a = Exp(x)  b = Pow(w, a)  y = Neg(b) }"
+    return save(build(text, w=normal(2, 8) - 9 - seed), folder / "in.onnx", external=True)
+
+
+def arrays(folder, seed):
+    np.savez(folder / "in.npz", x=normal(8) + seed)
+    return folder / "in.npz"
+
+
 @dataclass(frozen=True)
 class Job:
     name: str
@@ -143,6 +153,10 @@ JOBS = [
     Job("draw", model, "out.dot"),
     Job("run", model, "out.npz", ("--save-outputs",)),
     Job("run", growing_input, "inputs.json", ("--save-inputs",)),
+    Job("run", growing_input, "inputs", ("--save-inputs",)),
+    Job("reduce", giving_nan, "out.onnx", ("--nan", "-o")),
+    Job("check lint", model, "out.json"),
+    Job("data merge", arrays, "out.json"),
     Job("partition", model, "parts", ("--save-segments",)),
     Job("engine build", model, "out.onnx", ("--provider", "openvino", *OPENVINO_RUNTIME, "-o")),
     Job("engine build", model, "out.engine", (*WITH_TENSORRT, "-o")),

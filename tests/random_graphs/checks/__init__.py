@@ -10,6 +10,7 @@ from tests.random_graphs.checks import (
     interfaces,
     pipelines,
     plugins,
+    reducing,
     weights,
 )
 
@@ -26,6 +27,7 @@ CHECKS = {
     "insert": cutting.insert,
     "constant-inputs": interfaces.constant_inputs,
     "rename": interfaces.rename,
+    "reduce": reducing.reduce,
     "prune": weights.prune,
     "strip": weights.strip_and_reconstruct,
     "plugin": plugins.replace,

@@ -1,0 +1,1 @@
+graftwork_add_layer(debug BELOW engine USES re2::re2)
