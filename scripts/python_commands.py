@@ -35,6 +35,10 @@ if TYPE_CHECKING:
     from graftwork import options as takes
 """
 SOURCE = "Source: TypeAlias = StrPath | Model"
+IMPORTS_SOURCE = """
+if TYPE_CHECKING:
+    from graftwork.commands import Source
+"""
 PASSES = """Result = TypeVar("Result")
 
 
@@ -135,11 +139,12 @@ class Command:
         return self.define(parameters, result, self.options, body)
 
     def method(self) -> str:
-        parameters = ["self", *(each.declared(True) for each in self.required)]
+        required = self.inputs[1:] + self.required
+        parameters = ["self", *(each.declared(True) for each in required)]
         parameters += [each.declared(False) for each in self.parameters]
         parameters += [f"**options: Unpack[takes.{self.typed_dict}]"]
-        body = f"self._apply({self.name!r}, options, {forwarded(self.required + self.parameters)})"
-        return self.define(parameters, "Result", self.required + self.optional, body)
+        body = f"self._apply({self.name!r}, options, {forwarded(required + self.parameters)})"
+        return self.define(parameters, "Result", required + self.optional, body)
 
     def step(self) -> str:
         own = self.step_options
@@ -202,12 +207,14 @@ def modules(commands: list[Command]) -> dict[str, list[str]]:
         ],
         "steps": [
             "The steps that `graftwork.pipeline` takes.",
+            IMPORTS_SOURCE,
             f"__all__ = {[each.name for each in steps]}",
             *(each.step() for each in steps),
         ],
         "_passes": [
             "The commands that make a model of another, as methods.",
             TAKES,
+            IMPORTS_SOURCE,
             PASSES + indented(methods),
         ],
     }

@@ -31,6 +31,7 @@ def _option_types() -> dict[str, dict[str, str]]:
 
 def _setting(value: object, entry: Callable[[Any, Any], object] | None = None) -> object:
     """In the few types that the library takes. `entry` converts each value of a mapping."""
+    value = getattr(value, "_handle", value)  # Of a `Model`, which this module lies below.
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
     if value is None or isinstance(value, (bool, _core.Model)):

@@ -119,9 +119,7 @@ def call(
     named = {key: value for key, value in named.items() if value is not None}
     if misplaced := given.keys() & {"model", "output", *named}:
         raise InvalidArgumentError(f"{min(misplaced)} is not an option here")
-    for key, value in named.items():
-        given[key] = value._handle if isinstance(value, Model) else value
-    report, result = dispatch(command, given, run_tasks)
+    report, result = dispatch(command, given | named, run_tasks)
     if result is not None:
         report._model = Model(result, copy.copy(report))
     return report

@@ -63,6 +63,9 @@ class StepCommand final : public Command {
     if (traits().needs_load_check) {
       shared.push_back(sequence_.load_check_option());
     }
+    if (traits().joins_models) {
+      std::ranges::find(shared, "output", &Option::keyword)->help = "Where to save the result";
+    }
     if (traits().compiles) {
       std::erase_if(shared, [](const Option& each) { return each.keyword() == "providers"; });
     }

@@ -1,6 +1,7 @@
 #include "surgery/interface.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -12,6 +13,8 @@
 
 namespace graftwork::surgery {
 namespace {
+
+constexpr size_t kMostListedNames = 8;
 
 bool has_kind(const ValueType& type) {
   return type.dtype != DType::Undefined || !type.other.empty();
@@ -55,6 +58,15 @@ void prepare_for_surgery(Model& model) {
   sort_nodes(model);
 }
 
+std::string suggest_or_list(const std::string& name, std::vector<std::string> known) {
+  if (std::string nearest = suggest_names(name, known); !nearest.empty() || known.empty()) {
+    return nearest;
+  }
+  const bool has_more = known.size() > kMostListedNames;
+  known.resize(std::min(known.size(), kMostListedNames));
+  return fmt::format("; there are '{}'{}", fmt::join(known, "', '"), has_more ? " and more" : "");
+}
+
 Value& require_model_input(const Model& model, const std::string& name) {
   Value* const value = model.graph->find_value(name);
   if (value != nullptr && value->is_input()) {
@@ -62,7 +74,7 @@ Value& require_model_input(const Model& model, const std::string& name) {
   }
   std::vector<std::string> inputs;
   std::ranges::transform(model.graph->inputs(), std::back_inserter(inputs), &Value::name);
-  throw Error(ErrorCode::NotFound, "is not an input of the model" + suggest_names(name, inputs),
+  throw Error(ErrorCode::NotFound, "is not an input of the model" + suggest_or_list(name, inputs),
               model.origin.path(), describe("tensor", name));
 }
 

@@ -15,6 +15,9 @@ namespace graftwork::surgery {
 /// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
 void prepare_for_surgery(Model& model);
 
+/// As `suggest_names`, or if none is near, the first of the `known` names.
+std::string suggest_or_list(const std::string& name, std::vector<std::string> known);
+
 /// Throws, with the nearest names, if the main graph has no such input.
 Value& require_model_input(const Model& model, const std::string& name);
 

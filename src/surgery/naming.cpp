@@ -83,14 +83,20 @@ TextMap rename_tensors(Model& model, const TextMap& new_names, NameSupply& names
   for (const auto& [old_name, name] : new_names) {
     moves.emplace(model.graph->find_value(old_name), name);
     wanted.insert(name);
-    names.fresh(name);
   }
+  const auto spare_name = [&](const std::string& stem) {
+    std::string name = names.fresh(stem);
+    while (wanted.contains(name)) {
+      name = names.fresh(stem);
+    }
+    return name;
+  };
   TextMap displaced;
   TextMap in_main_graph = new_names;
   for (Graph* const graph : graphs_within(*model.graph)) {
     for (Value* const value : graph->values()) {
       if (wanted.contains(value->name()) && !moves.contains(value)) {
-        const std::string& name = moves[value] = names.fresh(value->name());
+        const std::string& name = moves[value] = spare_name(value->name());
         displaced.emplace(value->name(), name);
         if (graph == model.graph.get()) {
           in_main_graph.emplace(value->name(), name);
@@ -105,7 +111,7 @@ TextMap rename_tensors(Model& model, const TextMap& new_names, NameSupply& names
     }
   }
   for (const auto& [value, name] : moves) {
-    value->graph().rename(*value, names.fresh("\x1f"));
+    value->graph().rename(*value, spare_name("moving"));
   }
   for (const auto& [value, name] : moves) {
     value->graph().rename(*value, name);

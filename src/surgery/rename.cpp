@@ -7,7 +7,6 @@
 #include "graftwork/runtime/runner.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/renaming.h"
-#include "internal/graph/lookup.h"
 #include "surgery/interface.h"
 #include "surgery/naming.h"
 
@@ -69,7 +68,7 @@ class Renamer {
     const std::string kinds = takes_dimensions() ? "tensor or dimension" : "tensor";
     return {ErrorCode::NotFound,
             fmt::format("has no {} '{}'{}", takes_tensors() ? kinds : "dimension", name,
-                        suggest_names(name, known))};
+                        suggest_or_list(name, known))};
   }
 
   /// What the user sees of the model comes first: an inner name counts only if no port has it.

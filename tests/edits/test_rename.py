@@ -118,6 +118,7 @@ def test_a_stale_declaration_does_not_come_to_describe_an_output():
     ("words", "cause", "status"),
     [
         (["aa=c"], "has no tensor or dimension 'aa'; did you mean 'a'?", 1),
+        (["input=c"], "there are 'a', 'b', 'y', 'n'", 1),
         (["a=b"], "'a' and 'b' would both be called 'b'", 1),
         (["a=c", "y=c"], "would both be called 'c'", 1),
         (["n=4"], "cannot have a number as its name", 1),

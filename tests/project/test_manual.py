@@ -63,6 +63,8 @@ def write_onnx_files():
     save(build(MODEL, kernel=normal(8, 3, 1, 1), one=np.array([1]), **weights))
     save(build("g (float[2] x) => (float[2] y) { a = Neg(x)  y = Log(a) }"), "failing.onnx")
     Path("loader.py").write_text("import numpy\ndef load_data(): yield numpy.load('samples.npz')\n")
+    head = "g (float[n, 8] features) => (float[n, 8] shares) { shares = Softmax(features) }"
+    save(build(head), "head.onnx")
     Path("keep.txt").write_text("table\n")
     manual = (ROOT / "docs" / "commands.md").read_text()
     Path("recipe.yaml").write_text(re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[0])

@@ -7,9 +7,9 @@ import graftwork
 warnings.simplefilter("ignore", graftwork.GraftworkWarning)
 
 
-def run(command, model, output, options):
+def run(command, models, output, options):
     """The report, or the error's text."""
     try:
-        return dict(getattr(graftwork, command.replace(" ", "_"))(model, output, **options))
+        return dict(getattr(graftwork, command.replace(" ", "_"))(*models, output, **options))
     except graftwork.GraftworkError as error:
         return str(error)

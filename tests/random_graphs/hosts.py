@@ -45,12 +45,13 @@ class Hosts:
     def command(self, name, model, output, **options):
         """Returns the report. An option that is None or False is left out."""
         options = {key: value for key, value in options.items() if value not in (None, False, [])}
-        words = ["graftwork", *name.split(), str(model), "-o", str(output)]
+        models = [model, options.pop("other")] if "other" in options else [model]
+        words = ["graftwork", *name.split(), *map(str, models), "-o", str(output)]
         for key, value in options.items():
             words += [f"--{key.replace('_', '-')}", *_words(value)]
         self.history.append(shlex.join(words))
         try:
-            report = self._commands.call("run", name, model, output, options)
+            report = self._commands.call("run", name, models, output, options)
         except CrashError as crash:
             raise FaultError(f"the command failed: {crash}") from None
         if isinstance(report, str):

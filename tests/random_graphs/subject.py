@@ -17,6 +17,7 @@ CHECKING_COMMANDS = (
     "extract",
     "fold",
     "insert",
+    "merge",
     "optimize",
     "pipeline",
     "plugin replace",

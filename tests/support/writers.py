@@ -22,6 +22,8 @@ from tests.support.programs import (
     graftwork,
 )
 
+BUILT = ROOT / "tests" / "compatibility" / "0.1" / "built.onnx"
+
 
 def weight(seed):
     return pruned(normal(8, 8) + seed, 1)
@@ -50,7 +52,7 @@ def matched(folder, seed):
 
 def built(folder, seed, name="in.onnx"):
     """It records the checkpoint that it was built from."""
-    graftwork("strip", ROOT / "tests" / "compatibility" / "0.1" / "built.onnx", "-o", folder / name)
+    graftwork("strip", BUILT, "-o", folder / name)
     graftwork("reconstruct", folder / name, "-o", folder / name, "--seed", seed)
     return folder / name
 
@@ -147,6 +149,7 @@ JOBS = [
     Job("extract", model, "out.onnx", ("--outputs", "h", "-o")),
     Job("insert", model, "out.onnx", ("--op", "Relu", "--inputs", "h", "--outputs", "h", "-o")),
     Job("rename", model, "out.onnx", ("--names", "x=h", "-o")),
+    Job("merge", model, "out.onnx", (BUILT, "-o")),
     Job("pipeline", model, "out.onnx", ("--step", "fold", "--step", "cast --to fp16", "-o")),
     Job("plugin match", model, "out.yaml", ("--plugin-dir", EXAMPLES, "-o")),
     Job("plugin replace", matched, "out.onnx", ("--plugin-dir", EXAMPLES, "-o")),

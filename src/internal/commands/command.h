@@ -86,6 +86,9 @@ struct StepTraits {
   /// It compiles the model for one provider, so no step may follow. Its command converts its input.
   bool compiles = false;
 
+  /// It reads a second model, and its output may replace neither.
+  bool joins_models = false;
+
   /// The name beside the input that its command's output has by default.
   std::string_view usual_output;
 };

@@ -28,6 +28,7 @@ CHECKS = {
     "constant-inputs": interfaces.constant_inputs,
     "rename": interfaces.rename,
     "reduce": reducing.reduce,
+    "merge": interfaces.merge,
     "prune": weights.prune,
     "strip": weights.strip_and_reconstruct,
     "plugin": plugins.replace,

@@ -1,0 +1,89 @@
+#include <fmt/format.h>
+
+#include "commands/entries.h"
+#include "commands/input.h"
+#include "commands/options/name_pairs.h"
+#include "commands/registry.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/surgery/merge.h"
+
+namespace graftwork::commands {
+namespace {
+
+Report report_merge(const MergeReport& result, const Model& merged, size_t row_limit) {
+  Report report = {.document = {{"connections", Json::array()},
+                                {"shared_inputs", result.shared_inputs},
+                                {"opset", or_null(find_opset_version(merged.opsets, ""))}},
+                   .warnings = result.warnings};
+  std::vector<Text::Row> rows;
+  for (const auto& [output, input] : result.connections) {
+    report.document["connections"].push_back({{"output", output}, {"input", input}});
+    rows.push_back({output, "->", input});
+  }
+  report.text.section("Connected:", std::exchange(rows, {}), row_limit);
+  for (const std::string& name : result.shared_inputs) {
+    rows.push_back({name});
+  }
+  report.text.section("Inputs that both models read:", rows, row_limit);
+  report.document["renamed_ports"] = result.renamed_ports;
+  report.document["renamed_dimensions"] = result.renamed_dimensions;
+  report_new_names(result.renamed_functions, "renamed_functions",
+                   "Renamed functions of the second model:", row_limit, report);
+  report_interface(merged, row_limit, report);
+  return report;
+}
+
+class MergeStep final : public Step {
+ public:
+  Options options() override {
+    Option other = option::model("OTHER", "The model that runs second", &other_.source);
+    other.role = PathRole::Read;
+    return {other,
+            option::name_pairs("--connect",
+                               "An output of MODEL for an input of OTHER (default: by their names)",
+                               "OUTPUT=INPUT", &connections_),
+            option::flag("--keep-connected", "Let the connected outputs stay outputs",
+                         &keeps_connected_)};
+  }
+
+  void prepare(const StepContext& /*context*/) override { second_ = other_.load(); }
+
+  Report apply(Model& model, const StepContext& context) override {
+    const auto is_known = [&](const NamePair& pair) {
+      return model.graph->find_value(pair.first) != nullptr &&
+             second_.graph->find_value(pair.second) != nullptr;
+    };
+    MergeOptions options = {.keeps_connected_outputs = keeps_connected_};
+    for (const auto& [output, input] : connections_.resolve(is_known)) {
+      options.connections.push_back({output, input});
+    }
+    result_ = merge_models(model, copy_model(second_), options);
+    Report report = report_merge(result_, model, context.row_limit());
+    report.document["other"] = other_.source.to_json();
+    return report;
+  }
+
+  VerifyReport verify(const Model& original, const Model& result,
+                      const VerifyOptions& options) const override {
+    return verify_merge(original, second_, result, result_, options);
+  }
+
+ private:
+  ModelInput other_{ModelInput::Formats::Onnx};
+  NamePairs connections_;
+  bool keeps_connected_ = false;
+  Model second_;
+  MergeReport result_;
+};
+
+}  // namespace
+
+void register_merge(Registry& registry) {
+  registry.add_step<MergeStep>(
+      {.name = "merge",
+       .summary = "Join two models, so that one's outputs feed the other's inputs",
+       .example = "graftwork merge model.onnx head.onnx -o whole.onnx --connect logits=features"},
+      {.keeps_results = true, .needs_load_check = true, .joins_models = true});
+}
+
+}  // namespace graftwork::commands
