@@ -148,7 +148,9 @@ class RefusalCheck final : public Check {
 
   Verdict judge_whole(const Part& whole) override {
     const TargetCheckReport report = check_target(whole.model, *options_);
-    warnings = report.warnings;
+    if (report.method == "table") {
+      warnings = report.warnings;
+    }
     if (!report.refused.empty()) {
       first_ = report.refused.front();
     }

@@ -80,12 +80,11 @@ class Reducer {
   ReducedModel run(const Model& model) && {
     result_.nodes_before = size_of(model);
     best_ = find_failure(model);
-    std::optional<Part> next = Part{copy_model(best_.model), best_.inputs};
-    do {
-      next = reduce_level(std::move(*next));
-    } while (next && fails(*next));
-
-    if (!has_passed_ && size_of(best_.model) < result_.nodes_before) {
+    std::optional<Part> inner = reduce_level({copy_model(best_.model), best_.inputs});
+    while (inner && fails(*inner)) {
+      inner = reduce_level(std::move(*inner));
+    }
+    if (!has_passed_) {
       check_->examine_itself();
     }
     const Verdict last = judge(best_);

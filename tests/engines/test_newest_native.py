@@ -66,6 +66,16 @@ def test_a_profile_from_flags_for_a_name_with_a_colon(flags, sizes):
     assert_is_engine()
 
 
+def test_the_flags_given_again_are_another_profile():
+    layer("n", "x")
+    flags = "--trt-min-shapes x:[{}] --trt-max-shapes x:[{}] "
+    both = flags.format("1,64", "2,64") + flags.format("5,64", "7,64")
+    printed = run(*BUILD_IT, *both.split()).stdout
+    sizes = [word.split(":")[-1] for word in printed.split() if "Shapes=" in word]
+    assert sizes == ["1x64", "2x64", "2x64", "5x64", "7x64", "7x64"]
+    assert_is_engine()
+
+
 def test_the_parser_says_which_input_is_a_shape_tensor():
     text = """g (float[12] x, int64[2] s) => (float[?] y) {
         n = ReduceSum(s)  y = Slice(x, zero, n) }"""

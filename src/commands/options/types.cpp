@@ -186,7 +186,7 @@ Option command(const char* names, std::string help, Names* target) {
     }
   };
   return make_option(names, std::move(help),
-                     {Arity::Rest, "COMMAND...", "StrPath | Sequence[StrPath]"}, assign);
+                     {Arity::Rest, "COMMAND", "StrPath | Sequence[StrPath]"}, assign);
 }
 
 Option patterns(const char* names, std::string help, Names* target) {
