@@ -179,8 +179,8 @@ class Rewriter {
     if (is_replaced) {
       report_.first_nodes.emplace(rule.name, place);
       update_weights(match.weight_updates());
-      erase_dead(std::move(operands));
       enqueue_first(added.nodes, rule);
+      erase_dead(std::move(operands));
     }
     return is_replaced;
   }
