@@ -11,8 +11,8 @@ NEWEST_PYTHON := .deps/newest/bin/python
 NEWEST_RUNTIME := $(abspath .deps/newest/runtime)
 ON_NEWEST_RUNTIME := PYTHONPATH=$(NEWEST_RUNTIME) \
 	GRAFTWORK_ONNXRUNTIME_LIB=$(NEWEST_RUNTIME)/onnxruntime/capi
-RUNTIME_TESTS := $(addprefix tests/,cast cut fold random_graphs running plugins/test_replace.py \
-	weights/test_calibration.py weights/test_calibration_padding.py weights/test_reconstruct.py)
+RUNTIME_TESTS := $(addprefix tests/,cast cut fold opsets optimize random_graphs running \
+	plugins/test_replace.py weights/test_calibration.py weights/test_calibration_padding.py weights/test_reconstruct.py)
 PYTEST = -m pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)

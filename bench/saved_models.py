@@ -2,36 +2,18 @@
 
 from __future__ import annotations
 
-import statistics
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
+from bench.latency import latencies
 from bench.timing import Command, Settings, copy_command, describe_peer, print_table, run_in_turns
 from tests.support.programs import GRAFTWORK, TENSORFLOW_PYTHON
 
 
 def job(*arguments: str | Path) -> Command:
     return [TENSORFLOW_PYTHON, "-m", "bench.tensorflow_job", *arguments]
-
-
-def latencies(models: dict[str, Path], rounds: int) -> dict[str, float]:
-    """Median seconds for one image on one thread, with the models taking turns."""
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    sessions = {name: onnxruntime.InferenceSession(path, options) for name, path in models.items()}
-    image = np.random.default_rng(0).random([1, 224, 224, 3], np.float32)
-    seconds: dict[str, list[float]] = {name: [] for name in models}
-    for _ in range(10 * rounds):
-        for name, session in sessions.items():
-            start = time.perf_counter()
-            session.run(None, {session.get_inputs()[0].name: image})
-            seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(each) for name, each in seconds.items()}
 
 
 def run(settings: Settings) -> None:
@@ -52,6 +34,7 @@ def run(settings: Settings) -> None:
     rows.append(["tf2onnx", describe_peer(tf2onnx, settings)])
     subprocess.run([GRAFTWORK, "convert", "-q", saved, "-o", models["convert"]], check=True)
     written = {name: path for name, path in models.items() if path.exists()}
-    for name, seconds in latencies(written, settings.rounds).items():
+    image = np.random.default_rng(0).random([1, 224, 224, 3], np.float32)
+    for name, seconds in latencies(written, [image], 10 * settings.rounds).items():
         rows.append([f"one image on the result of {name}", f"{1000 * seconds:.1f} ms"])
     print_table("ResNet-50 from Keras 3", rows)

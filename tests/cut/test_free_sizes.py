@@ -47,29 +47,60 @@ def freeing(command, name, shape):
 BATCH = "[batch,8,4,4]"
 
 
-@pytest.mark.parametrize("command", ["fold", "sanitize", "extract"])
+def assert_computes_each_sample(axis):
+    x = normal(5, 8, 4, 4)
+    expected = np.concatenate([run_model("model.onnx", x=each[None])[0] for each in x], axis)
+    np.testing.assert_allclose(run_model("out.onnx", x=x)[0], expected, 1e-4, 1e-5)
+
+
+def assert_names_the_holder(command, nodes, shape):
+    path = save(image_model(nodes))
+    assert run_model(path, x=normal(1, 8, 4, 4))
+    error = refusal(command, path, "-o", "out.onnx", *freeing(command, "x", shape))
+    assert "that makes 'held'" in error
+    axis = "1" if "channels" in shape else "2" if "height" in shape else "0"
+    assert f"holds axis {axis} of 'x'" in error
+    assert not Path("out.onnx").exists()
+
+
 @pytest.mark.parametrize(
-    ("nodes", "shape"),
+    ("nodes", "shape", "axis"),
     [
-        ("held = Reshape(x, flat)  y = Neg(held)", BATCH),
-        ("held = Reshape(x, flat)  y = Neg(held)", "[-1,8,4,4]"),
-        ("held = Reshape(x, rest)  y = Softmax(held)", BATCH),
-        ("held = Reshape(x, rest)  y = Gemm(held, matrix)", BATCH),
-        ("held = Concat <axis = 1> (token, x)  y = Neg(held)", BATCH),
-        ("held = Squeeze(x, zero)  y = Neg(held)", BATCH),
-        ("held = Resize(x, , , large)  y = Neg(held)", BATCH),
-        ("held = local.Flat(x, flat)  y = Neg(held)", BATCH),
-        ("u = com.microsoft.Gelu(x)  held = Reshape(u, flat)  y = Neg(held)", BATCH),
+        ("held = Reshape(x, flat)  y = Neg(held)", BATCH, 0),
+        ("held = Reshape(x, flat)  y = Neg(held)", "[-1,8,4,4]", 0),
+        ("held = Reshape(x, rest)  y = Softmax(held)", BATCH, 0),
+        ("held = Reshape(x, rest)  y = Softmax(held)", "[5,8,4,4]", 0),
+        ("held = Reshape(x, rest)  y = Gemm(held, matrix)", BATCH, 0),
+        ("held = Concat <axis = 1> (token, x)  y = Neg(held)", BATCH, 0),
+        ("held = Resize(x, , , large)  y = Neg(held)", BATCH, 0),
+        ("held = Resize(x, , , large)  y = Neg(held)", "[5,8,4,4]", 0),
+        ("held = local.Flat(x, flat)  y = Neg(held)", BATCH, 0),
+        ("u = com.microsoft.Gelu(x)  held = Reshape(u, flat)  y = Neg(held)", BATCH, 0),
         (
             """p = MaxPool <kernel_shape = [1, 1], ceil_mode = 1> (x)
                held = Reshape(p, flat)  y = Neg(held)""",
             BATCH,
+            0,
         ),
         (
             """t = Transpose <perm = [1, 0, 2, 3]> (x)  s = Reshape(t, steps)
                held = GRU <hidden_size = 2> (s, gates, loops, , , state)  y = Neg(held)""",
             BATCH,
+            2,
         ),
+    ],
+)
+def test_extract_names_the_node_that_holds_a_batch_and_fold_rewrites_it(nodes, shape, axis):
+    assert_names_the_holder("extract", nodes, shape)
+    edit("fold", image_model(nodes), *freeing("fold", "x", shape), check=False)
+    assert_computes_each_sample(axis)
+
+
+@pytest.mark.parametrize("command", ["fold", "sanitize", "extract"])
+@pytest.mark.parametrize(
+    ("nodes", "shape"),
+    [
+        ("held = Squeeze(x, zero)  y = Neg(held)", BATCH),
         (
             """y = Loop(trips, yes, x) <body = b (int64 i, bool go, float[1, 8, 4, 4] a)
                                               => (bool on, float[1, 8, 4, 4] held)
@@ -81,13 +112,7 @@ BATCH = "[batch,8,4,4]"
     ],
 )
 def test_a_node_that_holds_a_size_is_named(command, nodes, shape):
-    path = save(image_model(nodes))
-    assert run_model(path, x=normal(1, 8, 4, 4))
-    error = refusal(command, path, "-o", "out.onnx", *freeing(command, "x", shape))
-    assert "that makes 'held'" in error
-    axis = "1" if "channels" in shape else "2" if "height" in shape else "0"
-    assert f"holds axis {axis} of 'x'" in error
-    assert not Path("out.onnx").exists()
+    assert_names_the_holder(command, nodes, shape)
 
 
 @pytest.mark.parametrize("command", ["fold", "extract"])
@@ -102,9 +127,7 @@ def test_a_node_that_holds_a_size_is_named(command, nodes, shape):
 )
 def test_a_freed_batch_computes_each_sample(command, nodes, axis):
     edit(command, image_model(nodes), *freeing(command, "x", BATCH), check=False)
-    x = normal(5, 8, 4, 4)
-    expected = np.concatenate([run_model("model.onnx", x=each[None])[0] for each in x], axis)
-    np.testing.assert_allclose(run_model("out.onnx", x=x)[0], expected, 1e-4, 1e-5)
+    assert_computes_each_sample(axis)
 
 
 def test_a_size_that_can_only_shrink_is_free():
@@ -147,8 +170,6 @@ def test_a_cut_frees_only_what_lies_after_it():
 @pytest.mark.parametrize(
     ("nodes", "shape"),
     [
-        ("held = Reshape(x, rest)  y = Softmax(held)", "[4,8,4,4]"),
-        ("held = Resize(x, , , large)  y = Neg(held)", "[4,8,4,4]"),
         ("held = Resize(x, , , large)  y = Neg(held)", "[1,8,h,w]"),
         ("p = GlobalMaxPool(x)  held = Resize(p, , , same)  y = Neg(held)", "[1,8,6,6]"),
         (

@@ -30,10 +30,28 @@ def random(*shape):
     return torch.rand(*shape, generator=torch.Generator().manual_seed(0))
 
 
-def minilm():
-    net = pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2")
+def encoder(repository):
+    net = pretrained("AutoModel", repository)
     inputs = {"ids": (TOKENS, TEXT_AXES), "mask": (torch.ones_like(TOKENS), TEXT_AXES)}
     return Wrapped(net, lambda net, ids, mask: net(ids, mask).last_hidden_state), inputs
+
+
+def minilm():
+    return encoder("sentence-transformers/all-MiniLM-L6-v2")
+
+
+def bert():
+    return encoder("google-bert/bert-base-uncased")
+
+
+def llama():
+    def compute(net, ids, mask):
+        return net(ids, mask, use_cache=False).last_hidden_state
+
+    net = pretrained("AutoModel", "HuggingFaceTB/SmolLM2-135M-Instruct")
+    net.layers = net.layers[:2]
+    inputs = {"ids": (TOKENS, TEXT_AXES), "mask": (torch.ones_like(TOKENS), TEXT_AXES)}
+    return Wrapped(net, compute), inputs
 
 
 def resnet():
@@ -85,7 +103,7 @@ def detr():
 
 MODELS = {
     make.__name__: make
-    for make in (minilm, resnet, whisper_encoder, whisper_decoder, t5, dinov2, detr)
+    for make in (minilm, bert, llama, resnet, whisper_encoder, whisper_decoder, t5, dinov2, detr)
 }
 
 #: The opset 23 of the new exporter has Attention and RMSNormalization, which its usual one lacks.

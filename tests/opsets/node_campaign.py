@@ -46,20 +46,30 @@ def convert(source, opset, expected):
     return f"wrong: {fault}" if fault else "right"
 
 
-def campaign(folder, choose_opsets):
+def telling_opsets(model):
+    """One opset for each combination of revisions that the model's operators have."""
+
+    def revision(op, opset):
+        return onnx.defs.get_schema(op, opset).since_version if onnx.defs.has(op, opset) else 0
+
+    operators = {node.op_type for node in model.graph.node}
+    return {tuple(revision(op, opset) for op in operators): opset for opset in OPSETS}.values()
+
+
+def campaign(folder, is_chosen):
     """The verdicts by case and opsets. A case that was lowered is raised again from there."""
     verdicts = {}
-    for case, model in node_tests.runnable_cases():
+    for case, model in node_tests.runnable_cases(is_chosen):
         source = folder / "source.onnx"
         onnx.save(model, source)
         try:
             expected = run(source)
             onnx.checker.check_model(source, full_check=True)
-            if differs(run(source), expected) or "Random" in str(model.graph.node):
+            if differs(run(source), expected) or "training_dropout" in case.name:
                 continue
         except Exception:  # NumPy lacks its type, or it gives a sequence.
             continue
-        for opset in choose_opsets():
+        for opset in telling_opsets(model):
             verdict = verdicts[case.name, opset] = convert(source, opset, expected)
             if verdict == "right" and opset < 21:
                 verdicts[case.name, opset, 21] = convert(folder / f"{opset}.onnx", 21, expected)
@@ -72,7 +82,7 @@ def faults_in(verdicts):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        all_verdicts = campaign(Path(scratch), lambda: OPSETS)
+        all_verdicts = campaign(Path(scratch), lambda name: "expanded" not in name)
     for key, verdict in faults_in(all_verdicts).items():
         print(*key, " ".join(verdict.split())[:300])
     print(Counter(verdict.split(":")[0] for verdict in all_verdicts.values()))

@@ -82,6 +82,7 @@ def off_by(share):
         ("fold", "fold", mutations.fix_free_sizes),
         ("fold-flags", "fold", mutations.drop_an_output),
         ("sanitize", "sanitize", off_by(0.001)),
+        ("opset", "convert", off_by(0.001)),
         ("optimize", "optimize", off_by(0.001)),
         ("cast-fp16", "cast", off_by(0.02)),
         ("cast-bf16", "cast", off_by(0.125)),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,12 +46,16 @@ def as_constant(port: onnx.ValueInfoProto, path: Path, graph: onnx.GraphProto) -
         names = [output]
 
 
-def runnable_cases() -> Iterator[tuple[Path, onnx.ModelProto]]:
+def runnable_cases(
+    is_chosen: Callable[[str], bool] = bool,
+) -> Iterator[tuple[Path, onnx.ModelProto]]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for case in sorted(FOLDER.iterdir()):
+        if not is_chosen(case.name):
+            continue
         model = onnx.load(case / "model.onnx")
         for index, port in enumerate(model.graph.input):
             as_constant(port, case / "test_data_set_0" / f"input_{index}.pb", model.graph)

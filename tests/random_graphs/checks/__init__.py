@@ -4,6 +4,7 @@ It returns whether the command changed anything.
 """
 
 from tests.random_graphs.checks import (
+    batches,
     casting,
     cutting,
     folding,
@@ -19,7 +20,10 @@ CHECKS = {
     "fold": folding.fold,
     "fold-flags": folding.fold_with_flags,
     "sanitize": folding.sanitize,
-    "optimize": folding.optimize_for_tensorrt,
+    "free-batch": batches.free_batch,
+    "opset": folding.convert_opset,
+    "optimize": folding.optimize,
+    "optimize-tensorrt": folding.optimize_for_tensorrt,
     "cast-fp16": casting.to_float16,
     "cast-bf16": casting.to_bfloat16,
     "cast-fp32": casting.to_float32,

@@ -1,7 +1,9 @@
 """convert, fold, optimize and sanitize must leave every output as it was."""
 
+import contextlib
+
 from tests.random_graphs import edits
-from tests.random_graphs.hosts import expect
+from tests.random_graphs.hosts import FaultError, RefusalError, expect
 from tests.random_graphs.subject import required_inputs
 
 
@@ -18,6 +20,40 @@ def convert(subject):
     return is_external
 
 
+def convert_opset(subject):
+    """It may refuse what the opset cannot express, and warn that empty tensors are lost."""
+    opset = subject.random.randint(7, subject.hosts.newest_opset)
+    try:
+        path, report = subject.command("convert", opset=opset, no_load_check=True)
+    except RefusalError as refusal:
+        expect(f"cannot be converted to opset {opset}" in str(refusal), str(refusal))
+        expect(opset < subject.case.draft.opset or opset > 8, f"raising was {refusal}")
+        subject.tally["conversions refused, as the opset cannot express a node"] += 1
+        return False
+    oracle = subject.oracle
+    if report["warnings"]:
+        oracle = subject.oracle_for(subject.model, _without_empty_trials(subject) or [{}])
+    try:
+        written = subject.judge(path, oracle)
+    except FaultError as fault:
+        if "NOT_IMPLEMENTED" not in str(fault):
+            raise
+        subject.tally["conversions for which the runtime lacks a kernel"] += 1
+        return False
+    versions = {each.version for each in written.opset_import if not each.domain}
+    expect(versions == {opset}, f"its opset is {versions}")
+    return report["opset"]["rewritten_nodes"] > 0
+
+
+def _without_empty_trials(subject):
+    values = subject.case.values
+    return [
+        feed
+        for trial, feed in enumerate(subject.case.feeds)
+        if all(size[trial] for value in values for size in value.shape)
+    ]
+
+
 def _changes(report):
     return any(report["folded"].values())
 
@@ -28,10 +64,39 @@ def fold(subject):
     return _changes(report)
 
 
+def _optimize(subject, **options):
+    path, report = subject.command("optimize", **options)
+    written = subject.judge(path)
+    for trial in subject.oracle.trials:
+        _expect_declared_shapes(written, subject.case.feeds[trial], subject.oracle.outcomes[trial])
+    return any(not rule.startswith(("fold-", "merge-constants")) for rule in report["rewritten"])
+
+
+def _expect_declared_shapes(model, feed, outputs):
+    """Each size of an output that is a number, or an expression of the inputs' sizes, holds."""
+    sizes = {
+        dimension.dim_param: size
+        for port in required_inputs(model)
+        for dimension, size in zip(
+            port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True
+        )
+    }
+    for port in model.graph.output:
+        for dimension, size in zip(
+            port.type.tensor_type.shape.dim, outputs[port.name].shape, strict=True
+        ):
+            text = dimension.dim_param or str(dimension.dim_value or size)
+            with contextlib.suppress(NameError):
+                holds = eval(text, {"__builtins__": {"min": min, "max": max}}, sizes) == size
+                expect(holds or 0 in sizes.values(), f"'{port.name}' has {size} for {text}")
+
+
+def optimize(subject):
+    return _optimize(subject)
+
+
 def optimize_for_tensorrt(subject):
-    path, report = subject.command("optimize", target="tensorrt")
-    subject.judge(path)
-    return bool(report["rewritten"])
+    return _optimize(subject, target="tensorrt")
 
 
 def _new_shapes(subject):

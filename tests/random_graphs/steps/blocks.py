@@ -33,6 +33,44 @@ def root_mean_square(scope):
     return scope.compute("Mul", x, scope.compute("Reciprocal", root), bound=8)
 
 
+def spelled_out_layer_norm(scope):
+    x = _rows(scope)
+    require(x.shape[-1].fixed)
+    centered = scope.compute("Sub", x, forms.reduce(scope, "ReduceMean", x, x.rank - 1, keep=True))
+    square = scope.compute("Mul", centered, centered, bound=4 * x.bound**2)
+    variance = forms.reduce(scope, "ReduceMean", square, x.rank - 1, keep=True)
+    epsilon = scope.constant(0.01, x.dtype, exact=False)
+    root = scope.compute("Sqrt", scope.compute("Add", variance, epsilon))
+    y = scope.compute("Div", centered, root, bound=8)
+    for op in ("Mul", "Add")[: scope.one_of(0, 1, 2, 2)]:
+        shape = scope.one_of([x.shape[-1].fixed], [x.shape[-1].fixed], [1])
+        y = scope.compute(op, y, weights.weight(scope, shape, x.dtype), bound=32)
+    return y
+
+
+def spelled_out_gelu(scope):
+    require(scope.opset >= 9)
+    x = scope.pick(lambda x: x.dtype == FLOAT)
+    scale = scope.constant(scope.one_of(2**0.5, 2**0.5, 1.5), FLOAT, exact=False)
+    curve = scope.compute("Erf", scope.compute("Div", x, scale), bound=1)
+    factors = [x, scope.compute("Add", curve, scope.constant(1, FLOAT)), scope.constant(0.5, FLOAT)]
+    first, second, third = scope.random.sample(factors, 3)
+    like = {"shape": x.shape, "bound": 2 * x.bound}
+    return scope.compute("Mul", scope.compute("Mul", first, second, **like), third, **like)
+
+
+def spelled_out_attention(scope):
+    q = scope.pick_float(lambda x: x.rank in (3, 4) and all(map(min, x.shape)) and x.bound < 6)
+    k, v = (scope.pick(lambda x: q.is_like(x) and x.bound < 6) for _ in range(2))
+    keys = forms.transpose(scope, k, [*range(q.rank - 2), q.rank - 1, q.rank - 2])
+    scores = scope.compute("MatMul", q, keys, shape=(*q.shape[:-1], q.shape[-2]), bound=100)
+    scores = scope.compute("Mul", scores, scope.constant(0.125, q.dtype))
+    if q.shape[-2].fixed and scope.chance(0.5):
+        scores = scope.compute("Add", scores, weights.weight(scope, [q.shape[-2].fixed], q.dtype))
+    shares = scope.compute("Softmax", scores, bound=1, axis=q.rank - 1)
+    return scope.compute("MatMul", shares, v, shape=v.shape, bound=v.bound)
+
+
 def normalization(scope):
     x = _rows(scope)
     require(scope.opset >= 17 and x.shape[-1].fixed)
@@ -109,3 +147,4 @@ def sequence(scope):
 
 STEPS = [root_mean_square, normalization, masked_softmax, attention, gate, gate, scaled_leaky]
 STEPS += [scaled_leaky, quantization, scatter, sequence]
+STEPS += [spelled_out_layer_norm, spelled_out_gelu, spelled_out_attention]

@@ -1,0 +1,215 @@
+"""Each spelling of a layer becomes its operator, and each look-alike stays."""
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.optimize.judging import optimized
+from tests.support.models import build, int64, normal
+from tests.support.surgery import edit, operators
+
+LOWEST = np.finfo(np.float32).min
+NUMBERS = {"one": 1, "two": 2, "three": 3, "half": 0.5, "eps": 1e-5, "mhalf": -0.5, "zero": 0}
+NUMBERS |= {"root": 2**0.5, "rroot": 0.5**0.5, "slope": (2 / np.pi) ** 0.5, "cubic": 0.044715}
+NUMBERS |= {"lowest": LOWEST, "ninf": -np.inf, "mild": -4}
+ARRAYS = {name: np.float32(number) for name, number in NUMBERS.items()}
+ARRAYS |= {"w": normal(8), "b": normal(8) + 1, "wide": normal(1, 1, 8), "column": normal(5, 1)}
+ARRAYS |= {f"i{number}": int64(number) for number in range(9)}
+ARRAYS |= {"last": int64(-1), "end": int64(2**62)}
+
+CENTERED = "m = ReduceMean(x, last)  d = Sub(x, m)  q = Pow(d, two)  v = ReduceMean(q, last)  e = Add(v, eps)"
+SQUARES = "q = Mul(x, x)  v = ReduceMean(q, i2)  e = Add(eps, v)"
+
+
+def on_rows(nodes, *flags, **how):
+    text = f"g (float[n, 5, 8] x) => (float[n, 5, 8] y) {{ {nodes} }}"
+    return optimized(text, *flags, **how, **ARRAYS)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "left"),
+    [
+        (
+            f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  s = Mul(u, w)  y = Add(b, s)",
+            "LayerNormalization",
+        ),
+        (f"{CENTERED}  r = Pow(e, mhalf)  u = Mul(r, d)  y = Mul(wide, u)", "LayerNormalization"),
+        (f"{CENTERED}  r = Sqrt(e)  y = Div(d, r)", "LayerNormalization"),
+        (f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  y = Mul(u, column)", "LayerNormalization Mul"),
+        (
+            f"""{CENTERED}  r = Sqrt(e)  i = Reciprocal(r)  f = Mul(i, w)  p = Mul(x, f)
+                c = Mul(m, f)  s = Sub(b, c)  y = Add(p, s)""",
+            "LayerNormalization",
+        ),
+        (
+            f"{SQUARES}  r = Sqrt(e)  i = Div(one, r)  u = Mul(x, i)  y = Mul(w, u)",
+            "RMSNormalization",
+        ),
+        (
+            f"{SQUARES}  r = Sqrt(e)  u = Div(x, r)  s = Mul(u, w)  y = Add(s, b)",
+            "RMSNormalization Add",
+        ),
+        ("d = Div(x, root)  e = Erf(d)  g = Add(e, one)  m = Mul(x, g)  y = Mul(m, half)", "Gelu"),
+        ("d = Mul(rroot, x)  e = Erf(d)  g = Add(one, e)  h = Mul(x, half)  y = Mul(h, g)", "Gelu"),
+        (
+            """a = Mul(x, three)  d = Div(a, root)  e = Erf(d)  g = Add(e, one)  h = Div(g, two)
+               y = Mul(a, h)""",
+            "Mul Gelu",
+        ),
+        (
+            """p = Pow(x, three)  c = Mul(p, cubic)  s = Add(x, c)  a = Mul(s, slope)  t = Tanh(a)
+               g = Add(t, one)  h = Mul(half, x)  y = Mul(h, g)""",
+            "Gelu",
+        ),
+        (
+            """c = Mul(x, cubic)  p = Mul(c, x)  s = Add(p, one)  l = Mul(x, slope)  a = Mul(l, s)
+               t = Tanh(a)  g = Add(t, one)  h = Mul(half, x)  y = Mul(h, g)""",
+            "Gelu",
+        ),
+    ],
+)
+def test_norms_and_activations(nodes, left):
+    assert on_rows(nodes) == dict.fromkeys(left.split(), 1)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"{SQUARES.replace('i2', 'i1')}  r = Sqrt(e)  y = Div(x, r)",
+        f"{SQUARES}  r = Sqrt(e)  a = Abs(x)  y = Div(a, r)",
+        f"{SQUARES}  r = Sqrt(e)  i = Div(two, r)  y = Mul(x, i)",
+        "q = Mul(x, x)  v = ReduceMean(q, i2)  r = Sqrt(v)  e = Add(r, half)  y = Div(x, e)",
+        "d = Div(x, two)  e = Erf(d)  g = Add(e, one)  m = Mul(x, g)  y = Mul(m, half)",
+        "d = Div(x, root)  e = Erf(d)  g = Add(e, two)  m = Mul(x, g)  y = Mul(m, half)",
+        "a = Mul(x, slope)  t = Tanh(a)  g = Add(t, one)  h = Mul(half, x)  y = Mul(h, g)",
+    ],
+)
+def test_look_alikes_stay(nodes):
+    assert not {"Gelu", "RMSNormalization", "LayerNormalization"} & set(on_rows(nodes))
+
+
+def test_a_half_precision_norm_takes_its_casts_in():
+    text = f"""g (float16[n, 5, 8] h) => (float16[n, 5, 8] y) {{ x = Cast <to = 1> (h)  {SQUARES}
+        r = Sqrt(e)  u = Div(x, r)  c = Cast <to = 10> (u)  y = Mul(gain, c) }}"""
+    gain = normal(8, dtype=np.float16)
+    assert optimized(text, tolerance=2e-3, gain=gain, **ARRAYS) == {"RMSNormalization": 1}
+
+
+RMS = f"{SQUARES}  r = Sqrt(e)  u = Div(x, r)"
+
+
+@pytest.mark.parametrize(
+    ("more", "flags", "opset"),
+    [
+        ("y = Abs(u)", [], 23),
+        ("y = Abs(u)", ["--opset", "18"], 18),
+        ("y = Abs(u)", ["--skip", "fuse-rms-norm"], 18),
+        ("y = Abs(u)", ["--target", "tensorrt"], 18),
+        ("y = Abs(u)", ["--target", "tensorrt", "--opset", "23"], 23),
+        ("z = RandomUniformLike <low = 1.0, high = 1.0> (u)  y = Mul(z, u)", [], 18),
+    ],
+)
+def test_the_opset_is_raised_only_for_a_fusion_and_where_the_target_follows(more, flags, opset):
+    assert ("RMSNormalization" in on_rows(f"{RMS}  {more}", *flags)) == (opset == 23)
+    assert onnx.load("out.onnx").opset_import[0].version == opset
+
+
+def test_float64_is_not_handed_to_an_operator_that_computes_in_float32():
+    text = (
+        f"g (double[2, 5, 8] x) => (double[2, 5, 8] y) {{ {SQUARES}  r = Sqrt(e)  y = Div(x, r) }}"
+    )
+    model = build(text, opsets='"": 23', i2=int64(2), eps=np.float64(1e-5))
+    assert "RMSNormalization" not in operators(edit("optimize", model)[1])
+
+
+HEADS = """a = Reshape(q, split)  qh = Transpose <perm = [0, 2, 1, 3]> (a)
+    c = Reshape(k, split)  kt = Transpose <perm = [0, 2, 3, 1]> (c)
+    d = Reshape(v, split)  vh = Transpose <perm = [0, 2, 1, 3]> (d)
+    p = MatMul(qh, kt)  scores = Div(p, two)"""
+MERGED = "o = MatMul(shares, vh)  m = Transpose <perm = [0, 2, 1, 3]> (o)  y = Reshape(m, merge)"
+PORTS = "float[n, s, 8] q, float[n, t, 8] k, float[n, t, 8] v, bool[n, 1, 1, t] seen"
+
+
+def attention(middle, ports=PORTS, outputs="float[n, s, 8] y"):
+    """The second sample sees no key at all, as a row of padding does."""
+    seen = np.arange(7) < np.array([4, 0]).reshape(2, 1, 1, 1)
+    return optimized(
+        f"g ({ports}) => ({outputs}) {{ {HEADS}  {middle}  {MERGED} }}",
+        feed={"seen": seen},
+        split=int64(0, 0, 2, 4),
+        merge=int64(0, 0, 8),
+        **ARRAYS,
+    )
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "shares = Softmax(scores)",
+        "bias = Where(seen, zero, lowest)  u = Add(scores, bias)  shares = Softmax(u)",
+        "bias = Where(seen, zero, mild)  u = Add(bias, scores)  shares = Softmax <axis = 3> (u)",
+        "u = Where(seen, scores, lowest)  shares = Softmax(u)",
+        """bias = Where(seen, zero, ninf)  u = Add(scores, bias)  raw = Softmax(u)
+           bad = IsNaN(raw)  shares = Where(bad, zero, raw)""",
+    ],
+)
+def test_attention_with_its_heads_and_masks(middle):
+    left = attention(middle)
+    assert left["Attention"] == 1
+    assert not {"Softmax", "MatMul", "Transpose", "Reshape"} & set(left)
+
+
+@pytest.mark.parametrize(
+    ("middle", "changes"),
+    [
+        ("u = Where(seen, scores, mild)  shares = Softmax(u)", {}),
+        ("shares = Softmax <axis = 2> (scores)", {}),
+        ("u = Tanh(scores)  shares = Softmax(u)", {}),
+        ("u = Softmax(scores)  shares = Mul(u, half)", {}),
+        ("shares = Softmax(scores)", {"outputs": "float[n, s, 8] y, float[n, 2, s, t] shares"}),
+        ("shares = Softmax(scores)", {"ports": PORTS.replace("n, t", "1, t")}),
+    ],
+)
+def test_what_the_operator_cannot_do_stays(middle, changes):
+    assert "Attention" not in attention(middle, **changes)
+
+
+def test_grouped_queries_lose_their_repeats():
+    repeat = (
+        """{0}u = Unsqueeze({0}, i2)  {0}e = Expand({0}u, groups)  {0}r = Reshape({0}e, heads)"""
+    )
+    text = f"""g (float[2, 6, 3, 4] q, float[2, 2, 7, 4] k, float[2, 2, 7, 4] v) => (float[2, 6, 3, 4] y)
+        {{ {repeat.format("k")}  {repeat.format("v")}  t = Transpose <perm = [0, 1, 3, 2]> (kr)
+           p = MatMul(q, t)  s = Softmax(p)  y = MatMul(s, vr) }}"""
+    shapes = {"groups": int64(2, 2, 3, 7, 4), "heads": int64(2, 6, 7, 4)}
+    assert optimized(text, **shapes, **ARRAYS) == {"Attention": 1}
+
+
+def test_heads_that_are_merged_into_the_batch():
+    text = """g (float[n, s, 4] q, float[n, t, 4] k, float[n, t, 6] v, float[n, s, t] m) => (float[n, s, 6] y)
+        { t = Transpose <perm = [0, 2, 1]> (k)  p = MatMul(q, t)  u = Add(p, m)  s = Softmax(u)
+          y = MatMul(s, v) }"""
+    assert optimized(text)["Attention"] == 1
+
+
+HALVES = "lo = Slice(x, i0, i4, last)  hi = Slice(x, i4, end, last)"
+ROTATE = f"""{HALVES}  neg = Neg(hi)  swap = Concat <axis = -1> (neg, lo)
+    cos = Cos(angles)  sin = Sin(angles)  p = Mul(x, cos)  r = Mul(swap, sin)  y = Add(p, r)"""
+PAIRS = f"""{HALVES}  cos = Cos(f)  sin = Sin(f)  a = Mul(lo, cos)  c = Mul(hi, sin)  d = Mul(hi, cos)
+    e = Mul(lo, sin)  g = Sub(a, c)  h = Add(d, e)  y = Concat <axis = 3> (g, h)"""
+
+
+@pytest.mark.parametrize(
+    ("x", "f", "nodes", "fuses"),
+    [
+        ("n, 3, s, 8", "n, 1, s, 4", f"angles = Concat <axis = -1> (f, f)  {ROTATE}", True),
+        ("n, 3, s, 8", "s, 4", f"angles = Concat <axis = 1> (f, f)  {ROTATE}", True),
+        ("n, s, 3, 8", "s, 1, 4", PAIRS, True),
+        ("n, 3, s, 8", "s, 4", f"o = Abs(f)  angles = Concat <axis = 1> (f, o)  {ROTATE}", False),
+        ("n, 3, s, 8", "3, s, 4", PAIRS, False),
+        ("n, 3, s, 8", "s, 4", PAIRS.replace("Sub", "Add"), False),
+    ],
+)
+def test_rotary_embedding(x, f, nodes, fuses):
+    left = optimized(f"g (float[{x}] x, float[{f}] f) => (float[{x}] y) {{ {nodes} }}", **ARRAYS)
+    assert ("RotaryEmbedding" in left) == fuses
