@@ -96,6 +96,9 @@ bool size_is_disputed(const Node& node, size_t axis, const Dimension& inferred,
   if (node.is("NonZero")) {
     return inferred.size == 0;  // ONNX Runtime takes a scalar for a list of one.
   }
+  if (node.op.type.ends_with("Attention")) {
+    return inferred.size == 0;  // libonnx takes a size that it does not know for 0.
+  }
   if (node.is("Range")) {
     return !is_integer(facts.fact(node.input(0)).type.dtype);  // The division rounds differently.
   }

@@ -8,7 +8,8 @@
 namespace graftwork::surgery {
 namespace {
 
-void set_input_shapes(Model& model, const InputShapes& shapes, const RuntimeOptions& runtime) {
+/// Returns the types that the inputs had.
+std::vector<TypedValue> declare_input_shapes(Model& model, const InputShapes& shapes) {
   TypeGuard guard(model);
   std::vector<TypedValue> before;
   for (const auto& [name, shape] : shapes) {
@@ -21,7 +22,40 @@ void set_input_shapes(Model& model, const InputShapes& shapes, const RuntimeOpti
     input.type.shape = shape;
   }
   guard.refresh();
-  require_free_sizes(model, before, runtime);
+  return before;
+}
+
+void set_input_shapes(Model& model, const InputShapes& shapes, const RuntimeOptions& runtime) {
+  require_free_sizes(model, declare_input_shapes(model, shapes), runtime);
+}
+
+/// Leaves the model as it was if it fails.
+std::optional<Error> try_input_shapes(Model& model, const InputShapes& shapes,
+                                      const RuntimeOptions& runtime) {
+  Model changed = copy_model(model);
+  try {
+    set_input_shapes(changed, shapes, runtime);
+  } catch (const Error& error) {
+    return error;
+  }
+  model = std::move(changed);
+  return std::nullopt;
+}
+
+/// Inference alone can only suspect a node, so a run has the last word.
+Model with_proven_batch(const Model& original, Model rewritten, const Batch& batch,
+                        const FreedBatch& changes, const TypeSearch& how) {
+  if (changes.loss) {
+    throw Error(*changes.loss);
+  }
+  Model freed = copy_model(rewritten);
+  try {
+    declare_input_shapes(freed, batch.free_shapes);
+    prove_batch(original, freed, batch, changes, how);
+  } catch (const Error& failure) {
+    throw try_input_shapes(rewritten, batch.free_shapes, how.runtime).value_or(failure);
+  }
+  return freed;
 }
 
 }  // namespace
@@ -35,26 +69,18 @@ void override_input_shapes(Model& model, const FoldOptions& options, FoldReport&
   }
   Model freed = copy_model(model);
   const FreedBatch changes = free_batch(freed, *batch, runtime);
-  if (changes.rewritten_nodes == 0) {
-    set_input_shapes(model, options.input_shapes, runtime);
+  if (changes.rewritten_nodes == 0 && !try_input_shapes(model, options.input_shapes, runtime)) {
     return;
   }
   try {
-    if (changes.loss) {
-      throw Error(*changes.loss);
-    }
-    Model with_free_batch = copy_model(freed);
+    freed = with_proven_batch(model, std::move(freed), *batch, changes, options.types);
     set_input_shapes(freed, options.input_shapes, runtime);
-    set_input_shapes(with_free_batch, batch->free_shapes, runtime);
-    prove_batch(model, with_free_batch, *batch, changes, options.types);
   } catch (const Error& failure) {
     // The axis may be no batch, and free as it is.
-    try {
-      set_input_shapes(model, options.input_shapes, runtime);
-      return;
-    } catch (const Error&) {
-      throw failure;
+    if (const std::optional<Error> held = try_input_shapes(model, options.input_shapes, runtime)) {
+      throw changes.rewritten_nodes == 0 ? *held : failure;
     }
+    return;
   }
   model = std::move(freed);
   report.freed_batch = changes.rewritten_nodes;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "graftwork/formats/onnx/check.h"
+#include "internal/analysis/pooling.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/formats/onnx/versions.h"
 #include "internal/target/support.h"
@@ -36,30 +37,6 @@ constexpr std::array<UnreadAttribute, 5> kUnreadAttributes = {
      {"Attention", "left_window_size", -1},
      {"Attention", "right_window_size", -1}}};
 
-/// With `ceil_mode`, ONNX drops a last window that starts behind the input.
-bool may_drop_a_window(const Node& pool, const Inference& facts) {
-  using Integers = std::vector<int64_t>;
-  const auto kernel = pool.attribute_or<Integers>("kernel_shape", {});
-  const auto strides = pool.attribute_or("strides", Integers(kernel.size(), 1));
-  const auto pads = pool.attribute_or("pads", Integers(2 * kernel.size()));
-  const auto& shape = facts.fact(pool.input(0)).type.shape;
-  if (pool.attribute_or<int64_t>("ceil_mode", 0) == 0 || strides.size() != kernel.size() ||
-      pads.size() != 2 * kernel.size()) {
-    return false;
-  }
-  for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    const int64_t stride = std::max<int64_t>(strides[axis], 1);
-    const int64_t overhang = pads[kernel.size() + axis] - kernel[axis];
-    const bool is_fixed =
-        shape && shape->size() == kernel.size() + 2 && (*shape)[axis + 2].is_fixed();
-    const int64_t end = is_fixed ? (*shape)[axis + 2].size.value_or(0) + pads[axis] : 0;
-    if (is_fixed ? (end + overhang + stride - 1) / stride * stride >= end : overhang + stride > 0) {
-      return true;
-    }
-  }
-  return false;
-}
-
 std::string misreading_of_settings(const Node& node, const Inference& facts) {
   for (const auto& [op, name, assumed] : kUnreadAttributes) {
     if (const int64_t value = node.attribute_or(name, assumed); node.is(op) && value != assumed) {
@@ -79,7 +56,7 @@ std::string misreading_of_settings(const Node& node, const Inference& facts) {
       node.attribute_or<int64_t>("is_causal", 0) != 0) {
     return "TensorRT would start the causal mask at the first key, and not at the queries' place";
   }
-  if (node.op.type.ends_with("Pool") && may_drop_a_window(node, facts)) {
+  if (node.op.type.ends_with("Pool") && may_drop_a_window(node, facts.fact(node.input(0)).type)) {
     return "TensorRT would keep a last window that starts behind the input";
   }
   if (node.is("Squeeze") && facts.fact(node.input(1)).type.fixed_shape() == Shape{0}) {

@@ -72,10 +72,26 @@ void simplify_in_the_best_opset(Model& model, target::RuleRunner& runner, Optimi
   }
 }
 
+/// A runtime's libonnx may not work out the width of an Attention's values, and then takes it for
+/// 0.
+void declare_attention_widths(Model& model, const Inference& facts) {
+  for (const Graph* const graph : graphs_within(*model.graph)) {
+    for (const Node& node : graph->nodes()) {
+      Value* const values = node.is("Attention") ? node.input(2) : nullptr;
+      const ValueType& known = facts.fact(values).type;
+      if (known.shape && known.shape->size() == 3 && values->producer() != nullptr) {
+        values->type = with_inferred(
+            values->type,
+            {.dtype = known.dtype,
+             .shape = std::vector<Dimension>{{}, {}, {.size = known.shape->back().size}}});
+      }
+    }
+  }
+}
+
 /// A size is declared fixed only if it is so whatever the caller feeds. Names bind no runtime, so
 /// for those the model is taken at its word that inputs' sizes with one name are equal.
-void declare_output_shapes(Model& model) {
-  const Evaluation facts(model, {.allows_zero_trip_loops = true});
+void declare_output_shapes(Model& model, const Inference& facts) {
   std::optional<Evaluation> by_names;
   for (size_t index = 0; index < model.graph->outputs().size(); ++index) {
     const Value* const output = model.graph->outputs()[index];
@@ -90,7 +106,7 @@ void declare_output_shapes(Model& model) {
         size.symbol = named && axis < named->size() ? (*named)[axis].symbol : "";
       }
     }
-    if (type.other.empty() && !output->is_input()) {
+    if (type.other.empty()) {
       model.graph->output_type(index) = with_inferred(model.graph->output_type(index), type);
     }
   }
@@ -145,7 +161,9 @@ OptimizeReport optimize(Model& model, const OptimizeOptions& options) {
       lowering::lower_for_tensorrt(model, runner);
       report.refused = list_refused(model, options.table);
     }
-    declare_output_shapes(model);
+    const Evaluation facts(model, {.allows_zero_trip_loops = true});
+    declare_attention_widths(model, facts);
+    declare_output_shapes(model, facts);
     report.nodes_after = count_nodes(all_graphs(model));
     report.opset_after = opset_of(model);
     return report;

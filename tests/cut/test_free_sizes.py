@@ -88,6 +88,13 @@ def assert_names_the_holder(command, nodes, shape):
             BATCH,
             2,
         ),
+        (
+            """y = Loop(trips, yes, x) <body = b (int64 i, bool go, float[1, 8, 4, 4] a)
+                                              => (bool on, float[1, 8, 4, 4] held)
+                 { on = Identity(go)  held = Reshape(a, same) }>""",
+            BATCH,
+            0,
+        ),
     ],
 )
 def test_extract_names_the_node_that_holds_a_batch_and_fold_rewrites_it(nodes, shape, axis):
@@ -101,12 +108,6 @@ def test_extract_names_the_node_that_holds_a_batch_and_fold_rewrites_it(nodes, s
     ("nodes", "shape"),
     [
         ("held = Squeeze(x, zero)  y = Neg(held)", BATCH),
-        (
-            """y = Loop(trips, yes, x) <body = b (int64 i, bool go, float[1, 8, 4, 4] a)
-                                              => (bool on, float[1, 8, 4, 4] held)
-                 { on = Identity(go)  held = Reshape(a, same) }>""",
-            BATCH,
-        ),
         ("held = Conv(x, kernel)  y = Neg(held)", "[batch,channels,4,4]"),
         ("f = Flatten(x)  held = Gemm(f, matrix)  y = Neg(held)", "[batch,8,height,width]"),
     ],

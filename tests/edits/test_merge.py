@@ -117,7 +117,7 @@ def test_an_output_that_is_only_named_like_the_input_is_not_believed():
     pool = "y = MaxPool <kernel_shape = [2], strides = [2]> (x)"
     first = unary("float[n, 1, time]", nodes=pool)
     _, result = merge(first, unary("float[b, 1, time]"), "--connect", "y=x")
-    assert shape_of(result.graph.output[0]) == ["n", 1, "time_1"]
+    assert shape_of(result.graph.output[0]) == ["n", 1, "time//2"]
     assert_runs_in_turn(normal(2, 1, 6))
 
 

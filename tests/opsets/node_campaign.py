@@ -25,7 +25,9 @@ def run(path):
 
 def differs(outputs, expected):
     faults = (
-        node_tests.find_fault(*map(numpy_helper.from_array, pair), atol=1e-5)
+        node_tests.find_fault(
+            *map(numpy_helper.from_array, pair), atol=2e-3 if pair[0].dtype == "float16" else 1e-5
+        )
         for pair in zip(outputs, expected, strict=True)
     )
     return next(filter(None, faults), None)
@@ -57,13 +59,17 @@ def telling_opsets(model):
 
 
 def campaign(folder, is_chosen):
-    """The verdicts by case and opsets. A case that was lowered is raised again from there."""
+    """The verdicts by case and opsets, for the cases that the runtime passes as they are.
+
+    A case that was lowered is raised again from there.
+    """
     verdicts = {}
     for case, model in node_tests.runnable_cases(is_chosen):
         source = folder / "source.onnx"
         onnx.save(model, source)
         try:
-            expected = run(source)
+            files = sorted(case.glob("test_data_set_0/output_*.pb"))
+            expected = [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
             onnx.checker.check_model(source, full_check=True)
             if differs(run(source), expected) or "training_dropout" in case.name:
                 continue

@@ -37,16 +37,20 @@ def test_a_sample_of_the_node_tests_in_each_opset(tmp_path):
 @pytest.mark.parametrize(("source", "opset"), [(11, 21), (12, 13), (11, 9), (12, 7)])
 def test_subgraphs_follow(source, opset):
     text = """g (float[n, 4, 3] x, bool c) => (float[n, ?, ?] y) {
-        y = If(c) <then_branch = t () => (float[n, ?, ?] p) { s = Softmax(x)  m = ReduceMean <axes = [-1]> (s)  p = Sub(s, m) },
-                   else_branch = e () => (float[n, ?, ?] q) { u = Unsqueeze <axes = [-1]> (x)  v = Clip(u, , top)
-                                                              q = Squeeze <axes = [3]> (v) }> }"""
+        y = If(c) <
+          then_branch = t () => (float[n, ?, ?] p) {
+            s = Softmax(x)  m = ReduceMean <axes = [-1]> (s)  p = Sub(s, m) },
+          else_branch = e () => (float[n, ?, ?] q) {
+            u = Unsqueeze <axes = [-1]> (x)  v = Clip(u, , top)
+            q = Squeeze <axes = [3]> (v) }> }"""
     converted(build(text, opsets=f'"": {source}', top=np.float32(0.5)), opset, c=np.array(True))
     assert_same_results(x=normal(3, 4, 3), c=np.array(False))
 
 
 FUNCTION = """g (float[n, 4] x) => (float[n, 1] y) {{ y = local.Mean <along = [1]> (x) }}
     <domain: "local", opset_import: ["": 17]> Mean <along> (x) => (y) {{
-      a = Constant <value_ints = [1]> ()  s = ReduceSum(x, a)  t = Add(x, s)  y = ReduceMean <axes{}> (t) }}"""
+      a = Constant <value_ints = [1]> ()  s = ReduceSum(x, a)  t = Add(x, s)
+      y = ReduceMean <axes{}> (t) }}"""
 
 
 @pytest.mark.parametrize("opset", [11, 18])
@@ -78,8 +82,22 @@ def test_a_newer_operator_is_spelled_out_for_free_sizes(node):
     assert result.ir_version == 7
 
 
+@pytest.mark.parametrize("aligns", [0, 1])
+def test_an_affine_grid_of_a_computed_size(aligns):
+    text = f"""g (float[n, 2, 3] theta, float[n, 1, s, t] x) => (float[n, s, t, 2] y) {{
+        size = Shape(x)  y = AffineGrid <align_corners = {aligns}> (theta, size) }}"""
+    converted(build(text, opsets='"": 20'), 16)
+
+
+def test_a_pool_keeps_dropping_its_last_window():
+    text = """g (float[1, 1, 5] x) => (float[1, 1, 3] y) {
+        y = MaxPool <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1> (x) }"""
+    converted(build(text, opsets='"": 22'), 17)
+
+
 def test_an_uneven_split_of_a_free_size():
-    text = "g (float[t] x) => (float[?] a, float[?] b, float[?] c) { a, b, c = Split <num_outputs = 3> (x) }"
+    text = """g (float[t] x) => (float[?] a, float[?] b, float[?] c) {
+        a, b, c = Split <num_outputs = 3> (x) }"""
     for opset in (13, 11):
         converted(build(text, opsets='"": 18'), opset, "--input-shapes", "x:[8]")
 

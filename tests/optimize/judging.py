@@ -18,7 +18,7 @@ def feed_for(model, sizes=FREE_SIZES):
         ]
         values = np.roll(normal(*shape), index)
         dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
-        feed[port.name] = values > 0 if dtype == bool else (values * 2).astype(dtype)
+        feed[port.name] = values > 0 if dtype.kind == "b" else (values * 2).astype(dtype)
     return feed
 
 

@@ -39,7 +39,8 @@ LISTS = {
             "Transpose",
         ),
         (
-            "a = Transpose <perm = [1, 0, 2]> (x)  b = Transpose <perm = [1, 0, 2]> (a)  y = Abs(b)",
+            """a = Transpose <perm = [1, 0, 2]> (x)  b = Transpose <perm = [1, 0, 2]> (a)
+               y = Abs(b)""",
             3,
             "Abs",
         ),
@@ -68,7 +69,8 @@ def test_chains_and_repeats(nodes, rank, left):
 
 
 def test_random_nodes_are_never_merged():
-    text = "g (float[9] x) => (float[9] y) { a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b) }"
+    text = """g (float[9] x) => (float[9] y) {
+        a = RandomNormalLike(x)  b = RandomNormalLike(x)  y = Sub(a, b) }"""
     edit("optimize", build(text, opsets='"": 18'))
     assert run_model("out.onnx", x=normal(9))[0].any()
 
@@ -123,7 +125,8 @@ def test_subgraphs_and_function_bodies_are_optimized():
     model = build(
         """g (float[n, 4] x, bool c) => (float[n, 4] y) {
              a = local.Outer <slope = 0.5> (x)  b = local.Outer <slope = 0.25> (a)
-             y = If(c) <then_branch = t () => (float[n, 4] p) { u = Exp(b)  v = Exp(b)  p = Add(u, v) },
+             y = If(c) <then_branch = t () => (float[n, 4] p)
+                            { u = Exp(b)  v = Exp(b)  p = Add(u, v) },
                         else_branch = e () => (float[n, 4] q) { q = Neg(b) }> }
            <domain: "local", opset_import: ["": 18, "local": 1]> Outer <slope> (x) => (y) {
              i = local.Gelu(x)  a = Transpose <perm = [1, 0]> (i)  b = Transpose <perm = [1, 0]> (a)
@@ -169,7 +172,8 @@ def test_a_function_is_not_bent_to_the_shapes_of_one_call():
 )
 def test_outputs_get_their_true_shapes(nodes, shape):
     model = build(
-        f"""g (float[n, 2, s, 4] x, float[n, 2, t, 4] past) => (float[{",".join("?" * len(shape))}] y)
+        f"""g (float[n, 2, s, 4] x, float[n, 2, t, 4] past)
+            => (float[{",".join("?" * len(shape))}] y)
             {{ {nodes} }}""",
         rows=int64(-1, 4),
         pads=int64(0, 0, 1, 0, 0, 0, 2, 0),

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from tests.optimize.judging import optimized
-from tests.support.models import build, int64, normal
+from tests.support.models import build, int64, normal, run_model
 from tests.support.surgery import edit, operators
 
 LOWEST = np.finfo(np.float32).min
@@ -17,7 +17,8 @@ ARRAYS |= {"w": normal(8), "b": normal(8) + 1, "wide": normal(1, 1, 8), "column"
 ARRAYS |= {f"i{number}": int64(number) for number in range(9)}
 ARRAYS |= {"last": int64(-1), "end": int64(2**62)}
 
-CENTERED = "m = ReduceMean(x, last)  d = Sub(x, m)  q = Pow(d, two)  v = ReduceMean(q, last)  e = Add(v, eps)"
+CENTERED = """m = ReduceMean(x, last)  d = Sub(x, m)  q = Pow(d, two)  v = ReduceMean(q, last)
+    e = Add(v, eps)"""
 SQUARES = "q = Mul(x, x)  v = ReduceMean(q, i2)  e = Add(eps, v)"
 
 
@@ -178,7 +179,8 @@ def test_grouped_queries_lose_their_repeats():
     repeat = (
         """{0}u = Unsqueeze({0}, i2)  {0}e = Expand({0}u, groups)  {0}r = Reshape({0}e, heads)"""
     )
-    text = f"""g (float[2, 6, 3, 4] q, float[2, 2, 7, 4] k, float[2, 2, 7, 4] v) => (float[2, 6, 3, 4] y)
+    text = f"""g (float[2, 6, 3, 4] q, float[2, 2, 7, 4] k, float[2, 2, 7, 4] v)
+        => (float[2, 6, 3, 4] y)
         {{ {repeat.format("k")}  {repeat.format("v")}  t = Transpose <perm = [0, 1, 3, 2]> (kr)
            p = MatMul(q, t)  s = Softmax(p)  y = MatMul(s, vr) }}"""
     shapes = {"groups": int64(2, 2, 3, 7, 4), "heads": int64(2, 6, 7, 4)}
@@ -186,17 +188,37 @@ def test_grouped_queries_lose_their_repeats():
 
 
 def test_heads_that_are_merged_into_the_batch():
-    text = """g (float[n, s, 4] q, float[n, t, 4] k, float[n, t, 6] v, float[n, s, t] m) => (float[n, s, 6] y)
+    text = """g (float[n, s, 4] q, float[n, t, 4] k, float[n, t, 6] v, float[n, s, t] m)
+        => (float[n, s, 6] y)
         { t = Transpose <perm = [0, 2, 1]> (k)  p = MatMul(q, t)  u = Add(p, m)  s = Softmax(u)
           y = MatMul(s, v) }"""
     assert optimized(text)["Attention"] == 1
 
 
+@pytest.mark.parametrize(
+    ("port", "values", "count"),
+    [("n, s, t", "v = Abs(x)", 0), ("n, s, 8", "v = Reshape(x, rest)", 1)],
+)
+def test_values_whose_width_libonnx_does_not_know(port, values, count):
+    text = f"""g (float[{port}] x) => (float[n, s, ?] y) {{
+        {values}  t = Transpose <perm = [0, 2, 1]> (x)  p = MatMul(x, t)  w = Softmax(p)
+        o = MatMul(w, v)  y = Tanh(o) }}"""
+    flags = ("--skip", "merge-reshapes", "remove-no-op")
+    assert optimized(text, *flags, rest=int64(0, 0, -1)).get("Attention", 0) == count
+
+
+def test_the_width_of_an_attention_is_not_folded_to_zero():
+    text = """g (float[n, s, t] x) => (int64[3] y) {
+        o = Attention <q_num_heads = 1, kv_num_heads = 1> (x, x, x)  y = Shape(o) }"""
+    edit("fold", build(text, opsets='"": 23'), check=False)
+    assert run_model("out.onnx", x=normal(2, 3, 4))[0].tolist() == [2, 3, 4]
+
+
 HALVES = "lo = Slice(x, i0, i4, last)  hi = Slice(x, i4, end, last)"
 ROTATE = f"""{HALVES}  neg = Neg(hi)  swap = Concat <axis = -1> (neg, lo)
     cos = Cos(angles)  sin = Sin(angles)  p = Mul(x, cos)  r = Mul(swap, sin)  y = Add(p, r)"""
-PAIRS = f"""{HALVES}  cos = Cos(f)  sin = Sin(f)  a = Mul(lo, cos)  c = Mul(hi, sin)  d = Mul(hi, cos)
-    e = Mul(lo, sin)  g = Sub(a, c)  h = Add(d, e)  y = Concat <axis = 3> (g, h)"""
+PAIRS = f"""{HALVES}  cos = Cos(f)  sin = Sin(f)  a = Mul(lo, cos)  c = Mul(hi, sin)
+    d = Mul(hi, cos)  e = Mul(lo, sin)  g = Sub(a, c)  h = Add(d, e)  y = Concat <axis = 3> (g, h)"""
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,19 @@ def with_input_shapes(model, shapes):
     return result
 
 
+def with_constant_inputs(model, arrays):
+    result = copy_of(model)
+    graph = result.graph
+    for field in (graph.input, graph.initializer):
+        _replace(field, [each for each in field if each.name not in arrays])
+    constants = [
+        helper.make_node("Constant", [], [name], value=numpy_helper.from_array(array))
+        for name, array in arrays.items()
+    ]
+    _replace(graph.node, [*constants, *graph.node])
+    return result
+
+
 def cut(model, inputs, outputs):
     """The part that computes `outputs`, from `inputs` and whichever old ones it still needs."""
     result = with_outputs(model, outputs)

@@ -91,6 +91,8 @@ class Oracle:
         is_empty = any(array.size == 0 for array in feed.values())
         if is_empty and passes_with("optimization.disable_specified_optimizers", "ReshapeFusion"):
             return "the optimizer's ReshapeFusion fails on an empty input"
+        if passes_with("optimization.disable_specified_optimizers", "GemmTransposeFusion"):
+            return "the optimizer takes a Transpose that changes nothing for one that does"
         if passes_with("session.qdq_matmulnbits_accuracy_level", "1"):
             return "the optimizer rounds the input of a quantized weight to int8"
         if passes_with("session.disable_double_qdq_remover", "1"):

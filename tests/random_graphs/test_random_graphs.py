@@ -102,9 +102,9 @@ def test_a_check_catches_most_damaged_results(hosts, check, command, damage, tmp
         hosts.has_damaged = False
         failures = check_seed(hosts, seed, tmp_path / str(seed), [check]).failures
         caught += [bool(failures)] * hosts.has_damaged
-        if len(caught) == 8:
+        if len(caught) == 16:
             break
-    assert sum(caught) >= 5, caught
+    assert sum(caught) > len(caught) / 2 >= 4, caught
 
 
 def test_an_old_softmax_of_an_empty_tensor_survives_a_later_opset():

@@ -172,8 +172,10 @@ class BatchRules {
         node.inputs(), [&](const Value* input) { return tracker_->place_in(input).has_value(); });
     const auto place = leader != node.inputs().end() ? tracker_->place_in(*leader) : std::nullopt;
     for (size_t slot = 0; place && place->outer == 1 && slot < inputs.size(); ++slot) {
+      // Only the first sample of an operand is kept, and an input's samples may differ.
+      const bool is_uniform = size_ == 1 || tracker_->original().fact(node.input(slot)).constant;
       const std::optional<int64_t> axis =
-          tracker_->lacks_batch(node.input(slot))
+          is_uniform && tracker_->lacks_batch(node.input(slot))
               ? axis_to_match(node, slot, *leader, static_cast<int64_t>(place->axis))
               : std::nullopt;
       if (axis) {

@@ -63,7 +63,12 @@ void bounds_to_attributes(NodeForm& form) {
   const auto is_computed = [&](size_t slot) {
     return form.input(slot).is_given() && !form.input(slot).constant();
   };
-  if (is_computed(1) || is_computed(2) || form.input(0).dtype() == DType::Float64) {
+  const auto bounds_cross = [&] {
+    return form.input(1).is_given() && form.input(2).is_given() &&
+           form.input(1).number() > form.input(2).number();
+  };
+  if (is_computed(1) || is_computed(2) || form.input(0).dtype() == DType::Float64 ||
+      bounds_cross()) {
     clip_in_two_steps(form);
     return;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "internal/analysis/pooling.h"
 #include "internal/analysis/shapes.h"
 #include "internal/base/limits.h"
 #include "surgery/opsets/revisions.h"
@@ -22,7 +23,9 @@ void require_test_mode(NodeForm& form) {
   }
 }
 
+/// ONNX Runtime gives a mask of zeros before opset 12, and of ones from then on.
 void drop_training_inputs(NodeForm& form) {
+  form.keep_first_output("a mask");
   const Expr is_training = form.take_input(2);
   if (is_training.is_given() && (!is_training.constant() || is_training.number() != 0)) {
     throw unsupported("may be in training mode");
@@ -36,6 +39,18 @@ void drop_unit_dilations(NodeForm& form) {
       std::ranges::count(dilations, 1) == std::ssize(dilations)) {
     form.remove("dilations");
   }
+}
+
+void keep_windows_inside(NodeForm& form) {
+  if (!may_drop_a_window(*form.node, form.input(0).type())) {
+    return;
+  }
+  const std::optional<Integers> pads = pads_without_ceil_mode(*form.node);
+  if (!pads) {
+    throw unsupported("has ceil_mode, and may drop a last window that the older operator keeps");
+  }
+  form.remove("ceil_mode");
+  form.set("pads", *pads);
 }
 
 void require_bias(NodeForm& form) {
@@ -239,6 +254,7 @@ std::vector<Revision> revisions_of_layers() {
       {19, {"Resize"}, nullptr, refuse_symmetric_coordinates},
       {20, {"GridSample"}, rename_sampling_mode, rename_sampling_mode},
       {21, {"GroupNormalization"}, scale_each_channel},
+      {22, {"AveragePool", "LpPool", "MaxPool"}, nullptr, keep_windows_inside},
       {29, {"Gemm"}, nullptr, require_matrix},
       {29, {"LinearAttention", "CausalConvWithState"}, refuse_redefined, refuse_redefined},
   };

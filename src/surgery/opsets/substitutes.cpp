@@ -59,6 +59,25 @@ void mask_a_triangle(NodeForm& form) {
   form.results = {x.dtype() == DType::Bool ? x & !is_dropped : where(is_dropped, 0, x)};
 }
 
+/// ONNX's definition branches on the rank, and ONNX Runtime fails on the branch that is not taken.
+void spell_out_grid(NodeForm& form) {
+  const Expr theta = form.input(0);
+  const int64_t rank = form.input(1).fixed_size(0) - 2;
+  const auto column = [&](int64_t index) {
+    return unsqueeze(take(theta, index, 2), axes_between(1, rank + 1));
+  };
+  Expr grid = column(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Expr size = take(form.input(1), axis + 2);
+    const Expr count = cast(size, theta.dtype());
+    const Expr doubled = cast(iota(size), theta.dtype()) * 2;
+    const Expr places = form.get<int64_t>("align_corners", 0) != 0 ? doubled / maximum(count - 1, 1)
+                                                                   : (doubled + 1) / count;
+    grid = grid + unsqueeze(places - 1, axes_between(1, rank - axis + 1)) * column(rank - 1 - axis);
+  }
+  form.results = {grid};
+}
+
 bool is_missing(const Node& node, const Model& model, int64_t opset) {
   const std::optional<Schema> older = Schema::find(node, std::array{Opset{.version = opset}});
   return is_default_domain(node.op.domain) && (!older || older->is_deprecated()) &&
@@ -76,6 +95,9 @@ Substitute substitute_for(const Node& node) {
   }
   if (node.is("CastLike")) {
     return cast_to_known_type;
+  }
+  if (node.is("AffineGrid")) {
+    return spell_out_grid;
   }
   return node.is("Trilu") ? mask_a_triangle : nullptr;
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "internal/analysis/pooling.h"
 #include "target/lowering/lowering.h"
 
 namespace graftwork::lowering {
@@ -69,23 +70,9 @@ Rule reduce_without_axes(const Inference& facts) {
 /// More padding at the end gives the same windows at any size, if padding counts for nothing.
 Rule pool_without_ceil_mode() {
   const auto rewrite = [](RuleMatch& match) -> RuleResult {
-    const Node& node = match.root();
-    const auto kernel = node.attribute_or<Integers>("kernel_shape", {});
-    const Integers ones(kernel.size(), 1);
-    const Integers strides = node.attribute_or("strides", ones);
-    Integers pads = node.attribute_or("pads", Integers(2 * kernel.size()));
-    if (node.attribute_or<int64_t>("ceil_mode", 0) == 0 ||
-        node.attribute_or<int64_t>("count_include_pad", 0) != 0 ||
-        node.attribute_or<std::string>("auto_pad", "NOTSET") != "NOTSET" ||
-        node.attribute_or("dilations", ones) != ones || strides.size() != kernel.size() ||
-        pads.size() != 2 * kernel.size()) {
-      return {};
-    }
-    for (size_t axis = 0; axis < kernel.size(); ++axis) {
-      int64_t& end = pads[kernel.size() + axis];
-      end = std::min(end + strides[axis], kernel[axis]) - 1;
-    }
-    return match.root_with(match.inputs(), {{"ceil_mode", 0}, {"pads", pads}});
+    const std::optional<Integers> pads = pads_without_ceil_mode(match.root());
+    return pads ? match.root_with(match.inputs(), {{"ceil_mode", 0}, {"pads", *pads}})
+                : RuleResult();
   };
   return {.name = "pool-without-ceil-mode",
           .pattern = OneOf{"AveragePool", "MaxPool"},

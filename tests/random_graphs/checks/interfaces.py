@@ -45,6 +45,10 @@ def constant_inputs(subject):
     oracle = copy.copy(subject.oracle)
     oracle.trials = [trial]
     rest = {name: array for name, array in feed.items() if name not in fixed}
+    edited = edits.with_constant_inputs(subject.model, {name: feed[name] for name in fixed})
+    oracle.spoiled_by_optimizer = {
+        trial for _ in subject.oracle_for(edited, [rest]).spoiled_by_optimizer
+    }
     _judge(subject, path, oracle, {trial: rest}, {})
     return True
 
