@@ -150,6 +150,10 @@ void Evaluation::refine_shapes(const Node& node) {
     if (rank_is_disputed(node, *this)) {
       shape.reset();
     }
+    // Before opset 11, libonnx keeps the name of an axis that is sliced.
+    for (size_t axis = 0; shape && node.is("Slice") && axis < shape->size(); ++axis) {
+      (*shape)[axis] = (*shape)[axis].is_fixed() ? (*shape)[axis] : new_symbol();
+    }
     if (shape) {
       apply_size_formulas(node, slot, *this, *algebra_, *shape);
     }

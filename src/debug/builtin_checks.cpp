@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "debug/check.h"
+#include "graftwork/graph/copy.h"
 #include "graftwork/runtime/runner.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::debug {
 namespace {
@@ -49,13 +51,37 @@ class InvalidValueCheck final : public OutputCheck {
   const Node* suspect(const Trace& trace) const override {
     const Node* origin = nullptr;
     for (const Value* value = worst_of(trace.model().graph->outputs(), trace); value != nullptr;
-         value = worst_of(values_read_by(*origin), trace)) {
+         value = worst_of(unmasked_operands(*origin, trace), trace)) {
       origin = value->producer();
     }
     return origin;
   }
 
  private:
+  /// Of several invalid operands, those whose values get through when the others are zeros.
+  std::vector<Value*> unmasked_operands(const Node& node, const Trace& trace) const {
+    const std::vector<Value*> operands = values_read_by(node);
+    std::vector<Value*> invalid = operands;
+    std::erase_if(invalid, [&](Value* each) { return worst_of({&each, 1}, trace) == nullptr; });
+    if (invalid.size() < 2) {
+      return operands;
+    }
+    const Part part = trace.cut(trace.completed({trace.place_of(node)}, {}), {});
+    for (Value* const kept : invalid) {
+      Part trial = {copy_model(part.model), part.inputs};
+      for (auto& [name, tensor] : trial.inputs) {
+        if (name != kept->name() && count_invalid(tensor, counts_infinity_) != 0) {
+          tensor = broadcast_tensor(Tensor::from_numbers(tensor.dtype(), {}, std::vector{0.0}),
+                                    tensor.shape());
+        }
+      }
+      if (!find_invalid("output", run(trial)).empty()) {
+        return {kept};
+      }
+    }
+    return operands;
+  }
+
   const Value* worst_of(std::span<Value* const> values, const Trace& trace) const {
     for (const bool counts_infinity : {false, counts_infinity_}) {
       for (const Value* const value : values) {

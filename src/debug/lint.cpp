@@ -7,6 +7,7 @@
 #include "debug/trace.h"
 #include "graftwork/formats/onnx/check.h"
 #include "graftwork/graph/copy.h"
+#include "graftwork/runtime/load_check.h"
 #include "graftwork/runtime/runner.h"
 #include "internal/graph/dependence.h"
 
@@ -55,7 +56,10 @@ class Linter {
       add(true, Source::Checker, complaint);
     }
     const size_t earlier = report_.entries.size();
-    if (count_stripped(model_) == 0) {
+    const auto is_no_tensor = [](const Value* input) { return !input->type.other.empty(); };
+    if (count_stripped(model_) != 0 || std::ranges::any_of(model_.graph->inputs(), is_no_tensor)) {
+      add(false, Source::Runtime, "it was not run, as it is stripped or takes other than tensors");
+    } else {
       ask_runtime();
     }
     if (is_of_a_node && report_.entries.size() == earlier) {
@@ -109,7 +113,8 @@ class Linter {
   /// What a default session has against the whole model.
   std::string run_whole(const Sample& inputs) const {
     try {
-      Runner(model_, {.runtime = options_->runtime, .isolated = true}).run(inputs);
+      load_as_written(model_, options_->runtime);  // A runner would emulate what it lacks.
+      Runner(model_, {.runtime = options_->runtime, .default_session = true}).run(inputs);
       return {};
     } catch (const Error& error) {
       return without_file(error);

@@ -142,7 +142,9 @@ class Reducer {
 
   /// Reduces the main graph of a part that fails. Returns what is inside the result, to go on with.
   std::optional<Part> reduce_level(Part failing) {
-    Trace trace(failing.model, failing.inputs, runtime_);
+    const auto* const command = std::get_if<CommandCheck>(&options_->check);
+    Trace trace(failing.model, failing.inputs, runtime_,
+                command != nullptr ? std::optional(command->timeout_seconds) : std::nullopt);
     check_->prepare(trace);
     Places smallest(trace.nodes().size());
     std::iota(smallest.begin(), smallest.end(), 0);

@@ -25,8 +25,9 @@ uint64_t count_invalid(const Tensor& tensor, bool counts_infinity) {
   return values.nans + (counts_infinity ? values.infinities : 0);
 }
 
-Trace::Trace(const Model& model, const Sample& inputs, const RuntimeOptions& runtime)
-    : model_(copy_model(model)) {
+Trace::Trace(const Model& model, const Sample& inputs, const RuntimeOptions& runtime,
+             std::optional<double> timeout_seconds)
+    : model_(copy_model(model)), timeout_seconds_(timeout_seconds) {
   sort_nodes(model_);
   facts_ = infer_shapes(model_);
   for (const Node& node : model_.graph->nodes()) {
@@ -110,7 +111,10 @@ void Trace::run_group(std::span<const size_t> group, const RuntimeOptions& runti
         }
       }
       results =
-          Runner(part.model, {.runtime = runtime, .unoptimized = true}).run(part.inputs).outputs;
+          Runner(part.model,
+                 {.runtime = runtime, .unoptimized = true, .timeout_seconds = timeout_seconds_})
+              .run(part.inputs)
+              .outputs;
     }
     keep_results(places, results);
   } catch (const Error& error) {

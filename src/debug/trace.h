@@ -40,7 +40,8 @@ struct CutRules {
 class Trace {
  public:
   /// Runs a few nodes at a time, and halves a group that fails. Throws if the graph is broken.
-  Trace(const Model& model, const Sample& inputs, const RuntimeOptions& runtime);
+  Trace(const Model& model, const Sample& inputs, const RuntimeOptions& runtime,
+        std::optional<double> timeout_seconds = std::nullopt);
 
   const Model& model() const { return model_; }
   const std::vector<const Node*>& nodes() const { return nodes_; }
@@ -79,6 +80,7 @@ class Trace {
   void feed(Part& part, const std::vector<TypedValue>& inputs, const CutRules& rules) const;
 
   Model model_;
+  std::optional<double> timeout_seconds_;
   std::unique_ptr<Inference> facts_;
   std::vector<const Node*> nodes_;
   std::unordered_map<const Node*, size_t> places_;

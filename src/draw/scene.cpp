@@ -113,8 +113,11 @@ class Composer {
   }
 
   std::optional<Tensor> constant_in(const Value& value) const {
-    return model_.dialect == Dialect::Onnx ? fixed_tensor(value, model_)
-                                           : tf::constant_value(&value);
+    const Value* const shared =
+        value.producer() != nullptr ? shared_weight_of(*value.producer()) : nullptr;
+    return model_.dialect == Dialect::Onnx
+               ? fixed_tensor(shared != nullptr ? *shared : value, model_)
+               : tf::constant_value(&value);
   }
 
   bool is_plugin(const Node& node) const {

@@ -17,7 +17,9 @@ constexpr size_t kDeepestModule = 32;
 
 using NodeSet = std::unordered_set<const Node*>;
 
-bool is_constant(const Node& node) { return node.is("Constant") || node.is("Const"); }
+bool is_constant(const Node& node) {
+  return node.is("Constant") || node.is("Const") || shared_weight_of(node) != nullptr;
+}
 
 void list_nodes(const Graph& graph, const std::vector<std::string>& outer,
                 std::vector<Placed>& nodes) {
@@ -98,6 +100,12 @@ void spread(const NodeSet& focus, uint64_t radius, bool forwards, NodeSet& reach
 }
 
 }  // namespace
+
+const Value* shared_weight_of(const Node& node) {
+  const Value* const input = node.is("Identity") ? node.input(0) : nullptr;
+  return input != nullptr && input->initializer() != nullptr && !input->is_input() ? input
+                                                                                   : nullptr;
+}
 
 std::vector<Placed> select_nodes(const Model& model, const DrawOptions& options) {
   std::vector<Placed> nodes;

@@ -14,8 +14,11 @@ struct Placed {
   bool is_focus = false;
 };
 
-/// The nodes of the main graph and its subgraphs but the Constant nodes, or those that are
-/// `around`.
+/// The initializer that the node hands on, if it is an Identity. Exporters share equal weights so.
+const Value* shared_weight_of(const Node& node);
+
+/// The nodes of the main graph and its subgraphs but those and the Constant nodes, or those that
+/// are `around`.
 std::vector<Placed> select_nodes(const Model& model, const DrawOptions& options);
 
 /// The greatest depth at which they make no more than `limit` boxes; nothing if they do unfolded.

@@ -140,7 +140,9 @@ void Runner::open_session(const RunnerOptions& options) {
     const auto process =
         std::make_shared<SessionProcess>(std::move(model), runtime, !options.unoptimized);
     runtime_ = process->runtime();
-    run_session_ = [process](const Sample& inputs) { return process->run(inputs); };
+    run_session_ = [process, timeout = options.timeout_seconds](const Sample& inputs) {
+      return process->run(inputs, timeout);
+    };
     return;
   }
   runtime_ = load_runtime(runtime);

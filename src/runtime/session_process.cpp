@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <climits>
+
 #include "internal/base/installation.h"
 #include "internal/runtime/session_protocol.h"
 
@@ -39,7 +42,7 @@ std::unique_ptr<HelperProcess> SessionProcess::start() {
   return worker;
 }
 
-RunResult SessionProcess::run(const Sample& inputs) {
+RunResult SessionProcess::run(const Sample& inputs, std::optional<double> timeout_seconds) {
   const std::scoped_lock lock(mutex_);
   if (is_out_of_step_ || worker_->has_ended()) {
     worker_ = start();
@@ -47,6 +50,10 @@ RunResult SessionProcess::run(const Sample& inputs) {
   return worker_->talk(crash_while("running"), [&](const Channel& channel) -> RunResult {
     is_out_of_step_ = true;
     ort::send_sample(channel, inputs);
+    if (timeout_seconds && !channel.has_news_within(static_cast<int>(
+                               std::min<double>(*timeout_seconds * 1000, INT_MAX)))) {
+      throw Error(ErrorCode::InvalidInput, "does not end in time on ONNX Runtime");
+    }
     is_out_of_step_ = false;
     const double seconds = receive_reply(channel);
     return {ort::receive_sample(channel), seconds};

@@ -17,7 +17,7 @@ class SessionProcess {
   const RuntimeInfo& runtime() const { return runtime_; }
 
   /// Runs take turns.
-  RunResult run(const Sample& inputs);
+  RunResult run(const Sample& inputs, std::optional<double> timeout_seconds = std::nullopt);
 
  private:
   std::unique_ptr<HelperProcess> start();
@@ -28,7 +28,8 @@ class SessionProcess {
   RuntimeInfo runtime_;
   std::mutex mutex_;
   std::unique_ptr<HelperProcess> worker_;
-  bool is_out_of_step_ = false;  ///< The worker waits for the rest of a sample that failed to read.
+  bool is_out_of_step_ =
+      false;  ///< The worker is still running, or waits for the rest of a sample.
 };
 
 bool is_a_crash(const Error& error);

@@ -1,5 +1,7 @@
 #include "surgery/input_shapes.h"
 
+#include <fmt/format.h>
+
 #include "graftwork/graph/copy.h"
 #include "internal/analysis/type_guard.h"
 #include "internal/surgery/free_sizes.h"
@@ -45,15 +47,17 @@ std::optional<Error> try_input_shapes(Model& model, const InputShapes& shapes,
 /// Inference alone can only suspect a node, so a run has the last word.
 Model with_proven_batch(const Model& original, Model rewritten, const Batch& batch,
                         const FreedBatch& changes, const TypeSearch& how) {
-  if (changes.loss) {
-    throw Error(*changes.loss);
-  }
   Model freed = copy_model(rewritten);
   try {
     declare_input_shapes(freed, batch.free_shapes);
     prove_batch(original, freed, batch, changes, how);
   } catch (const Error& failure) {
-    throw try_input_shapes(rewritten, batch.free_shapes, how.runtime).value_or(failure);
+    if (failure.code() == ErrorCode::Unsupported) {
+      throw;
+    }
+    const std::optional<Error> holder =
+        changes.loss ? changes.loss : try_input_shapes(rewritten, batch.free_shapes, how.runtime);
+    throw Error(holder.value_or(failure));
   }
   return freed;
 }
@@ -69,20 +73,30 @@ void override_input_shapes(Model& model, const FoldOptions& options, FoldReport&
   }
   Model freed = copy_model(model);
   const FreedBatch changes = free_batch(freed, *batch, runtime);
-  if (changes.rewritten_nodes == 0 && !try_input_shapes(model, options.input_shapes, runtime)) {
-    return;
-  }
+  const bool is_rewritten = changes.rewritten_nodes != 0;
   try {
     freed = with_proven_batch(model, std::move(freed), *batch, changes, options.types);
-    set_input_shapes(freed, options.input_shapes, runtime);
   } catch (const Error& failure) {
-    // The axis may be no batch, and free as it is.
     if (const std::optional<Error> held = try_input_shapes(model, options.input_shapes, runtime)) {
-      throw changes.rewritten_nodes == 0 ? *held : failure;
+      throw Error(is_rewritten ? failure : *held);
     }
+    const bool is_unprovable = failure.code() == ErrorCode::Unsupported;
+    if (batch->is_certain && (is_rewritten || !is_unprovable)) {
+      throw Error(failure.code(),
+                  failure.cause() + "; `graftwork extract` changes an input's shape unchecked", {},
+                  failure.subject());
+    }
+    report.warnings.push_back(
+        is_unprovable ? failure.cause()
+                      : fmt::format("axis {} of '{}' is no batch: its parts affect each other",
+                                    batch->axes.begin()->second, batch->axes.begin()->first));
     return;
   }
-  model = std::move(freed);
+  // The copy has had its functions inlined.
+  if (is_rewritten || try_input_shapes(model, options.input_shapes, runtime)) {
+    set_input_shapes(freed, options.input_shapes, runtime);
+    model = std::move(freed);
+  }
   report.freed_batch = changes.rewritten_nodes;
 }
 

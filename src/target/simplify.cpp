@@ -22,16 +22,21 @@ constexpr int kMostSimplifyingRounds = 5;
 
 std::vector<Rule> clean_ups() {
   using namespace rules;
-  return {remove_neutral_node(), merge_casts(),      merge_reshapes(),
-          transpose_in_place(),  merge_transposes(), remove_identity_transpose(),
-          merge_slices(),        merge_concats(),    shorten_size_arithmetic(),
-          fuse_pad_into_conv(),  fuse_gemm()};
+  return {remove_neutral_node(),       merge_casts(),  merge_reshapes(), merge_transposes(),
+          remove_identity_transpose(), merge_slices(), merge_concats(),  shorten_size_arithmetic(),
+          fuse_pad_into_conv(),        fuse_gemm()};
 }
 
 std::vector<Rule> fusions(const rules::FusionFilter& is_wanted) {
   using namespace rules;
   return {fuse_layer_norm(is_wanted), fuse_rms_norm(is_wanted), fuse_gelu(is_wanted),
-          fuse_rotary_embedding(is_wanted), fuse_attention(is_wanted)};
+          fuse_rotary_embedding(is_wanted)};
+}
+
+bool has_softmax(const Model& model) {
+  return std::ranges::any_of(graphs_within(*model.graph), [](const Graph* graph) {
+    return std::ranges::any_of(graph->nodes(), [](const Node& node) { return node.is("Softmax"); });
+  });
 }
 
 /// float64 would be computed in float32. ONNX Runtime 1.24 takes 200 times as long for an Attention
@@ -61,8 +66,36 @@ class Simplifier {
 
  private:
   bool run_round() {
+    const auto is_wanted = std::bind_front(&Simplifier::wants, this);
+    bool has_fired = apply({.allows_zero_trip_loops = true},
+                           {{rules::merge_common_subexpressions()},
+                            {rules::transpose_in_place()},  // Before its Reshapes merge.
+                            clean_ups(),
+                            fusions(is_wanted),
+                            {rules::merge_common_subexpressions()}});
+    // A decoder splits its heads by the batch of its cache, so only names tell how many there are.
+    if (has_softmax(*model_)) {
+      has_fired |= apply({.trusts_names = true, .allows_zero_trip_loops = true},
+                         {{rules::fuse_attention(is_wanted)}});
+    }
+    return has_fired;
+  }
+
+  bool wants(const RuleMatch& match, const std::string& op, DType dtype) const {
+    if (!is_fast(runner_->options().target, op, dtype)) {
+      return false;
+    }
+    const int64_t opset = first_opset_with(op, match.builder().opset());
+    if (opset != match.builder().opset()) {
+      wanted_opsets_->insert(opset);
+    }
+    return opset == match.builder().opset();
+  }
+
+  /// One group of rules after another. Returns whether any fired.
+  bool apply(const EvaluationOptions& how, std::vector<std::vector<Rule>> groups) {
     const OptimizeOptions& options = runner_->options();
-    Evaluation facts(*model_, {.allows_zero_trip_loops = true});
+    Evaluation facts(*model_, how);
     Support support(*model_, facts, options.table);
     const FunctionTable functions = function_table(*model_);
     is_refused_ = [&](const Node& node) {
@@ -71,20 +104,10 @@ class Simplifier {
                    : find_missing_kernel(node, *model_, functions, facts))
                   .empty();
     };
-    const auto is_wanted = [&](const RuleMatch& match, const std::string& op, DType dtype) {
-      const int64_t opset = first_opset_with(op, match.builder().opset());
-      if (is_fast(options.target, op, dtype) && opset != match.builder().opset()) {
-        wanted_opsets_->insert(opset);
-      }
-      return is_fast(options.target, op, dtype) && opset == match.builder().opset();
-    };
     bool has_fired = false;
-    for (std::vector<Rule> rules : {{rules::merge_common_subexpressions()},
-                                    clean_ups(),
-                                    fusions(is_wanted),
-                                    std::vector{rules::merge_common_subexpressions()}}) {
+    for (std::vector<Rule>& rules : groups) {
       std::ranges::for_each(rules, [&](Rule& rule) { keep_to_the_target(rule); });
-      has_fired = runner_->apply(*model_, std::move(rules), facts) || has_fired;
+      has_fired |= runner_->apply(*model_, std::move(rules), facts);
     }
     return has_fired;
   }
@@ -120,7 +143,9 @@ std::set<int64_t> simplify(Model& model, RuleRunner& runner) {
 }
 
 std::vector<std::string> names_of_simplifications() {
-  std::vector<std::string> names = {rules::merge_common_subexpressions().name};
+  std::vector<std::string> names = {rules::merge_common_subexpressions().name,
+                                    rules::transpose_in_place().name,
+                                    rules::fuse_attention({}).name};
   for (const std::vector<Rule>& group : {clean_ups(), fusions({})}) {
     std::ranges::transform(group, std::back_inserter(names), &Rule::name);
   }

@@ -65,6 +65,12 @@ def test_depth_and_around():
     assert "did you mean" in refusal("draw", "model.onnx", "-o", "m.dot", "--around", "/enc/0/Rel")
 
 
+def test_a_weight_that_is_shared_through_an_identity_is_no_box():
+    text = 'g (float[8] x) => (float[8] y) { ["same"] v = Identity(w)  ["sum"] y = Add(x, v) }'
+    boxes, _, _ = drawn(save(build(text, w=normal(8))))
+    assert set(boxes) == {"x", "sum", "y"}
+
+
 def test_a_deep_model_runs_from_top_to_bottom():
     """The decoder starts before the encoder, and every layer calls one activation."""
     nodes = ['["/net/decoder/embed/Neg"] m0 = Neg(x)']

@@ -36,6 +36,15 @@ def exported(nodes, batch, rank):
         "state": normal(1, 1, 2) * each[None, :, 0, 0],
         "places": np.arange(batch)[:, None] * 128 + int64(3, 50),
         "line": int64(-1),
+        "one": int64(1),
+        "two": int64(2),
+        "planes": int64(-1, 4, 4),
+        "starts": np.arange(batch) * 8,
+        "samples": np.arange(batch)[:, None],
+        "corners": np.stack([np.arange(batch), np.full(batch, 5)], -1),
+        "blank": np.zeros((batch, 8, 4, 4), np.float32),
+        "inner": int64(2, 3),
+        "five": np.int64(5),
     }
     free = ",".join("?" * rank)
     return build(
@@ -43,6 +52,7 @@ def exported(nodes, batch, rank):
     )
 
 
+BEST = "m = ReduceMax <keepdims = 0> (x, inner)  b = ArgMax <axis = 1, keepdims = 0> (m)"
 STEPS_FIRST = "t = Transpose <perm = [1, 0, 2, 3]> (x)  s = Reshape(t, steps)"
 
 
@@ -60,6 +70,20 @@ STEPS_FIRST = "t = Transpose <perm = [1, 0, 2, 3]> (x)  s = Reshape(t, steps)"
         ("m = ReduceMax(x, line)  e = Expand(m, same)  y = Reshape(e, flat)", 2, 0),
         ("s = Slice(x, zero, all, zero)  y = Reshape(s, flat)", 2, 0),
         ("l = Reshape(x, line)  y = Gather(l, places)", 2, 0),
+        (f"{BEST}  i = Add(b, starts)  p = Reshape(x, planes)  y = Gather(p, i)", 3, 0),
+        (
+            f"{BEST}  u = Unsqueeze(b, one)  i = Concat <axis = 1> (samples, u)  y = GatherND(x, i)",
+            3,
+            0,
+        ),
+        ("u = ReduceMax <keepdims = 0> (x, one)  y = ScatterND(x, corners, u)", 4, 0),
+        ("u = Gather <axis = 1> (x, five)  y = ScatterND(blank, corners, u)", 4, 0),
+        (
+            f"""{STEPS_FIRST}  n = Shape <end = 1> (x)  all_ = Concat <axis = 0> (one, n, two)
+                h = Expand(state, all_)  y = GRU <hidden_size = 2> (s, gates, loops, , , h)""",
+            4,
+            2,
+        ),
         (f"{STEPS_FIRST}  y = GRU <hidden_size = 2> (s, gates, loops, , , state)", 4, 2),
         (
             f"""{STEPS_FIRST}  r = Reshape(s, rows)  p = MatMul(r, matrix)  h = Reshape(p, shared)
@@ -98,12 +122,35 @@ def test_another_fixed_batch(command):
         ("r = Reshape(x, flat)  y = Gather(r, first)", 1, "Gather node that makes 'y'"),
         ("r = Reshape(x, flat)  y = Softmax <axis = 0> (r)", 2, "three batches at once"),
         ("r = Reshape(x, flat)  m = ReduceMean(r)  y = Sub(r, m)", 2, "ReduceMean node"),
+        ("y = Softmax <axis = 0> (x)", 4, "three batches at once"),
+        ("m = ReduceMax(x)  y = Div(x, m)", 4, "ReduceMax node"),
+        ("y = Gather(x, first)", 3, "Gather node"),
+        ("y = Squeeze(x)", 3, "'y'"),
+        ("f = Flatten <axis = 0> (x)  y = Softmax(f)", 2, "three batches at once"),
+        ("s = Slice(x, zero, all, zero)  y = Softmax <axis = 0> (s)", 4, "three batches at once"),
     ],
 )
-def test_a_model_that_mixes_its_samples_is_refused(nodes, rank, message):
-    flags = ("--override-input-shapes", "x:[batch,8,4,4]")
+@pytest.mark.parametrize("size", ["batch", "-1"])
+def test_a_model_that_mixes_its_samples_is_refused(nodes, rank, message, size):
+    flags = ("--override-input-shapes", f"x:[{size},8,4,4]")
     assert message in refusal("fold", save(exported(nodes, 1, rank)), "-o", "out.onnx", *flags)
     assert not Path("out.onnx").exists()
+
+
+def test_a_first_axis_that_is_no_batch_is_freed_with_a_warning():
+    model = build("g (float[5, 2] x) => (float[5, 2] y) { y = Softmax <axis = 0> (x) }")
+    report, _ = edit("fold", model, "--override-input-shapes", "x:[time,2]")
+    assert "is no batch" in report["warnings"][0]
+    np.testing.assert_allclose(run_model("out.onnx", x=normal(7, 2))[0].sum(0), 1, 1e-6)
+
+
+def test_a_model_that_no_run_can_judge_is_not_rewritten():
+    flags = ("--override-input-shapes", "x:[batch,8,4,4]")
+    noise = "r = RandomNormalLike(x)  s = Add(x, r)"
+    report, _ = edit("fold", exported(f"{noise}  y = Abs(s)", 1, 4), *flags)
+    assert "cannot be proved" in report["warnings"][0]
+    path = save(exported(f"{noise}  y = Reshape(s, flat)", 1, 2))
+    assert "cannot be proved" in refusal("fold", path, "-o", "other.onnx", *flags)
 
 
 @pytest.mark.slow

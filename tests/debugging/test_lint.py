@@ -71,3 +71,15 @@ def test_the_inputs_decide():
     assert [entry["message"].split("'")[1] for entry in report.lint_entries] == ["spare", "x", "u"]
     with pytest.raises(gw.CheckFailedError, match="1 error"):
         gw.check_lint("model.onnx", val_range={"i": (7, 9)})
+
+
+def test_what_only_emulation_would_run_is_an_error():
+    path = save(build("g (bfloat16[2] x) => (bfloat16[2] y) { y = Add(x, x) }"))
+    result = run("check", "lint", path)
+    assert result.returncode == 1 and "Add" in result.stdout
+
+
+def test_a_model_that_takes_a_sequence_is_said_not_to_have_run():
+    path = save(build("g (seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }"))
+    result = run("check", "lint", path)
+    assert result.returncode == 0 and "was not run" in result.stdout

@@ -67,6 +67,14 @@ def test_nan_that_is_masked_is_not_the_fault():
     assert operators() == ["Acosh"]
 
 
+def test_of_two_branches_with_nan_the_chosen_one_is_the_fault():
+    text = """g (float[3, 8] x) => (float[3, 8] y) { s = Sqrt(x)  l = Log(x)
+        is_positive = Greater(x, zero)  y = Where(is_positive, s, l) }"""
+    save(build(text, zero=np.float32(0)))
+    graftwork(*REDUCE, "--nan", "--load-inputs", "x.npz")
+    assert operators() == ["Log"]
+
+
 def test_an_overflow_in_half_precision():
     text = "g (float[4] x) => (float[4] y) { a = Neg(x)  b = Mul(a, a)  c = Sub(b, b)  y = Abs(c) }"
     save(build(text.replace("float", "float16")))
@@ -253,6 +261,15 @@ def test_a_hang_can_be_the_failure_and_leaves_no_process():
     assert "does not end" in reduce_with(hang, "--check-timeout", 0.7)["verdict"]
     assert operators() == ["Neg"]
     wait_until(lambda: all(map(has_ended, Path("ids").read_text().split())))
+
+
+def test_a_model_that_never_ends_on_the_runtime():
+    text = """g (float[2] x) => (float[2] y) { a = Neg(x)
+        y = Loop(, yes, a) <body = b (int64 i, bool go, float[2] p) => (bool on, float[2] q)
+            { on = Identity(go)  q = Abs(p) }> }"""
+    save(build(text, yes=True))
+    reduce_with(having("Loop"), "--check-timeout", 1)
+    assert operators() == ["Loop"]
 
 
 def test_the_check_ends_with_the_command():

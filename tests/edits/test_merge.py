@@ -113,6 +113,36 @@ def test_a_fixed_size_holds_on_both_sides(given, wanted):
     assert_runs_in_turn()
 
 
+COUNT = "s = Shape({}) y = Cast <to = 1> (s)"
+
+
+def test_a_stale_size_of_an_output_is_not_believed():
+    second = unary("float[b, 4]", "float[2]", COUNT.format("x"))
+    merge(unary("float[n, 4]", "float[1, 4]"), second, "--connect", "y=x")
+    assert run_model("out.onnx", x=normal(3, 4))[0].tolist() == [3, 4]
+
+
+def test_a_size_is_not_given_to_an_axis_that_only_has_its_name():
+    second = build(
+        f"""g (float[n] x) => (float[1] y, float[n] kept) {{
+            c = Cast <to = 9> (x)  kept = Compress(x, c)  {COUNT.format("kept")} }}"""
+    )
+    merge(unary("float[4]", nodes="y = Relu(x)"), second, "--connect", "y=x")
+    assert run_model("out.onnx", x=np.float32([2, -1, 4, -1]))[0].tolist() == [2]
+
+
+def test_a_question_mark_is_any_size():
+    merge(
+        unary('float["?", "?"]'),
+        unary('float["?", 4]'),
+        "--connect",
+        "y=x",
+        "--input-shapes",
+        "x:[3,4]",
+    )
+    assert_runs_in_turn()
+
+
 def test_an_output_that_is_only_named_like_the_input_is_not_believed():
     pool = "y = MaxPool <kernel_shape = [2], strides = [2]> (x)"
     first = unary("float[n, 1, time]", nodes=pool)

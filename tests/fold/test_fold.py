@@ -415,7 +415,7 @@ def test_a_shape_that_the_graph_cannot_take_is_refused():
         "fold", path, "-o", "o.onnx", "--override-input-shapes", "w:[5]"
     )
     path = save(simple("y = Reshape(x, s)", s=int64(2, 4)))
-    assert "Reshape" in refusal("fold", path, "-o", "o.onnx", "--override-input-shapes", "x:[8,4]")
+    assert "Reshape" in refusal("fold", path, "-o", "o.onnx", "--override-input-shapes", "x:[2,8]")
     assert not Path("o.onnx").exists()
 
 

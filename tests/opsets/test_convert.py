@@ -53,6 +53,11 @@ FUNCTION = """g (float[n, 4] x) => (float[n, 1] y) {{ y = local.Mean <along = [1
       y = ReduceMean <axes{}> (t) }}"""
 
 
+def test_a_function_with_integer_constants_is_inlined_for_opset_8():
+    _, result = converted(build(FUNCTION.format(" = [1]"), opsets='"": 17, "local": 1'), 8)
+    assert not result.functions
+
+
 @pytest.mark.parametrize("opset", [11, 18])
 def test_a_function_stays_one(opset):
     _, result = converted(build(FUNCTION.format(" = [1]"), opsets='"": 17, "local": 1'), opset)
@@ -87,6 +92,12 @@ def test_an_affine_grid_of_a_computed_size(aligns):
     text = f"""g (float[n, 2, 3] theta, float[n, 1, s, t] x) => (float[n, s, t, 2] y) {{
         size = Shape(x)  y = AffineGrid <align_corners = {aligns}> (theta, size) }}"""
     converted(build(text, opsets='"": 20'), 16)
+    assert_same_results(theta=normal(2, 2, 3), x=normal(2, 1, 1, 4))
+
+
+def test_an_exponent_is_not_rounded_to_half_precision():
+    text = "g (float16[2] x) => (float16[2] y) { y = Pow(x, odd) }"
+    converted(build(text, opsets='"": 13', odd=int64(2049)), 11, x=np.float16([-1, 1]))
 
 
 def test_a_pool_keeps_dropping_its_last_window():
@@ -117,6 +128,12 @@ def test_what_cannot_be_expressed_names_its_node(node, opset, cause):
     message = refusal("convert", path, "-o", "out.onnx", "--opset", opset)
     assert "node that makes 'y'" in message and cause in message
     assert not Path("out.onnx").exists()
+
+
+def test_a_number_that_an_attribute_cannot_hold_names_its_node():
+    text = "g (double[2] x) => (double[3] y) { y = Pad(x, pads, huge) }"
+    path = save(build(text, opsets='"": 13', pads=int64(0, 1), huge=np.float64(1e300)))
+    assert "Pad node" in refusal("convert", path, "-o", "out.onnx", "--opset", 10)
 
 
 def test_a_type_that_the_opset_lacks_names_its_node():

@@ -68,6 +68,21 @@ def test_chains_and_repeats(nodes, rank, left):
     assert found == {op: left.split().count(op) for op in left.split()}
 
 
+def test_an_old_slice_does_not_keep_the_name_of_its_axis():
+    text = """g (float[t] x) => (int64[1] y) {
+        s = Slice(x, last, zero, zero, back)  y = Shape(s) }"""
+    optimized(text, opset=10, last=int64(-1), zero=int64(0), back=int64(-2))
+
+
+def test_a_pool_whose_results_depend_on_the_opset_keeps_its_own():
+    text = """g (float[1, 1, 7] x) => (float[1, 1, 4] y) {
+        s = Div(x, root)  e = Erf(s)  a = Add(e, one)  m = Mul(x, a)  g = Mul(m, half)
+        y = AveragePool <kernel_shape = [2], strides = [2], ceil_mode = 1, count_include_pad = 1>
+            (g) }"""
+    numbers = {"root": np.float32(2**0.5), "one": np.float32(1), "half": np.float32(0.5)}
+    assert "Gelu" not in optimized(text, opset=17, **numbers)
+
+
 def test_random_nodes_are_never_merged():
     text = """g (float[9] x) => (float[9] y) {
         a = RandomNormalLike(x)  b = RandomNormalLike(x)  y = Sub(a, b) }"""

@@ -175,15 +175,37 @@ def test_what_the_operator_cannot_do_stays(middle, changes):
     assert "Attention" not in attention(middle, **changes)
 
 
-def test_grouped_queries_lose_their_repeats():
+@pytest.mark.parametrize(("bias", "count"), [((1, 1, 3, 7), 1), ((1, 6, 3, 7), 0)])
+def test_grouped_queries_lose_their_repeats(bias, count):
     repeat = (
         """{0}u = Unsqueeze({0}, i2)  {0}e = Expand({0}u, groups)  {0}r = Reshape({0}e, heads)"""
     )
     text = f"""g (float[2, 6, 3, 4] q, float[2, 2, 7, 4] k, float[2, 2, 7, 4] v)
         => (float[2, 6, 3, 4] y)
         {{ {repeat.format("k")}  {repeat.format("v")}  t = Transpose <perm = [0, 1, 3, 2]> (kr)
-           p = MatMul(q, t)  s = Softmax(p)  y = MatMul(s, vr) }}"""
+           p = MatMul(q, t)  u = Add(p, bias)  s = Softmax(u)  y = MatMul(s, vr) }}"""
     shapes = {"groups": int64(2, 2, 3, 7, 4), "heads": int64(2, 6, 7, 4)}
+    left = optimized(text, **shapes, **ARRAYS, bias=normal(*bias))
+    assert left == {"Attention": 1} if count else "Attention" not in left
+
+
+def test_heads_that_are_split_by_the_batch_of_a_cache():
+    text = """g (float[n, s, 8] x, float[n, 2, t, 4] past) => (float[n, 2, s, 4] y) {
+        batch = Shape <end = 1> (past)  length = Shape <start = 1, end = 2> (x)
+        split = Concat <axis = 0> (batch, length, last, i4)  r = Reshape <allowzero = 1> (x, split)
+        q = Transpose <perm = [0, 2, 1, 3]> (r)  k = Concat <axis = 2> (past, q)
+        kt = Transpose <perm = [0, 1, 3, 2]> (k)  p = MatMul(q, kt)  shares = Softmax(p)
+        y = MatMul(shares, k) }"""
+    assert optimized(text, **ARRAYS)["Attention"] == 1
+
+
+def test_grouped_keys_that_are_transposed_as_a_stack_of_matrices():
+    text = """g (float[n, 6, 3, 4] q, float[n, 2, 7, 4] k) => (float[n, 6, 3, 4] y) {
+        u = Unsqueeze(k, i2)  e = Expand(u, groups)  v = Reshape(e, heads)  m = Reshape(e, stack)
+        mt = Transpose <perm = [0, 2, 1]> (m)  kt = Reshape(mt, turned)  p = MatMul(q, kt)
+        shares = Softmax(p)  y = MatMul(shares, v) }"""
+    shapes = {"groups": int64(1, 2, 3, 7, 4), "heads": int64(-1, 6, 7, 4)}
+    shapes |= {"stack": int64(-1, 7, 4), "turned": int64(-1, 6, 4, 7)}
     assert optimized(text, **shapes, **ARRAYS) == {"Attention": 1}
 
 
@@ -201,8 +223,8 @@ def test_heads_that_are_merged_into_the_batch():
 )
 def test_values_whose_width_libonnx_does_not_know(port, values, count):
     text = f"""g (float[{port}] x) => (float[n, s, ?] y) {{
-        {values}  t = Transpose <perm = [0, 2, 1]> (x)  p = MatMul(x, t)  w = Softmax(p)
-        o = MatMul(w, v)  y = Tanh(o) }}"""
+        {values}  t = Transpose <perm = [0, 2, 1]> (x)  p = MatMul(x, t)  shares = Softmax(p)
+        o = MatMul(shares, v)  y = Tanh(o) }}"""
     flags = ("--skip", "merge-reshapes", "remove-no-op")
     assert optimized(text, *flags, rest=int64(0, 0, -1)).get("Attention", 0) == count
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,9 @@ struct RunnerOptions {
   /// Hands the runtime the unchanged model, in a session with the default settings. A model that
   /// `SaveOptions::before_commit` got is loaded from its files.
   bool default_session = false;
+
+  /// A longer run in ONNX Runtime's own process is an `Error`.
+  std::optional<double> timeout_seconds;
 };
 
 /// Runs a model, which it neither changes nor needs afterwards, on ONNX Runtime or TensorFlow. One

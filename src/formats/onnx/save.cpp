@@ -48,7 +48,9 @@ void protect_input(const Origin& origin, SaveReport& output) {
       throw refuse(output.model_path);
     }
     if (is_replaced && !in_place) {
-      throw refuse(output.data_path);
+      throw Error(ErrorCode::InvalidArgument,
+                  "writing it would destroy an input's weights; choose another name",
+                  output.data_path);
     }
     if (in_place && !is_replaced) {
       orphans.push_back(data_file);

@@ -14,6 +14,7 @@ using InputShapes = std::map<std::string, std::vector<Dimension>>;
 
 struct Batch {
   int64_t size = 1;                    ///< As it was.
+  bool is_certain = false;             ///< If not, it is a first axis that may as well be time.
   std::map<std::string, size_t> axes;  ///< By input.
   InputShapes free_shapes;             ///< Those inputs with the batch free, and else as they were.
 };
@@ -28,6 +29,7 @@ struct FreedBatch {
   uint64_t rewritten_nodes = 0;
   std::map<std::string, BatchPlace> outputs;  ///< Those that are known to have a batch.
   std::set<std::string> outputs_without_batch;
+  std::set<std::string> outputs_of_sizes;  ///< No sample goes into them, as into a shape.
   std::optional<Error> loss;  ///< Names the first node that takes a batch and gives none.
 };
 
@@ -45,7 +47,7 @@ FreedBatch free_batch(Model& model, const Batch& batch, const RuntimeOptions& ru
 // prove_batch.cpp
 
 /// Throws `CheckFailed` unless `freed` gives for three batches at once what `original` gives for
-/// each.
+/// each. Throws `Unsupported` if no run can tell.
 void prove_batch(const Model& original, const Model& freed, const Batch& batch,
                  const FreedBatch& changes, const TypeSearch& how);
 

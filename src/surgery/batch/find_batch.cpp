@@ -49,7 +49,8 @@ std::optional<Batch> find_batch(const Model& model, const InputShapes& shapes) {
   if (first == changed.end()) {
     return std::nullopt;
   }
-  Batch batch = {.size = first->before};
+  const bool is_one_sample = first->before == 1 && shapes.at(first->input->name()).size() > 1;
+  Batch batch = {.size = first->before, .is_certain = first->is_called_batch() || is_one_sample};
   for (const ChangedAxis& each : changed) {
     const std::string& name = each.input->name();
     if (each.goes_with(*first) && batch.axes.emplace(name, each.axis).second) {

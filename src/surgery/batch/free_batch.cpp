@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "graftwork/tensor/measure.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/graph/operators.h"
 #include "internal/rewrite/rewriter.h"
 #include "internal/surgery/inline.h"
+#include "internal/tensor/assemble.h"
 #include "surgery/batch/batch_tracker.h"
 
 namespace graftwork::surgery {
@@ -31,7 +33,13 @@ class BatchRules {
     } else if (const auto place = tracker_->place_in(node.input(0));
                place && is_one_of(node, {"Expand", "Resize", "Slice", "Gather", "GatherND"})) {
       free_selection(node, *place, inputs);
+    } else if (node.is("Expand")) {
+      expand_one_sample(node, inputs);
     } else {
+      if (node.is("ScatterND") &&
+          (has_batch_first(node.input(0)) || has_batch_first(node.input(2)))) {
+        index_each_sample(node, size_, inputs);
+      }
       repeat_operands(node, inputs);
     }
     return std::ranges::equal(inputs, node.inputs(), {}, &Expr::value) ? RuleResult()
@@ -64,6 +72,34 @@ class BatchRules {
     const std::optional<Tensor>& old = tracker_->original().fact(list.value()).constant;
     return old && list.constant() && std::cmp_less(index, old->element_count()) &&
            old->leading_integers(index + 1).back() == list.integers().at(index);
+  }
+
+  bool has_batch_first(const Value* value) const {
+    const std::optional<BatchPlace> place = tracker_->place_in(value);
+    return place && place->axis == 0 && tracker_->old_shape(value).front() == size_;
+  }
+
+  /// Whether all samples get the same of it: it has no batch, or is one sample repeated.
+  bool is_alike_for_all(const Expr& x) const {
+    const std::optional<Tensor> all = has_batch_first(x.value()) ? x.constant() : std::nullopt;
+    const auto sample = [&](int64_t index) {
+      return take_tensor(*all, Tensor::from_integers(Integers{index}), 0);
+    };
+    return tracker_->lacks_batch(x.value()) || repeated_->contains(x.value()) ||
+           (all && compare_tensors(sample(0), sample(size_)).differing == 0);
+  }
+
+  /// A constant for the old batch, such as an initial state, that is expanded to that of the run.
+  void expand_one_sample(const Node& expand, Exprs& inputs) const {
+    const Shape shape = tracker_->old_shape(expand.input(0));
+    const Expr target = inputs.at(1);
+    for (int64_t axis = 0; size_ != 1 && inputs[0].constant() && axis < std::ssize(shape); ++axis) {
+      const int64_t index = axis + target.fixed_size(0) - std::ssize(shape);
+      if (shape[axis] == size_ && index >= 0 && target.element(index) > size_) {
+        inputs[0] = slice(inputs[0], axis, 0, 1);
+        return;
+      }
+    }
   }
 
   void free_target(const Node& reshape, Exprs& inputs) const {
@@ -117,12 +153,33 @@ class BatchRules {
     }
   }
 
+  /// Indices that each sample computes, and joins with a constant for which sample it is.
+  bool has_baked_samples(const Expr& indices) const {
+    const Node* const maker = indices.value()->producer();
+    if (!has_batch_first(indices.value()) || indices.constant() || maker == nullptr ||
+        !is_one_of(*maker, {"Add", "Concat"})) {
+      return false;
+    }
+    const auto parts = maker->inputs().first(maker->is("Add") ? maker->inputs().size() : 1);
+    return std::ranges::any_of(parts, [&](Value* part) {
+      const Expr x = indices.builder().expr(part);
+      return (x.constant() || repeated_->contains(part)) && x.rank() == indices.rank() &&
+             is_alike_for_all(x);
+    });
+  }
+
   /// `mask[arange(batch), positions]` is exported with the indices of the old batch's samples.
   void index_each_sample(const Node& node, int64_t old_size, Exprs& inputs) const {
     const Expr indices = inputs.at(1);
     const Shape shape = tracker_->old_shape(indices.value());
-    if (!tracker_->lacks_batch(indices.value()) || shape.size() < 2 || shape.front() != size_ ||
+    const bool picks_whole_samples = shape.size() == 1 && old_size == size_;
+    if (shape.empty() || shape.front() != size_ || picks_whole_samples ||
+        (shape.size() == 1 && !node.is("Gather")) ||
         node.attribute_or<int64_t>(node.is("Gather") ? "axis" : "batch_dims", 0) != 0) {
+      return;
+    }
+    const bool are_alike = is_alike_for_all(indices);
+    if (!are_alike && !has_baked_samples(indices)) {
       return;
     }
     const Expr batch = scaled(indices.builder(), size_);
@@ -130,12 +187,12 @@ class BatchRules {
     if (old_size != size_) {
       offsets = offsets * (gather(shape_of(inputs[0]), batch.ints({0})) / batch);
     }
-    if (node.is("GatherND")) {
+    if (!node.is("Gather")) {
       Integers first_only(shape.back());
       first_only.front() = 1;
       offsets = offsets * batch.ints(first_only);
     }
-    inputs[1] = as_int64(slice(indices, 0, 0, 1)) + offsets;
+    inputs[1] = as_int64(are_alike ? slice(indices, 0, 0, 1) : indices) + offsets;
   }
 
   /// The axis of an operand that must have the batch, which is at `axis` of the `leader`.
@@ -148,6 +205,11 @@ class BatchRules {
       const int64_t of_states = node.attribute_or<int64_t>("layout", 0) != 0 ? 0 : 1;
       own = slot == 4 ? 0 : of_states;
       own = slot >= 4 && slot <= 6 ? own : std::nullopt;
+    } else if (node.is("ScatterND")) {
+      // The updates have the indices' axes in place of those that the indices pick along.
+      const Shape indices = tracker_->old_shape(node.input(1));
+      const int64_t shift = indices.empty() ? 0 : std::ssize(indices) - 1 - indices.back();
+      own = slot == 1 ? own : axis == 0 ? 0 : axis + (slot == 0 ? -shift : shift);
     } else if (node.is("Concat")) {
       const auto joined = node.attribute_or<int64_t>("axis", 1);
       own = joined != axis && joined + std::ssize(shape) != axis ? std::optional(axis) : own;
@@ -173,7 +235,7 @@ class BatchRules {
     const auto place = leader != node.inputs().end() ? tracker_->place_in(*leader) : std::nullopt;
     for (size_t slot = 0; place && place->outer == 1 && slot < inputs.size(); ++slot) {
       // Only the first sample of an operand is kept, and an input's samples may differ.
-      const bool is_uniform = size_ == 1 || tracker_->original().fact(node.input(slot)).constant;
+      const bool is_uniform = size_ == 1 || (inputs[slot].is_given() && inputs[slot].constant());
       const std::optional<int64_t> axis =
           is_uniform && tracker_->lacks_batch(node.input(slot))
               ? axis_to_match(node, slot, *leader, static_cast<int64_t>(place->axis))
@@ -185,6 +247,7 @@ class BatchRules {
         const Expr counts =
             with_element(all.ints(Integers(all.rank(), 1)), *axis, scaled(all.builder(), size_));
         inputs[slot] = op(each == 1 ? "Expand" : "Tile", {first, counts});
+        repeated_->insert(inputs[slot].value());
       }
     }
   }
@@ -193,6 +256,7 @@ class BatchRules {
   int64_t axis_;
   int64_t size_;
   const BatchTracker* tracker_;
+  std::shared_ptr<std::set<const Value*>> repeated_ = std::make_shared<std::set<const Value*>>();
 };
 
 std::optional<Error> find_loss(const Model& model, const Batch& batch,
@@ -226,7 +290,9 @@ FreedBatch free_batch(Model& model, const Batch& batch, const RuntimeOptions& ru
         tracker.follow(node);
       }).total_fired()};
   for (const Value* const output : model.graph->outputs()) {
-    if (const std::optional<BatchPlace> place = tracker.place_in(output)) {
+    if (tracker.trial().fact(output).constant) {
+      changes.outputs_of_sizes.insert(output->name());
+    } else if (const std::optional<BatchPlace> place = tracker.place_in(output)) {
       changes.outputs.emplace(output->name(), *place);
     } else if (tracker.lacks_batch(output)) {
       changes.outputs_without_batch.insert(output->name());

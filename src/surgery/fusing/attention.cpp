@@ -27,10 +27,15 @@ class AttentionWriter {
                               are_declared_equal(queries.dimension(0), values.dimension(0));
     const int64_t shared = head_count(keys);
     const double total = scale * queries.factor * keys.factor;
+    // ONNX Runtime 1.24 holds a mask's heads against those of the keys.
+    const bool has_masks_for_groups =
+        shared != head_count(queries) && std::ranges::any_of(masks, [](const MaskTerm& each) {
+          return each.shaped().rank() >= 3 && each.shaped().size(-3) != 1;
+        });
     // libonnx would infer a result of width 0.
     const bool has_width = has_heads_ || values.dimension(2).is_fixed();
-    return result_.rank() <= 4 && has_width && shares_batch && shared > 0 &&
-           shared == head_count(values) && head_count(queries) > 0 &&
+    return result_.rank() <= 4 && has_width && !has_masks_for_groups && shares_batch &&
+           shared > 0 && shared == head_count(values) && head_count(queries) > 0 &&
            head_count(queries) % shared == 0 && values.factor == 1 &&
            std::isnormal(static_cast<float>(total)) && total > 0 &&
            std::ranges::all_of(masks, [&](const MaskTerm& each) { return fits(each.shaped()); });

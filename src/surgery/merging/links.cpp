@@ -51,12 +51,11 @@ std::set<std::string> symbols_of_inputs(const Model& model) {
 }
 
 /// Exports often call an output's axis "time" like the input's, though it is shorter. Runtimes
-/// would believe that of an inner tensor, so past the batch such a name counts only if it is
-/// inferred.
+/// would believe that of an inner tensor, so such a name counts only if it is inferred.
 ValueType believed_type(const Value& source, const Evaluation& facts,
                         const std::set<std::string>& input_symbols) {
   ValueType type = declared_type(source);
-  for (size_t axis = 1; type.shape && axis < type.shape->size(); ++axis) {
+  for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
     if (Dimension& dimension = (*type.shape)[axis]; input_symbols.contains(dimension.symbol)) {
       dimension.symbol.clear();
     }
@@ -112,7 +111,7 @@ class DimensionSettler {
       });
     }
     rename_dimensions(*first_, narrowed_);
-    guard.check();
+    narrowed_.empty() ? guard.check() : guard.refresh();
   }
 
   void adapt_second(const std::vector<Link>& links) {
@@ -129,8 +128,7 @@ class DimensionSettler {
       map_symbols(given, [&](const std::string& name) { return new_name_of(name, narrowed_); });
       link.input->type = with_inferred(link.input->type, given);
     }
-    guard.check();
-    sharpen_declarations();
+    guard.refresh();
     std::erase_if(new_names_, [](const auto& entry) { return entry.first == entry.second; });
     report_->renamed_dimensions = new_names_;
   }
@@ -190,20 +188,6 @@ class DimensionSettler {
           names_in_symbol(name).size() == 1) {
         new_names_.emplace(name, take_numbered_name(name, taken));
       }
-    }
-  }
-
-  void sharpen_declarations() const {
-    const Evaluation facts(*second_);
-    Graph& graph = *second_->graph;
-    for (Value* const value : graph.values()) {
-      if (value->producer() != nullptr && value->type.is_known()) {
-        value->type = with_inferred(value->type, facts.fact(value).type);
-      }
-    }
-    for (size_t index = 0; index < graph.outputs().size(); ++index) {
-      ValueType& type = graph.output_type(index);
-      type = with_inferred(type, facts.fact(graph.outputs()[index]).type);
     }
   }
 

@@ -7,6 +7,7 @@
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
+#include "internal/analysis/type_guard.h"
 #include "internal/formats/onnx/renaming.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/formats/onnx/weightless.h"
@@ -204,6 +205,12 @@ MergeReport merge_models(Model& first, Model second, const MergeOptions& options
   for (Model* const model : {&first, &second}) {
     prepare_for_surgery(*model);
     separate_initializers_from_inputs(*model);
+    rename_dimensions(*model, {{"?", ""}, {"None", ""}});  // These stand for any size.
+  }
+  // A runtime would build on a stale size, as is left where only an input's batch was freed.
+  if (std::ranges::any_of(first.graph->inputs(),
+                          [](const Value* input) { return !input->type.fixed_shape(); })) {
+    TypeGuard(first).refresh();
   }
   settle_versions(first, second, report);
   const std::vector<Link> links = find_links(first, second, options);

@@ -50,7 +50,9 @@ void settle_domain(const std::string& domain, Model& older, Model& newer, MergeR
       std::ranges::move(convert_opset(older, high.version).warnings,
                         std::back_inserter(report.warnings));
     } catch (const Error& error) {
-      throw error.located(older.origin.path());
+      const std::string cause = error.cause().substr(0, error.cause().rfind("; "));
+      throw Error(error.code(), cause + "; `graftwork convert` can lower the other model's opset",
+                  older.origin.path(), error.subject());
     }
     return;
   }

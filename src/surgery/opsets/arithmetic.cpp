@@ -80,9 +80,15 @@ void bounds_to_attributes(NodeForm& form) {
 }
 
 void give_exponent_the_type_of_base(NodeForm& form) {
-  if (form.input(0).is_float() && form.input(1).dtype() != DType::Undefined) {
-    form.set_input(1, cast(form.input(1), form.input(0).dtype()));
+  const DType base = form.input(0).dtype();
+  const DType exponent = form.input(1).dtype();
+  if (!form.input(0).is_float() || exponent == DType::Undefined || exponent == base) {
+    return;
   }
+  // Half precision would round the exponent.
+  const DType wide = bits_of(base) < 32 ? DType::Float32 : base;
+  form.inputs = {cast(form.input(0), wide), cast(form.input(1), wide)};
+  form.finish = [=](const Expr& power) { return cast(power, base); };
 }
 
 void axes_to_input(NodeForm& form) { form.move_to_input("axes", 1); }

@@ -24,7 +24,8 @@ namespace {
 
 using namespace rewrite;
 
-constexpr int64_t kOldestTarget = 7;  // ONNX Runtime loads nothing older.
+constexpr int64_t kOldestTarget = 7;               // ONNX Runtime loads nothing older.
+constexpr int64_t kFirstWithIntegerConstants = 9;  // A function has no initializers.
 constexpr int64_t kFirstWithoutExperimentalOperators = 10;
 constexpr int64_t kFirstWithNegativeAxes = 11;
 constexpr int64_t kFirstWithPlainConstants = 12;
@@ -185,6 +186,13 @@ class GraphConverter {
     }
   }
 
+  void warn_once(const Node& node, const std::string& effect) {
+    if (std::ranges::none_of(report_->warnings,
+                             [&](const std::string& each) { return each.ends_with(effect); })) {
+      report_->warnings.push_back(fmt::format("{} and its like {}", describe(node), effect));
+    }
+  }
+
   RuleResult convert(RuleMatch& match) {
     const Node& node = match.root();
     if (pending_.erase(&node) == 0) {
@@ -193,11 +201,13 @@ class GraphConverter {
     try {
       NodeForm form(match, crossing_);
       revise(form);
-      if (form.loses_empty_tensors && report_->warnings.empty()) {
-        report_->warnings.push_back(
-            fmt::format("opset {} cannot reshape an empty tensor to computed sizes, so {} and its "
-                        "like may now fail on one",
-                        crossing_.to, describe(node)));
+      if (form.loses_empty_tensors) {
+        warn_once(node, fmt::format("may now fail on an empty tensor, which opset {} cannot "
+                                    "reshape to computed sizes",
+                                    crossing_.to));
+      }
+      if (!form.runtime_fault.empty()) {
+        warn_once(node, "may give other results: " + form.runtime_fault);
       }
       if (!subgraphs_of(node).empty()) {
         return {};
@@ -279,7 +289,8 @@ OpsetReport convert_opset(Model& model, int64_t opset) {
   try {
     surgery::prepare_for_surgery(model);
     OpsetReport report = {.from = find_opset_version(model.opsets, "").value_or(0), .to = opset};
-    if (!model.functions.empty() && !opsets::can_convert_bodies(model, opset)) {
+    if (!model.functions.empty() &&
+        (opset < opsets::kFirstWithIntegerConstants || !opsets::can_convert_bodies(model, opset))) {
       NameSupply names(model);
       import_opsets_of_functions(model);
       report.inlined_calls = inline_calls(model, names, names_a_plugin);

@@ -53,6 +53,25 @@ void keep_windows_inside(NodeForm& form) {
   form.set("pads", *pads);
 }
 
+/// With `ceil_mode`, a last window may reach past the padding. The standard does not count that
+/// part.
+void keep_divisor_of_last_window(NodeForm& form) {
+  const auto has_only = [&](const char* name, int64_t usual) {
+    const Integers numbers = form.get(name, Integers());
+    return std::ranges::count(numbers, usual) == std::ssize(numbers);
+  };
+  if (form.get<int64_t>("ceil_mode", 0) == 0 || form.get<int64_t>("count_include_pad", 0) == 0 ||
+      has_only("strides", 1)) {
+    return;
+  }
+  if (form.crossing.to < form.crossing.from && has_only("pads", 0) &&
+      !form.get<std::string>("auto_pad", "").starts_with("SAME")) {
+    form.remove("count_include_pad");
+    return;
+  }
+  form.runtime_fault = "before opset 19, ONNX Runtime 1.24 divides by too much in the last window";
+}
+
 void require_bias(NodeForm& form) {
   if (!form.input(2).is_given()) {
     form.set_input(2, form.input(0).like(0));
@@ -251,6 +270,7 @@ std::vector<Revision> revisions_of_layers() {
       {18, {"Resize"}, nullptr, resize_every_axis},
       {18, {"LpPool"}, nullptr, drop_unit_dilations},
       {19, {"AveragePool"}, nullptr, drop_unit_dilations},
+      {19, {"AveragePool"}, keep_divisor_of_last_window, keep_divisor_of_last_window},
       {19, {"Resize"}, nullptr, refuse_symmetric_coordinates},
       {20, {"GridSample"}, rename_sampling_mode, rename_sampling_mode},
       {21, {"GroupNormalization"}, scale_each_channel},

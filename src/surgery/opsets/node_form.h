@@ -42,6 +42,9 @@ struct NodeForm {
   /// Whether it may now fail on an empty tensor.
   bool loses_empty_tensors = false;
 
+  /// How a runtime departs from the standard in one of the two forms.
+  std::string runtime_fault;
+
   /// Empty past the end.
   rewrite::Expr input(size_t slot) const;
   void set_input(size_t slot, const rewrite::Expr& value);

@@ -71,8 +71,9 @@ void spell_out_grid(NodeForm& form) {
     const Expr size = take(form.input(1), axis + 2);
     const Expr count = cast(size, theta.dtype());
     const Expr doubled = cast(iota(size), theta.dtype()) * 2;
-    const Expr places = form.get<int64_t>("align_corners", 0) != 0 ? doubled / maximum(count - 1, 1)
-                                                                   : (doubled + 1) / count;
+    const Expr places = form.get<int64_t>("align_corners", 0) != 0
+                            ? 2 - ((count - 1) * 2 - doubled) / maximum(count - 1, 1)
+                            : (doubled + 1) / count;
     grid = grid + unsqueeze(places - 1, axes_between(1, rank - axis + 1)) * column(rank - 1 - axis);
   }
   form.results = {grid};

@@ -1,6 +1,7 @@
 // The revisions of the operators that move elements.
 
 #include <algorithm>
+#include <cmath>
 
 #include "internal/analysis/shapes.h"
 #include "surgery/opsets/revisions.h"
@@ -49,7 +50,11 @@ void pads_to_inputs(NodeForm& form) {
 void pads_to_attributes(NodeForm& form) {
   form.move_to_attribute(1, "pads");
   if (const Expr value = form.take_input(2); value.is_given()) {
-    form.set("value", static_cast<float>(value.number()));
+    const auto number = static_cast<float>(value.number());
+    if (number != value.number() && !std::isnan(number)) {
+      throw unsupported("pads with a number that float32 cannot hold");
+    }
+    form.set("value", number);
   }
 }
 

@@ -103,6 +103,28 @@ RuleResult merge_chain(RuleMatch& match) {
   return {};
 }
 
+/// The size that a Reshape asks for. A computed 0 copies another, but the tensor is empty then.
+Dimension stated_size(const Expr& y, int64_t axis) {
+  const Expr target = made_by(y, "Reshape") != nullptr ? operand(y, 1) : Expr();
+  const auto* const sizes =
+      target.is_given() ? &y.builder().fact(target.value()).elements : nullptr;
+  const bool is_computed = sizes != nullptr && *sizes && !(**sizes).at(y.axis(axis)).size;
+  return is_computed ? (**sizes)[y.axis(axis)] : y.dimension(axis);
+}
+
+/// Where an exporter has merged the Reshape that gave `x` the result's rank with the next.
+RuleResult reshape_before_swapping(const RuleMatch& match, const Expr& x) {
+  const Expr y = result_of(match);
+  Integers target = constant_list(y, 1, "shape").value_or(Integers{0});
+  if (y.rank() <= 3 || std::ranges::count(target, 0) != 0 || !has_one_use(match.input(0)) ||
+      !are_equal(y.dimension(-1), match.input(0).dimension(-1)) ||
+      !are_equal(y.dimension(-2), match.input(0).dimension(-2))) {
+    return {};
+  }
+  std::iter_swap(target.rbegin(), target.rbegin() + 1);
+  return swap_last_axes(reshape(x, target, Zero::KeepsSize));
+}
+
 RuleResult skip_merging_of_axes(RuleMatch& match) {
   const Expr swapped = match.input(0);
   const Expr merged = operand(swapped, 0);
@@ -111,13 +133,19 @@ RuleResult skip_merging_of_axes(RuleMatch& match) {
   }
   const Expr x = operand(merged, 0);
   const Expr y = result_of(match);
-  if (x.rank() < 2 || y.rank() != x.rank()) {
+  if (x.rank() < 2 || y.rank() < 2) {
     return {};
+  }
+  if (y.rank() != x.rank()) {
+    return reshape_before_swapping(match, x);
   }
   for (int64_t axis = -x.rank(); axis < 0; ++axis) {
     const bool is_swapped = axis >= -2;
-    if (!are_equal(x.dimension(axis), y.dimension(is_swapped ? -3 - axis : axis)) ||
-        (is_swapped && !are_equal(x.dimension(axis), merged.dimension(axis)))) {
+    const auto is_kept = [&](const Expr& later, int64_t place) {
+      return are_equal(x.dimension(axis), later.dimension(place)) ||
+             are_equal(stated_size(x, axis), stated_size(later, place));
+    };
+    if (!is_kept(y, is_swapped ? -3 - axis : axis) || (is_swapped && !is_kept(merged, axis))) {
       return {};
     }
   }

@@ -40,7 +40,8 @@ def free_batch(subject):
             "fold", baked, override_input_shapes=_with_batch(shapes, batched)
         )
     except RefusalError as refusal:
-        expect("export the model with it free" in str(refusal), str(refusal))
+        causes = ("export the model with it free", "cannot be proved")
+        expect(any(cause in str(refusal) for cause in causes), str(refusal))
         subject.tally["batches that are rightly held"] += 1
         return False
     subject.judge(freed, subject.oracle_for(subject.read(baked), [feed]))
