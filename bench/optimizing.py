@@ -20,7 +20,7 @@ def job(*arguments: str | Path) -> Command:
 
 
 def answer_of(command: Command) -> str:
-    result = subprocess.run(command, check=True, capture_output=True, text=True)
+    result = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
     return result.stdout.splitlines()[-1]
 
 
@@ -30,8 +30,12 @@ def optimize_command(model: Path, settings: Settings) -> Command:
 
 def compare_with_peers(name: str, settings: Settings) -> None:
     model, output = Path(answer_of(job("source", name))), settings.output / "model.onnx"
+
+    def kept(tool: str) -> Path:
+        return settings.output.rename(settings.folder / f"{name} by {tool}") / output.name
+
     results = run_in_turns({"optimize": optimize_command(model, settings)}, settings)
-    written = {"optimize": output.replace(settings.folder / "optimize.onnx")}
+    written = {"optimize": kept("optimize")}
     peers: dict[str, Command] = {
         "OnnxSlim": [sys.executable, TOOLS / "onnxslim", model, output],
         "onnxsim": [sys.executable, TOOLS / "onnxsim", model, output],
@@ -40,16 +44,16 @@ def compare_with_peers(name: str, settings: Settings) -> None:
     for tool, command in peers.items() if settings.peer_seconds else ():
         results[tool] = run_once(command, settings, settings.peer_seconds)
         if results[tool].status == 0:
-            written[tool] = output.replace(settings.folder / f"{tool}.onnx")
+            written[tool] = kept(tool)
     runs = str(5 * settings.rounds)
     seconds = json.loads(answer_of(job("time", name, runs, model, *written.values())))
 
     rows = [["", "Seconds", "Peak MiB", "Nodes", "Latency, ms"]]
-    rows.append(["the original", "", "", count_nodes(model), f"{1000 * seconds[model.stem]:.1f}"])
+    rows.append(["the original", "", "", count_nodes(model), f"{1000 * seconds[str(model)]:.1f}"])
     for tool, result in results.items():
         outcome = ["failed or stopped", ""]
         if tool in written:
-            outcome = [count_nodes(written[tool]), f"{1000 * seconds[tool]:.1f}"]
+            outcome = [count_nodes(written[tool]), f"{1000 * seconds[str(written[tool])]:.1f}"]
         rows.append([tool, f"{result.seconds:.2f}", f"{result.peak_mib:,.0f}", *outcome])
     print_table(f"Optimizing {name}", rows)
 

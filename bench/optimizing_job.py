@@ -53,7 +53,7 @@ def main(step: str, name: str, *operands: str) -> None:
         result = optimize_model(operands[0], MODEL_TYPES.get(name, "bert"), opt_level=0)
         result.save_model_to_file(operands[1])
     else:
-        models = {Path(path).stem: Path(path) for path in operands[1:]}
+        models = {path: Path(path) for path in operands[1:]}
         print(json.dumps(latencies(models, inputs_of(name), int(operands[0]))))
 
 

@@ -152,14 +152,14 @@ def write_foldable_chain(path: Path, nodes: int) -> Path:
 
 def write_spelled_out_chain(path: Path, nodes: int) -> Path:
     """Blocks with a norm, attention and a GELU as an exporter writes them, and needless views."""
-    block = """root = Pow(x, two)  mean = ReduceMean <axes = [-1]> (root)  sum = Add(mean, tiny)
+    block = """square = Pow(x, two)  mean = ReduceMean <axes = [-1]> (square)  sum = Add(mean, tiny)
         size = Sqrt(sum)  q = Div(x, size)  again = Div(x, size)
         k = Transpose <perm = [0, 2, 1]> (again)  scores = MatMul(q, k)  shares = Softmax(scores)
         mixed = MatMul(shares, q)  shape = Shape(mixed)  flat = Flatten(mixed)
         back = Reshape(flat, shape)  wide = Cast <to = 11> (back)  h = Cast <to = 1> (wide)
-        scaled = Div(h, root2)  curve = Erf(scaled)  gate = Add(curve, one)  gated = Mul(h, gate)
+        scaled = Div(h, root)  curve = Erf(scaled)  gate = Add(curve, one)  gated = Mul(h, gate)
         y = Mul(gated, half)"""
-    constants = {"two": 2, "tiny": 1e-5, "root2": 2**0.5, "one": 1, "half": 0.5}
+    constants = {"two": 2, "tiny": 1e-5, "root": 2**0.5, "one": 1, "half": 0.5}
     steps = onnx.parser.parse_graph(f"g () => () {{ {block} }}").node
     graph = onnx.GraphProto(name="chain")
     for step in range(nodes // len(steps)):
