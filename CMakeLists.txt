@@ -21,7 +21,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-set(layers base kernels tensor graph formats jobs runtime sparse analysis rewrite weights inspect
+set(layers base kernels tensor graph formats jobs runtime sparse quant analysis rewrite weights inspect
            surgery plugin freeze calibration network draw target convert engine debug)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})

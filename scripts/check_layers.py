@@ -18,7 +18,7 @@ ROWS = [
     ["formats"],
     ["jobs"],
     ["runtime", "sparse"],
-    ["analysis"],
+    ["analysis", "quant"],
     ["rewrite"],
     ["inspect", "surgery", "weights"],
     ["calibration", "freeze", "plugin"],

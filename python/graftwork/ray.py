@@ -111,6 +111,59 @@ def decompress(
     return _on_cluster("decompress", model, output, task_options, options)
 
 
+def quantize(
+    model: StrPath,
+    output: StrPath,
+    *,
+    scheme: str,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Quantize],
+) -> Report:
+    return _on_cluster("quantize", model, output, task_options, options, scheme=scheme)
+
+
+def dequantize(
+    model: StrPath,
+    output: StrPath,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Dequantize],
+) -> Report:
+    return _on_cluster("dequantize", model, output, task_options, options)
+
+
+def cast(
+    model: StrPath,
+    output: StrPath,
+    *,
+    to: str,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Cast],
+) -> Report:
+    return _on_cluster("cast", model, output, task_options, options, to=to)
+
+
+def merge(
+    model: StrPath,
+    other: StrPath,
+    output: StrPath,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Merge],
+) -> Report:
+    return _on_cluster("merge", model, output, task_options, options, other=other)
+
+
+def convert(
+    model: StrPath,
+    output: StrPath,
+    *,
+    task_options: TaskOptions = None,
+    **options: Unpack[takes.Convert],
+) -> Report:
+    return _on_cluster("convert", model, output, task_options, options)
+
+
 def pipeline(
     model: StrPath,
     output: StrPath,

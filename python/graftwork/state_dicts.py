@@ -1,10 +1,10 @@
-"""Compressed checkpoints as dictionaries of NumPy arrays or PyTorch tensors."""
+"""Checkpoints as dictionaries of NumPy arrays or PyTorch tensors."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 from graftwork import _core
@@ -15,6 +15,9 @@ from graftwork.progress import Progress, Watcher, watching
 
 Framework: TypeAlias = Literal["torch", "numpy"]
 Tensors: TypeAlias = Mapping[str, _core.Tensor]
+Config: TypeAlias = dict[str, Any] | None
+FloatType: TypeAlias = Literal["float16", "bfloat16", "float32"]
+Changed: TypeAlias = tuple[Tensors, list[str], str | None]
 
 
 def _listed(names: Names) -> list[str]:
@@ -89,6 +92,98 @@ def decompress_state_dict(
     warn(warnings)
     with watching(progress) as watcher:
         return _read_changed(state_dict, stored, dense, threads, watcher)
+
+
+def _change(
+    state_dict: Mapping[str, Any],
+    config: Config,
+    threads: int,
+    progress: Progress,
+    plan: Callable[[Tensors, str | None, Watcher], Changed],
+) -> dict[str, Any]:
+    before = {name: as_tensor(array) for name, array in state_dict.items()}
+    with watching(progress) as watcher:
+        after, warnings, text = plan(before, None if config is None else json.dumps(config), watcher)
+        warn(warnings)
+        result = _read_changed(state_dict, before, after, threads, watcher)
+    if config is not None and text is not None:
+        config.clear()
+        config.update(json.loads(text))
+    return result
+
+
+def quantize_state_dict(
+    state_dict: Mapping[str, Any],
+    scheme: str,
+    *,
+    config: Config = None,
+    group_size: int | None = None,
+    targets: Names | None = None,
+    ignore: Names = (),
+    threads: int = 0,
+    progress: Progress = None,
+) -> dict[str, Any]:
+    """As `quantize`. `config` is the model's config.json, and is updated in place."""
+    if targets is not None and not targets:
+        raise InvalidArgumentError("targets is empty")
+    size = 0 if group_size == -1 else group_size
+
+    def plan(dense: Tensors, text: str | None, watcher: Watcher) -> Changed:
+        patterns = _listed(targets or ()), _listed(ignore)
+        return _core.quantize(dense, text, scheme, size, *patterns, threads, watcher)
+
+    return _change(state_dict, config, threads, progress, plan)
+
+
+def dequantize_state_dict(
+    state_dict: Mapping[str, Any],
+    *,
+    config: Config = None,
+    dtype: FloatType | None = None,
+    threads: int = 0,
+    progress: Progress = None,
+) -> dict[str, Any]:
+    """As `dequantize`. GPTQ and AWQ need the `config`, which is updated in place."""
+
+    def plan(stored: Tensors, text: str | None, _watcher: Watcher) -> Changed:
+        return _core.dequantize(stored, text, dtype)
+
+    return _change(state_dict, config, threads, progress, plan)
+
+
+def cast_state_dict(
+    state_dict: Mapping[str, Any],
+    to: FloatType,
+    *,
+    config: Config = None,
+    keep_fp32: Names = (),
+    threads: int = 0,
+    progress: Progress = None,
+) -> dict[str, Any]:
+    """As `cast` on a checkpoint. `config` is updated in place."""
+
+    def plan(tensors: Tensors, text: str | None, _watcher: Watcher) -> Changed:
+        return _core.cast(tensors, text, to, _listed(keep_fp32))
+
+    return _change(state_dict, config, threads, progress, plan)
+
+
+def merge_state_dict(
+    state_dict: Mapping[str, Any],
+    adapter: Mapping[str, Any],
+    adapter_config: Mapping[str, Any],
+    *,
+    threads: int = 0,
+    progress: Progress = None,
+) -> dict[str, Any]:
+    """As `merge` with a LoRA adapter, given its tensors and its adapter_config.json."""
+    factors = {name: as_tensor(array) for name, array in adapter.items()}
+    settings = json.dumps(dict(adapter_config), default=sorted)  # PEFT keeps some lists as sets.
+
+    def plan(base: Tensors, _text: str | None, _watcher: Watcher) -> Changed:
+        return _core.merge_adapter(base, factors, settings), [], None
+
+    return _change(state_dict, None, threads, progress, plan)
 
 
 def iter_tensors(

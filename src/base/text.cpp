@@ -126,10 +126,11 @@ uint64_t parse_bytes(std::string_view text) {
   const auto [rest, status] = std::from_chars(std::to_address(text.begin()), last, amount);
   bool valid = status == std::errc();
   if (valid && rest != last) {
-    const auto suffix = static_cast<char>(std::toupper(static_cast<unsigned char>(*rest)));
-    const size_t power = std::string_view("KMG").find(suffix);
-    valid = power != std::string_view::npos && rest + 1 == last;
-    amount = valid ? std::ldexp(amount, 10 * static_cast<int>(power + 1)) : 0;
+    const std::string unit = lower_case({rest, last});
+    const size_t power = std::string_view("kmg").find(unit.front()) + 1;
+    const bool is_decimal = unit.substr(1) == "b";  // As transformers reads "5GB".
+    valid = power != 0 && (unit.size() == 1 || is_decimal || unit.substr(1) == "ib");
+    amount *= std::pow(is_decimal ? 1000.0 : 1024.0, power);
   }
   const bool in_range = amount >= 0 && amount < std::ldexp(1.0, 63);
   if (!valid || !in_range) {

@@ -36,7 +36,7 @@ StepContext prepare_steps(const Sequence& sequence, Steps steps, InputKind kind,
 }
 
 SequenceResult run_on_checkpoint(const Sequence& sequence, Steps steps, const Context& context) {
-  const auto& [input, output, runs, skips_load_check, converter] = sequence;
+  const auto& [input, output, runs, skips_load_check, converter, max_shard_bytes] = sequence;
   input.require_no_options();
   output.require_no_layout();
   if (output.path.empty()) {
@@ -49,7 +49,9 @@ SequenceResult run_on_checkpoint(const Sequence& sequence, Steps steps, const Co
     each.attempt(context.spelling,
                  [&] { result.steps.push_back(each.step->apply_to_checkpoint(job, shared)); });
   }
-  JobOptions options = {context.execution(), context.run_tasks};
+  JobOptions options = {.execution = context.execution(),
+                        .run_tasks = context.run_tasks,
+                        .max_shard_bytes = max_shard_bytes};
   if (runs.verifies) {
     options.check = [&](const std::filesystem::path& staged) {
       verify_written(job, staged, context.execution());
@@ -58,6 +60,13 @@ SequenceResult run_on_checkpoint(const Sequence& sequence, Steps steps, const Co
     };
   }
   const CheckpointOutput saved = run_job(job, output.path, options);
+  for (size_t index = 0; index < steps.size(); ++index) {
+    steps[index].step->report_on_written(saved, shared, result.steps[index]);
+  }
+  if (max_shard_bytes) {
+    result.saving.document["shards"] = saved.shards;
+    result.saving.text.line("Cut it into " + count_of(saved.shards, "shard"));
+  }
   report_written("output", output.path, saved.file_bytes, result.saving);
   result.saving.document["output"]["path"] = saved.path.string();
   result.saving.warn(saved.warnings);
@@ -276,16 +285,33 @@ Option Sequence::load_check_option() {
                       &skips_load_check);
 }
 
+void Sequence::refuse_options_for_graphs(const Options& given) {
+  Sequence unused;
+  refuse_given(given,
+               concatenated(unused.runs.runtime_options(), unused.runs.input_options(),
+                            unused.runs.tensorflow_options(), Converter().options(),
+                            Options{unused.load_check_option()}),
+               "does not apply to a checkpoint");
+}
+
 Options Sequence::converting_options() {
   Options inputs = runs.input_options();
   inputs.front().help =
       "Shapes to give a TensorFlow or Keras model's inputs; else those of random inputs";
-  return concatenated(input.options(), output.options(), Options{runs.verify_option()},
-                      runs.runtime_options(), inputs, Options{load_check_option()},
-                      converter.emplace().options(), runs.tensorflow_options());
+  return concatenated(
+      input.options(), output.options(), Options{runs.verify_option()}, runs.runtime_options(),
+      inputs,
+      Options{load_check_option(),
+              option::size("--max-shard-size",
+                           "Cut a checkpoint's folder into new shards, such as of 5GB",
+                           &max_shard_bytes)},
+      converter.emplace().options(), runs.tensorflow_options());
 }
 
 SequenceResult Sequence::run(Steps steps, InputKind kind, const Context& context) {
+  if (max_shard_bytes && kind != InputKind::Checkpoint) {
+    throw misuse("the option `max_shard_size` is for a folder of safetensors");
+  }
   return kind == InputKind::Checkpoint ? run_on_checkpoint(*this, steps, context)
                                        : ModelRun(*this, steps, kind, context).run();
 }

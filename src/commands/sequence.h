@@ -31,10 +31,15 @@ struct Sequence {
   /// Without one, an input that is not ONNX is converted with the default options, and unverified.
   std::optional<Converter> converter;
 
+  std::optional<uint64_t> max_shard_bytes;
+
   Option load_check_option();
 
   /// All the options of a sequence that has a converter.
   Options converting_options();
+
+  /// Throws if any of those that need a graph is among the `given`.
+  static void refuse_options_for_graphs(const Options& given);
 
   /// The conversion and each step that keeps results are verified by themselves, the last of them
   /// on the written files. The load check runs once, unless that has made it needless.

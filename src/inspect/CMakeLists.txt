@@ -1,1 +1,1 @@
-graftwork_add_layer(inspect BELOW sparse USES nlohmann_json::nlohmann_json xxhash::header)
+graftwork_add_layer(inspect BELOW quant USES nlohmann_json::nlohmann_json xxhash::header)

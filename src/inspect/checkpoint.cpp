@@ -1,5 +1,8 @@
 #include "graftwork/inspect/checkpoint.h"
 
+#include "graftwork/quant/dequantize.h"
+#include "internal/formats/safetensors/model_facts.h"
+
 namespace graftwork {
 
 CheckpointSummary inspect(const DenseView& view, const InspectOptions& options) {
@@ -21,6 +24,10 @@ CheckpointSummary inspect(const DenseView& view, const InspectOptions& options) 
   }
   for (const CompressedTensor& tensor : view.compressed) {
     ++summary.compressed_by_format[tensor.format];
+  }
+  summary.quantization_method = quantization_method_of(checkpoint.config);
+  for (const QuantizedWeight& weight : plan_dequantize_if_known(view).report.weights) {
+    ++summary.quantized_by_format[weight.format];
   }
   return summary;
 }

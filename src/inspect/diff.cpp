@@ -3,10 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
+#include <cmath>
 #include <map>
 
+#include "graftwork/quant/dequantize.h"
 #include "inspect/inventory.h"
 #include "internal/base/parallel.h"
+#include "internal/quant/experts.h"
 #include "internal/tensor/cast.h"
 
 namespace graftwork {
@@ -15,6 +19,7 @@ namespace {
 using Kind = Change::Kind;
 
 constexpr size_t kLongestTrait = 100;
+constexpr const char* kQuantizationTrait = "quantization";
 
 std::string shortened(const std::string& text) {
   return text.size() <= kLongestTrait ? text : text.substr(0, kLongestTrait) + "...";
@@ -50,9 +55,17 @@ std::optional<Change> compare_items(const InventoryItem& before, const Inventory
                                     const Execution& execution) {
   std::vector<std::string> details = changed_traits(before, after);
   std::optional<Difference> values;
+  std::optional<double> relative_error;
   if (before.tensor && after.tensor && are_comparable(*before.tensor, *after.tensor)) {
     values = compare_tensors(*before.tensor, *after.tensor, {}, execution);
-    if (values->differing != 0) {
+    if (before.traits.contains(kQuantizationTrait) || after.traits.contains(kQuantizationTrait)) {
+      const double usual = summarize_tensor(*before.tensor, execution).typical_magnitude;
+      relative_error = usual > 0 ? std::sqrt(values->mean_square) / usual : 0;
+    }
+    if (values->differing != 0 && relative_error) {
+      details.push_back(fmt::format("relative error {:.2f}%, and at most {:.3g} apart",
+                                    100 * *relative_error, values->max_absolute));
+    } else if (values->differing != 0) {
       details.push_back(fmt::format("{} of {} values differ, by up to {:.3g}", values->differing,
                                     values->compared, values->max_absolute));
     } else if (values->has_other_bits && before.tensor->dtype() == after.tensor->dtype()) {
@@ -62,8 +75,9 @@ std::optional<Change> compare_items(const InventoryItem& before, const Inventory
   if (details.empty()) {
     return std::nullopt;
   }
-  return Change{Kind::Changed, before.part, before.name,
-                fmt::format("{}", fmt::join(details, "; ")), values};
+  return Change{Kind::Changed, before.part,
+                before.name,   fmt::format("{}", fmt::join(details, "; ")),
+                values,        relative_error};
 }
 
 DiffReport diff_inventories(const Inventory& before, const Inventory& after,
@@ -108,6 +122,34 @@ DiffReport diff_inventories(const Inventory& before, const Inventory& after,
   return report;
 }
 
+TextMap formats_in(const DequantizePlan& planned) {
+  TextMap formats;
+  for (const QuantizedWeight& weight : planned.report.weights) {
+    formats.emplace(weight.name, weight.format);
+  }
+  return formats;
+}
+
+/// With the values that the quantized weights stand for, and with the experts apart as they have
+/// them.
+Inventory take_dense_inventory(DenseView view, const DequantizePlan& planned) {
+  CheckpointJob& job = view;
+  job = apply_plan(job, {planned.plan.edits});
+  CheckpointPlan splits;
+  for (const quant::FusedExperts& experts : quant::find_fused_experts(job.checkpoint)) {
+    std::ranges::copy(quant::split_edits(experts), std::back_inserter(splits.edits));
+  }
+  job = apply_plan(job, splits);
+  Inventory items = take_inventory(view);
+  const TextMap formats = formats_in(planned);
+  for (InventoryItem& item : items) {
+    if (item.tensor && formats.contains(item.name)) {
+      item.traits[kQuantizationTrait] = formats.at(item.name);
+    }
+  }
+  return items;
+}
+
 }  // namespace
 
 DiffReport diff_models(const Model& before, const Model& after, const Execution& execution) {
@@ -121,7 +163,12 @@ DiffReport diff_models(const Model& before, const Model& after, const Execution&
 
 DiffReport diff_checkpoints(const DenseView& before, const DenseView& after,
                             const Execution& execution) {
-  return diff_inventories(take_inventory(before), take_inventory(after), execution);
+  const std::array plans = {plan_dequantize_if_known(before), plan_dequantize_if_known(after)};
+  if (formats_in(plans[0]) == formats_in(plans[1])) {
+    return diff_inventories(take_inventory(before), take_inventory(after), execution);
+  }
+  return diff_inventories(take_dense_inventory(before, plans[0]),
+                          take_dense_inventory(after, plans[1]), execution);
 }
 
 }  // namespace graftwork

@@ -71,33 +71,35 @@ void require_usable_target(const CheckpointJob& job, const fs::path& target) {
   prepare_target(job, target);
 }
 
-CheckpointOutput commit_checkpoint(const CheckpointJob& job,
+CheckpointOutput commit_checkpoint(const CheckpointJob& job, const ShardLayout& layout,
                                    const std::vector<uint64_t>& shard_sizes, OutputFolder& output,
                                    const JobOptions& options) {
   const Checkpoint& checkpoint = job.checkpoint;
   const OtherFiles others = prepare_target(job, output.target());
   CheckpointOutput report = {.path = output.target(),
                              .tensor_bytes = total_bytes(checkpoint.tensors),
-                             .warnings = job.warnings};
+                             .warnings = job.warnings,
+                             .shards = layout.shards.size()};
+  for (const Checkpoint::Shard& input : checkpoint.shards) {
+    input.file->verify_unchanged();
+  }
   TextMap shard_of_tensor;
-  for (size_t index = 0; index < checkpoint.shards.size(); ++index) {
-    const Checkpoint::Shard& shard = checkpoint.shards[index];
+  for (size_t index = 0; index < layout.shards.size(); ++index) {
+    const OutputShard& shard = layout.shards[index];
     std::error_code missing;
-    if (!shard.tensor_names.empty() &&
-        fs::file_size(output.staging() / shard.name, missing) != shard_sizes.at(index)) {
+    if (fs::file_size(output.staging() / shard.name, missing) != shard_sizes.at(index)) {
       throw Error(ErrorCode::Io, fmt::format("the shard '{}' has not been written", shard.name),
                   output.target());
     }
-    shard.file->verify_unchanged();
     report.file_bytes += shard_sizes.at(index);
     for (const std::string& name : shard.tensor_names) {
       shard_of_tensor.emplace(name, shard.name);
     }
   }
-  if (checkpoint.index) {
+  if (layout.index) {
     const std::string text =
-        rebuild_index(checkpoint.index->text, shard_of_tensor, report.tensor_bytes);
-    write_file(output.staging() / checkpoint.index->name, text);
+        rebuild_index(layout.index->text, shard_of_tensor, report.tensor_bytes);
+    write_file(output.staging() / layout.index->name, text);
   }
   if (checkpoint.config) {
     write_file(output.staging() / kConfigName, checkpoint.config->text());

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 #include <utility>
 
 namespace graftwork {
 namespace {
 
-/// Returns the names of the results.
-std::vector<std::string> replace_inputs(const TensorEdit& edit, TensorMap& tensors) {
+void replace_inputs(TensorEdit& edit, TensorMap& tensors) {
   TensorMap inputs;
   for (const std::string& name : edit.inputs) {
     if (!inputs.insert(tensors.extract(name)).inserted) {
@@ -17,16 +17,18 @@ std::vector<std::string> replace_inputs(const TensorEdit& edit, TensorMap& tenso
                   describe("tensor", name));
     }
   }
-  std::vector<std::string> names;
+  edit.outputs.clear();
   for (auto& [name, tensor] : edit.transform->apply(inputs, edit.settings)) {
+    if (auto gauge = std::dynamic_pointer_cast<const Gauge>(tensor.source())) {
+      edit.gauge = std::move(gauge);
+    }
     if (!tensors.emplace(name, std::move(tensor)).second) {
       throw Error(ErrorCode::InvalidInput,
                   fmt::format("exists already, so '{}' cannot make it", edit.transform->name), {},
                   describe("tensor", name));
     }
-    names.push_back(name);
+    edit.outputs.push_back(name);
   }
-  return names;
 }
 
 }  // namespace
@@ -42,12 +44,13 @@ CheckpointJob apply_plan(CheckpointJob job, const CheckpointPlan& plan) {
   for (TensorEdit edit : plan.edits) {
     Checkpoint::Shard* const shard = shard_of[edit.inputs.at(0)];
     try {
-      edit.outputs = replace_inputs(edit, checkpoint.tensors);
+      replace_inputs(edit, checkpoint.tensors);
     } catch (const Error& error) {
       throw error.located(shard != nullptr ? shard->file->path() : checkpoint.path);
     }
+    const std::set<std::string> old_names(edit.inputs.begin(), edit.inputs.end());
     for (const std::string& name : edit.outputs) {
-      shard_of[name] = shard;
+      shard_of[name] = old_names.contains(name) ? shard_of[name] : shard;
     }
     job.edits.push_back(std::move(edit));
   }

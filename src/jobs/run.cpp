@@ -34,50 +34,73 @@ void require_standalone_file(const CheckpointJob& job, const fs::path& output) {
 
 }  // namespace
 
-uint64_t write_shard(const CheckpointJob& job, size_t shard, const fs::path& path,
-                     const JobOptions& options) {
-  const Checkpoint& checkpoint = job.checkpoint;
-  const Checkpoint::Shard& own = checkpoint.shards.at(shard);
-  if (own.tensor_names.empty() && checkpoint.index) {
-    return 0;
-  }
-  Safetensors content = {.metadata = own.metadata};
-  for (const std::string& name : own.tensor_names) {
-    content.tensors.emplace(name, checkpoint.tensors.at(name));
+uint64_t write_shard(const CheckpointJob& job, const OutputShard& shard, const fs::path& path,
+                     const JobOptions& options, const std::string& activity) {
+  Safetensors content = {.metadata = shard.metadata};
+  for (const std::string& name : shard.tensor_names) {
+    content.tensors.emplace(name, job.checkpoint.tensors.at(name));
   }
   const SourcePtr bytes = safetensors_source(content);
-  const std::string activity = fmt::format("writing {}/{}", shard + 1, checkpoint.shards.size());
   ProgressMeter meter(options.execution, activity, bytes->size());
   OutputFile file(path);
-  copy_to_file(*bytes, file, options.execution, meter);
+  try {
+    copy_to_file(*bytes, file, options.execution, meter);
+  } catch (const Error& error) {
+    throw error.located(job.checkpoint.path);
+  }
   if (options.check) {
     options.check(file.staged_path());
   }
-  own.file->verify_unchanged();
+  for (const Checkpoint::Shard& input : job.checkpoint.shards) {
+    input.file->verify_unchanged();
+  }
   file.commit();
   return bytes->size();
+}
+
+Readings read_gauges(const CheckpointJob& job) {
+  Readings readings;
+  for (const TensorEdit& edit : job.edits) {
+    if (auto numbers = edit.gauge ? edit.gauge->reading() : std::vector<double>();
+        !numbers.empty()) {
+      readings.emplace(edit.key(), std::move(numbers));
+    }
+  }
+  return readings;
 }
 
 CheckpointOutput run_job(const CheckpointJob& job, const fs::path& output,
                          const JobOptions& options) {
   const Checkpoint& checkpoint = job.checkpoint;
+  if (options.max_shard_bytes && !checkpoint.is_folder) {
+    throw Error(ErrorCode::InvalidArgument, "is one file; name its folder to cut it into shards",
+                checkpoint.path);
+  }
+  const ShardLayout layout = lay_out_shards(checkpoint, options.max_shard_bytes);
+  const auto activity = [&](size_t shard) {
+    return fmt::format("writing {}/{}", shard + 1, layout.shards.size());
+  };
   if (!checkpoint.is_folder) {
     require_standalone_file(job, output);
-    return {output, total_bytes(checkpoint.tensors), write_shard(job, 0, output, options),
-            job.warnings};
+    const uint64_t size = write_shard(job, layout.shards.front(), output, options, activity(0));
+    return {output, total_bytes(checkpoint.tensors), size, job.warnings, read_gauges(job)};
   }
   require_usable_target(job, output);  // If that fails, fail before the long work.
   OutputFolder folder(output);
   std::vector<uint64_t> sizes;
+  Readings readings;
   if (options.run_tasks) {
-    sizes = write_shards_remotely(job, folder.staging(), options.run_tasks);
+    sizes = write_shards_remotely(job, layout, folder.staging(), options.run_tasks, readings);
   }
-  for (size_t shard = sizes.size(); shard < checkpoint.shards.size(); ++shard) {
-    sizes.push_back(write_shard(job, shard, folder.staging() / checkpoint.shards[shard].name,
-                                {.execution = options.execution}));
+  for (size_t index = sizes.size(); index < layout.shards.size(); ++index) {
+    const OutputShard& shard = layout.shards[index];
+    sizes.push_back(write_shard(job, shard, folder.staging() / shard.name,
+                                {.execution = options.execution}, activity(index)));
   }
-  CheckpointOutput report = commit_checkpoint(job, sizes, folder, options);
+  CheckpointOutput report = commit_checkpoint(job, layout, sizes, folder, options);
   report.path = output;
+  report.readings = read_gauges(job);
+  report.readings.merge(readings);
   return report;
 }
 

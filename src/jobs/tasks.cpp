@@ -47,17 +47,20 @@ Message edits_behind(const CheckpointJob& job, const Names& tensors) {
   return edits;
 }
 
-/// One task for each shard, on its entry of `tensors`. `work` has the members that say what to do.
+/// One task for each shard. `work` has the members that say what to do.
 template <typename Result>
 std::vector<Result> run_for_each_shard(const CheckpointJob& job, Message work,
-                                       const std::vector<Names>& tensors,
+                                       const std::vector<OutputShard>& shards,
                                        const TaskRunner& run_tasks) {
   work.update({{"version", GRAFTWORK_VERSION},
                {"input", fs::absolute(job.checkpoint.path).string()},
                {"files", fingerprint_of(job.checkpoint)}});
   std::vector<std::string> tasks;
-  for (const Names& own : tensors) {
-    work.update({{"shard", tasks.size()}, {"tensors", own}, {"edits", edits_behind(job, own)}});
+  for (const auto& [name, metadata, tensors] : shards) {
+    work.update({{"shard", name},
+                 {"metadata", metadata ? Message(*metadata) : Message()},
+                 {"tensors", tensors},
+                 {"edits", edits_behind(job, tensors)}});
     tasks.push_back(encode_message(work));
   }
   const std::vector<std::string> replies = run_tasks(tasks);
@@ -129,10 +132,12 @@ Message perform(const Message& task, const TaskCatalog& catalog, const Execution
   if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
     throw not_shared("is missing on a worker", folder);
   }
-  const size_t index = task.at("shard");
-  Checkpoint::Shard& shard = job.checkpoint.shards.at(index);
-  task.at("tensors").get_to(shard.tensor_names);
-  return write_shard(job, index, folder / shard.name, {.execution = execution});
+  OutputShard shard = {.name = task.at("shard"), .tensor_names = task.at("tensors")};
+  if (!task.at("metadata").is_null()) {
+    shard.metadata = task.at("metadata").get<TextMap>();
+  }
+  const uint64_t size = write_shard(job, shard, folder / shard.name, {.execution = execution});
+  return Message::array({size, read_gauges(job)});
 }
 
 }  // namespace
@@ -153,30 +158,34 @@ std::vector<std::string> run_scan(const CheckpointJob& job, const Scan& scan, co
   for (const std::string& name : names) {
     places.emplace(name, places.size());
   }
-  std::vector<Names> by_shard;
+  std::vector<OutputShard> by_shard;
   for (const Checkpoint::Shard& shard : job.checkpoint.shards) {
-    std::ranges::copy_if(shard.tensor_names, std::back_inserter(by_shard.emplace_back()),
+    std::ranges::copy_if(shard.tensor_names,
+                         std::back_inserter(by_shard.emplace_back().tensor_names),
                          [&](const std::string& name) { return places.contains(name); });
   }
   auto results =
       run_for_each_shard<std::vector<std::string>>(job, {{"scan", scan.name}}, by_shard, run_tasks);
   std::vector<std::string> findings(names.size());
   for (size_t shard = 0; shard < by_shard.size(); ++shard) {
-    for (size_t index = 0; index < by_shard[shard].size(); ++index) {
-      findings[places.at(by_shard[shard][index])] = std::move(results[shard].at(index));
+    const Names& own = by_shard[shard].tensor_names;
+    for (size_t index = 0; index < own.size(); ++index) {
+      findings[places.at(own[index])] = std::move(results[shard].at(index));
     }
   }
   return findings;
 }
 
-std::vector<uint64_t> write_shards_remotely(const CheckpointJob& job, const fs::path& folder,
-                                            const TaskRunner& run_tasks) {
-  std::vector<Names> by_shard;
-  for (const Checkpoint::Shard& shard : job.checkpoint.shards) {
-    by_shard.push_back(shard.tensor_names);
+std::vector<uint64_t> write_shards_remotely(const CheckpointJob& job, const ShardLayout& layout,
+                                            const fs::path& folder, const TaskRunner& run_tasks,
+                                            Readings& readings) {
+  std::vector<uint64_t> sizes;
+  for (auto& [size, own] : run_for_each_shard<std::pair<uint64_t, Readings>>(
+           job, {{"folder", fs::absolute(folder).string()}}, layout.shards, run_tasks)) {
+    sizes.push_back(size);
+    readings.merge(own);
   }
-  return run_for_each_shard<uint64_t>(job, {{"folder", fs::absolute(folder).string()}}, by_shard,
-                                      run_tasks);
+  return sizes;
 }
 
 }  // namespace graftwork

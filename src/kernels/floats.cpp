@@ -9,49 +9,11 @@
 #include <hwy/highway.h>
 
 #include "internal/base/scratch.h"
-#include "kernels/lanes-inl.h"
+#include "kernels/floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graftwork::kernels::HWY_NAMESPACE {
 namespace {
-
-using Floats = hn::ScalableTag<float>;
-using Words = hn::Rebind<uint32_t, Floats>;
-using Halves = hn::Rebind<uint16_t, Floats>;
-using Float16s = hn::Rebind<hwy::float16_t, Floats>;
-
-/// Calls `step(index, lanes)` for each vector. All but the last have a constant number of lanes.
-template <class Step>
-HWY_INLINE void for_each_vector(size_t count, const Step& step) {
-  const size_t lanes = hn::Lanes(Floats());
-  size_t index = 0;
-  for (; index + lanes <= count; index += lanes) {
-    step(index, lanes);
-  }
-  if (index < count) {
-    step(index, count - index);
-  }
-}
-
-/// Without F16C, Highway takes the top exponent for an ordinary one.
-HWY_INLINE hn::Vec<Floats> from_float16(hn::Vec<Halves> halves) {
-  const Words words;
-  const auto top = hn::Set(words, 0x7C00);
-  const auto bits = hn::PromoteTo(words, halves);
-  const auto plain = hn::BitCast(words, hn::PromoteTo(Floats(), hn::BitCast(Float16s(), halves)));
-  const auto special = hn::Or(plain, hn::Set(words, 0x7F800000));
-  return hn::BitCast(Floats(), hn::IfThenElse(hn::Eq(hn::And(bits, top), top), special, plain));
-}
-
-HWY_INLINE hn::Vec<Halves> to_bfloat16(hn::Vec<Floats> values) {
-  const Words words;
-  const auto bits = hn::BitCast(words, values);
-  const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-  const auto rounded = hn::Add(bits, hn::Add(is_odd, hn::Set(words, 0x7FFF)));
-  const auto quiet_nan = hn::Or(bits, hn::Set(words, 0x400000));
-  const auto result = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)), quiet_nan, rounded);
-  return hn::TruncateTo(Halves(), hn::ShiftRight<16>(result));
-}
 
 void widen_on_target(FloatFormat format, ConstBytes from, std::span<float> to) {
   for_each_vector(to.size(), [=](size_t index, size_t lanes) HWY_ATTR {
@@ -60,13 +22,13 @@ void widen_on_target(FloatFormat format, ConstBytes from, std::span<float> to) {
         format == FloatFormat::Float16
             ? from_float16(halves)
             : hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), halves)));
-    hn::StoreN(values, Floats(), &to[index], lanes);
+    store_lanes(values, &to[index], lanes);
   });
 }
 
 void narrow_on_target(std::span<const float> from, FloatFormat format, Bytes to) {
   for_each_vector(from.size(), [=](size_t index, size_t lanes) HWY_ATTR {
-    const auto values = hn::LoadN(Floats(), &from[index], lanes);
+    const auto values = load_floats(&from[index], lanes);
     const auto halves = format == FloatFormat::Float16
                             ? hn::BitCast(Halves(), hn::DemoteTo(Float16s(), values))
                             : to_bfloat16(values);
@@ -100,6 +62,38 @@ void multiply_on_target(std::span<float> values, std::span<const float> factors)
   });
 }
 
+void add_product_on_target(std::span<const float> weights, std::span<const float> rows,
+                           std::span<float> sums) {
+  const Floats floats;
+  const size_t width = sums.size();
+  // Four sums at once, since each has to wait for its last addition.
+  const size_t lanes = hn::Lanes(floats);
+  size_t done = 0;
+  for (; done + 4 * lanes <= width; done += 4 * lanes) {
+    auto first = hn::LoadU(floats, &sums[done]);
+    auto second = hn::LoadU(floats, &sums[done + lanes]);
+    auto third = hn::LoadU(floats, &sums[done + 2 * lanes]);
+    auto fourth = hn::LoadU(floats, &sums[done + 3 * lanes]);
+    for (size_t row = 0; row < weights.size(); ++row) {
+      const auto weight = hn::Set(floats, weights[row]);
+      const float* const from = &rows[row * width + done];
+      first = hn::Add(first, hn::Mul(weight, hn::LoadU(floats, from)));
+      second = hn::Add(second, hn::Mul(weight, hn::LoadU(floats, from + lanes)));
+      third = hn::Add(third, hn::Mul(weight, hn::LoadU(floats, from + 2 * lanes)));
+      fourth = hn::Add(fourth, hn::Mul(weight, hn::LoadU(floats, from + 3 * lanes)));
+    }
+    hn::StoreU(first, floats, &sums[done]);
+    hn::StoreU(second, floats, &sums[done + lanes]);
+    hn::StoreU(third, floats, &sums[done + 2 * lanes]);
+    hn::StoreU(fourth, floats, &sums[done + 3 * lanes]);
+  }
+  for (; done < width; ++done) {
+    for (size_t row = 0; row < weights.size(); ++row) {
+      sums[done] += weights[row] * rows[row * width + done];
+    }
+  }
+}
+
 }  // namespace
 }  // namespace graftwork::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -111,6 +105,7 @@ HWY_EXPORT(widen_on_target);
 HWY_EXPORT(narrow_on_target);
 HWY_EXPORT(clamp_on_target);
 HWY_EXPORT(multiply_on_target);
+HWY_EXPORT(add_product_on_target);
 
 void widen_floats(FloatFormat format, ConstBytes from, std::span<float> to) {
   if (format == FloatFormat::Float32) {
@@ -134,6 +129,11 @@ uint64_t clamp_floats(std::span<float> values, float limit) {
 
 void multiply_floats(std::span<float> values, std::span<const float> factors) {
   HWY_DYNAMIC_DISPATCH(multiply_on_target)(values, factors);
+}
+
+void add_weighted_rows(std::span<const float> weights, std::span<const float> rows,
+                       std::span<float> sums) {
+  HWY_DYNAMIC_DISPATCH(add_product_on_target)(weights, rows, sums);
 }
 
 }  // namespace graftwork::kernels

@@ -8,11 +8,11 @@
 #include "internal/base/name_filter.h"
 #include "internal/formats/safetensors/config_json.h"
 #include "internal/formats/safetensors/model_facts.h"
+#include "internal/sparse/targets.h"
 #include "internal/sparse/transforms.h"
 #include "sparse/loaders.h"
 #include "sparse/names.h"
 #include "sparse/sparsity_config.h"
-#include "sparse/targets.h"
 
 namespace graftwork {
 namespace sparse {

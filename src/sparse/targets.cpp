@@ -1,4 +1,4 @@
-#include "sparse/targets.h"
+#include "internal/sparse/targets.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -7,15 +7,12 @@
 
 #include "graftwork/base/bytes.h"
 #include "graftwork/tensor/dtype.h"
-#include "internal/kernels/floats.h"
+#include "internal/tensor/rows.h"
 
 namespace graftwork {
 
 /// The floats that are worked on at a time, between two kernels. They stay in the nearest cache.
 inline constexpr size_t kFloatBlock = 2048;
-
-/// Nothing for a type that the kernels do not take.
-std::optional<kernels::FloatFormat> float_format(DType dtype);
 
 /// Converts runs of elements that start on a byte, for types that `can_cast`.
 class Converter {

@@ -84,7 +84,7 @@ double distance(double expected, double actual) {
   return std::isnan(gap) ? kInfinity : gap;
 }
 
-/// `mean_absolute` is left as a sum.
+/// The means are left as sums.
 Difference compare_chunks(const Tensor& expected, const Tensor& actual, uint64_t index,
                           Tolerance tolerance) {
   const Chunk left(expected, index);
@@ -115,6 +115,7 @@ Difference compare_chunks(const Tensor& expected, const Tensor& actual, uint64_t
     sum.max_absolute = std::max(sum.max_absolute, gap);
     sum.max_relative = std::max(sum.max_relative, wanted[at] == 0 ? 0 : relative);
     sum.mean_absolute += gap;
+    sum.mean_square += gap * gap;
   }
   return sum;
 }
@@ -172,6 +173,7 @@ Difference compare_tensors(const Tensor& expected, const Tensor& actual, Toleran
     total.has_other_bits = total.has_other_bits || part.has_other_bits;
     total.max_absolute = std::max(total.max_absolute, part.max_absolute);
     total.max_relative = std::max(total.max_relative, part.max_relative);
+    total.mean_square += part.mean_square / static_cast<double>(total.compared);
     total.mean_absolute += part.mean_absolute / static_cast<double>(total.compared);
   }
   return total;

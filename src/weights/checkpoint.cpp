@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "graftwork/sparse/catalog.h"
 #include "internal/base/name_filter.h"
 #include "internal/formats/safetensors/names.h"
+#include "internal/quant/scheme.h"
 #include "internal/sparse/transforms.h"
 #include "weights/checkpoint_roles.h"
+#include "weights/checkpoint_transforms.h"
 #include "weights/reports.h"
 
 namespace graftwork {
@@ -87,6 +90,14 @@ SparsityReport measure_sparsity(const DenseView& input, const SparsityOptions& o
     }
   }
   return std::move(scan).finish(options.execution);
+}
+
+TaskCatalog checkpoint_catalog() {
+  TaskCatalog catalog = sparse_catalog();
+  quant::add_to_catalog(catalog);
+  catalog.transforms.insert(catalog.transforms.end(),
+                            {&weights::casting_transform(), &weights::adapting_transform()});
+  return catalog;
 }
 
 }  // namespace graftwork

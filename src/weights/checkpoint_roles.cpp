@@ -60,7 +60,7 @@ class Classifier {
         .label = {name, tensor.dtype(), tensor.shape(), tensor.byte_size(), Role::Matrix},
         .tensor = tensor};
     const bool has_rows = tensor.shape().size() >= 2 && tensor.element_count() != 0;
-    const Layout layout = has_rows ? layouts_.at(name) : Layout::Unknown;
+    const Layout layout = weight.layout = has_rows ? layouts_.at(name) : Layout::Unknown;
     const std::optional<std::string> module = module_of_weight(name);
     if (has_rows && (module || input_axis_of(layout))) {
       classify_weight(module.value_or(name), layout, weight);

@@ -5,6 +5,7 @@
 
 #include "graftwork/formats/safetensors/checkpoint.h"
 #include "internal/analysis/weights.h"
+#include "weights/layout_table.h"
 
 namespace graftwork::weights {
 
@@ -18,6 +19,7 @@ enum class Overruling : uint8_t {
 struct CheckpointWeight {
   TensorLabel label;
   Tensor tensor;
+  Layout layout = Layout::Unknown;
   std::optional<Reduction> groups;
   uint64_t fan_in = 0;  ///< How many elements add up to one output; 0 if none do.
   Obstacle obstacle = Obstacle::None;

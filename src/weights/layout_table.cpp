@@ -67,6 +67,16 @@ std::optional<size_t> LayoutTable::find_architecture(std::string_view type) cons
   return found == architectures_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::vector<std::string_view> LayoutTable::endings_of(size_t architecture, Layout layout) const {
+  std::vector<std::string_view> endings;
+  for (const Entry& entry : entries_) {
+    if (entry.architecture == architecture && entry.layout == layout) {
+      endings.push_back(entry.ending);
+    }
+  }
+  return endings;
+}
+
 const std::vector<LayoutSet>& LayoutTable::look_up(const std::string& name, size_t rank) {
   const std::string text = in_table_notation(name);
   std::vector<std::span<const Entry>> matches;  // The longest ending first.

@@ -17,6 +17,7 @@ BUILD = ROOT / "build"
 GRAFTWORK = Path(os.environ.get("GRAFTWORK_PROGRAM", BUILD / "bin" / "graftwork")).resolve()
 TENSORFLOW_PYTHON = ROOT / ".deps" / "tf" / "bin" / "python"
 NEWEST_PYTHON = ROOT / ".deps" / "newest" / "bin" / "python"
+COMPRESSOR_PYTHON = ROOT / ".deps" / "compressor" / "bin" / "python"
 NEWEST_LIBRARY = ROOT / ".deps/newest/lib/python3.11/site-packages/onnxruntime/capi"
 WITH_TENSORRT = ("--python", str(NEWEST_PYTHON))
 #: Variables that give that Python a stand-in for plain TensorRT, and for a GPU.

@@ -118,12 +118,16 @@ TEST_F(Jobs, AResultThatDoesNotReadBackIsRefused) {
 TEST_F(Jobs, ShardsRunInAnyOrderAndNothingIsCommittedWithoutAll) {
   const CheckpointJob job = chain({pruning, compressing});
   OutputFolder output(out);
-  const uint64_t size = write_shard(job, 1, output.staging() / "two.safetensors");
-  EXPECT_ERROR(commit_checkpoint(job, {size, size}, output),
+  const ShardLayout layout = lay_out_shards(job.checkpoint, std::nullopt);
+  const auto write = [&](size_t index) {
+    return write_shard(job, layout.shards[index], output.staging() / layout.shards[index].name, {});
+  };
+  const uint64_t size = write(1);
+  EXPECT_ERROR(commit_checkpoint(job, layout, {size, size}, output),
                "'one.safetensors' has not been written");
   EXPECT_FALSE(fs::exists(out));
-  write_shard(job, 0, output.staging() / "one.safetensors");  // A worker whose answer was lost.
-  commit_checkpoint(job, {write_shard(job, 0, output.staging() / "one.safetensors"), size}, output);
+  write(0);  // A worker whose answer was lost.
+  commit_checkpoint(job, layout, {write(0), size}, output);
   EXPECT_EQ(open_dense(out).compressed.size(), 2);
 }
 

@@ -16,6 +16,9 @@ struct CheckpointSummary {
 
   std::map<std::string, uint64_t> compressed_by_format;
   std::string declared_format;
+
+  std::string quantization_method;                      ///< As the config has it.
+  std::map<std::string, uint64_t> quantized_by_format;  ///< Empty if `dequantize` cannot read them.
   std::vector<TensorSummary> weights;
 };
 

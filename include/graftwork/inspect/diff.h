@@ -21,7 +21,8 @@ struct Change {
   std::string part;
   std::string name;  ///< Inside a subgraph or a function, after the names of those.
   std::string detail;
-  std::optional<Difference> values;  ///< For a tensor whose values were compared.
+  std::optional<Difference> values;      ///< For a tensor whose values were compared.
+  std::optional<double> relative_error;  ///< For a quantized one: the error's norm over its own.
 };
 
 struct DiffReport {
@@ -34,7 +35,8 @@ struct DiffReport {
 /// up by name and are compared by value, a chunk at a time, wherever the files keep them.
 DiffReport diff_models(const Model& before, const Model& after, const Execution& execution = {});
 
-/// Compares the dense tensors, how each is stored, the metadata and config.json.
+/// Compares the dense tensors, how each is stored, the metadata and config.json. If the two are
+/// quantized in different ways, or only one is, it compares the values that they stand for.
 DiffReport diff_checkpoints(const DenseView& before, const DenseView& after,
                             const Execution& execution = {});
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,12 +25,35 @@ struct Transform {
   bool keeps_copies_valid = false;
 };
 
-/// One use of a transform. Its results replace the inputs, in the shard of the first of those.
+/// The source of a transform's result may be one too. It measures something, such as an error, as
+/// it is read.
+class Gauge {
+ public:
+  Gauge() = default;
+  virtual ~Gauge() = default;
+  Gauge(const Gauge&) = delete;
+  Gauge& operator=(const Gauge&) = delete;
+
+  /// Empty until all of the source has been read.
+  virtual std::vector<double> reading() const = 0;
+};
+
+/// By `TensorEdit::key`.
+using Readings = std::map<std::string, std::vector<double>>;
+
+/// One use of a transform. Its results replace the inputs. One with a new name goes into the shard
+/// of the first input.
 struct TensorEdit {
   const Transform* transform = nullptr;
   std::vector<std::string> inputs;
-  std::string settings;              ///< Bytes that only the transform reads.
-  std::vector<std::string> outputs;  ///< Filled in by `apply_plan`.
+  std::string settings;  ///< Bytes that only the transform reads.
+
+  // Filled in by `apply_plan`:
+  std::vector<std::string> outputs;
+  std::shared_ptr<const Gauge> gauge;
+
+  /// The same on any machine.
+  std::string key() const { return inputs.front() + '\0' + settings; }
 };
 
 /// What one step, such as `plan_compress`, does to a checkpoint. All else is copied.

@@ -17,6 +17,10 @@ struct JobOptions {
 
   /// Gets the finished file or folder before it is put in place. Throwing leaves no output.
   std::function<void(const std::filesystem::path& staged)> check;
+
+  /// Cuts a folder into new shards with at most so many bytes of tensors. A larger module gets a
+  /// shard to itself.
+  std::optional<uint64_t> max_shard_bytes;
 };
 
 struct CheckpointOutput {
@@ -24,6 +28,8 @@ struct CheckpointOutput {
   uint64_t tensor_bytes = 0;
   uint64_t file_bytes = 0;  ///< Of the safetensors files.
   std::vector<std::string> warnings;
+  Readings readings;  ///< Of the edits' gauges.
+  uint64_t shards = 1;
 };
 
 /// Streams the job's result into each shard, and commits them together. A file comes out as a file

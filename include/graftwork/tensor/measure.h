@@ -24,6 +24,7 @@ struct Difference {
   double max_absolute = 0;
   double max_relative = 0;
   double mean_absolute = 0;
+  double mean_square = 0;
 };
 
 /// The tensors must have one shape, and either one type or types of real numbers. NaN equals NaN,

@@ -21,4 +21,29 @@ PrunePlan plan_prune(const DenseView& input, const PruneOptions& options = {});
 
 SparsityReport measure_sparsity(const DenseView& input, const SparsityOptions& options = {});
 
+struct CheckpointCastOptions {
+  DType dtype = DType::Float16;
+  std::vector<std::string> keep;  ///< Patterns for tensors or modules that keep their type.
+
+  /// A model in half precision keeps the float32 tensors that it has, as it has them on purpose.
+  bool keep_sensitive = true;
+};
+
+struct CheckpointCastReport {
+  std::vector<std::string> converted;
+  std::vector<std::string> kept;
+  std::vector<std::string> warnings;
+};
+
+struct CheckpointCastPlan {
+  CheckpointPlan plan;
+  CheckpointCastReport report;
+};
+
+/// For float32, float16 and bfloat16. A value that would become infinite fails the job as it runs.
+CheckpointCastPlan plan_cast(const DenseView& input, const CheckpointCastOptions& options);
+
+/// What `run_task` needs for any of the library's jobs.
+TaskCatalog checkpoint_catalog();
+
 }  // namespace graftwork

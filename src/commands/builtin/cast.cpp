@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
+#include "commands/options/float_type.h"
 #include "commands/registry.h"
 #include "graftwork/surgery/cast.h"
+#include "graftwork/weights/checkpoint.h"
 
 namespace graftwork::commands {
 namespace {
@@ -47,23 +49,23 @@ Report report_cast(const CastReport& result, DType dtype, const Context& context
 class CastStep final : public Step {
  public:
   Options options() override {
-    return {
-        option::choice("--to", "The new type", &type_,
-                       {"fp16", "bf16", "fp32", "float16", "bfloat16", "float32"})
-            .required(),
-        option::patterns("--keep-fp32",
-                         "Also keep these operators or nodes in float32: names, globs or re:REGEX",
-                         &options_.keep_float32)
-            .shown_as("NAME"),
-        option::flag("--no-default-fp32", "Convert the nodes that may overflow or underflow too",
-                     &converts_all_),
-        option::flag("--convert-io", "Give the float inputs and outputs the new type too",
-                     &options_.convert_interface)};
+    return {type_.option("--to", "The new type").required(),
+            option::patterns(
+                "--keep-fp32",
+                "Also keep these operators, nodes or tensors in float32: names, globs or re:REGEX",
+                &options_.keep_float32)
+                .shown_as("NAME"),
+            option::flag("--no-default-fp32",
+                         "Convert the nodes that may overflow or underflow too", &converts_all_),
+            option::flag("--convert-io", "Give the float inputs and outputs the new type too",
+                         &options_.convert_interface)};
   }
 
   void prepare(const StepContext& context) override {
-    const DType half = type_.starts_with('b') ? DType::BFloat16 : DType::Float16;
-    options_.dtype = type_.ends_with("32") ? DType::Float32 : half;
+    if (context.is_checkpoint && options_.convert_interface) {
+      throw misuse("the option `convert_io` does not apply to a checkpoint");
+    }
+    options_.dtype = type_.get().value_or(options_.dtype);
     options_.keep_sensitive = !converts_all_;
     options_.execution = context.execution();
     check_cast_options(options_);
@@ -74,9 +76,28 @@ class CastStep final : public Step {
     return report_cast(cast_model(model, options_), options_.dtype, context);
   }
 
+  Report apply_to_checkpoint(CheckpointJob& job, const StepContext& context) override {
+    const DenseView input = dense_view_of(std::move(job));
+    const auto [plan, result] =
+        plan_cast(input, {options_.dtype, options_.keep_float32, options_.keep_sensitive});
+    job = apply_plan(input, plan);
+    Report report = {.document = {{"dtype", name_of(options_.dtype)},
+                                  {"converted", result.converted},
+                                  {"kept", result.kept}},
+                     .warnings = result.warnings};
+    report.text.line(fmt::format("Converted {} to {}", count_of(result.converted.size(), "tensor"),
+                                 name_of(options_.dtype)));
+    std::vector<Text::Row> rows;
+    for (const std::string& name : result.kept) {
+      rows.push_back({name, name_of(job.checkpoint.tensors.at(name).dtype())});
+    }
+    report.text.section("Kept as they are:", rows, context.row_limit());
+    return report;
+  }
+
  private:
   CastOptions options_;
-  std::string type_;
+  FloatType type_;
   bool converts_all_ = false;
 };
 
@@ -85,9 +106,9 @@ class CastStep final : public Step {
 void register_cast(Registry& registry) {
   registry.add_step<CastStep>(
       {.name = "cast",
-       .summary = "Make a model compute in float16, bfloat16 or float32",
+       .summary = "Make a model or a checkpoint float16, bfloat16 or float32",
        .example = "graftwork cast model.onnx -o half.onnx --to fp16 --verify"},
-      {.keeps_results = true, .needs_load_check = true});
+      {.takes_checkpoints = true, .keeps_results = true, .needs_load_check = true});
 }
 
 }  // namespace graftwork::commands

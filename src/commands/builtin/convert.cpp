@@ -13,9 +13,15 @@ class ConvertCommand final : public Command {
   }
 
   Outcome run(const Context& context, const Options& given) override {
-    auto& [input, output, runs, skips_load_check, converter] = sequence_;
-    // ONNX's reader says why a checkpoint will not do.
+    auto& [input, output, runs, skips_load_check, converter, max_shard_bytes] = sequence_;
     const InputKind found = kind_of(input.source);
+    if (found == InputKind::Checkpoint && max_shard_bytes) {
+      Sequence::refuse_options_for_graphs(given);
+      refuse_given(given, concatenated(engine_options(), {input.float16_option()}),
+                   "does not apply to a checkpoint");
+      return sequence_.run({}, found, context).flattened();
+    }
+    // ONNX's reader says why a checkpoint will not do.
     const InputKind kind = found == InputKind::Checkpoint ? InputKind::Onnx : found;
     std::vector<PlannedStep> steps = input.casting_steps(context.spelling);
     if (converter && names_an_engine(output.path)) {

@@ -36,6 +36,9 @@ class DiffCommand final : public Command {
       if (change.values) {
         changes.back().update(to_json(*change.values));
       }
+      if (change.relative_error) {
+        changes.back()["relative_error"] = *change.relative_error;
+      }
       groups[{change.part, kind}].push_back({change.name, change.detail});
     }
     Report report = input_.start_report();

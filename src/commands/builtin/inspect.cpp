@@ -54,15 +54,19 @@ void add_totals(std::string_view title, const Totals& totals, Text& text) {
 }
 
 Json summary_to_json(const CheckpointSummary& summary) {
-  return {{"format", "safetensors"},
-          {"shards", summary.shards},
-          {"metadata", summary.metadata},
-          {"tensors", totals_to_json(summary.tensors_by_dtype)},
-          {"dense_bytes", summary.dense_bytes},
-          {"stored_bytes", summary.stored_bytes},
-          {"compressed", summary.compressed_by_format},
-          {"declared_format",
-           summary.declared_format.empty() ? Json() : Json(summary.declared_format)}};
+  return {
+      {"format", "safetensors"},
+      {"shards", summary.shards},
+      {"metadata", summary.metadata},
+      {"tensors", totals_to_json(summary.tensors_by_dtype)},
+      {"dense_bytes", summary.dense_bytes},
+      {"stored_bytes", summary.stored_bytes},
+      {"compressed", summary.compressed_by_format},
+      {"declared_format", summary.declared_format.empty() ? Json() : Json(summary.declared_format)},
+      {"quantization",
+       {{"method",
+         summary.quantization_method.empty() ? Json() : Json(summary.quantization_method)},
+        {"weights", summary.quantized_by_format}}}};
 }
 
 Text summary_to_text(const CheckpointSummary& summary) {
@@ -74,6 +78,12 @@ Text summary_to_text(const CheckpointSummary& summary) {
   }
   if (!summary.declared_format.empty()) {
     text.line("Sparsity config: " + summary.declared_format);
+  }
+  if (!summary.quantization_method.empty()) {
+    text.line("Quantization config: " + summary.quantization_method);
+  }
+  for (const auto& [format, count] : summary.quantized_by_format) {
+    text.line(fmt::format("Quantized as {}: {}", format, count_of(count, "weight")));
   }
   add_totals(summary.compressed_by_format.empty() ? "Tensors:" : "Tensors, once decompressed:",
              summary.tensors_by_dtype, text);

@@ -6,6 +6,7 @@
 #include "commands/registry.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/surgery/merge.h"
+#include "graftwork/weights/adapter.h"
 
 namespace graftwork::commands {
 namespace {
@@ -36,7 +37,8 @@ Report report_merge(const MergeReport& result, const Model& merged, size_t row_l
 class MergeStep final : public Step {
  public:
   Options options() override {
-    Option other = option::model("OTHER", "The model that runs second", &other_.source);
+    Option other = option::model(
+        "OTHER", "The model that runs second, or a checkpoint's LoRA adapter", &other_.source);
     other.role = PathRole::Read;
     return {other,
             option::name_pairs("--connect",
@@ -46,7 +48,27 @@ class MergeStep final : public Step {
                          &keeps_connected_)};
   }
 
-  void prepare(const StepContext& /*context*/) override { second_ = other_.load(); }
+  void prepare(const StepContext& context) override {
+    if (!context.is_checkpoint) {
+      second_ = other_.load();
+    } else if (!connections_.entries.empty() || keeps_connected_) {
+      throw misuse(
+          "the option `connect` and the option `keep_connected` do not apply to a checkpoint");
+    }
+  }
+
+  Report apply_to_checkpoint(CheckpointJob& job, const StepContext& /*context*/) override {
+    const DenseView base = dense_view_of(std::move(job));
+    const auto [plan, result] = plan_merge_adapter(base, other_.source.path);
+    job = apply_plan(base, plan);
+    Report report = {.document = {{"other", other_.source.to_json()},
+                                  {"adapted", result.adapted},
+                                  {"replaced", result.replaced}}};
+    report.text.line(fmt::format("Merged the adapter into {}, and replaced {}",
+                                 count_of(result.adapted.size(), "weight"),
+                                 count_of(result.replaced.size(), "tensor")));
+    return report;
+  }
 
   Report apply(Model& model, const StepContext& context) override {
     const auto is_known = [&](const NamePair& pair) {
@@ -81,9 +103,12 @@ class MergeStep final : public Step {
 void register_merge(Registry& registry) {
   registry.add_step<MergeStep>(
       {.name = "merge",
-       .summary = "Join two models, so that one's outputs feed the other's inputs",
+       .summary = "Join two models into one, or add a LoRA adapter to its checkpoint",
        .example = "graftwork merge model.onnx head.onnx -o whole.onnx --connect logits=features"},
-      {.keeps_results = true, .needs_load_check = true, .joins_models = true});
+      {.takes_checkpoints = true,
+       .keeps_results = true,
+       .needs_load_check = true,
+       .joins_models = true});
 }
 
 }  // namespace graftwork::commands

@@ -106,12 +106,7 @@ class PipelineCommand final : public Command {
           "the option `verify` has nothing to check, since every step changes the results");
     }
     if (kind == InputKind::Checkpoint) {
-      Sequence unused;
-      refuse_given(given,
-                   concatenated(unused.runs.runtime_options(), unused.runs.input_options(),
-                                unused.runs.tensorflow_options(), Converter().options(),
-                                Options{unused.load_check_option()}),
-                   "does not apply to a checkpoint");
+      Sequence::refuse_options_for_graphs(given);
     }
   }
 

@@ -21,6 +21,9 @@ inline constexpr size_t kRank = 64;
 /// Bytes of one tensor: a pebibyte.
 inline constexpr uint64_t kTensorBytes = uint64_t{1} << 50;
 
+/// Elements in a row of a checkpoint's matrix that is quantized, dequantized or adapted.
+inline constexpr int64_t kRowElements = int64_t{1} << 22;
+
 /// Graphs inside graphs. Protobuf's own limit of 100 nested messages allows no more.
 inline constexpr int kGraphNesting = 30;
 

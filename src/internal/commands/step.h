@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "graftwork/jobs/job.h"
+#include "graftwork/jobs/run.h"
 #include "graftwork/runtime/verify_results.h"
 #include "internal/commands/command.h"
 
@@ -48,6 +48,10 @@ class Step {
   // Override those that the traits promise.
   virtual Report apply(Model& model, const StepContext& context);
   virtual Report apply_to_checkpoint(CheckpointJob& job, const StepContext& context);
+
+  /// Adds to a checkpoint's report what is known only once it has been written.
+  virtual void report_on_written(const CheckpointOutput& /*output*/, const StepContext& /*context*/,
+                                 Report& /*report*/) {}
 
   /// Whether it may use `StepContext::inputs`, with the options that it has.
   virtual bool uses_inputs() const { return false; }

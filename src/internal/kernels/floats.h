@@ -21,4 +21,8 @@ uint64_t clamp_floats(std::span<float> values, float limit);
 /// `factors` holds one for each value, or one for all.
 void multiply_floats(std::span<float> values, std::span<const float> factors);
 
+/// Adds each row times its weight to `sums`, in order. A row is as long as `sums`.
+void add_weighted_rows(std::span<const float> weights, std::span<const float> rows,
+                       std::span<float> sums);
+
 }  // namespace graftwork::kernels

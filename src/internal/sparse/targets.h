@@ -7,7 +7,8 @@
 
 namespace graftwork::sparse {
 
-/// The `targets` of a sparsity config for these modules, and for no other module of `tensors`.
+/// The `targets` or the `ignore` list of a config for these modules, and for no other module of
+/// `tensors`.
 ///
 /// A checkpoint does not tell its modules' classes, so they are named. But transformers adds, drops
 /// and reorders leading components as it loads, and a module that no target matches then gets fresh

@@ -1,0 +1,82 @@
+"""The newest transformers loads what `quantize` writes, with the weights that were meant."""
+
+import pytest
+import torch
+import transformers
+
+from tests.quantize.models import (
+    EXPERTS,
+    SCHEMES,
+    SIZES,
+    TOKENS,
+    language_model,
+    relative_error,
+    saved,
+)
+from tests.support.programs import graftwork
+
+
+def loaded(cls, folder):
+    model, info = cls.from_pretrained(folder, output_loading_info=True)
+    assert not any(info.values()), info
+    return model
+
+
+def assert_loads_as_meant(model, scheme, *, saving=None, **inputs):
+    """The results are those of the dequantized folder, less what rounding the inputs does."""
+    source = saved(model, **(saving or {}))
+    report = graftwork("quantize", source, "-o", "out", "--scheme", scheme)
+    graftwork("dequantize", "out", "-o", "back")
+    inputs = inputs or {"input_ids": TOKENS}
+    with torch.no_grad():
+        original, meant, actual = (
+            each(**inputs).logits
+            for each in (model, loaded(type(model), "back"), loaded(type(model), "out"))
+        )
+    rounding = {"mxfp4": 0.35, "fp8-dynamic": 0.1, "fp8-block": 0.1, "w8a8": 0.05}.get(scheme, 0.005)
+    assert relative_error(actual, meant) < rounding
+    assert 0 < relative_error(meant, original) < 4 * report["quantized"][0]["relative_error"] + 0.02
+    return report
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_dense_model_with_a_tied_head(scheme):
+    report = assert_loads_as_meant(language_model(tie_word_embeddings=True), scheme)
+    assert len(report["quantized"]) == 14
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_mixture_of_experts(scheme):
+    """With all experts chosen, no rounding changes the choice."""
+    model = language_model("qwen3_moe", **EXPERTS | {"num_experts_per_tok": 4})
+    report = assert_loads_as_meant(model, scheme, saving={"save_original_format": False})
+    assert len(report["quantized"]) == 2 * (4 + 3 * 4)
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+@pytest.mark.parametrize("scheme", ["fp8-dynamic", "w4a16"])
+def test_experts_of_other_names(scheme, is_fused):
+    model = language_model("mixtral", num_local_experts=2, num_experts_per_tok=2)
+    assert_loads_as_meant(model, scheme, saving={"save_original_format": not is_fused})
+
+
+def test_a_vision_tower_is_spared():
+    vision = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
+    config = transformers.LlavaConfig(
+        vision_config={"num_hidden_layers": 2, "image_size": 16, "patch_size": 8, **vision},
+        text_config=SIZES,
+        image_token_index=1,
+    )
+    model = transformers.LlavaForConditionalGeneration(config).bfloat16().eval()
+    tokens = torch.cat([torch.ones(2, 4, dtype=torch.int64), TOKENS], 1)
+    pictures = torch.rand(2, 3, 16, 16).bfloat16()
+    report = assert_loads_as_meant(model, "w4a16", input_ids=tokens, pixel_values=pictures)
+    assert len(report["quantized"]) == 14
+
+
+def test_a_tied_head_of_another_name():
+    sizes = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 128, "max_source_positions": 8}
+    sizes |= {f"{side}_attention_heads": 2 for side in ("encoder", "decoder")}
+    model = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**sizes)).eval()
+    speech = torch.rand(2, 80, 16)
+    assert_loads_as_meant(model, "w8a16", input_features=speech, decoder_input_ids=TOKENS)
