@@ -60,6 +60,10 @@ def time_checkpoint(layers: int, vocabulary: int, settings: Settings) -> Results
         ["prune", "--include", "*_proj.weight", "lm_head"],
         ["compress"],
         ["decompress"],
+        ["cast", "--to", "fp16"],
+        ["convert", "--max-shard-size", "3GB"],
+        ["quantize", "--scheme", "nvfp4a16"],
+        ["dequantize"],
     ):
         time(f"{name} a checkpoint", [GRAFTWORK, name, folder, "-o", settings.output, *flags])
         keep_output(folder, settings)

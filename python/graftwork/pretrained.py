@@ -10,22 +10,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from graftwork import commands
 from graftwork._types import StrPath
-from graftwork.commands import decompress, inspect
 from graftwork.errors import GraftworkWarning, InvalidArgumentError
 
 
-def from_pretrained(cls: Any, folder: StrPath, **options: Any) -> Any:
+def from_pretrained(cls: Any, folder: StrPath, *, dequantize: bool = False, **options: Any) -> Any:
     """`cls.from_pretrained(folder, **options)`, for a folder in any sparse format or none.
 
     The dense checkpoint passes through a temporary folder, under `TMPDIR`. So the class's own
     loader renames, fuses, ties and places the weights, exactly as it would have before compression.
+    With `dequantize`, a quantized folder is made dense on that way too.
     """
     source = Path(folder, options.pop("subfolder", None) or "")
     if source.is_file():
         raise InvalidArgumentError(f"{source}: is a file; name its folder, or use load_state_dict")
-    stored = inspect(source)
-    if not stored.compressed and not stored.declared_format:
+    stored = commands.inspect(source)
+    if not (dequantize or stored.compressed or stored.declared_format):
         return cls.from_pretrained(os.fspath(source), **options)
 
     with ExitStack() as cleanup:
@@ -34,7 +35,7 @@ def from_pretrained(cls: Any, folder: StrPath, **options: Any) -> Any:
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", GraftworkWarning)  # They are about the other files.
-            decompress(source, dense)
+            (commands.dequantize if dequantize else commands.decompress)(source, dense)
         loaded = cls.from_pretrained(os.fspath(dense), **options)
         model = loaded[0] if isinstance(loaded, tuple) else loaded  # With output_loading_info.
         _record_origin(model, os.fspath(source))

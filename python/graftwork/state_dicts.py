@@ -103,7 +103,9 @@ def _change(
 ) -> dict[str, Any]:
     before = {name: as_tensor(array) for name, array in state_dict.items()}
     with watching(progress) as watcher:
-        after, warnings, text = plan(before, None if config is None else json.dumps(config), watcher)
+        after, warnings, text = plan(
+            before, None if config is None else json.dumps(config), watcher
+        )
         warn(warnings)
         result = _read_changed(state_dict, before, after, threads, watcher)
     if config is not None and text is not None:

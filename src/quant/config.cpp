@@ -74,6 +74,16 @@ Json describe_inputs(const Scheme& scheme) {
   return scheme.quantizes_inputs ? inputs : Json();
 }
 
+/// transformers 5.27 leaves out the global scales of experts, without a word. It decodes them by
+/// the group that speaks of experts, and fails on this one, which matches no module.
+Json guard_for_experts() {
+  const Scheme with_zeros = find_scheme("w4a16-asym");
+  return {{"format", with_zeros.format},
+          {"targets", {"re:these experts need graftwork.from_pretrained with dequantize=True"}},
+          {"weights", describe_weights(with_zeros)},
+          {"input_activations", nullptr}};
+}
+
 Shape sizes_in(const Json& list) {
   return list.is_array() && std::ranges::all_of(list, &Json::is_number_integer) ? list.get<Shape>()
                                                                                 : Shape();
@@ -109,18 +119,22 @@ std::string find_obstacle(const Json& settings, const std::string& method) {
 }  // namespace
 
 ModelConfig with_quantization(const ModelConfig& config, const Scheme& scheme,
-                              const std::vector<std::string>& ignored) {
+                              const std::vector<std::string>& ignored, bool has_experts) {
   const Json group = {{"format", scheme.format},
                       {"targets", {"Linear"}},
                       {"weights", describe_weights(scheme)},
                       {"input_activations", describe_inputs(scheme)}};
+  Json groups = {{"group_0", group}};
+  if (has_experts && scheme.has_global_scale()) {
+    groups["guard"] = guard_for_experts();
+  }
   Json json = json_of(config);
   // A class for a part of the model, such as its text encoder, reads only that part's config.
   visit_models(json, [&](Json& model) {
     model[kQuantizationKeys[0]] = {{"quant_method", "compressed-tensors"},
                                    {"quantization_status", "compressed"},
                                    {"format", scheme.format},
-                                   {"config_groups", {{"group_0", group}}},
+                                   {"config_groups", groups},
                                    {"ignore", ignored},
                                    {"version", kWrittenVersion}};
   });

@@ -26,7 +26,7 @@ float rounded_to(DType dtype, float value) {
 float global_scale_for(DType dtype, float magnitude) {
   const float least = dtype == DType::Float16 ? 0x1p-14F : 0x1p-126F;
   const float scale =
-      rounded_to(dtype, rounded_to(dtype, 1 / std::max(magnitude, least)) * 448 * 6);
+      rounded_to(dtype, rounded_to(dtype, 1 / std::max(magnitude, least)) * (448 * 6));
   return std::isfinite(scale) ? scale : 1;
 }
 

@@ -37,6 +37,9 @@ constexpr auto kFusedLayers =
                                                                   {"wq_a", "qkv_a"},
                                                                   {"wkv_a_with_mqa", "qkv_a"}});
 
+constexpr const char* kOnlyFused = "transformers takes these experts only fused and dense";
+constexpr const char* kInATower = "it belongs to a tower for pictures or sound";
+
 /// Empty if the module is in none.
 std::string_view tower_of(const std::string& module) {
   const std::vector<std::string_view> components = components_of(module);
@@ -70,9 +73,7 @@ Matrix judge(const CheckpointWeight& weight, const TensorMap& tensors) {
   } else if (tensors.contains(parent + "in_proj_weight")) {
     matrix.obstacle = "PyTorch's MultiheadAttention reads it directly";
   } else if (weight.layout == Layout::Unknown || !tower_of(matrix.module).empty()) {
-    matrix.obstacle = weight.layout == Layout::Unknown
-                          ? "its layout is not known"
-                          : "it belongs to a tower for pictures or sound";
+    matrix.obstacle = weight.layout == Layout::Unknown ? "its layout is not known" : kInATower;
     matrix.can_be_named = true;
   }
   return matrix;
@@ -88,8 +89,11 @@ class LayerChooser {
         const std::string& name = *fused.insert(edit.inputs.front()).first;
         for (const auto& [part, tensor] :
              edit.transform->apply({{name, input.checkpoint.tensors.at(name)}}, edit.settings)) {
-          matrices_.push_back(
-              {.name = part, .module = module_of_weight(part).value_or(part), .experts = index});
+          matrices_.push_back({.name = part,
+                               .module = module_of_weight(part).value_or(part),
+                               .obstacle = experts_[index].load_when_split ? "" : kOnlyFused,
+                               .can_be_named = true,
+                               .experts = index});
         }
       }
     }
@@ -122,6 +126,11 @@ class LayerChooser {
             {matrix.name, matrix.obstacle.empty() ? "it was not selected" : matrix.obstacle});
       }
     }
+    if (std::ranges::count(choice.left_dense, kOnlyFused, &QuantizeReport::LeftDense::reason) !=
+        0) {
+      choice.warnings.push_back(fmt::format(
+          "{}; for vLLM, give the option `targets` Linear and '*.experts.*'", kOnlyFused));
+    }
     for (const std::string& pattern : filter.unmatched_patterns()) {
       const std::string cause = fmt::format("'{}' matches no module with a matrix", pattern);
       if (std::ranges::count(targets_, pattern) != 0) {
@@ -147,7 +156,7 @@ class LayerChooser {
     }
     if (std::ranges::none_of(matrices_, is_ordinary)) {  // The tower is the model.
       for (Matrix& matrix : matrices_) {
-        matrix.obstacle = matrix.obstacle.ends_with("or sound") ? "" : matrix.obstacle;
+        matrix.obstacle = matrix.obstacle == kInATower ? "" : matrix.obstacle;
       }
     }
     const std::vector<Matrix> by_default = matrices_;

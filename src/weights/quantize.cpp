@@ -110,6 +110,19 @@ void warn_of_parted_layers(const LayerChoice& choice, std::vector<std::string>& 
   }
 }
 
+bool has_experts(const std::vector<std::string>& modules) {
+  return std::ranges::any_of(modules, [](const std::string& module) {
+    return module.find(".experts.") != std::string::npos;
+  });
+}
+
+/// When it fuses them, transformers 5.27 decodes only these.
+bool loads_as_experts(const quant::Scheme& scheme) {
+  return scheme.is_packed()
+             ? scheme.rule != kernels::ScaleRule::Asymmetric && !scheme.has_global_scale()
+             : scheme.codes == kernels::CodeFormat::Float8 && !scheme.has_blocks;
+}
+
 QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
   const quant::Scheme scheme = scheme_of(options);
   quant::require_unquantized(input.checkpoint);
@@ -142,7 +155,14 @@ QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
   warn_of_parted_layers(choice, result.report.warnings);
   if (const std::optional<ModelConfig>& config = input.checkpoint.config) {
     result.plan.config =
-        with_quantization(*config, scheme, list_ignored(split.checkpoint, choice.modules));
+        with_quantization(*config, scheme, list_ignored(split.checkpoint, choice.modules),
+                          has_experts(choice.modules));
+    if (has_experts(choice.modules) && !loads_as_experts(scheme)) {
+      result.report.warnings.push_back(
+          fmt::format("transformers 5 refuses experts in {}; load them with "
+                      "graftwork.from_pretrained and dequantize=True",
+                      scheme.name));
+    }
   } else if (!input.checkpoint.shards.empty()) {
     result.report.warnings.emplace_back(
         "no config.json says how it is quantized; give the folder for a loader to take it");

@@ -9,7 +9,7 @@ from unittest import mock
 import graftwork as gw
 import pytest
 
-from tests.support.checkpoints import random, save_folder
+from tests.support.checkpoints import random, save, save_folder
 from tests.support.models import files_in
 
 pytestmark = pytest.mark.slow
@@ -69,6 +69,29 @@ def test_the_bytes_are_those_of_a_local_run(cluster):
         }
         assert contents(job) == contents("local")
         assert ("shards", 4, 4) in seen
+        source = job
+
+
+def test_quantizing_and_the_chores_give_the_bytes_and_reports_of_a_local_run(cluster):
+    factors = {
+        "layers.2.up.lora_A.weight": random(2, 256),
+        "layers.2.up.lora_B.weight": random(66, 2),
+    }
+    Path("adapter").mkdir()
+    save(factors, "adapter/adapter_model.safetensors")
+    Path("adapter/adapter_config.json").write_text('{"peft_type": "LORA", "lora_alpha": 4}')
+    source = dense()
+    for job, options in [
+        ("merge", {"other": "adapter"}),
+        ("cast", {"to": "bf16"}),
+        ("quantize", {"scheme": "nvfp4a16"}),
+        ("convert", {"max_shard_size": "25K"}),
+        ("dequantize", {}),
+    ]:
+        remote = getattr(cluster, job)(source, output=job, **options)
+        local = getattr(gw, job)(source, output=f"local-{job}", **options)
+        assert dict(remote) | {"output": 0} == dict(local) | {"output": 0}
+        assert contents(job) == contents(f"local-{job}")
         source = job
 
 

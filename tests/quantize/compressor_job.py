@@ -20,7 +20,7 @@ SPARED = ["lm_head", "re:.*embed_tokens", "re:.*\\.gate$"]
 CONVERTERS = {
     "from-awq": AutoAWQConverter.from_pretrained,
     "from-fp8": lambda _source: FP8BlockDequantizer(targets=["re:.*proj$"]),
-    "dequantize": CompressedTensorsDequantizer,
+    "dequantize": lambda source: CompressedTensorsDequantizer(source, ignore=["re:.*norm$"]),
 }
 
 

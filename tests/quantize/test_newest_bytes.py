@@ -26,6 +26,10 @@ def quantize(scheme, source, output):
     return graftwork("quantize", source, "-o", output, "--scheme", name, *flags)
 
 
+def config_in(folder):
+    return json.loads(Path(folder, "config.json").read_text())
+
+
 def awkward_llama(dtype):
     """Its rows are of many magnitudes, and some have only zeros, or one sign."""
     model = language_model(dtype=torch.float32, intermediate_size=640)
@@ -39,12 +43,13 @@ def awkward_llama(dtype):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 def test_each_scheme_gives_the_peers_bytes(dtype):
-    source = saved(awkward_llama(dtype), max_shard_size="600KB")
+    source = saved(awkward_llama(dtype))
+    sharded = saved(awkward_llama(dtype), "sharded", max_shard_size="600KB")
     schemes = [*SCHEMES, "mxfp4a16", "w4a16:32", "w4a16-asym:64"]
     compressor(*((scheme, source, f"theirs-{scheme}") for scheme in schemes))
     differences = {}
     for scheme in schemes:
-        quantize(scheme, source, scheme)
+        quantize(scheme, sharded, scheme)
         differences[scheme] = names_that_differ(tensors_in(scheme), tensors_in(f"theirs-{scheme}"))
     assert differences == {scheme: [] for scheme in schemes}
 
@@ -68,12 +73,12 @@ def test_the_peers_folders_dequantize_to_its_own_values():
     for scheme in SCHEMES:
         graftwork("dequantize", scheme, "-o", "ours")
         assert names_that_differ(tensors_in("ours"), tensors_in(f"theirs-{scheme}")) == [], scheme
-        assert Path("ours/config.json").read_text() == (source / "config.json").read_text()
+        assert config_in("ours") == config_in(source)
 
 
 def foreign_folder(name, tensors, **quantization):
     language_model().config.save_pretrained(name)
-    config = json.loads(Path(name, "config.json").read_text()) | {"dtype": "bfloat16"}
+    config = config_in(name) | {"dtype": "bfloat16"}
     Path(name, "config.json").write_text(json.dumps(config | {"quantization_config": quantization}))
     save_file(tensors, Path(name, "model.safetensors"), {"format": "pt"})
     return name
@@ -86,7 +91,7 @@ def words(*shape):
 def test_block_fp8_and_awq():
     torch.manual_seed(0)
     blocks = {
-        "a.proj.weight": torch.randn(200, 300).to(torch.float8_e4m3fn),
+        "a.proj.weight": torch.randn(200, 384).to(torch.float8_e4m3fn),
         "a.proj.weight_scale_inv": torch.rand(2, 3),
     }
     foreign_folder("fp8", blocks, quant_method="fp8", weight_block_size=[128, 128])
@@ -119,7 +124,9 @@ def fields_of(packed, bits, axis):
 
 
 @pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize(("form", "is_reordered"), [("gptq", False), ("gptq", True), ("gptq_v2", True)])
+@pytest.mark.parametrize(
+    ("form", "is_reordered"), [("gptq", False), ("gptq", True), ("gptq_v2", True)]
+)
 def test_gptq(bits, form, is_reordered):
     """Its own readers need a GPU, so this follows the format's description."""
     torch.manual_seed(0)

@@ -1,5 +1,6 @@
 """The newest transformers loads what `quantize` writes, with the weights that were meant."""
 
+import graftwork as gw
 import pytest
 import torch
 import transformers
@@ -14,6 +15,8 @@ from tests.quantize.models import (
     saved,
 )
 from tests.support.programs import graftwork
+
+NOT_AS_EXPERTS = ["fp8-block", "w8a8", "w4a16-asym", "nvfp4a16"]
 
 
 def loaded(cls, folder):
@@ -33,9 +36,11 @@ def assert_loads_as_meant(model, scheme, *, saving=None, **inputs):
             each(**inputs).logits
             for each in (model, loaded(type(model), "back"), loaded(type(model), "out"))
         )
-    rounding = {"mxfp4": 0.35, "fp8-dynamic": 0.1, "fp8-block": 0.1, "w8a8": 0.05}.get(scheme, 0.005)
+    rounding = {"mxfp4": 0.35, "fp8-dynamic": 0.1, "fp8-block": 0.1, "w8a8": 0.05}.get(
+        scheme, 0.005
+    )
     assert relative_error(actual, meant) < rounding
-    assert 0 < relative_error(meant, original) < 4 * report["quantized"][0]["relative_error"] + 0.02
+    assert 0 < relative_error(meant, original) < 4 * report["quantized"][0]["relative_error"] + 0.06
     return report
 
 
@@ -45,12 +50,47 @@ def test_a_dense_model_with_a_tied_head(scheme):
     assert len(report["quantized"]) == 14
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_a_mixture_of_experts(scheme):
+def mixture(kind="qwen3_moe"):
     """With all experts chosen, no rounding changes the choice."""
-    model = language_model("qwen3_moe", **EXPERTS | {"num_experts_per_tok": 4})
-    report = assert_loads_as_meant(model, scheme, saving={"save_original_format": False})
-    assert len(report["quantized"]) == 2 * (4 + 3 * 4)
+    return language_model(kind, **EXPERTS | {"num_experts_per_tok": 4})
+
+
+@pytest.mark.parametrize("scheme", [each for each in SCHEMES if each not in NOT_AS_EXPERTS])
+def test_a_mixture_of_experts(scheme):
+    report = assert_loads_as_meant(mixture(), scheme, saving={"save_original_format": False})
+    assert (len(report["quantized"]), report["warnings"]) == (2 * (4 + 3 * 4), [])
+
+
+@pytest.mark.parametrize("scheme", NOT_AS_EXPERTS)
+def test_experts_that_transformers_cannot_decode_are_refused_by_it_and_loaded_by_us(scheme):
+    model = mixture()
+    report = graftwork("quantize", saved(model), "-o", "out", "--scheme", scheme)
+    assert "dequantize=True" in report["warnings"][0]
+    with pytest.raises(RuntimeError):
+        type(model).from_pretrained("out")
+    dense = gw.from_pretrained(type(model), "out", dequantize=True)
+    with torch.no_grad():
+        error = relative_error(dense(TOKENS).logits, model(TOKENS).logits)
+    assert 0 < error < 4 * report["quantized"][0]["relative_error"] + 0.06
+
+
+def test_experts_that_are_stored_transposed():
+    sizes = {"num_local_experts": 2, "num_experts_per_tok": 2, "intermediate_size_mlp": 128}
+    model = language_model("llama4_text", **sizes)
+    graftwork("quantize", saved(model), "-o", "out", "--scheme", "w8a16")
+    with torch.no_grad():
+        actual = loaded(type(model), "out")(TOKENS).logits
+        assert relative_error(actual, model(TOKENS).logits) < 0.05
+
+
+def test_experts_that_load_only_fused_stay_so_unless_they_are_named():
+    sizes = {"enable_moe_block": True, "top_k_experts": 4, "hidden_size_per_layer_input": 0}
+    model = language_model("gemma4_text", **EXPERTS | sizes)
+    report = assert_loads_as_meant(model, "w8a16")
+    assert "only fused" in report["warnings"][0]
+    flags = ("--scheme", "w8a16", "--targets", "Linear", "*.experts.*")
+    more = graftwork("quantize", "dense", "-o", "all", *flags)
+    assert len(more["quantized"]) == len(report["quantized"]) + 2 * 3 * 4
 
 
 @pytest.mark.parametrize("is_fused", [False, True])

@@ -12,7 +12,7 @@ namespace graftwork::quant {
 
 /// For the model and each one inside it. Every Linear is quantized but the `ignored`.
 ModelConfig with_quantization(const ModelConfig& config, const Scheme& scheme,
-                              const std::vector<std::string>& ignored);
+                              const std::vector<std::string>& ignored, bool has_experts);
 
 ModelConfig without_quantization(const ModelConfig& config);
 

@@ -13,6 +13,12 @@ struct FusedExperts {
 
   /// Whether each expert's matrix is [in, out].
   bool is_transposed = false;
+
+  /// Whether an expert's layers are `w1`, `w3` and `w2`, as Mixtral's.
+  bool has_numbered_layers = false;
+
+  /// Whether transformers takes this architecture's experts one by one. If not, it makes up others.
+  bool load_when_split = true;
 };
 
 /// Those whose gate is the first half of `gate_up_proj`, and that have no bias.
