@@ -94,9 +94,10 @@ struct SmallInteger {
   static constexpr uint32_t kFlip = kIsOffset ? 0x80 : 0;
 
   static HWY_INLINE Coded encode(Reals values) {
-    const auto whole = hn::NearestInt(clamped(values, -kLimit, kLimit - 1));
-    return {hn::Xor(hn::ShiftLeft<8 - kBits>(hn::BitCast(Words(), whole)), word(kFlip)),
-            hn::ConvertTo(Floats(), whole)};
+    // The last bits of this sum are the nearest integer.
+    const Reals rounder = real(0x1.8p23F + (kIsOffset ? kLimit : 0));
+    const Reals sum = hn::Add(clamped(values, -kLimit, kLimit - 1), rounder);
+    return {hn::ShiftLeft<8 - kBits>(to_bits(sum)), hn::Sub(sum, rounder)};
   }
 
   static HWY_INLINE Reals decode(Bits bytes) {
@@ -141,6 +142,28 @@ void magnitudes_on_target(std::span<const float> values, size_t group,
     });
     magnitudes[index] = hwy::BitCastScalar<float>(hn::ReduceMax(Integers(), largest));
   });
+}
+
+template <typename Lane>
+Lane largest_bits(ConstBytes elements) {
+  const hn::ScalableTag<Lane> tag;
+  const auto below_sign = hn::Set(tag, std::numeric_limits<Lane>::max());
+  auto largest = hn::Zero(tag);
+  for (size_t at = 0; at < elements.size(); at += vector_bytes(tag)) {
+    largest = hn::Max(largest,
+                      hn::And(load_at_most(tag, &elements[at], elements.size() - at), below_sign));
+  }
+  return hn::ReduceMax(tag, largest);
+}
+
+float largest_on_target(FloatFormat format, ConstBytes elements) {
+  const int32_t bits = format == FloatFormat::Float32 ? largest_bits<int32_t>(elements)
+                                                      : largest_bits<int16_t>(elements);
+  float magnitude = 0;
+  widen_floats(format,
+               std::as_bytes(std::span(&bits, 1)).first(format == FloatFormat::Float32 ? 4 : 2),
+               {&magnitude, 1});
+  return magnitude;
 }
 
 void ranges_on_target(std::span<const float> values, size_t group, std::span<float> lows,
@@ -202,32 +225,54 @@ void scales_on_target(const Quantization& how, std::span<const float> lows,
   });
 }
 
-template <class Format, FloatFormat kRounding>
-HWY_NOINLINE SquareSums encode_as(std::span<const float> values, size_t group,
-                                  std::span<const float> steps, std::span<const float> zeros,
-                                  Bytes codes) {
+template <class Format, FloatFormat kRounding, bool kHasZeros>
+HWY_INLINE Bits encode_vector(Reals values, Reals step, Reals zero, Reals& errors, Reals& squares) {
+  Reals quotient = rounded_to(kRounding, hn::Div(values, step));
+  if constexpr (kHasZeros) {
+    quotient = rounded_to(kRounding, hn::Add(quotient, zero));
+  }
+  const Coded coded = Format::encode(quotient);
+  const Reals error =
+      hn::NegMulAdd(kHasZeros ? hn::Sub(coded.values, zero) : coded.values, step, values);
+  errors = hn::MulAdd(error, error, errors);
+  squares = hn::MulAdd(values, values, squares);
+  return coded.codes;
+}
+
+/// With no lambda, since a store of bytes may alias what that captures, which then leaves its
+/// register.
+template <class Format, FloatFormat kRounding, bool kHasZeros>
+HWY_NOINLINE SquareSums encode_groups(std::span<const float> values, size_t group,
+                                      const float* steps, const float* zeros, uint8_t* codes) {
+  const size_t lanes = hn::Lanes(Floats());
   Reals errors = real(0);
   Reals squares = real(0);
-  auto* const bytes = reinterpret_cast<uint8_t*>(codes.data());
-  for_each_group(values.size(), group, [&](size_t index, size_t first, size_t count) HWY_ATTR {
+  for (size_t index = 0, at = 0; at < values.size(); ++index) {
+    const size_t end = std::min(at + group, values.size());
     const Reals step = real(steps[index]);
-    const bool has_zero = Format::kIsInteger && !zeros.empty();
-    const Reals zero = real(has_zero ? zeros[index] : 0);
-    for_each_vector(count, [&](size_t at, size_t lanes) HWY_ATTR {
-      const Reals vector = load_floats(&values[first + at], lanes);
-      Reals quotient = rounded_to(kRounding, hn::Div(vector, step));
-      if (has_zero) {
-        quotient = rounded_to(kRounding, hn::Add(quotient, zero));
-      }
-      const Coded coded = Format::encode(quotient);
-      store_lanes(hn::TruncateTo(Codes(), coded.codes), bytes + first + at, lanes);
-      const Reals error =
-          hn::NegMulAdd(has_zero ? hn::Sub(coded.values, zero) : coded.values, step, vector);
-      errors = hn::MulAdd(error, error, errors);
-      squares = hn::MulAdd(vector, vector, squares);
-    });
-  });
+    const Reals zero = real(kHasZeros ? zeros[index] : 0);
+    for (; at + lanes <= end; at += lanes) {
+      const Bits words = encode_vector<Format, kRounding, kHasZeros>(
+          hn::LoadU(Floats(), &values[at]), step, zero, errors, squares);
+      hn::StoreU(hn::TruncateTo(Codes(), words), Codes(), codes + at);
+    }
+    if (HWY_UNLIKELY(at < end)) {
+      const Bits words = encode_vector<Format, kRounding, kHasZeros>(
+          hn::LoadN(Floats(), &values[at], end - at), step, zero, errors, squares);
+      hn::StoreN(hn::TruncateTo(Codes(), words), Codes(), codes + at, end - at);
+      at = end;
+    }
+  }
   return {hn::ReduceSum(Floats(), errors), hn::ReduceSum(Floats(), squares)};
+}
+
+template <class Format, FloatFormat kRounding>
+SquareSums encode_as(std::span<const float> values, size_t group, std::span<const float> steps,
+                     std::span<const float> zeros, Bytes codes) {
+  const auto encode = zeros.empty() ? encode_groups<Format, kRounding, false>
+                                    : encode_groups<Format, kRounding, Format::kIsInteger>;
+  return encode(values, group, steps.data(), zeros.data(),
+                reinterpret_cast<uint8_t*>(codes.data()));
 }
 
 SquareSums encode_on_target(const Quantization& how, std::span<const float> values, size_t group,
@@ -279,6 +324,7 @@ HWY_AFTER_NAMESPACE();
 namespace graftwork::kernels {
 
 HWY_EXPORT(magnitudes_on_target);
+HWY_EXPORT(largest_on_target);
 HWY_EXPORT(ranges_on_target);
 HWY_EXPORT(scales_on_target);
 HWY_EXPORT(encode_on_target);
@@ -287,6 +333,10 @@ HWY_EXPORT(fields_on_target);
 
 void find_magnitudes(std::span<const float> values, size_t group, std::span<float> magnitudes) {
   HWY_DYNAMIC_DISPATCH(magnitudes_on_target)(values, group, magnitudes);
+}
+
+float find_largest_magnitude(FloatFormat format, ConstBytes elements) {
+  return HWY_DYNAMIC_DISPATCH(largest_on_target)(format, elements);
 }
 
 void find_ranges(std::span<const float> values, size_t group, std::span<float> lows,

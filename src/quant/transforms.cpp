@@ -7,11 +7,13 @@
 #include "internal/base/parallel.h"
 #include "internal/formats/safetensors/names.h"
 #include "internal/tensor/rows.h"
-#include "internal/tensor/view.h"
+#include "internal/tensor/window.h"
 #include "quant/parts.h"
 
 namespace graftwork::quant {
 namespace {
+
+constexpr uint64_t kScannedBytes = uint64_t{256} << 10;
 
 TensorMap apply_quantizing(const TensorMap& inputs, const std::string& bytes) {
   const Message settings = decode_message(bytes);
@@ -33,13 +35,13 @@ TensorMap apply_dequantizing(const TensorMap& inputs, const std::string& bytes) 
 
 std::vector<std::string> scan_magnitudes(std::span<const Tensor> matrices,
                                          const Execution& execution) {
-  const auto rows_in_a_part = [](const Tensor& matrix) {
-    return divide_up(sequential_read_size(matrix), matrix.byte_size() / matrix.shape()[0]);
+  const auto part_size = [](const Tensor& matrix) {
+    return std::max(kScannedBytes, rows_at_once_for(matrix, 4) * 4);
   };
   std::vector<uint64_t> part_counts;
   uint64_t total = 0;
   for (const Tensor& matrix : matrices) {
-    part_counts.push_back(divide_up(matrix.shape()[0], rows_in_a_part(matrix)));
+    part_counts.push_back(divide_up(matrix.byte_size(), part_size(matrix)));
     total += matrix.byte_size();
   }
   ProgressMeter meter(execution, "measuring", total);
@@ -47,16 +49,12 @@ std::vector<std::string> scan_magnitudes(std::span<const Tensor> matrices,
   std::mutex mutex;
   parallel_for_each_part(part_counts, execution, [&](size_t index, uint64_t part) {
     const Tensor& matrix = matrices[index];
-    const uint64_t first = part * rows_in_a_part(matrix);
-    const uint64_t count = std::min(rows_in_a_part(matrix), matrix.shape()[0] - first);
-    float own = 0;
-    visit_float_rows(matrix, matrix.shape()[1], first, count,
-                     [&](uint64_t /*row*/, std::span<float> values) {
-                       float of_row = 0;
-                       kernels::find_magnitudes(values, values.size(), {&of_row, 1});
-                       own = std::max(own, of_row);
-                     });
-    meter.advance(count * (matrix.byte_size() / matrix.shape()[0]));
+    const uint64_t size = part_size(matrix);
+    const Window window(*matrix.source(), part * size,
+                        std::min(size, matrix.byte_size() - part * size));
+    const float own = kernels::find_largest_magnitude(
+        float_format(matrix.dtype()).value_or(kernels::FloatFormat()), window.bytes());
+    meter.advance(window.bytes().size());
     const std::scoped_lock lock(mutex);
     largest[index] = std::max(largest[index], own);
   });

@@ -213,6 +213,20 @@ TEST(Quantize, FindTheExtremesOfGroupsAndSumTheErrors) {
   });
 }
 
+TEST(Quantize, FindTheLargestStoredMagnitude) {
+  test::on_each_target([&] {
+    for (const FloatFormat format : kWeightFormats) {
+      for (const size_t place : {0, 70, 130}) {
+        std::vector<float> values = normal_values(131, 6);
+        values[place] = -96;
+        std::vector<std::byte> stored(values.size() * bits_of(type_of(format)) / 8);
+        kernels::narrow_floats(values, format, stored);
+        EXPECT_EQ(kernels::find_largest_magnitude(format, stored), 96);
+      }
+    }
+  });
+}
+
 TEST(Quantize, ExtractEachFieldOfAWord) {
   std::vector<uint32_t> words(37);
   std::ranges::generate(words, std::mt19937(2));

@@ -39,6 +39,9 @@ struct Quantization {
 /// Each group's largest magnitude, which is NaN if it holds one.
 void find_magnitudes(std::span<const float> values, size_t group, std::span<float> magnitudes);
 
+/// The same for all of some stored elements.
+float find_largest_magnitude(FloatFormat format, ConstBytes elements);
+
 /// Each group's extremes, widened to hold 0.
 void find_ranges(std::span<const float> values, size_t group, std::span<float> lows,
                  std::span<float> highs);
