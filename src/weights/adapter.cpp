@@ -178,34 +178,50 @@ class AdapterMatcher {
                         (layout == Layout::Unknown && config_.is_transposed());
   }
 
-  /// A class with a head puts a prefix before the names of the model inside it.
+  /// Each class wraps the model inside it in other modules. A name must fit one tensor alone.
   std::string find_in_base(const std::string& name) const {
     const TensorMap& tensors = base_->tensors;
-    const std::string swapped =
-        absl::StrReplaceAll(name, {{"model.language_model.", "language_model.model."}});
-    for (const std::string& each :
-         {name, swapped, name.substr(name.find('.') + 1), "model." + name}) {
+    std::string inner = name;
+    while (inner.starts_with("model.") || inner.starts_with("language_model.")) {
+      inner.erase(0, inner.find('.') + 1);
+    }
+    const bool is_of_the_text = name.find("language_model.") != std::string::npos;
+    for (const std::string& each : {name, is_of_the_text ? "language_model.model." + inner : name,
+                                    name.substr(name.find('.') + 1), "model." + inner}) {
       if (tensors.contains(each)) {
-        require_untied(each);
-        return each;
+        return untied(each);
       }
     }
-    throw Error(
-        ErrorCode::InvalidInput,
-        fmt::format(
-            "has no '{}' in the base model, which may be another, or have its head tied or missing",
-            name));
+    const auto fits = [&](const TensorMap::value_type& entry) {
+      return entry.first.substr(entry.first.find('.') + 1) == name;
+    };
+    if (std::ranges::count_if(tensors, fits) != 1) {
+      throw Error(
+          ErrorCode::InvalidInput,
+          fmt::format(
+              "has no '{}' in the base model, which may be another, lack that head, or be saved "
+              "under older names; use PEFT's merge_and_unload",
+              name));
+    }
+    return untied(std::ranges::find_if(tensors, fits)->first);
   }
 
-  /// The head would change with the table.
-  void require_untied(const std::string& name) const {
-    if (spans_vocabulary(*base_, name, base_->tensors.at(name).shape()) && base_->config &&
-        json_of(*base_->config).value("tie_word_embeddings", PythonJson()) != false) {
+  /// A head that is tied to a table is not stored, and would change with it.
+  std::string untied(const std::string& name) const {
+    const auto has_tokens = [&](const TensorMap::value_type& entry) {
+      return spans_vocabulary(*base_, entry.first, entry.second.shape());
+    };
+    if (!base_->config || !has_tokens(*base_->tensors.find(name))) {
+      return name;
+    }
+    const PythonJson ties = json_of(*base_->config).value("tie_word_embeddings", PythonJson());
+    if (ties == true || (ties != false && std::ranges::count_if(base_->tensors, has_tokens) == 1)) {
       throw Error(ErrorCode::Unsupported,
-                  fmt::format("changes '{}', but the embeddings and the output head are tied; "
-                              "untie them in the base model first",
+                  fmt::format("changes '{}', to which the config may tie an output head; untie "
+                              "them in the base model first",
                               name));
     }
+    return name;
   }
 
   const Checkpoint* base_;

@@ -67,10 +67,11 @@ std::optional<size_t> LayoutTable::find_architecture(std::string_view type) cons
   return found == architectures_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::vector<std::string_view> LayoutTable::endings_of(size_t architecture, Layout layout) const {
+std::vector<std::string_view> LayoutTable::spared_endings_of(size_t architecture) const {
   std::vector<std::string_view> endings;
   for (const Entry& entry : entries_) {
-    if (entry.architecture == architecture && entry.layout == layout) {
+    if (entry.architecture == architecture &&
+        (set_of(entry.layout) & set_of(Layout::Head, Layout::Router, Layout::Unknown)) != 0) {
       endings.push_back(entry.ending);
     }
   }

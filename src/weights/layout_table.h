@@ -41,8 +41,8 @@ class LayoutTable {
   /// By the `model_type` of transformers or the `_class_name` of diffusers.
   std::optional<size_t> find_architecture(std::string_view type) const;
 
-  /// In the table's notation.
-  std::vector<std::string_view> endings_of(size_t architecture, Layout layout) const;
+  /// Those of its heads, its routers and what it does not know, in the table's notation.
+  std::vector<std::string_view> spared_endings_of(size_t architecture) const;
 
   /// For each architecture, what it has under that name and rank. Valid as long as the table.
   const std::vector<LayoutSet>& look_up(const std::string& name, size_t rank);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -20,9 +21,10 @@ namespace {
 
 // The modules that bring pictures and sound to a language model.
 constexpr auto kTowers = std::to_array<std::string_view>(
-    {"audio_tower", "connector", "embed_audio", "embed_vision", "image_encoder", "mlp1",
-     "mm_projector", "multi_modal_projector", "vision_embed_tokens", "vision_encoder",
-     "vision_model", "vision_tower", "visual", "visual_projection"});
+    {"audio_tower", "connector", "embed_audio", "embed_vision", "image_encoder", "image_vit",
+     "mlp1", "mm_projector", "multi_modal_projector", "projector", "sam_model", "vision_backbone",
+     "vision_embed_tokens", "vision_encoder", "vision_model", "vision_tower", "visual",
+     "visual_projection", "visual_tokenizer"});
 
 constexpr auto kFusedLayers =
     std::to_array<std::pair<std::string_view, std::string_view>>({{"q_proj", "qkv"},
@@ -180,21 +182,34 @@ class LayerChooser {
   std::vector<Matrix> matrices_;
 };
 
-/// A tied head is in the model and not in the checkpoint.
-std::set<std::string> patterns_for_heads(const Checkpoint& checkpoint) {
+/// The model has layers under names that the checkpoint lacks: a tied head, or a router that the
+/// loader renames.
+std::set<std::string> patterns_for_spared_layers(const Checkpoint& checkpoint) {
   std::set<std::string> patterns = {R"(re:(.*\.)?lm_head$)"};
   const LayoutTable table;
   for (const std::string& type : model_types_of(checkpoint.config)) {
     const std::optional<size_t> architecture = table.find_architecture(type);
-    for (const std::string_view ending : architecture
-                                             ? table.endings_of(*architecture, Layout::Head)
-                                             : std::vector<std::string_view>()) {
-      patterns.insert(
-          fmt::format("re:{}{}$", ending.starts_with('^') ? "" : R"((.*\.)?)",
-                      absl::StrReplaceAll(ending, {{"^.", ""}, {".", R"(\.)"}, {"#", R"(\d+)"}})));
+    for (const std::string_view ending :
+         architecture ? table.spared_endings_of(*architecture) : std::vector<std::string_view>()) {
+      patterns.insert(fmt::format(
+          "re:{}{}$", ending.starts_with('^') ? "" : R"((.*\.)?)",
+          absl::StrReplaceAll(ending, {{"^.", ""}, {".", R"(\.)"}, {"#", R"(\d+)"}, {":", ""}})));
     }
   }
   return patterns;
+}
+
+/// Loaders rename towers to each other, and the layers inside them. Empty if there is none.
+std::string pattern_for_dense_towers(const TensorMap& tensors,
+                                     const std::vector<std::string>& modules) {
+  std::set<std::string_view> towers(kTowers.begin(), kTowers.end());
+  for (const std::string& module : modules) {
+    std::ranges::for_each(components_of(module),
+                          [&](std::string_view each) { towers.erase(each); });
+  }
+  const bool has_one = std::ranges::any_of(
+      tensors, [&](const auto& entry) { return towers.contains(tower_of(entry.first)); });
+  return has_one ? fmt::format(R"(re:(.*\.)?({})(\..*)?$)", fmt::join(towers, "|")) : "";
 }
 
 }  // namespace
@@ -230,20 +245,20 @@ std::vector<std::string> list_ignored(const Checkpoint& checkpoint,
                                 [&](const std::string& module) { return pattern.matches(module); });
   };
   const std::set<std::string> quantized(modules.begin(), modules.end());
-  std::set<std::string> patterns = patterns_for_heads(checkpoint);
+  std::set<std::string> patterns = patterns_for_spared_layers(checkpoint);
+  patterns.insert(pattern_for_dense_towers(checkpoint.tensors, modules));
+  patterns.erase("");
   std::vector<std::string> dense;
   for (const auto& [name, tensor] : checkpoint.tensors) {
     const std::string module = name.substr(0, name.rfind('.'));
     if (tensor.shape().size() == 2 && module_of_weight(name) && !quantized.contains(module)) {
       dense.push_back(module);
+    } else if (tensor.shape().size() == 2 && !module_of_weight(name)) {
+      dense.push_back(name);  // A loader may make a Linear of it.
     } else if (tensor.shape().size() == 3 && module.ends_with("experts")) {
       patterns.insert(
           fmt::format(R"(re:(.*\.)?{}(\..*)?$)",
                       absl::StrReplaceAll(module.substr(module.find('.') + 1), {{".", R"(\.)"}})));
-    }
-    // Loaders rename the layers inside a tower.
-    if (const std::string_view tower = tower_of(module); !tower.empty()) {
-      patterns.insert(fmt::format(R"(re:(.*\.)?{}(\..*)?$)", tower));
     }
   }
   std::vector<std::string> ignored = sparse::config_targets(dense, checkpoint.tensors);

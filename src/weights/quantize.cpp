@@ -110,17 +110,46 @@ void warn_of_parted_layers(const LayerChoice& choice, std::vector<std::string>& 
   }
 }
 
-bool has_experts(const std::vector<std::string>& modules) {
-  return std::ranges::any_of(modules, [](const std::string& module) {
-    return module.find(".experts.") != std::string::npos;
-  });
-}
-
 /// When it fuses them, transformers 5.27 decodes only these.
 bool loads_as_experts(const quant::Scheme& scheme) {
   return scheme.is_packed()
              ? scheme.rule != kernels::ScaleRule::Asymmetric && !scheme.has_global_scale()
              : scheme.codes == kernels::CodeFormat::Float8 && !scheme.has_blocks;
+}
+
+/// The module that holds it among other experts; empty if it is no expert.
+std::string experts_of(const std::string& name) {
+  constexpr std::string_view kList = ".experts.";
+  const size_t place = name.find(kList);
+  return place != std::string::npos ? name.substr(0, place + kList.size() - 1) : "";
+}
+
+/// Returns whether any experts are quantized. Loaders fuse those of one layer, so it is all or
+/// none.
+bool check_experts(const LayerChoice& choice, const quant::Scheme& scheme,
+                   std::vector<std::string>& warnings) {
+  std::set<std::string> quantized;
+  std::ranges::transform(choice.modules, std::inserter(quantized, quantized.end()), experts_of);
+  quantized.erase("");
+  bool has_dense_ones = false;
+  for (const auto& [name, reason] : choice.left_dense) {
+    if (quantized.contains(experts_of(name))) {
+      throw Error(
+          ErrorCode::Unsupported,
+          fmt::format(
+              "would stay dense beside experts that are quantized, as {}; take all of '{}' or none",
+              reason, experts_of(name)),
+          {}, describe("tensor", name));
+    }
+    has_dense_ones |= !experts_of(name).empty() && module_of_weight(name);
+  }
+  if ((has_dense_ones && scheme.is_packed()) || (!quantized.empty() && !loads_as_experts(scheme))) {
+    warnings.push_back(
+        fmt::format("transformers 5 refuses these experts with {}; load them with "
+                    "graftwork.from_pretrained and dequantize=True",
+                    scheme.name));
+  }
+  return !quantized.empty();
 }
 
 QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
@@ -130,7 +159,8 @@ QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
     throw Error(ErrorCode::Unsupported,
                 "holds an adapter; `graftwork merge` adds it to its base model");
   }
-  const LayerChoice choice = choose_linear_layers(input, options);
+  LayerChoice choice = choose_linear_layers(input, options);
+  const bool has_experts = check_experts(choice, scheme, choice.warnings);
   const CheckpointJob split = apply_plan(input, {choice.splits});
   const TensorMap& tensors = split.checkpoint.tensors;
   require_fitting_widths(choice.modules, tensors, scheme);
@@ -154,15 +184,8 @@ QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
   }
   warn_of_parted_layers(choice, result.report.warnings);
   if (const std::optional<ModelConfig>& config = input.checkpoint.config) {
-    result.plan.config =
-        with_quantization(*config, scheme, list_ignored(split.checkpoint, choice.modules),
-                          has_experts(choice.modules));
-    if (has_experts(choice.modules) && !loads_as_experts(scheme)) {
-      result.report.warnings.push_back(
-          fmt::format("transformers 5 refuses experts in {}; load them with "
-                      "graftwork.from_pretrained and dequantize=True",
-                      scheme.name));
-    }
+    result.plan.config = with_quantization(
+        *config, scheme, list_ignored(split.checkpoint, choice.modules), has_experts);
   } else if (!input.checkpoint.shards.empty()) {
     result.report.warnings.emplace_back(
         "no config.json says how it is quantized; give the folder for a loader to take it");

@@ -39,6 +39,15 @@ def with_dims(dims):
     return ["check", save(model)]
 
 
+@refused_with("has over 4194304 columns")
+def width_to_quantize():
+    size = 2 * (2**22 + 1)
+    entry = f'"dtype":"F16","shape":[1,{size // 2}],"data_offsets":[0,{size}]'
+    header = f'{{"up_proj.weight":{{{entry}}}}}'.encode()
+    path = padded("m.safetensors", struct.pack("<Q", len(header)) + header, size)
+    return ["quantize", path, "-o", "out.safetensors", "--scheme", "w8a8"]
+
+
 def keras_file(config):
     with zipfile.ZipFile("m.keras", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("metadata.json", '{"keras_version": "3.10.0"}')

@@ -46,6 +46,22 @@ def sparse_files(folder):
             yield (folder / "small").read_bytes()
 
 
+def quantized_files(folder):
+    safetensors.numpy.save_file({"up_proj.weight": normal(3, 32)}, folder / "dense")
+    for scheme in (["w8a8"], ["nvfp4a16"], ["mxfp4"], ["w4a16-asym", "--group-size", "16"]):
+        graftwork("quantize", folder / "dense", "-o", folder / "small", "--scheme", *scheme)
+        yield (folder / "small").read_bytes()
+    for shape in ((2, 8), (16, 1)):  # GPTQ and AWQ.
+        words = {"qweight": shape, "qzeros": (2, 1), "g_idx": (16,)}
+        parts = {f"up_proj.{name}": np.ones(sizes, np.int32) for name, sizes in words.items()}
+        yield safetensors.numpy.save(parts | {"up_proj.scales": normal(2, 8)})
+    blocks = {
+        "w_blocks": np.ones((2, 2, 1, 16), np.uint8),
+        "w_scales": np.ones((2, 2, 1), np.uint8),
+    }
+    yield safetensors.numpy.save(blocks)
+
+
 def corpus_files(*patterns):
     return [path.read_bytes() for pattern in patterns for path in sorted(CORPUS.rglob(pattern))]
 
@@ -115,6 +131,7 @@ MAKERS = {
     "onnx": onnx_files,
     "safetensors": safetensors_files,
     "sparse": sparse_files,
+    "quantized": quantized_files,
     "graphdef": graphs,
     "tables": tables,
     "keras": keras_files,

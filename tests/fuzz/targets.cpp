@@ -15,10 +15,12 @@
 #include "graftwork/graph/copy.h"
 #include "graftwork/inspect/summary.h"
 #include "graftwork/plugin/config.h"
+#include "graftwork/quant/dequantize.h"
 #include "graftwork/rewrite/match.h"
 #include "graftwork/sparse/compress.h"
 #include "graftwork/surgery/fold.h"
 #include "graftwork/weights/prune.h"
+#include "graftwork/weights/quantize.h"
 #include "graftwork/weights/reconstruct.h"
 #include "graftwork/weights/strip.h"
 #include "internal/commands/recipe.h"
@@ -95,6 +97,27 @@ void safetensors(const std::string& input, const Folders& folders) {
   const Checkpoint checkpoint = load_checkpoint(put(folders.scratch / "in.safetensors", input));
   for (const auto& [name, tensor] : checkpoint.tensors) {
     read(tensor);
+  }
+}
+
+/// As each of the methods that need a config, and quantized again.
+void quantized_file(const std::string& input, const Folders& folders) {
+  DenseView view = open_dense(put(folders.scratch / "in.safetensors", input));
+  for (const std::string method : {"compressed-tensors", "gptq", "awq"}) {
+    view.checkpoint.config.emplace(R"({"quantization_config": {"quant_method": ")" + method +
+                                   "\"}}");
+    attempt([&] {
+      const DenseView dense = dense_view_of(apply_plan(view, plan_dequantize(view).plan));
+      for (const auto& [name, tensor] : dense.checkpoint.tensors) {
+        read(tensor);
+      }
+      const QuantizeOptions options = {
+          .scheme = "w4a16-asym", .group_size = 0, .execution = kOneThread};
+      const CheckpointJob again = apply_plan(dense, plan_quantize(dense, options).plan);
+      for (const auto& [name, tensor] : again.checkpoint.tensors) {
+        read(tensor);
+      }
+    });
   }
 }
 
@@ -198,7 +221,7 @@ const std::map<std::string, Target>& targets() {
       {"onnx", onnx_file},    {"safetensors", safetensors}, {"sparse", sparse_file},
       {"graphdef", graphdef}, {"tables", tables},           {"keras", keras_file},
       {"npz", npz},           {"patterns", patterns},       {"config", config},
-      {"recipe", recipe}};
+      {"recipe", recipe},     {"quantized", quantized_file}};
   return kTargets;
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import transformers
+from safetensors.numpy import save_file
 
 from tests.support import real_models
 from tests.support.models import build, normal, save
@@ -95,6 +96,11 @@ def write_checkpoints():
     subprocess.run([BUILD / "examples" / "llama", "llama", "llama.onnx"], check=True)
     np.savez("tokens.npz", input_ids=np.arange(32).reshape(4, 8))
     graftwork("prune", "llama", "-o", "pruned")
+    graftwork("quantize", "llama", "-o", "llama-fp8", "--scheme", "fp8-dynamic")
+    Path("adapter").mkdir()
+    Path("adapter/adapter_config.json").write_text('{"peft_type": "LORA", "lora_alpha": 8}')
+    factors = {"lm_head.lora_A.weight": normal(2, 16), "lm_head.lora_B.weight": normal(32, 2)}
+    save_file(factors, "adapter/adapter_model.safetensors")
     graftwork("compress", "pruned", "-o", "small")
     shutil.copy("pruned/model.safetensors", "pruned.safetensors")
     graftwork("compress", "pruned.safetensors", "-o", "small.safetensors")

@@ -96,7 +96,7 @@ def test_a_merged_adapter_gives_pefts_weights(kind, settings):
         ({}, {"use_dora": True}, "use_dora=true"),
         ({}, {"init_lora_weights": "pissa"}, 'init_lora_weights="pissa"'),
         ({}, {"trainable_token_indices": [1]}, "trainable_token_indices"),
-        ({"tie_word_embeddings": True}, {"target_modules": ["embed_tokens"]}, "tied"),
+        ({"tie_word_embeddings": True}, {"target_modules": ["embed_tokens"]}, "untie"),
     ],
 )
 def test_an_adapter_that_plain_merging_would_get_wrong_is_refused(base, settings, words):
@@ -112,3 +112,12 @@ def test_an_adapter_that_plain_merging_would_get_wrong_is_refused(base, settings
 def test_an_adapter_for_another_model_is_refused(other, words):
     adapted(language_model())
     assert words in refusal("merge", saved(language_model(**other)), "adapter", "-o", "out")
+
+
+def test_an_adapter_that_was_trained_without_the_head():
+    model = language_model("gpt2", torch.float32)
+    source = saved(model)
+    expected = adapted(model.transformer, target_modules=["c_attn"], fan_in_fan_out=True)
+    graftwork("merge", source, "adapter", "-o", "out")
+    actual = load("out").transformer
+    torch.testing.assert_close(actual.state_dict(), expected.merge_and_unload().state_dict())

@@ -14,7 +14,7 @@ from tests.quantize.models import (
     relative_error,
     saved,
 )
-from tests.support.programs import graftwork
+from tests.support.programs import graftwork, refusal
 
 NOT_AS_EXPERTS = ["fp8-block", "w8a8", "w4a16-asym", "nvfp4a16"]
 
@@ -72,6 +72,19 @@ def test_experts_that_transformers_cannot_decode_are_refused_by_it_and_loaded_by
     with torch.no_grad():
         error = relative_error(dense(TOKENS).logits, model(TOKENS).logits)
     assert 0 < error < 4 * report["quantized"][0]["relative_error"] + 0.06
+
+
+def test_a_router_that_the_loader_renames():
+    model = language_model("phimoe", num_local_experts=2, num_experts_per_tok=2)
+    graftwork("quantize", saved(model), "-o", "out", "--scheme", "w8a16")
+    router = loaded(type(model), "out").model.layers[0].mlp.router
+    assert torch.equal(router.weight, model.model.layers[0].mlp.router.weight)
+
+
+def test_a_layers_experts_are_quantized_all_or_none():
+    flags = (saved(mixture()), "-o", "out", "--scheme", "w8a16", "--ignore")
+    assert "take all of 'model.layers.0.mlp.experts'" in refusal("quantize", *flags, "*down_proj")
+    assert "dequantize=True" in graftwork("quantize", *flags, "*.experts.*")["warnings"][0]
 
 
 def test_experts_that_are_stored_transposed():
