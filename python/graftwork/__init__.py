@@ -32,15 +32,15 @@ from graftwork.network import Network as Network
 from graftwork.patterns import Pattern as Pattern
 from graftwork.pretrained import from_pretrained as from_pretrained
 from graftwork.report import Report as Report
+from graftwork.state_dicts import cast_state_dict as cast_state_dict
 from graftwork.state_dicts import compress_state_dict as compress_state_dict
 from graftwork.state_dicts import decompress_state_dict as decompress_state_dict
-from graftwork.state_dicts import cast_state_dict as cast_state_dict
 from graftwork.state_dicts import dequantize_state_dict as dequantize_state_dict
-from graftwork.state_dicts import merge_state_dict as merge_state_dict
-from graftwork.state_dicts import quantize_state_dict as quantize_state_dict
 from graftwork.state_dicts import iter_tensors as iter_tensors
 from graftwork.state_dicts import load_config as load_config
 from graftwork.state_dicts import load_state_dict as load_state_dict
+from graftwork.state_dicts import merge_state_dict as merge_state_dict
+from graftwork.state_dicts import quantize_state_dict as quantize_state_dict
 
 __version__: str = _core.version
 

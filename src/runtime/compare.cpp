@@ -1,6 +1,7 @@
 #include "graftwork/runtime/compare.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "graftwork/graph/copy.h"
 #include "graftwork/graph/edit.h"
@@ -16,6 +17,31 @@ namespace {
 bool has_output(const Model& model, const std::string& name) {
   const Value* const value = model.graph->find_value(name);
   return value != nullptr && is_graph_output(*value);
+}
+
+bool rounds_to_whole_numbers(const Node& node) { return node.is("Ceil") || node.is("Floor"); }
+
+/// The values that a Ceil or Floor takes, where weights have a part in them. The rounding would
+/// hide a fault in those weights for most inputs, as with a speech model's durations.
+std::vector<std::string> unrounded_results(const Graph& graph) {
+  std::unordered_set<const Value*> learned;
+  const auto is_learned = [&](const Value* value) {
+    const Constant* const weight = value->initializer();
+    return learned.contains(value) || (weight != nullptr && weight->tensor.shape().size() >= 2);
+  };
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes()) {
+    if (node.is("Shape") || node.is("Size") ||
+        std::ranges::none_of(values_read_by(node), is_learned)) {
+      continue;
+    }
+    if (rounds_to_whole_numbers(node)) {
+      names.push_back(node.input(0)->name());
+    } else {
+      learned.insert(node.outputs().begin(), node.outputs().end());
+    }
+  }
+  return names;
 }
 
 /// The names to ask each model for, pair by pair. The second list may stop short.
@@ -46,6 +72,17 @@ Pairing pair_tensors(const Model& expected, const Model& actual, const CompareOp
                         std::ranges::none_of(outputs, [&](const Value* output) {
                           return has_output(expected, output->name());
                         });
+  if (asked.empty() && missing.empty()) {
+    const std::vector<std::string> theirs = unrounded_results(*actual.graph);
+    for (const std::string& name : unrounded_results(*expected.graph)) {
+      if (std::ranges::count(theirs, name) != 0 &&
+          std::ranges::count(pairing.expected, name) == 0 &&
+          std::ranges::count(options.exclude_outputs, name) == 0) {
+        pairing.expected.push_back(name);
+        pairing.actual.push_back(name);
+      }
+    }
+  }
   for (size_t index = 0; index < missing.size(); ++index) {
     pairing.expected.push_back(missing[index]);
     if (pairing.by_position) {

@@ -20,11 +20,27 @@ namespace graftwork::weights {
 namespace {
 
 // The modules that bring pictures and sound to a language model.
-constexpr auto kTowers = std::to_array<std::string_view>(
-    {"audio_tower", "connector", "embed_audio", "embed_vision", "image_encoder", "image_vit",
-     "mlp1", "mm_projector", "multi_modal_projector", "projector", "sam_model", "vision_backbone",
-     "vision_embed_tokens", "vision_encoder", "vision_model", "vision_tower", "visual",
-     "visual_projection", "visual_tokenizer"});
+constexpr auto kTowers = std::to_array<std::string_view>({"audio_tower",
+                                                          "connector",
+                                                          "embed_audio",
+                                                          "embed_vision",
+                                                          "image_encoder",
+                                                          "image_vit",
+                                                          "mlp1",
+                                                          "mlp_AR",
+                                                          "mm_projector",
+                                                          "multi_modal_projector",
+                                                          "projector",
+                                                          "sam_model",
+                                                          "vision_backbone",
+                                                          "vision_embed_tokens",
+                                                          "vision_encoder",
+                                                          "vision_model",
+                                                          "vision_projector",
+                                                          "vision_tower",
+                                                          "visual",
+                                                          "visual_projection",
+                                                          "visual_tokenizer"});
 
 constexpr auto kFusedLayers =
     std::to_array<std::pair<std::string_view, std::string_view>>({{"q_proj", "qkv"},
@@ -38,6 +54,12 @@ constexpr auto kFusedLayers =
                                                                   {"kv_a_proj_with_mqa", "qkv_a"},
                                                                   {"wq_a", "qkv_a"},
                                                                   {"wkv_a_with_mqa", "qkv_a"}});
+
+// transformers 5.27 shares, renames or subclasses some Linear layers of these, and then loads them
+// without their scales and without an error.
+constexpr auto kMisreadTypes = std::to_array<std::string_view>(
+    {"dab-detr", "ergo", "gradium_phonon_tts", "ibert", "inkling2_loop_text", "inkling2_text",
+     "luke", "molmo3", "pp_doclayout_v3", "ultravbert", "zamba"});
 
 constexpr const char* kOnlyFused = "transformers takes these experts only fused and dense";
 constexpr const char* kInATower = "it belongs to a tower for pictures or sound";
@@ -212,10 +234,27 @@ std::string pattern_for_dense_towers(const TensorMap& tensors,
   return has_one ? fmt::format(R"(re:(.*\.)?({})(\..*)?$)", fmt::join(towers, "|")) : "";
 }
 
+void check_loader(const Checkpoint& checkpoint, const QuantizeOptions& options,
+                  std::vector<std::string>& warnings) {
+  const std::vector<std::string> types = model_types_of(checkpoint.config);
+  const auto misread = std::ranges::find_first_of(types, kMisreadTypes);
+  if (misread == types.end()) {
+    return;
+  }
+  const std::string cause =
+      fmt::format("transformers loads a quantized '{}' with wrong weights and no error", *misread);
+  if (options.targets.empty()) {
+    throw Error(ErrorCode::Unsupported,
+                cause + "; for another loader, name the layers with the option `targets`");
+  }
+  warnings.push_back(cause);
+}
+
 }  // namespace
 
 LayerChoice choose_linear_layers(const DenseView& input, const QuantizeOptions& options) {
   LayerChoice choice = LayerChooser(input, options).choose(options.ignore);
+  check_loader(input.checkpoint, options, choice.warnings);
   if (choice.modules.empty()) {
     const auto bytes_of = [&](const QuantizeReport::LeftDense& each) {
       const auto tensor = input.checkpoint.tensors.find(each.name);

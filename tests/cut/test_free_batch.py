@@ -72,7 +72,7 @@ STEPS_FIRST = "t = Transpose <perm = [1, 0, 2, 3]> (x)  s = Reshape(t, steps)"
         ("l = Reshape(x, line)  y = Gather(l, places)", 2, 0),
         (f"{BEST}  i = Add(b, starts)  p = Reshape(x, planes)  y = Gather(p, i)", 3, 0),
         (
-            f"{BEST}  u = Unsqueeze(b, one)  i = Concat <axis = 1> (samples, u)  y = GatherND(x, i)",
+            f"{BEST}  u = Unsqueeze(b, one)  i = Concat <axis=1> (samples, u)  y = GatherND(x, i)",
             3,
             0,
         ),

@@ -240,7 +240,8 @@ HALVES = "lo = Slice(x, i0, i4, last)  hi = Slice(x, i4, end, last)"
 ROTATE = f"""{HALVES}  neg = Neg(hi)  swap = Concat <axis = -1> (neg, lo)
     cos = Cos(angles)  sin = Sin(angles)  p = Mul(x, cos)  r = Mul(swap, sin)  y = Add(p, r)"""
 PAIRS = f"""{HALVES}  cos = Cos(f)  sin = Sin(f)  a = Mul(lo, cos)  c = Mul(hi, sin)
-    d = Mul(hi, cos)  e = Mul(lo, sin)  g = Sub(a, c)  h = Add(d, e)  y = Concat <axis = 3> (g, h)"""
+    d = Mul(hi, cos)  e = Mul(lo, sin)  g = Sub(a, c)  h = Add(d, e)
+    y = Concat <axis = 3> (g, h)"""
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`cast`, `convert --max-shard-size` and `merge` on checkpoints, judged by transformers and PEFT."""
+"""Casting, resharding and merging checkpoints, judged by transformers and PEFT."""
 
 import json
 from pathlib import Path

@@ -81,6 +81,17 @@ def test_a_router_that_the_loader_renames():
     assert torch.equal(router.weight, model.model.layers[0].mlp.router.weight)
 
 
+def test_an_architecture_that_transformers_misreads_is_refused():
+    """Once transformers finds the scales, take the architecture off the list."""
+    sizes = {"hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2}
+    config = transformers.IBertConfig(vocab_size=64, num_hidden_layers=1, **sizes)
+    flags = (saved(transformers.IBertModel(config)), "-o", "out", "--scheme", "fp8-dynamic")
+    assert "quantized 'ibert' with wrong weights" in refusal("quantize", *flags)
+    assert "wrong weights" in graftwork("quantize", *flags, "--targets", "Linear")["warnings"][0]
+    _, info = transformers.IBertModel.from_pretrained("out", output_loading_info=True)
+    assert any(name.endswith("weight_scale") for name in info["unexpected_keys"])
+
+
 def test_a_layers_experts_are_quantized_all_or_none():
     flags = (saved(mixture()), "-o", "out", "--scheme", "w8a16", "--ignore")
     assert "take all of 'model.layers.0.mlp.experts'" in refusal("quantize", *flags, "*down_proj")

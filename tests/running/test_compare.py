@@ -229,3 +229,17 @@ def test_large_channels_do_not_excuse_a_small_one():
     model = save(build(text, pixels=np.float32([640] * 4), far=np.float32(4096)))
     flags = ["-o", "half.onnx", "--to", "fp16", "--no-default-fp32", "--verify"]
     assert "at index 4 of axis 1" in refusal("cast", model, *flags)
+
+
+def test_rounding_does_not_hide_a_damaged_weight():
+    text = """g (float[n, 4] x) => (float[n, 4] y) {
+                a = MatMul(x, w)  frames = Sigmoid(a)  y = Ceil(frames)
+                s = Shape(a)  size = Cast <to = 1> (s)  unused = Floor(size) }"""
+    for name, gain in (("a.onnx", 1), ("b.onnx", 1.1)):
+        save(build(text, w=np.eye(4, dtype=np.float32) * np.float32(gain)), name)
+    differing = {
+        each["name"]: each["differing"] for each in mismatch("a.onnx", "b.onnx")["tensors"]
+    }
+    assert differing.keys() == {"y", "frames"}
+    assert differing["y"] == 0 < differing["frames"]
+    assert graftwork("compare", "a.onnx", "b.onnx", "--outputs", "y")["matches"]
