@@ -46,7 +46,8 @@ bool has_no_negative_term(const Polynomial& polynomial) {
 /// left + factor * right, for small operands.
 Polynomial sum_of(Polynomial left, const Polynomial& right, int64_t factor = 1) {
   for (const auto& [term, coefficient] : right) {
-    if ((left[term] += factor * coefficient) == 0) {
+    left[term] += factor * coefficient;
+    if (left[term] == 0) {
       left.erase(term);
     }
   }

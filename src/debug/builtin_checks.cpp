@@ -57,10 +57,19 @@ class InvalidValueCheck final : public OutputCheck {
     return origin;
   }
 
+ protected:
+  Verdict judge_outputs(const Part& part, const Sample& outputs) const override {
+    if (const std::string given = find_invalid("input", part.inputs); !given.empty()) {
+      return {.reason = given + " already"};
+    }
+    const std::string made = find_invalid("output", outputs);
+    return {!made.empty(), made.empty() ? fmt::format("no output holds {}", sought()) : made};
+  }
+
  private:
   /// Of several invalid operands, those whose values get through when the others are zeros.
   std::vector<Value*> unmasked_operands(const Node& node, const Trace& trace) const {
-    const std::vector<Value*> operands = values_read_by(node);
+    std::vector<Value*> operands = values_read_by(node);
     std::vector<Value*> invalid = operands;
     std::erase_if(invalid, [&](Value* each) { return worst_of({&each, 1}, trace) == nullptr; });
     if (invalid.size() < 2) {
@@ -107,14 +116,6 @@ class InvalidValueCheck final : public OutputCheck {
 
   const char* sought() const { return counts_infinity_ ? "NaN or infinity" : "NaN"; }
 
-  Verdict judge_outputs(const Part& part, const Sample& outputs) const override {
-    if (const std::string given = find_invalid("input", part.inputs); !given.empty()) {
-      return {.reason = given + " already"};
-    }
-    const std::string made = find_invalid("output", outputs);
-    return {!made.empty(), made.empty() ? fmt::format("no output holds {}", sought()) : made};
-  }
-
   bool counts_infinity_;
 };
 
@@ -144,7 +145,7 @@ class MismatchCheck final : public OutputCheck {
 
   void prepare(Trace& trace) override { trace.adopt_tensors(*reference_); }
 
- private:
+ protected:
   Verdict judge_outputs(const Part& /*part*/, const Sample& outputs) const override {
     Sample expected;
     for (const NamedTensor& output : outputs) {
@@ -164,6 +165,7 @@ class MismatchCheck final : public OutputCheck {
                                        : "its outputs match the reference's"};
   }
 
+ private:
   const ReferenceCheck* check_;
   std::unique_ptr<Trace> reference_;
 };

@@ -24,7 +24,7 @@ class OperandTyper {
         schema_(Schema::find(options.op, model.opsets)) {}
 
   DType choose(size_t slot) const {
-    const Tensor& literal = std::get<Tensor>(options_->inputs[slot]);
+    const auto& literal = std::get<Tensor>(options_->inputs[slot]);
     const bool is_array = literal.dtype() != DType::String;
     if (const Value* const tied = find_tied_tensor(slot)) {
       if (type_of(tied) == DType::Undefined && !is_array) {

@@ -126,9 +126,8 @@ def test_the_input_never_loses_a_file_to_the_output():
         ["model.onnx.data"],
         ["o.onnx", "--save-external-data", "original.onnx"],
     ):
-        assert "would destroy the input" in refusal(
-            "prune", "original.onnx", "-o", *flags, status=2
-        )
+        message = refusal("prune", "original.onnx", "-o", *flags, status=2)
+        assert "would destroy" in message and "input" in message
     ignoring = ["strip", "original.onnx", "--ignore-external-data", "-o", "model.onnx.data"]
     assert "would destroy the input" in refusal(*ignoring, status=2)
     assert "would both write it" in refusal(

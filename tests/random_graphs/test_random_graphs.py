@@ -40,7 +40,17 @@ def test_each_command_keeps_what_a_graph_computes(hosts, first, tmp_path):
         results.add(check_seed(hosts, seed, tmp_path / str(seed)))
     assert not results.failures, results.describe_failures()
     assert results.tally["graphs"] == SEEDS_PER_TEST
-    assert all(results.tally[f"changed by {name}"] for name in CHECKS), results.tally
+    unchanged = {name for name in CHECKS if not results.tally[f"changed by {name}"]}
+    assert unchanged <= {"free-batch"}, results.tally
+
+
+def test_a_freed_batch_computes_each_sample(hosts, tmp_path):
+    """Most random graphs mix their samples, so this takes more of them."""
+    results = Results()
+    for seed in range(150):
+        results.add(check_seed(hosts, seed, tmp_path / str(seed), ["free-batch"]))
+    assert not results.failures, results.describe_failures()
+    assert results.tally["changed by free-batch"] >= 2, results.tally
 
 
 def test_the_graphs_are_valid_and_varied(hosts):

@@ -57,11 +57,11 @@ def test_the_report_names_the_sizes_that_could_not_run():
 
 def test_a_freed_dimension_that_only_a_run_shows_to_be_held():
     """The size of the Reshape comes from the data, so no analysis of shapes can see it."""
-    text = """g (float[1, 4] x) => (float[?] y) {
+    text = """g (float[4, 1] x) => (float[?] y) {
                 top = ReduceMax <keepdims = 0> (x)  zero = Sub(top, top)
                 whole = Cast <to = 7> (zero)  shape = Add(whole, four)
                 [baked] y = Reshape(x, shape) }"""
-    flags = ["-o", "o.onnx", "--verify", "--override-input-shapes", "x:[batch,4]"]
+    flags = ["-o", "o.onnx", "--verify", "--override-input-shapes", "x:[4,width]"]
     message = refusal("fold", save(build(text, four=int64(4))), *flags)
     assert "not really free" in message and "baked" in message
     assert not Path("o.onnx").exists()

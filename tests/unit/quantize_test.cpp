@@ -123,9 +123,8 @@ TEST(Quantize, DecodeEveryCodeInGroups) {
 /// The scale and the zero point.
 std::pair<float, float> scalar_scale(const Quantization& how, float low, float high) {
   const DType dtype = type_of(how.weight_format);
-  const float epsilon = std::ldexp(1.0F, dtype == DType::Float32   ? -23
-                                         : dtype == DType::Float16 ? -10
-                                                                   : -7);
+  const int half_mantissa_bits = dtype == DType::Float16 ? 10 : 7;
+  const float epsilon = std::ldexp(1.0F, dtype == DType::Float32 ? -23 : -half_mantissa_bits);
   if (how.rule == ScaleRule::PowerOfTwo) {
     const bool is_half = dtype == DType::Float16;
     const int exponent =

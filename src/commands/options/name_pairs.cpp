@@ -10,7 +10,11 @@ namespace {
 NamePair split_pair(const std::string& text, const std::function<bool(const NamePair&)>& is_known) {
   NamePair pair;
   for (size_t at = text.size(); at-- > 0;) {
-    if (text[at] == '=' && is_known(pair = {text.substr(0, at), text.substr(at + 1)})) {
+    if (text[at] != '=') {
+      continue;
+    }
+    pair = {text.substr(0, at), text.substr(at + 1)};
+    if (is_known(pair)) {
       break;
     }
   }

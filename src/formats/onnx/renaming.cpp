@@ -75,14 +75,13 @@ nlohmann::json profiles_document_of(const Model& model) {
     return entry.contains("input") && entry["input"].is_string();
   };
   const auto is_profile = [&](const nlohmann::json& each) {
-    return each.is_array() && std::all_of(each.begin(), each.end(), is_range);
+    return each.is_array() && std::ranges::all_of(each, is_range);
   };
   if (!document.contains("profiles")) {
     return {};
   }
   const nlohmann::json& list = document["profiles"];
-  const bool is_sound =
-      list.is_array() && !list.empty() && std::all_of(list.begin(), list.end(), is_profile);
+  const bool is_sound = list.is_array() && !list.empty() && std::ranges::all_of(list, is_profile);
   return is_sound ? document : nlohmann::json();
 }
 
@@ -111,7 +110,7 @@ void merge_profiles(const Model& from, Model& into) {
       const auto is_same = [&](const nlohmann::json& own) {
         return own["input"] == range["input"];
       };
-      if (std::none_of(profile.begin(), profile.end(), is_same)) {
+      if (std::ranges::none_of(profile, is_same)) {
         profile.push_back(range);
       }
     }

@@ -26,12 +26,12 @@ std::vector<ChangedAxis> list_changed_axes(const Model& model, const InputShapes
   std::vector<ChangedAxis> changed;
   for (const Value* const input : model.graph->inputs()) {
     const auto given = shapes.find(input->name());
-    const auto& old = input->type.shape;
-    if (given == shapes.end() || !old || old->size() != given->second.size()) {
+    const std::vector<Dimension> old = input->type.shape.value_or(std::vector<Dimension>());
+    if (given == shapes.end() || old.size() != given->second.size()) {
       continue;
     }
-    for (size_t axis = 0; axis < old->size(); ++axis) {
-      if (const int64_t before = (*old)[axis].size.value_or(0);
+    for (size_t axis = 0; axis < old.size(); ++axis) {
+      if (const int64_t before = old[axis].size.value_or(0);
           before > 0 && given->second[axis].size != before) {
         changed.push_back({input, axis, before, given->second[axis]});
       }

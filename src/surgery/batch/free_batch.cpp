@@ -195,6 +195,24 @@ class BatchRules {
     inputs[1] = as_int64(are_alike ? slice(indices, 0, 0, 1) : indices) + offsets;
   }
 
+  static std::optional<int64_t> batch_axis_of_state(const Node& recurrent, size_t slot) {
+    if (slot < 4 || slot > 6) {
+      return std::nullopt;
+    }
+    return slot == 4 || recurrent.attribute_or<int64_t>("layout", 0) != 0 ? 0 : 1;
+  }
+
+  /// The updates have the indices' axes in place of those that the indices pick along.
+  std::optional<int64_t> scattered_axis(const Node& scatter, size_t slot, int64_t axis) const {
+    if (slot == 1) {
+      return std::nullopt;
+    }
+    const Shape indices = tracker_->old_shape(scatter.input(1));
+    const int64_t shift =
+        indices.empty() || axis == 0 ? 0 : std::ssize(indices) - 1 - indices.back();
+    return axis + (slot == 0 ? -shift : shift);
+  }
+
   /// The axis of an operand that must have the batch, which is at `axis` of the `leader`.
   std::optional<int64_t> axis_to_match(const Node& node, size_t slot, const Value* leader,
                                        int64_t axis) const {
@@ -202,14 +220,9 @@ class BatchRules {
     const Shape leading = tracker_->old_shape(leader);
     std::optional<int64_t> own;
     if (is_one_of(node, {"RNN", "GRU", "LSTM"})) {
-      const int64_t of_states = node.attribute_or<int64_t>("layout", 0) != 0 ? 0 : 1;
-      own = slot == 4 ? 0 : of_states;
-      own = slot >= 4 && slot <= 6 ? own : std::nullopt;
+      own = batch_axis_of_state(node, slot);
     } else if (node.is("ScatterND")) {
-      // The updates have the indices' axes in place of those that the indices pick along.
-      const Shape indices = tracker_->old_shape(node.input(1));
-      const int64_t shift = indices.empty() ? 0 : std::ssize(indices) - 1 - indices.back();
-      own = slot == 1 ? own : axis == 0 ? 0 : axis + (slot == 0 ? -shift : shift);
+      own = scattered_axis(node, slot, axis);
     } else if (node.is("Concat")) {
       const auto joined = node.attribute_or<int64_t>("axis", 1);
       own = joined != axis && joined + std::ssize(shape) != axis ? std::optional(axis) : own;

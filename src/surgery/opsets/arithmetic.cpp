@@ -135,7 +135,7 @@ void k_to_attribute(NodeForm& form) {
 }
 
 void require_one_scale(NodeForm& form) {
-  if (form.input(1).type().fixed_shape().value_or(Shape{0}) != Shape()) {
+  if (!form.input(1).type().fixed_shape().value_or(Shape{0}).empty()) {
     throw unsupported("has a scale for each place along an axis");
   }
   form.remove("axis");
