@@ -62,38 +62,6 @@ def _read_changed(
     return {name: state_dict[name] if name in kept else arrays[name] for name in order}
 
 
-def compress_state_dict(
-    state_dict: Mapping[str, Any],
-    *,
-    format: str = "auto",
-    targets: Names | None = None,
-    ignore: Names = (),
-    threads: int = 0,
-    progress: Progress = None,
-) -> dict[str, Any]:
-    """As `compress`. The parts are made on the CPU; other tensors are not copied."""
-    if targets is not None and not targets:
-        raise InvalidArgumentError("targets is empty")
-    dense = {name: as_tensor(array) for name, array in state_dict.items()}
-    with watching(progress) as watcher:
-        stored, warnings = _core.compress(
-            dense, format, _listed(targets or ()), _listed(ignore), threads, watcher
-        )
-        warn(warnings)
-        return _read_changed(state_dict, dense, stored, threads, watcher)
-
-
-def decompress_state_dict(
-    state_dict: Mapping[str, Any], *, skip: Names = (), threads: int = 0, progress: Progress = None
-) -> dict[str, Any]:
-    """As `decompress`. Tensors that were not compressed are not copied."""
-    stored = {name: as_tensor(array) for name, array in state_dict.items()}
-    dense, warnings = _core.decompress(stored, _listed(skip))
-    warn(warnings)
-    with watching(progress) as watcher:
-        return _read_changed(state_dict, stored, dense, threads, watcher)
-
-
 def _change(
     state_dict: Mapping[str, Any],
     config: Config,
@@ -114,6 +82,42 @@ def _change(
     return result
 
 
+def _targets(targets: Names | None) -> list[str]:
+    if targets is not None and not targets:
+        raise InvalidArgumentError("targets is empty")
+    return _listed(targets or ())
+
+
+def compress_state_dict(
+    state_dict: Mapping[str, Any],
+    *,
+    format: str = "auto",
+    targets: Names | None = None,
+    ignore: Names = (),
+    threads: int = 0,
+    progress: Progress = None,
+) -> dict[str, Any]:
+    """As `compress`. The parts are made on the CPU; other tensors are not copied."""
+    patterns = _targets(targets), _listed(ignore)
+
+    def plan(dense: Tensors, _text: str | None, watcher: Watcher) -> Changed:
+        stored, warnings = _core.compress(dense, format, *patterns, threads, watcher)
+        return stored, warnings, None
+
+    return _change(state_dict, None, threads, progress, plan)
+
+
+def decompress_state_dict(
+    state_dict: Mapping[str, Any], *, skip: Names = (), threads: int = 0, progress: Progress = None
+) -> dict[str, Any]:
+    """As `decompress`. Tensors that were not compressed are not copied."""
+    stored = {name: as_tensor(array) for name, array in state_dict.items()}
+    dense, warnings = _core.decompress(stored, _listed(skip))
+    warn(warnings)
+    with watching(progress) as watcher:
+        return _read_changed(state_dict, stored, dense, threads, watcher)
+
+
 def quantize_state_dict(
     state_dict: Mapping[str, Any],
     scheme: str,
@@ -126,12 +130,10 @@ def quantize_state_dict(
     progress: Progress = None,
 ) -> dict[str, Any]:
     """As `quantize`. `config` is the model's config.json, and is updated in place."""
-    if targets is not None and not targets:
-        raise InvalidArgumentError("targets is empty")
+    patterns = _targets(targets), _listed(ignore)
     size = 0 if group_size == -1 else group_size
 
     def plan(dense: Tensors, text: str | None, watcher: Watcher) -> Changed:
-        patterns = _listed(targets or ()), _listed(ignore)
         return _core.quantize(dense, text, scheme, size, *patterns, threads, watcher)
 
     return _change(state_dict, config, threads, progress, plan)
