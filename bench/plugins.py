@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 from pathlib import Path
 
@@ -14,9 +13,10 @@ from tests.support.large_models import (
     write_silu_chain,
 )
 from tests.support.plugins import EXAMPLES, SILU_SCRIPT
-from tests.support.programs import GRAFTWORK, POLYGRAPHY
+from tests.support.programs import GRAFTWORK, POLYGRAPHY, Measurement
 
 GATE_PATTERN = '<opset_import: ["": 17]> Gate (x, z) => (y) { s = Sigmoid(x)  y = Mul(s, z) }'
+SIZES = (10_000, 100_000)
 
 
 def write_plugin(folder: Path, file: str, text: str) -> Path:
@@ -28,38 +28,54 @@ def write_plugin(folder: Path, file: str, text: str) -> Path:
 def both_steps(
     program: Command, model: Path, flags: Command, settings: Settings
 ) -> dict[str, Command]:
-    config, output = settings.folder / "config.yaml", settings.output / "model.onnx"
+    config, output = model.with_suffix(".yaml"), settings.output / "model.onnx"
     return {
         "match": [*program, "plugin", "match", model, *flags, "-o", config],
         "replace": [*program, "plugin", "replace", model, *flags, "--config", config, "-o", output],
     }
 
 
+def flags_for(plugins: Path) -> Command:
+    return ["--plugin-dir", plugins, "--python", sys.executable]
+
+
+def measure_both(models: list[Path], plugins: Path, settings: Settings) -> list[Measurement]:
+    """Match plus replace on each model. The models take turns, so that their ratio is fair."""
+    commands = {
+        f"{step} {model}": command
+        for model in models
+        for step, command in both_steps([GRAFTWORK], model, flags_for(plugins), settings).items()
+    }
+    steps = list(run_in_turns(commands, settings).values())
+    return [
+        Measurement(match.seconds + replace.seconds, max(match.peak_mib, replace.peak_mib))
+        for match, replace in zip(steps[::2], steps[1::2], strict=True)
+    ]
+
+
+def cost(result: Measurement) -> str:
+    return f"{result.seconds:.2f} s, {result.peak_mib:.0f} MiB"
+
+
 def run(settings: Settings) -> None:
     folder = settings.folder
-    scripts = write_plugin(folder / "scripts", "pattern.py", SILU_SCRIPT)
-    gates = write_plugin(folder / "gates", "pattern.onnxtxt", GATE_PATTERN)
-    short, long = (write_silu_chain(folder / f"{n}.onnx", n) for n in (10_000, 100_000))
-    decoder = write_decoder(folder / "decoder.onnx", 23, 32000, transposed=False)
-    cases = {
-        "10,000 nodes, the six examples": (short, EXAMPLES),
-        "100,000 nodes, the six examples": (long, EXAMPLES),
-        "2.29 GB, one native pattern": (decoder, gates),
-        "10,000 nodes, a pattern.py": (short, scripts),
-    }
+    chains = [write_silu_chain(folder / f"{nodes}.onnx", nodes) for nodes in SIZES]
     pairs = write_plugin(folder / "pairs", "pattern.onnxtxt", PAIR_PATTERN)
-    for layout, nodes in itertools.product(("u-net", "towers", "crossed"), (10_000, 100_000)):
-        model = write_long_pairs(folder / f"{layout}-{nodes}.onnx", nodes, layout)
-        cases[f"{nodes:,} nodes, two outputs, {layout}"] = (model, pairs)
-    rows = [["", "Match, s", "Replace, s", "Both, s", "Peak MiB"]]
-    for name, (model, plugins) in cases.items():
-        flags: Command = ["--plugin-dir", plugins, "--python", sys.executable]
-        steps = run_in_turns(both_steps([GRAFTWORK], model, flags, settings), settings).values()
-        seconds = [step.seconds for step in steps]
-        peak = max(step.peak_mib for step in steps)
-        rows.append([name, *(f"{each:.3f}" for each in (*seconds, sum(seconds))), f"{peak:.0f}"])
-    theirs = both_steps(POLYGRAPHY, short, ["--plugin-dir", scripts], settings).values()
-    rows.append(
-        ["The same in Polygraphy", *(describe_peer(step, settings) for step in theirs), "", ""]
-    )
-    print_table("Plugins", rows)
+    cases = {"the six examples": (chains, EXAMPLES)}
+    for layout in ("u-net", "towers", "crossed"):
+        models = [write_long_pairs(folder / f"{layout}-{n}.onnx", n, layout) for n in SIZES]
+        cases[f"two outputs, {layout}"] = (models, pairs)
+    rows = [["", *(f"{nodes:,} nodes" for nodes in SIZES), "Ratio"]]
+    for name, (models, plugins) in cases.items():
+        short, long = measure_both(models, plugins, settings)
+        rows.append([name, cost(short), cost(long), f"{long.seconds / short.seconds:.1f}"])
+
+    scripts = write_plugin(folder / "scripts", "pattern.py", SILU_SCRIPT)
+    rows.append(["a pattern.py", cost(*measure_both(chains[:1], scripts, settings)), "", ""])
+    for step, command in both_steps(POLYGRAPHY, chains[0], ["--plugin-dir", scripts], settings).items():
+        rows.append([f"Polygraphy's {step} with that", describe_peer(command, settings), "", ""])
+    print_table("Plugins: match and replace", rows)
+
+    gates = write_plugin(folder / "gates", "pattern.onnxtxt", GATE_PATTERN)
+    decoder = write_decoder(folder / "decoder.onnx", 23, 32000, transposed=False)
+    print(f"\nIn 2.29 GB: {cost(*measure_both([decoder], gates, settings))}")

@@ -10,7 +10,7 @@ Tensor load_array_file(const std::filesystem::path& path) {
   try {
     const auto file = std::make_shared<InputFile>(path);
     refuse_lfs_pointer(*file);
-    return read_npy(file_source(file)->read_string(0, file->size()));
+    return read_npy(file_source(file));
   } catch (const Error& error) {
     throw error.located(path);
   }

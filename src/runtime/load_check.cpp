@@ -47,16 +47,16 @@ LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
 
 LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
   const RuntimeOptions runtime = {.library = asked.library, .threads = 1};
-  if (narrowest_float(model) == DType::BFloat16) {
+  Model skeleton = make_skeleton(model, kMostNodesLoaded);
+  if (narrowest_float(skeleton) == DType::BFloat16) {
     // No default session on a CPU would take it.
-    const Model skeleton = make_skeleton(model, kMostNodesLoaded / kNodesPerEmulatedNode);
+    skeleton = make_skeleton(model, kMostNodesLoaded / kNodesPerEmulatedNode);
     LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .unoptimized = true});
     report.emulated.push_back(name_of(DType::BFloat16));
     report.warnings.emplace_back(
         "ONNX Runtime's CPU provider has few bfloat16 kernels, so the result needs a GPU to load");
     return report;
   }
-  Model skeleton = make_skeleton(model, kMostNodesLoaded);
   const RunnerOptions options = {.runtime = within_memory(runtime, skeleton),
                                  .default_session = true};
   try {

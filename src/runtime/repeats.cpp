@@ -17,8 +17,6 @@ namespace {
 // Nodes are alike if all is alike this far before them. A runtime's fusions span about as many.
 constexpr int kReach = 10;
 
-using Kinds = std::unordered_map<const Node*, size_t>;
-
 ValueType without_symbols(ValueType type) {
   for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
     (*type.shape)[axis].symbol.clear();
@@ -26,19 +24,23 @@ ValueType without_symbols(ValueType type) {
   return type;
 }
 
-Kinds kinds_of(const std::vector<Node*>& nodes, const Inference& types) {
-  Kinds kinds = {{nullptr, 0}};
+std::vector<size_t> kinds_of(const std::vector<Node*>& nodes, const Inference& types) {
+  std::unordered_map<const Node*, size_t> places;
+  std::vector<size_t> kinds;
+  std::vector<std::pair<size_t, size_t>> edges;  // From a node's place to its producer's.
   for (const Node* const node : nodes) {
-    kinds[node] = std::hash<std::string>()(form_of(*node, types));
+    for (const Value* const input : node->inputs()) {
+      const auto producer = places.find(input != nullptr ? input->producer() : nullptr);
+      edges.emplace_back(kinds.size(), producer != places.end() ? producer->second : SIZE_MAX);
+    }
+    places.emplace(node, kinds.size());
+    kinds.push_back(std::hash<std::string>()(form_of(*node, types)));
   }
   // Backwards, so that each node sees its producers' kinds of the round before.
   for (int round = 0; round < kReach; ++round) {
-    for (const Node* const node : nodes | std::views::reverse) {
-      size_t& kind = kinds[node];
-      for (const Value* const input : node->inputs()) {
-        kind = (std::rotl(kind, 23) ^ kinds[input != nullptr ? input->producer() : nullptr]) *
-               0x9E3779B97F4A7C15;
-      }
+    for (const auto& [user, producer] : edges | std::views::reverse) {
+      const size_t theirs = producer != SIZE_MAX ? kinds[producer] : 0;
+      kinds[user] = (std::rotl(kinds[user], 23) ^ theirs) * 0x9E3779B97F4A7C15;
     }
   }
   return kinds;
@@ -53,14 +55,14 @@ bool can_be_an_input(const Value& value, const Inference& types) {
 /// The nodes to keep, each with how many steps before it are kept for its sake.
 std::unordered_map<const Node*, int> choose_nodes(const std::vector<Node*>& nodes,
                                                   const Inference& types) {
-  const Kinds kinds = kinds_of(nodes, types);
+  const std::vector<size_t> kinds = kinds_of(nodes, types);
   std::unordered_map<const Node*, int> kept;
   std::unordered_set<size_t> seen;
   const auto is_an_output = [](const Value* each) {
     return each != nullptr && is_graph_output(*each);
   };
-  for (const Node* const node : nodes) {
-    if (seen.insert(kinds.at(node)).second || std::ranges::any_of(node->outputs(), is_an_output)) {
+  for (size_t place = 0; const Node* const node : nodes) {
+    if (seen.insert(kinds[place++]).second || std::ranges::any_of(node->outputs(), is_an_output)) {
       kept[node] = kReach;
     }
   }

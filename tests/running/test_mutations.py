@@ -7,12 +7,14 @@ import functools
 import json
 import os
 import random
+import threading
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from tests.support import real_models
 from tests.support.models import save
@@ -23,12 +25,20 @@ pytestmark = pytest.mark.slow
 SENTENCE = "The quick brown fox jumps over the lazy dog."
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
 SAMPLE_SIZE = 3
+SECONDS_ALLOWED = 20  # A damaged duration predictor can ask for hours of speech.
 
 
 def outputs_of(path, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(str(path), options).run(None, inputs)
+    session = onnxruntime.InferenceSession(str(path), options)
+    running = onnxruntime.RunOptions()
+    timer = threading.Timer(SECONDS_ALLOWED, setattr, (running, "terminate", True))
+    timer.start()
+    try:
+        return session.run(None, inputs, running)
+    finally:
+        timer.cancel()
 
 
 def tokens_of(tokenizer_file):
@@ -89,8 +99,12 @@ def damaged(path, name, factor):
     return save(model, "damaged.onnx")
 
 
-def differ(outputs, expected):
+def differs(path, inputs, expected):
     """By ten times what `compare` allows, so that no verdict hangs on rounding."""
+    try:
+        outputs = outputs_of(path, inputs)
+    except (Fail, RuntimeException):
+        return True
     return any(
         one.shape != other.shape or not np.allclose(one, other, rtol=1e-4, atol=1e-4)
         for one, other in zip(outputs, expected, strict=True)
@@ -113,7 +127,7 @@ def test_compare_catches_what_a_real_input_catches(case):
     verdicts = {}
     for index, name in enumerate(names):
         other = damaged(whole, name, np.float32(1.1 if index % 2 else 0))
-        if differ(outputs_of(other, inputs), expected):
+        if differs(other, inputs, expected):
             verdicts[name] = "mismatch in" in run("compare", whole, other).stderr
             print(name, "caught" if verdicts[name] else "missed", flush=True)
     print(f"a real input catches {len(verdicts)} of {len(names)}")

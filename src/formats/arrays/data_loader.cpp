@@ -33,7 +33,7 @@ std::optional<Sample> receive_loaded(const Channel& channel, TensorStore& store)
   Sample sample;
   for (const std::string& name : names.get<std::vector<std::string>>()) {
     try {
-      sample.push_back({name, store.keep(read_npy(channel.receive_bytes()))});
+      sample.push_back({name, store.keep(read_npy(memory_source(channel.receive_bytes())))});
     } catch (const Error& error) {
       throw error.located({}, describe("array", name));
     }

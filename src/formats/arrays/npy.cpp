@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
+constexpr uint64_t kLargestHeader = 16 << 10;  // NumPy itself refuses one of over 10,000 bytes.
 constexpr size_t kLetterBytes = 4;
 
 struct TypeCode {
@@ -143,11 +144,11 @@ std::string write_strings(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(std::string file) {
-  Header header = parse_header(file);
-  file.erase(0, header.size);
+Tensor read_npy(const SourcePtr& file) {
+  Header header = parse_header(file->read_string(0, std::min(file->size(), kLargestHeader)));
+  SourcePtr data = slice_source(file, header.size, file->size() - header.size);
   if (header.kind == "U" || header.kind == "S") {
-    return read_strings(header, std::move(file));
+    return read_strings(header, data->read_string(0, data->size()));
   }
   const std::string code = header.kind + std::to_string(header.length);
   const auto* const type = std::ranges::find(kTypeCodes, code, &TypeCode::code);
@@ -155,7 +156,9 @@ Tensor read_npy(std::string file) {
     throw Error(ErrorCode::Unsupported, fmt::format("ONNX has no type for NumPy's '{}'", code));
   }
   if (header.is_big_endian) {
-    swap_bytes(file, header.kind == "c" ? header.length / 2 : header.length);
+    std::string bytes = data->read_string(0, data->size());
+    swap_bytes(bytes, header.kind == "c" ? header.length / 2 : header.length);
+    data = memory_source(std::move(bytes));
   }
   std::vector<int64_t> axes(header.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
@@ -163,7 +166,7 @@ Tensor read_npy(std::string file) {
     std::ranges::reverse(header.shape);
     std::ranges::reverse(axes);
   }
-  return transpose_tensor({type->dtype, header.shape, memory_source(std::move(file))}, axes);
+  return transpose_tensor({type->dtype, header.shape, data}, axes);
 }
 
 std::string write_npy(Tensor tensor) {

@@ -7,7 +7,8 @@
 namespace graftwork {
 
 /// The array in a .npy file, in either byte order and either layout. Refuses pickled objects.
-Tensor read_npy(std::string file);
+/// Little-endian numbers stay in the file.
+Tensor read_npy(const SourcePtr& file);
 
 std::string write_npy(Tensor tensor);
 

@@ -6,8 +6,8 @@
 
 namespace graftwork {
 
-/// The arrays of an .npz file's content, compressed or not.
-Sample read_npz(const std::string& file);
+/// The arrays of an .npz file, compressed or not. They stay out of memory.
+Sample read_npz(SourcePtr file);
 
 /// The same arrays always give the same bytes.
 std::string write_npz(const Sample& arrays);

@@ -24,7 +24,7 @@ Tensor decode_array(const Json& wrapped) {
   if (!absl::Base64Unescape(array.at("array").get_ref<const std::string&>(), &bytes)) {
     throw Error(ErrorCode::InvalidInput, "is not valid base64");
   }
-  return read_npy(std::move(bytes));
+  return read_npy(memory_source(std::move(bytes)));
 }
 
 Sample decode_sample(const Json& arrays) {

@@ -60,15 +60,16 @@ std::string to_npz(const std::vector<Sample>& samples) {
 std::vector<SavedRuns> read_runs(const fs::path& path) {
   const auto file = std::make_shared<InputFile>(path);
   refuse_lfs_pointer(*file);
-  const std::string bytes = file_source(file)->read_string(0, file->size());
-  if (bytes.starts_with("PK")) {
+  const SourcePtr bytes = file_source(file);
+  const std::string start = bytes->read_string(0, std::min<uint64_t>(file->size(), 8));
+  if (start.starts_with("PK")) {
     return {{.samples = split_numbered(read_npz(bytes))}};
   }
-  if (bytes.starts_with("\x93NUMPY")) {
+  if (start.starts_with("\x93NUMPY")) {
     throw Error(ErrorCode::Unsupported,
                 "is one array without a name; save it with numpy.savez(path, NAME=array)");
   }
-  return read_polygraphy_json(decode_text(bytes));
+  return read_polygraphy_json(decode_text(bytes->read_string(0, bytes->size())));
 }
 
 std::vector<SavedRuns> read_file_of_runs(const fs::path& path) {

@@ -4,16 +4,17 @@
 
 #include <algorithm>
 
-#include "formats/keras/archive.h"
 #include "formats/keras/layer_config.h"
 #include "formats/keras/parse_config.h"
 #include "formats/keras/weights.h"
+#include "formats/zip_archive.h"
 #include "internal/base/text.h"
 #include "internal/tensor/file_source.h"
 
 namespace graftwork::keras {
 namespace {
 
+constexpr const char* kArchiveKind = ".keras archive";
 constexpr std::string_view kZipSignature = "PK\x03\x04";
 constexpr uint64_t kHeadBytes = 64;
 constexpr uint64_t kMostCalls = 100'000;
@@ -83,7 +84,7 @@ void read_h5(const SourcePtr& bytes, KerasFile& result) {
 }
 
 void read_archive(const SourcePtr& bytes, KerasFile& result) {
-  const Archive archive(bytes);
+  const ZipArchive archive(bytes, kArchiveKind);
   const Setting metadata = parse_config(archive.text(kMetadataMember));
   result.is_archive = true;
   read_version(metadata["keras_version"].text(), result);
@@ -105,7 +106,8 @@ bool is_keras_file(const std::filesystem::path& path) {
       return head.starts_with(kHdf5Signature);
     }
     // Keras writes that member first, which tells even an archive whose end is lost.
-    return head.find(kMetadataMember) != std::string::npos || Archive(bytes).has(kWeightsMember);
+    return head.find(kMetadataMember) != std::string::npos ||
+           ZipArchive(bytes, kArchiveKind).has(kWeightsMember);
   } catch (const Error&) {
     return false;
   }

@@ -2,19 +2,22 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "graftwork/tensor/source.h"
 
-namespace graftwork::keras {
+namespace graftwork {
 
-/// A zip archive, for one thread.
-class Archive {
+/// For one thread.
+class ZipArchive {
  public:
-  explicit Archive(SourcePtr bytes);
-  ~Archive();
-  Archive(const Archive&) = delete;
-  Archive& operator=(const Archive&) = delete;
+  /// `kind` is what errors call it, such as ".npz file".
+  ZipArchive(SourcePtr bytes, std::string kind);
+  ~ZipArchive();
+  ZipArchive(const ZipArchive&) = delete;
+  ZipArchive& operator=(const ZipArchive&) = delete;
 
+  std::vector<std::string> names() const;
   bool has(const std::string& name) const;
 
   /// A small member, with its checksum tested.
@@ -29,4 +32,4 @@ class Archive {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace graftwork::keras
+}  // namespace graftwork

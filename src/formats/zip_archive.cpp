@@ -1,4 +1,4 @@
-#include "formats/keras/archive.h"
+#include "formats/zip_archive.h"
 
 #include <zip.h>
 
@@ -9,10 +9,10 @@
 #include "internal/base/text.h"
 #include "internal/tensor/spill.h"
 
-namespace graftwork::keras {
+namespace graftwork {
 
 /// Serves libzip's reads.
-struct ZipReader {  // NOLINT(misc-use-internal-linkage): Archive::State holds one.
+struct ZipReader {  // NOLINT(misc-use-internal-linkage): ZipArchive::State holds one.
   SourcePtr bytes;
   uint64_t position = 0;
   zip_error_t error{};
@@ -41,8 +41,8 @@ namespace {
 
 constexpr uint64_t kChecksumChunkBytes = uint64_t{256} << 10;
 
-Error damaged(const std::string& cause) {
-  return {ErrorCode::InvalidInput, "is not a sound .keras archive: " + cause};
+Error unsound(const std::string& kind, const std::string& cause) {
+  return {ErrorCode::InvalidInput, "is not a sound " + kind + ": " + cause};
 }
 
 zip_int64_t serve(void* context, void* data, zip_uint64_t length, zip_source_cmd_t command) {
@@ -70,12 +70,13 @@ zip_int64_t serve(void* context, void* data, zip_uint64_t length, zip_source_cmd
 /// A member's bytes, which must be read once and in order.
 class MemberStream final : public ByteSource {
  public:
-  MemberStream(zip_t* archive, const zip_stat_t& entry)
+  MemberStream(zip_t* archive, std::string kind, const zip_stat_t& entry)
       : ByteSource(entry.size),
+        kind_(std::move(kind)),
         name_(entry.name),
         file_(zip_fopen_index(archive, entry.index, 0), zip_fclose) {
     if (!file_) {
-      throw damaged(zip_strerror(archive));
+      throw unsound(kind_, zip_strerror(archive));
     }
   }
 
@@ -86,34 +87,38 @@ class MemberStream final : public ByteSource {
     // libzip tests the checksum when a read meets the end.
     if (zip_fread(file_.get(), out.data(), out.size()) != std::ssize(out) ||
         (is_last && zip_fread(file_.get(), &extra, 1) != 0)) {
-      throw damaged(name_ + " is damaged, as its checksum shows; get the file again");
+      throw unsound(kind_, name_ + " is damaged, as its checksum shows; get the file again");
     }
   }
 
+  std::string kind_;
   std::string name_;
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
 };
 
 }  // namespace
 
-struct Archive::State {
+struct ZipArchive::State {
   ZipReader reader;
+  std::string kind;
+  TensorStore store;
   std::unique_ptr<zip_t, decltype(&zip_discard)> archive{nullptr, zip_discard};
 
   zip_stat_t find(const std::string& name) const {
     zip_stat_t entry;
     if (zip_stat(archive.get(), name.c_str(), 0, &entry) != 0) {
-      throw damaged("it has no " + name);
+      throw unsound(kind, "it has no " + name);
     }
     if (entry.comp_method != ZIP_CM_STORE && entry.comp_method != ZIP_CM_DEFLATE) {
-      throw damaged(name + " is neither stored nor deflated");
+      throw unsound(kind, name + " is neither stored nor deflated");
     }
     return entry;
   }
 };
 
-Archive::Archive(SourcePtr bytes) : state_(std::make_unique<State>()) {
+ZipArchive::ZipArchive(SourcePtr bytes, std::string kind) : state_(std::make_unique<State>()) {
   state_->reader.bytes = std::move(bytes);
+  state_->kind = std::move(kind);
   zip_source_t* const source = zip_source_function_create(serve, &state_->reader, nullptr);
   if (source == nullptr) {
     throw std::bad_alloc();
@@ -121,30 +126,43 @@ Archive::Archive(SourcePtr bytes) : state_(std::make_unique<State>()) {
   state_->archive.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
   if (!state_->archive) {
     zip_source_free(source);
-    throw damaged("it is cut off or damaged; the download may not have finished");
+    throw unsound(state_->kind, "it is cut off or damaged; the download may not have finished");
   }
 }
 
-Archive::~Archive() = default;
+ZipArchive::~ZipArchive() = default;
 
-bool Archive::has(const std::string& name) const {
+std::vector<std::string> ZipArchive::names() const {
+  zip_t* const archive = state_->archive.get();
+  std::vector<std::string> names;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
+    const char* const name = zip_get_name(archive, index, 0);
+    if (name == nullptr) {
+      throw unsound(state_->kind, zip_strerror(archive));
+    }
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+bool ZipArchive::has(const std::string& name) const {
   return zip_name_locate(state_->archive.get(), name.c_str(), 0) >= 0;
 }
 
-std::string Archive::text(const std::string& name) const {
+std::string ZipArchive::text(const std::string& name) const {
   const zip_stat_t entry = state_->find(name);
   if (entry.size > limits::kTextFileBytes) {
     throw Error(ErrorCode::LimitExceeded,
                 "its " + name + " is larger than " + format_bytes(limits::kTextFileBytes));
   }
-  return MemberStream(state_->archive.get(), entry).read_string(0, entry.size);
+  return MemberStream(state_->archive.get(), state_->kind, entry).read_string(0, entry.size);
 }
 
-SourcePtr Archive::member(const std::string& name) const {
+SourcePtr ZipArchive::member(const std::string& name) const {
   const zip_stat_t entry = state_->find(name);
-  const auto stream = std::make_shared<MemberStream>(state_->archive.get(), entry);
+  const auto stream = std::make_shared<MemberStream>(state_->archive.get(), state_->kind, entry);
   if (entry.comp_method != ZIP_CM_STORE || entry.size < 2) {
-    return TensorStore().keep({DType::UInt8, {static_cast<int64_t>(entry.size)}, stream}).source();
+    return state_->store.keep({DType::UInt8, {static_cast<int64_t>(entry.size)}, stream}).source();
   }
   // libzip does not tell where a member's data starts, but reading its first byte shows it.
   stream->read_string(0, 1);
@@ -157,4 +175,4 @@ SourcePtr Archive::member(const std::string& name) const {
   return slice_source(state_->reader.bytes, start, entry.size);
 }
 
-}  // namespace graftwork::keras
+}  // namespace graftwork
