@@ -12,7 +12,8 @@ NEWEST_RUNTIME := $(abspath .deps/newest/runtime)
 ON_NEWEST_RUNTIME := PYTHONPATH=$(NEWEST_RUNTIME) \
 	GRAFTWORK_ONNXRUNTIME_LIB=$(NEWEST_RUNTIME)/onnxruntime/capi
 RUNTIME_TESTS := $(addprefix tests/,cast cut fold opsets optimize random_graphs running \
-	plugins/test_replace.py weights/test_calibration.py weights/test_calibration_padding.py weights/test_reconstruct.py)
+	plugins/test_replace.py quantize/test_onnx_weights.py quantize/test_onnx_calibrated.py \
+	quantize/test_onnx_dequantize.py weights/test_calibration.py weights/test_calibration_padding.py weights/test_reconstruct.py)
 PYTEST = -m pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST_FLAGS)
 INSTALL := $(PYTHON) scripts/install_environment.py $(if $(INSTALLER),--installer $(INSTALLER))
 BUILD := $(CMAKE) --build --preset release --parallel $(JOBS)

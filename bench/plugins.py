@@ -72,7 +72,9 @@ def run(settings: Settings) -> None:
 
     scripts = write_plugin(folder / "scripts", "pattern.py", SILU_SCRIPT)
     rows.append(["a pattern.py", cost(*measure_both(chains[:1], scripts, settings)), "", ""])
-    for step, command in both_steps(POLYGRAPHY, chains[0], ["--plugin-dir", scripts], settings).items():
+    for step, command in both_steps(
+        POLYGRAPHY, chains[0], ["--plugin-dir", scripts], settings
+    ).items():
         rows.append([f"Polygraphy's {step} with that", describe_peer(command, settings), "", ""])
     print_table("Plugins: match and replace", rows)
 

@@ -23,7 +23,7 @@ ROWS = [
     ["inspect", "surgery", "weights"],
     ["calibration", "freeze", "plugin"],
     ["draw", "network", "target"],
-    ["convert", "engine"],
+    ["convert", "engine", "quantization"],
     ["debug"],
     ["commands"],
     ["cli", "worker"],

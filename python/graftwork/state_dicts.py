@@ -131,10 +131,9 @@ def quantize_state_dict(
 ) -> dict[str, Any]:
     """As `quantize`. `config` is the model's config.json, and is updated in place."""
     patterns = _targets(targets), _listed(ignore)
-    size = 0 if group_size == -1 else group_size
 
     def plan(dense: Tensors, text: str | None, watcher: Watcher) -> Changed:
-        return _core.quantize(dense, text, scheme, size, *patterns, threads, watcher)
+        return _core.quantize(dense, text, scheme, group_size, *patterns, threads, watcher)
 
     return _change(state_dict, config, threads, progress, plan)
 

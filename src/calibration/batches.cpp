@@ -1,36 +1,30 @@
-#include "calibration/batches.h"
+#include "internal/calibration/batches.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
-#include "calibration/matrix.h"
 #include "graftwork/graph/names.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/analysis/shapes.h"
 #include "internal/base/name_filter.h"
 #include "internal/base/text.h"
+#include "internal/calibration/matrix.h"
 #include "internal/graph/lookup.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/spill.h"
 
-namespace graftwork {
-namespace fs = std::filesystem;
-namespace calibration {
+namespace graftwork::calibration {
 namespace {
 
+constexpr ptrdiff_t kHeldOutPart = 5;
 constexpr const char* kUsualPaddingMasks =
     "re:(serving_default_)?(encoder_|decoder_)?(attention|input)_mask(:0)?$";
 
 Error fault(const std::string& input, const std::string& cause) {
   return {ErrorCode::InvalidInput, cause, {}, describe("input", input)};
-}
-
-void require_finite(const std::string& input, const Tensor& given) {
-  if (const Statistics values = summarize_tensor(given); values.nans + values.infinities != 0) {
-    throw fault(input, fmt::format("has {} NaN and {} infinite values among its samples",
-                                   values.nans, values.infinities));
-  }
 }
 
 /// An input's values for all the samples of one set.
@@ -168,6 +162,7 @@ Batch cut_batch(const std::vector<Column>& columns, int64_t first, int64_t count
     }
   }
   for (const NamedTensor& mask : masks) {
+    batch.masks.push_back(mask.tensor);
     if (!mark_padding(mask, others, batch, store)) {
       unusable_masks.insert(mask.name);
     }
@@ -175,11 +170,9 @@ Batch cut_batch(const std::vector<Column>& columns, int64_t first, int64_t count
   return batch;
 }
 
-}  // namespace
-
-std::vector<Batch> make_batches(const Model& model, const std::vector<Sample>& sets,
-                                const CalibrationOptions& options,
-                                std::vector<std::string>& warnings) {
+std::vector<Batch> cut_batches(const Model& model, const std::vector<Sample>& sets,
+                               const CalibrationOptions& options, uint64_t batch_size,
+                               std::vector<std::string>& warnings) {
   const bool has_own_masks = !options.padding_masks.empty();
   NameFilter masks(
       has_own_masks ? options.padding_masks : std::vector<std::string>{kUsualPaddingMasks}, {});
@@ -193,7 +186,7 @@ std::vector<Batch> make_batches(const Model& model, const std::vector<Sample>& s
   for (const Sample& set : sets) {
     const std::vector<Column> columns = columns_for(model, set, is_mask);
     const auto [count, fixed] = measure(columns);
-    const int64_t size = fixed.value_or(std::min<uint64_t>(options.batch_size, INT32_MAX));
+    const int64_t size = fixed.value_or(std::min<uint64_t>(batch_size, INT32_MAX));
     const int64_t end = fixed ? count / size * size : count;
     left_over += count - end;
     for (int64_t first = 0; first < end; first += size) {
@@ -220,40 +213,74 @@ std::vector<Batch> make_batches(const Model& model, const std::vector<Sample>& s
   return batches;
 }
 
-}  // namespace calibration
-
-std::vector<Sample> load_calibration(const fs::path& path) {
-  std::vector<fs::path> files;
-  std::error_code not_a_folder;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path, not_a_folder)) {
-    if (lower_case_extension(entry.path()) == ".npz" &&
-        !entry.path().filename().string().starts_with('.')) {
-      files.push_back(entry.path());
-    }
+uint64_t total_of(const std::vector<Batch>& batches, uint64_t Batch::* field) {
+  uint64_t count = 0;
+  for (const Batch& batch : batches) {
+    count += batch.*field;
   }
-  if (std::error_code ignored;
-      not_a_folder || (files.empty() && fs::exists(path / "0000000000.json", ignored))) {
-    files = {path};
-  } else if (files.empty()) {
-    throw Error(ErrorCode::NotFound, "holds no .npz file", path);
-  }
-  std::ranges::sort(files);
-  TensorStore store;
-  std::vector<Sample> sets;
-  for (const fs::path& file : files) {
-    for (Sample& set : load_samples(file)) {
-      for (NamedTensor& array : set) {
-        try {
-          calibration::require_finite(array.name, array.tensor);
-        } catch (const Error& error) {
-          throw error.located(file);
-        }
-        array.tensor = store.keep(array.tensor);
-      }
-      sets.push_back(std::move(set));
-    }
-  }
-  return sets;
+  return count;
 }
 
-}  // namespace graftwork
+}  // namespace
+
+void require_finite(const std::string& input, const Tensor& given) {
+  if (const Statistics values = summarize_tensor(given); values.nans + values.infinities != 0) {
+    throw fault(input, fmt::format("has {} NaN and {} infinite values among its samples",
+                                   values.nans, values.infinities));
+  }
+}
+
+CalibrationReport Batches::report() const {
+  const uint64_t masked = std::max<uint64_t>(total_of(calibrating, &Batch::masked_positions), 1);
+  return {.samples = total_of(calibrating, &Batch::samples),
+          .held_out_samples = total_of(held_out, &Batch::samples),
+          .padding_share = static_cast<double>(total_of(calibrating, &Batch::padded_positions)) /
+                           static_cast<double>(masked)};
+}
+
+Batches make_batches(const Model& model, const CalibrationOptions& options, bool holds_out,
+                     std::vector<std::string>& warnings) {
+  if (options.batch_size == 0 || !(options.max_error.value_or(0) >= 0)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "the batch size must be over 0, and the error 0 or more");
+  }
+  if (options.keeps_padding && !options.padding_masks.empty()) {
+    throw Error(ErrorCode::InvalidArgument, "a padding mask is of no use if the padding is kept");
+  }
+  std::vector<Batch> all =
+      cut_batches(model, options.samples, options, options.batch_size, warnings);
+  if (!options.held_out.empty()) {
+    return {std::move(all),
+            cut_batches(model, options.held_out, options, options.batch_size, warnings)};
+  }
+  if (!holds_out) {
+    return {std::move(all)};
+  }
+  if (std::vector<std::string> repeated; all.size() == 1) {
+    all = cut_batches(model, options.samples, options, 1, repeated);
+  }
+  if (all.size() == 1) {
+    throw Error(
+        ErrorCode::InvalidArgument,
+        "one batch leaves nothing to hold out; give more samples, or the option `held_out`");
+  }
+  const auto kept = all.end() - std::max<ptrdiff_t>(std::ssize(all) / kHeldOutPart, 1);
+  return {{all.begin(), kept}, {kept, all.end()}};
+}
+
+std::unique_ptr<Inference> infer_at(const Batch& batch, const Model& model) {
+  std::vector<std::pair<Value*, ValueType>> declared;
+  for (const auto& [name, given] : batch.inputs) {
+    const Tensor& tensor = given.values;
+    Value* const input = model.graph->find_value(name);
+    declared.emplace_back(
+        input, std::exchange(input->type, ValueType::tensor(tensor.dtype(), tensor.shape())));
+  }
+  std::unique_ptr<Inference> facts = infer_shapes(model);
+  for (auto& [input, type] : declared) {
+    input->type = std::move(type);
+  }
+  return facts;
+}
+
+}  // namespace graftwork::calibration

@@ -1,4 +1,4 @@
-#include "calibration/calibrate.h"
+#include "internal/calibration/calibrate.h"
 
 #include <fmt/format.h>
 
@@ -7,43 +7,35 @@
 #include <set>
 #include <utility>
 
-#include "calibration/error_budget.h"
 #include "calibration/moments.h"
-#include "calibration/step_progress.h"
+#include "calibration/weight_budget.h"
 #include "graftwork/graph/copy.h"
 #include "internal/analysis/cost.h"
-#include "internal/analysis/shapes.h"
 #include "internal/base/parallel.h"
 #include "internal/base/text.h"
+#include "internal/calibration/step_progress.h"
 #include "internal/graph/dependence.h"
 #include "internal/tensor/spill.h"
 
 namespace graftwork::calibration {
 namespace {
 
-constexpr size_t kHeldOutPart = 5;
-
-uint64_t total_of(const std::vector<Batch>& batches, uint64_t Batch::* field) {
-  uint64_t count = 0;
-  for (const Batch& batch : batches) {
-    count += batch.*field;
-  }
-  return count;
-}
-
 class Calibrator {
  public:
-  Calibrator(Model& model, const CalibrationOptions& options)
-      : model_(&model), options_(&options) {}
+  Calibrator(Model& model, const Batches& batches, const CalibrationOptions& options)
+      : model_(&model),
+        options_(&options),
+        batches_(batches.calibrating),
+        held_out_(batches.held_out),
+        outcome_{.report = batches.report()} {}
 
   Outcome run(const LayerSelector& select, const Solver& solve) {
-    split_samples();
     plan(select);
     solve_layers(solve);
     Budget budget = {std::vector(layers_.size(), false)};
     if (!held_out_.empty()) {
-      budget = keep_within(options_->max_error.value_or(INFINITY), solution_, batches_.front(),
-                           held_out_);
+      budget = choose_weights(options_->max_error.value_or(INFINITY), solution_, batches_.front(),
+                              held_out_);
       outcome_.report.output_error = budget.error;
     }
     sort_layers(budget);
@@ -51,45 +43,8 @@ class Calibrator {
   }
 
  private:
-  void split_samples() {
-    std::vector<std::string>& warnings = outcome_.warnings;
-    batches_ = make_batches(*model_, options_->samples, *options_, warnings);
-    if (!options_->held_out.empty()) {
-      held_out_ = make_batches(*model_, options_->held_out, *options_, warnings);
-    } else if (options_->max_error && batches_.size() == 1) {
-      throw Error(
-          ErrorCode::InvalidArgument,
-          "one batch leaves nothing to hold out; give more samples, or the option `held_out`");
-    } else if (options_->max_error) {
-      const size_t kept = batches_.size() - std::max<size_t>(batches_.size() / kHeldOutPart, 1);
-      held_out_.assign(batches_.begin() + static_cast<ptrdiff_t>(kept), batches_.end());
-      batches_.resize(kept);
-    }
-    outcome_.report.samples = total_of(batches_, &Batch::samples);
-    outcome_.report.held_out_samples = total_of(held_out_, &Batch::samples);
-    outcome_.report.padding_share =
-        static_cast<double>(total_of(batches_, &Batch::padded_positions)) /
-        static_cast<double>(std::max<uint64_t>(total_of(batches_, &Batch::masked_positions), 1));
-  }
-
-  /// At the sizes of the first batch.
-  std::unique_ptr<Inference> infer() const {
-    std::vector<std::pair<Value*, ValueType>> declared;
-    for (const auto& [name, given] : batches_.front().inputs) {
-      const Tensor& tensor = given.values;
-      Value* const input = model_->graph->find_value(name);
-      declared.emplace_back(
-          input, std::exchange(input->type, ValueType::tensor(tensor.dtype(), tensor.shape())));
-    }
-    std::unique_ptr<Inference> facts = infer_shapes(*model_);
-    for (auto& [input, type] : declared) {
-      input->type = std::move(type);
-    }
-    return facts;
-  }
-
   void plan(const LayerSelector& select) {
-    const std::unique_ptr<Inference> facts = infer();
+    const std::unique_ptr<Inference> facts = infer_at(batches_.front(), *model_);
     layers_ = select(*model_, *facts);
     if (options_->max_error) {
       leave_out_unmeasured(measurable_outputs(*model_, *facts));
@@ -152,7 +107,7 @@ class Calibrator {
     runtime.before_run = [&] { steps.advance(0); };
     Activations activations(*model_, batches_, Activations::Perturbed::Run);
     for (std::span<const Stage> left = stages_; left.size() > 1; left = left.subspan(1)) {
-      activations.advance(left.front(), runtime);
+      activations.advance(left.front(), {.runtime = runtime});
       Floats moments;
       const Layer* measured = nullptr;
       for (const size_t index : left.front().layers) {
@@ -185,7 +140,7 @@ class Calibrator {
     }
     for (size_t index = 0; !pending.empty(); ++index) {
       if (index != 0) {
-        ahead.advance(stages[index], runtime);
+        ahead.advance(stages[index], {.runtime = runtime});
       }
       while (const auto use = pending.extract(stages[index].target)) {
         for (const Activation& batch : ahead.of(use.key())) {
@@ -207,7 +162,7 @@ class Calibrator {
     }
     std::string remark;
     for_each_group(layer, matrix, moments, [&](const Block& weights, const Block& own_moments) {
-      remark = std::max(remark, solve(weights, own_moments));
+      remark = std::max(remark, solve(layer, weights, own_moments));
     });
     if (!remark.empty()) {
       outcome_.warnings.push_back(subject + " " + remark);
@@ -217,7 +172,7 @@ class Calibrator {
 
   void sort_layers(const Budget& budget) {
     for (size_t index = 0; index < layers_.size(); ++index) {
-      if (budget.is_original[index]) {
+      if (budget.is_spared[index]) {
         outcome_.over_budget.push_back(layers_[index]);
         continue;
       }
@@ -229,8 +184,8 @@ class Calibrator {
 
   Model* model_;
   const CalibrationOptions* options_;
-  std::vector<Batch> batches_;
-  std::vector<Batch> held_out_;
+  std::span<const Batch> batches_;
+  std::span<const Batch> held_out_;
   std::vector<Layer> layers_;
   std::vector<Stage> stages_;
   Solution solution_ = {};
@@ -243,21 +198,14 @@ class Calibrator {
 
 }  // namespace
 
-Outcome calibrate(Model& model, const CalibrationOptions& options, const LayerSelector& select,
-                  const Solver& solve) {
-  if (options.batch_size == 0 || !(options.max_error.value_or(0) >= 0)) {
-    throw Error(ErrorCode::InvalidArgument,
-                "the batch size must be over 0, and the error 0 or more");
-  }
-  if (options.keeps_padding && !options.padding_masks.empty()) {
-    throw Error(ErrorCode::InvalidArgument, "a padding mask is of no use if the padding is kept");
-  }
+Outcome calibrate(Model& model, const Batches& batches, const CalibrationOptions& options,
+                  const LayerSelector& select, const Solver& solve) {
   load_runtime(options.runtime);
   const BlasThreads threads(thread_count(options.execution));
   try {
     Model result = copy_model(model);
     sort_nodes(result);
-    Outcome outcome = Calibrator(result, options).run(select, solve);
+    Outcome outcome = Calibrator(result, batches, options).run(select, solve);
     model = std::move(result);
     return outcome;
   } catch (const Error& error) {

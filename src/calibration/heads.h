@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calibration/layers.h"
+#include "internal/calibration/layers.h"
 
 namespace graftwork::calibration {
 

@@ -1,4 +1,4 @@
-#include "calibration/layers.h"
+#include "internal/calibration/layers.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include "calibration/matrix.h"
+#include "internal/calibration/matrix.h"
 
 #include <dlfcn.h>
 
@@ -96,6 +96,12 @@ void multiply(float factor, const Block& left, const Block& right, float keep,
   blas().gemm(kRowMajor, kAsItIs, kAsItIs, narrow(left.rows), narrow(right.columns),
               narrow(left.columns), factor, left.data, narrow(left.stride), right.data,
               narrow(right.stride), keep, result.data, narrow(result.stride));
+}
+
+void multiply_by_transpose(const Block& left, const Block& right, const Block& result) {
+  blas().gemm(kRowMajor, kAsItIs, kTransposed, narrow(left.rows), narrow(right.rows),
+              narrow(left.columns), 1, left.data, narrow(left.stride), right.data,
+              narrow(right.stride), 0, result.data, narrow(result.stride));
 }
 
 void add_outer_products(const Block& x, bool rows_are_features, const Block& sum) {

@@ -6,67 +6,13 @@
 #include <numeric>
 
 #include "internal/base/text.h"
+#include "internal/calibration/patches.h"
 
 namespace graftwork::calibration {
 namespace {
 
 constexpr int64_t kPatchesAtOnce = 1024;
 constexpr int64_t kOutputsAtOnce = 1024;
-
-/// How a convolution's window moves along one axis.
-struct WindowAxis {
-  int64_t size;
-  int64_t stride;
-  int64_t dilation;
-  int64_t pad;
-  int64_t steps;
-};
-
-std::vector<WindowAxis> window_axes(const Layer& layer, const Node& node, const Shape& input) {
-  const size_t rank = layer.kernel.size();
-  const Shape pads = node.attribute_or("pads", Shape(2 * rank));
-  const auto padding = node.attribute_or<std::string>("auto_pad", "NOTSET");
-  std::vector<WindowAxis> axes;
-  for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t size = input.at(axis + 2);
-    const int64_t stride = node.attribute_or("strides", Shape(rank, 1)).at(axis);
-    const int64_t dilation = node.attribute_or("dilations", Shape(rank, 1)).at(axis);
-    const int64_t reach = (layer.kernel[axis] - 1) * dilation + 1;
-    int64_t before = pads.at(axis);
-    int64_t total = before + pads.at(axis + rank);
-    if (padding.starts_with("SAME")) {
-      total = std::max<int64_t>(reach - 1 - (size - 1) % stride, 0);
-      before = padding == "SAME_UPPER" ? total / 2 : total - total / 2;
-    }
-    axes.push_back({size, stride, dilation, before, (size + total - reach) / stride + 1});
-  }
-  return axes;
-}
-
-/// For each place in the kernel and each step, the element of a channel that they meet; -1 for
-/// padding.
-std::vector<Shape> sources_of(const Layer& layer, const std::vector<WindowAxis>& axes) {
-  std::vector<Shape> sources = {{0}};
-  size_t axis = 0;
-  for (const WindowAxis& along : axes) {
-    std::vector<Shape> longer;
-    for (const Shape& outer : sources) {
-      for (int64_t tap = 0; tap < layer.kernel[axis]; ++tap) {
-        Shape& inner = longer.emplace_back();
-        for (size_t index = 0; index < outer.size() * along.steps; ++index) {
-          const int64_t start = outer[index / along.steps];
-          const int64_t place = static_cast<int64_t>(index % along.steps) * along.stride +
-                                tap * along.dilation - along.pad;
-          inner.push_back(
-              start < 0 || place < 0 || place >= along.size ? -1 : start * along.size + place);
-        }
-      }
-    }
-    sources = std::move(longer);
-    ++axis;
-  }
-  return sources;
-}
 
 /// `channels` are one group's of one sample. A patch is a column, with its channels innermost.
 void add_patches(const Block& channels, const std::vector<Shape>& sources, const Block& sum,
@@ -97,12 +43,10 @@ void add_convolution(const Layer& layer, const Layer::Use& use, Floats& input, c
                      const Block& sums) {
   const int64_t width = layer.input_width();
   const int64_t channels = width / static_cast<int64_t>(count_elements(layer.kernel));
-  if (shape.size() != layer.kernel.size() + 2 || shape[1] != channels * layer.groups ||
-      std::ranges::any_of(window_axes(layer, *use.node, shape),
-                          [](const WindowAxis& along) { return along.steps < 1; })) {
+  const std::vector<Shape> sources = patch_sources(*use.node, layer.kernel, shape);
+  if (sources.empty() || shape[1] != channels * layer.groups) {
     throw misfit(use, shape);
   }
-  const std::vector<Shape> sources = sources_of(layer, window_axes(layer, *use.node, shape));
   const Block planes = as_block(input, std::ssize(input) / (shape[0] * shape[1]));
   Floats storage;
   for (int64_t part = 0; part < shape[0] * layer.groups; ++part) {
@@ -150,19 +94,6 @@ Floats zero_moments(const Layer& layer) {
                     " of memory for its statistics; leave it out with the option `exclude`",
                 {}, describe("tensor", layer.label.name));
   }
-}
-
-/// The sum of squares of what the weights give for the inputs behind the moments.
-double output_energy(const Block& weights, const Block& moments) {
-  Floats storage(std::min(weights.rows, kOutputsAtOnce) * weights.columns);
-  double energy = 0;
-  for (int64_t first = 0; first < weights.rows; first += kOutputsAtOnce) {
-    const int64_t count = std::min(weights.rows - first, kOutputsAtOnce);
-    const Block rows = weights.part(first, 0, count, weights.columns);
-    multiply(1, rows, moments, 0, {storage.data(), count, weights.columns, weights.columns});
-    energy = std::inner_product(rows.data, rows.row(count), storage.data(), energy);
-  }
-  return std::max(energy, 0.0);
 }
 
 }  // namespace
@@ -216,6 +147,18 @@ void for_each_group(const Layer& layer, Floats& matrix, Floats& moments,
     work(rows.part(group * height, 0, height, width),
          as_block(moments, width).part(group * width, 0, width, width));
   }
+}
+
+double output_energy(const Block& weights, const Block& moments) {
+  Floats storage(std::min(weights.rows, kOutputsAtOnce) * weights.columns);
+  double energy = 0;
+  for (int64_t first = 0; first < weights.rows; first += kOutputsAtOnce) {
+    const int64_t count = std::min(weights.rows - first, kOutputsAtOnce);
+    const Block rows = weights.part(first, 0, count, weights.columns);
+    multiply(1, rows, moments, 0, {storage.data(), count, weights.columns, weights.columns});
+    energy = std::inner_product(rows.data, rows.row(count), storage.data(), energy);
+  }
+  return std::max(energy, 0.0);
 }
 
 double layer_error(const Layer& layer, const Tensor& stored, Floats& moments) {

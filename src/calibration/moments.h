@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "calibration/layers.h"
-#include "calibration/padding.h"
+#include "internal/calibration/layers.h"
+#include "internal/calibration/padding.h"
 
 namespace graftwork::calibration {
 
@@ -28,6 +28,9 @@ class Moments {
 /// Calls `work` with each group's rows of `matrix`, as `Layer::as_matrix` has it, and its moments.
 void for_each_group(const Layer& layer, Floats& matrix, Floats& moments,
                     const std::function<void(const Block& weights, const Block& moments)>& work);
+
+/// The sum of squares of what the weights give for the inputs behind the moments.
+double output_energy(const Block& weights, const Block& moments);
 
 /// How far the layer's results on those inputs move with the new weights, relative to their norm.
 /// The weights are as they are stored, so their rounding counts.

@@ -1,9 +1,9 @@
-#include "calibration/padding.h"
+#include "internal/calibration/padding.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "calibration/matrix.h"
+#include "internal/calibration/matrix.h"
 
 namespace graftwork::calibration {
 namespace {

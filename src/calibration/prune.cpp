@@ -3,14 +3,12 @@
 #include <utility>
 
 #include "calibration/heads.h"
-#include "calibration/pruning_solvers.h"
 #include "graftwork/graph/copy.h"
+#include "internal/calibration/pruning.h"
 
 namespace graftwork {
 namespace calibration {
-namespace {
 
-/// A layer for each weight that `prune` would take, except the heads. `report` gets all others.
 std::vector<Layer> layers_to_prune(const Model& model, const Inference& facts,
                                    const PruneOptions& selection, PruneReport& report) {
   Model by_magnitude = copy_model(model);
@@ -36,7 +34,6 @@ std::vector<Layer> layers_to_prune(const Model& model, const Inference& facts,
   return std::move(layers);
 }
 
-}  // namespace
 }  // namespace calibration
 
 CalibratedPruneReport prune_calibrated(Model& model, const PruneOptions& selection,
@@ -46,8 +43,16 @@ CalibratedPruneReport prune_calibrated(Model& model, const PruneOptions& selecti
   const auto select = [&](const Model& copy, const Inference& facts) {
     return layers_to_prune(copy, facts, selection, report);
   };
+  std::vector<std::string> warnings;
+  Batches batches;
+  try {
+    batches = make_batches(model, options, options.max_error.has_value(), warnings);
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
   const Outcome outcome =
-      calibrate(model, options, select, pruning_solver(method, options.execution));
+      calibrate(model, batches, options, select, pruning_solver(method, options.execution));
+  report.warnings.insert(report.warnings.end(), warnings.begin(), warnings.end());
   for (const auto& [layer, error] : outcome.solved) {
     report.pruned.push_back({layer.label, layer.axis, error});
   }

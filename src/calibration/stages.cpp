@@ -1,14 +1,28 @@
 #include "calibration/stages.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
+#include "internal/base/scratch.h"
 #include "internal/surgery/part.h"
 #include "internal/tensor/spill.h"
 
 namespace graftwork::calibration {
 namespace {
+
+constexpr uint64_t kStageBytes = uint64_t{96} << 20;
+constexpr size_t kBatchesBetweenReleases = 8;
+constexpr uint64_t kCopiesOfWeights = 3;  // While the runtime loads and packs them.
+
+uint64_t weight_bytes_of(const Node& node) {
+  uint64_t bytes = 0;
+  for (const Value* const value : values_read_by(node)) {
+    bytes += value->initializer() != nullptr ? value->initializer()->tensor.byte_size() : 0;
+  }
+  return bytes;
+}
 
 class Planner {
  public:
@@ -50,10 +64,16 @@ class Planner {
         }
       }
     }
-    for (Value* const target : targets) {
-      note_use(target, stages_.size());
+  }
+
+  /// Keeps them after the latest stage.
+  void keep(const std::vector<Value*>& values) {
+    for (Value* const value : values) {
+      note_use(value, stages_.size());
     }
   }
+
+  bool is_live(const Value* value) const { return live_.contains(value); }
 
   std::vector<Stage> finish() && {
     for (const auto& [value, span] : spans_) {
@@ -124,19 +144,6 @@ const Tensor& result_for(const Value* output, const Sample& results) {
 
 }  // namespace
 
-std::vector<Value*> measurable_outputs(const Model& model, const Inference& facts) {
-  const std::unordered_set<const Value*> live = values_from_inputs(*model.graph);
-  std::vector<Value*> outputs;
-  std::ranges::copy_if(
-      model.graph->outputs(), std::back_inserter(outputs), [&](const Value* output) {
-        const DType inferred = facts.fact(output).type.dtype;
-        return live.contains(output) &&
-               kind_of(inferred != DType::Undefined ? inferred : declared_type(*output).dtype) ==
-                   DTypeKind::Float;
-      });
-  return outputs;
-}
-
 std::vector<Stage> plan_stages(const Model& model, const Inference& facts,
                                const std::vector<Layer>& layers) {
   std::unordered_map<const Value*, std::vector<size_t>> by_input;
@@ -151,8 +158,42 @@ std::vector<Stage> plan_stages(const Model& model, const Inference& facts,
     std::vector<size_t>& readers = by_input.at(input);
     std::erase_if(readers, [&](size_t index) { return !placed.insert(index).second; });
     planner.add_stage({input}, {.target = input, .layers = std::move(readers)});
+    planner.keep({input});
   }
   planner.add_stage(measurable_outputs(model, facts), {});
+  planner.keep(measurable_outputs(model, facts));
+  return std::move(planner).finish();
+}
+
+std::vector<Stage> plan_long_stages(const Model& model, const Inference& facts,
+                                    const std::vector<Value*>& watched) {
+  const std::unordered_set<const Value*> is_watched(watched.begin(), watched.end());
+  const std::unordered_set<const Node*> needed = nodes_behind(watched);
+  Planner planner(model, facts);
+  std::vector<Value*> own;
+  std::ranges::copy_if(watched, std::back_inserter(own),
+                       [](const Value* value) { return value->producer() == nullptr; });
+  uint64_t bytes = 0;
+  for (const Node& node : model.graph->nodes()) {
+    if (!needed.contains(&node)) {
+      continue;
+    }
+    bytes += kCopiesOfWeights * weight_bytes_of(node);
+    for (Value* const output : node.outputs()) {
+      if (is_watched.contains(output)) {
+        own.push_back(output);
+        bytes +=
+            sizeof(float) * count_elements(facts.fact(output).type.fixed_shape().value_or(Shape()));
+      }
+    }
+    if (bytes >= kStageBytes && planner.is_live(node.output(0))) {
+      std::vector<Value*> targets = own;
+      targets.push_back(node.output(0));
+      planner.add_stage(targets, {.watched = std::exchange(own, {})});
+      bytes = 0;
+    }
+  }
+  planner.add_stage(own, {.watched = own});
   return std::move(planner).finish();
 }
 
@@ -166,51 +207,94 @@ Activations::Activations(const Model& model, std::span<const Batch> batches, Per
   }
 }
 
-void Activations::advance(const Stage& stage, const RuntimeOptions& runtime) {
-  if (!stage.outputs.empty()) {
-    run(stage, runtime);
+void Activations::advance(const Stage& stage, const RunnerOptions& options, const Watcher& watch) {
+  std::vector<Value*> wanted = stage.outputs;
+  wanted.insert(wanted.end(), stage.watched.begin(), stage.watched.end());
+  std::vector<TypedValue> ports_out;
+  std::unordered_set<const Value*> seen(stage.inputs.begin(), stage.inputs.end());
+  for (Value* const output : wanted) {
+    if (seen.insert(output).second) {
+      ports_out.push_back({output});
+    }
+  }
+  // Sizes let the runtime fuse more, but a branch that is not taken may be invalid at them.
+  const bool is_straight = std::ranges::all_of(
+      stage.nodes, [](const Node* node) { return subgraphs_of(*node).empty(); });
+  std::vector<TypedValue> ports_in;
+  for (Value* const input : stage.inputs) {
+    ports_in.push_back({input, type_of(*input, is_straight && watch)});
+  }
+  std::optional<Runner> runner;
+  if (!ports_out.empty()) {
+    runner.emplace(copy_part(*model_, stage.nodes, ports_in, ports_out), options);
+  }
+  std::vector<TensorStore> stores(stage.outputs.size());  // So that each frees its space by itself.
+  for (size_t batch = 0; batch < batch_count_ && !wanted.empty(); ++batch) {
+    const std::vector<Activation> results = run(stage, runner ? &*runner : nullptr, wanted, batch);
+    for (size_t index = 0; index < stores.size(); ++index) {
+      tensors_[wanted[index]].push_back(results[index].kept_in(stores[index]));
+    }
+    if (watch) {
+      watch(batch, std::span(results).subspan(stores.size()));
+    }
+    if (batch % kBatchesBetweenReleases == 0) {
+      release_free_pages();
+    }
   }
   for (const Value* const value : stage.unneeded) {
     tensors_.erase(value);
   }
 }
 
-void Activations::run(const Stage& stage, const RuntimeOptions& runtime) {
-  std::vector<TypedValue> ports_in;
-  for (Value* const input : stage.inputs) {
-    ports_in.push_back({input, {.dtype = of(input).front().values.dtype()}});
+/// The sizes are those on which all batches agree.
+ValueType Activations::type_of(const Value& input, bool with_sizes) const {
+  const Tensor& first = of(&input).front().values;
+  const auto has_rank = [&](const Tensor& each) {
+    return each.shape().size() == first.shape().size();
+  };
+  if (!with_sizes || !std::ranges::all_of(of(&input), has_rank, &Activation::values)) {
+    return {.dtype = first.dtype()};
   }
-  std::vector<TypedValue> ports_out;
-  for (Value* const output : stage.outputs) {
-    ports_out.push_back({output});
-  }
-  const Runner runner(copy_part(*model_, stage.nodes, ports_in, ports_out), {.runtime = runtime});
-  std::vector<TensorStore> stores(stage.outputs.size());  // So that each frees its space by itself.
-  for (size_t batch = 0; batch < batch_count_; ++batch) {
-    Sample inputs;
-    Sample perturbed;
-    double real_share = 1;
-    for (const Value* const input : stage.inputs) {
-      const Activation& given = of(input).at(batch);
-      inputs.push_back({input->name(), given.values});
-      perturbed.push_back({input->name(), given.perturbed.value_or(given.values)});
-      real_share = std::min(real_share, given.real_share);
-    }
-    Sample results = runner.run(inputs).outputs;
-    for (size_t index = 0; index < stores.size(); ++index) {
-      const Value* const output = stage.outputs[index];
-      tensors_[output].push_back({stores[index].keep(result_for(output, results)), {}, real_share});
-    }
-    if (real_share == 1) {
-      continue;
-    }
-    results.clear();
-    results = runner.run(perturbed).outputs;
-    for (size_t index = 0; index < stores.size(); ++index) {
-      const Value* const output = stage.outputs[index];
-      tensors_[output].back().perturbed = stores[index].keep(result_for(output, results));
+  std::vector<Dimension> dimensions(first.shape().size());
+  for (size_t axis = 0; axis < dimensions.size(); ++axis) {
+    const auto agrees = [&](const Activation& each) {
+      return each.values.shape()[axis] == first.shape()[axis] &&
+             each.perturbed.value_or(each.values).shape() == each.values.shape();
+    };
+    if (std::ranges::all_of(of(&input), agrees)) {
+      dimensions[axis].size = first.shape()[axis];
     }
   }
+  return {.dtype = first.dtype(), .shape = dimensions};
+}
+
+std::vector<Activation> Activations::run(const Stage& stage, const Runner* runner,
+                                         std::span<Value* const> wanted, size_t batch) const {
+  Sample plain;
+  Sample perturbed;
+  double real_share = 1;
+  for (const Value* const input : stage.inputs) {
+    const Activation& given = of(input).at(batch);
+    plain.push_back({input->name(), given.values});
+    perturbed.push_back({input->name(), given.perturbed.value_or(given.values)});
+    real_share = std::min(real_share, given.real_share);
+  }
+  const auto add_results = [&](Sample& sample) {
+    if (runner != nullptr) {
+      std::ranges::move(runner->run(sample).outputs, std::back_inserter(sample));
+    }
+  };
+  add_results(plain);
+  if (real_share != 1) {
+    add_results(perturbed);
+  }
+  std::vector<Activation> results;
+  for (const Value* const value : wanted) {
+    results.push_back({result_for(value, plain),
+                       real_share != 1 ? std::optional(result_for(value, perturbed)) : std::nullopt,
+                       real_share});
+  }
+  return results;
 }
 
 }  // namespace graftwork::calibration

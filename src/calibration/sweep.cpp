@@ -1,6 +1,10 @@
 #include "calibration/sweep.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
+#include <tuple>
 #include <utility>
 
 namespace graftwork::calibration {
@@ -45,6 +49,36 @@ std::optional<InverseFactor> factor_moments(const Block& moments) {
   return std::nullopt;
 }
 
+std::string InverseFactor::remark() const {
+  return damping == kUsualDamping
+             ? ""
+             : fmt::format("has singular statistics, and was damped by {}", damping);
+}
+
+Floats importance_of_columns(const Block& moments, const Block& factor) {
+  Floats importance(moments.columns);
+  for (int64_t column = 0; column < moments.columns; ++column) {
+    importance[column] = moments.row(column)[column] == 0 ? 0 : 1 / factor.row(column)[column];
+  }
+  return importance;
+}
+
+std::array<bool, 4> least_important(const float* weights, const float* importance) {
+  const auto cost = [&](size_t index) {
+    return std::tuple(std::abs(weights[index]) * importance[index], std::abs(weights[index]),
+                      index);
+  };
+  std::array<bool, 4> goes = {};
+  for (size_t index = 0; index < 4; ++index) {
+    size_t cheaper = 0;
+    for (size_t other = 0; other < 4; ++other) {
+      cheaper += cost(other) < cost(index) ? 1 : 0;
+    }
+    goes[index] = cheaper < 2;
+  }
+  return goes;
+}
+
 void SweptRow::settle(int64_t column, float value) const {
   const float* const shares = factor.row(column);
   const float error = (std::exchange(weights[column], value) - value) / shares[column];
@@ -64,7 +98,7 @@ void sweep(const Block& weights, const Block& factor, const Execution& execution
     const Block own = factor.part(first, first, count, count);
     for_each_row(weights.rows, execution, [&](int64_t row) {
       std::fill_n(errors.row(row), count, 0.0F);
-      settle_row({weights.row(row) + first, first, own, errors.row(row)});
+      settle_row({weights.row(row) + first, row, first, own, errors.row(row)});
     });
     // The later blocks make up for all of this one's errors in one product.
     if (const int64_t next = first + count; next < width) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
+#include <string>
 
-#include "calibration/matrix.h"
 #include "graftwork/base/execution.h"
+#include "internal/calibration/matrix.h"
 
 // The sweep of the Optimal Brain Surgeon methods, SparseGPT and GPTQ. It settles the weights of
 // each row from left to right, and the weights not yet settled make up for each change. The methods
@@ -18,6 +20,9 @@ inline constexpr double kUsualDamping = 0.01;
 struct InverseFactor {
   Floats values;
   double damping = kUsualDamping;
+
+  /// For a `Solver` to return.
+  std::string remark() const;
 };
 
 /// 0 if the layer saw only zeros.
@@ -26,9 +31,16 @@ double mean_diagonal(const Block& moments);
 /// Raises the damping until the moments can be inverted; nothing if no sensible damping does.
 std::optional<InverseFactor> factor_moments(const Block& moments);
 
+/// For `least_important`: how hard it is to make up for a change in each column.
+Floats importance_of_columns(const Block& moments, const Block& factor);
+
+/// The two of four whose loss costs least. Ties, as between dead channels, go by magnitude.
+std::array<bool, 4> least_important(const float* weights, const float* importance);
+
 /// The part of one row that lies in the block of columns that the sweep has reached.
 struct SweptRow {
   float* weights;
+  int64_t index;
   int64_t first_column;  ///< In the whole matrix; a multiple of 128.
   Block factor;          ///< The block's own square of the factor.
   float* errors;

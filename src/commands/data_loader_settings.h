@@ -16,6 +16,8 @@ class DataLoaderSettings {
   /// Runs the script, with the context's Python.
   std::vector<Sample> load(const Context& context, uint64_t limit = kMostSamples) const;
 
+  bool operator==(const DataLoaderSettings&) const = default;
+
  private:
   std::string script_;
   std::string function_;

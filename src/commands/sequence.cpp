@@ -32,6 +32,9 @@ StepContext prepare_steps(const Sequence& sequence, Steps steps, InputKind kind,
   for (const PlannedStep& each : steps) {
     each.attempt(context.spelling, [&] { each.step->prepare(shared); });
   }
+  for (size_t index = 1; index < steps.size(); ++index) {
+    steps[index - 1].step->look_ahead(*steps[index].step);
+  }
   return shared;
 }
 
@@ -140,6 +143,9 @@ class ModelRun {
     }
     result_.model =
         sequence_->output.save(std::move(model), last_check(), context_, result_.saving);
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      steps_[index].step->report_on_saved(context_, result_.steps[index]);
+    }
     return std::move(result_);
   }
 

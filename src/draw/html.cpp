@@ -17,7 +17,7 @@ Json to_json(const Scene& scene) {
     boxes.push_back({{"name", box.name}, {"title", box.title}, {"members", box.members}});
   }
   Json weights = Json::array();
-  for (const auto& [weight, is_stripped, box] : scene.weights) {
+  for (const auto& [weight, is_stripped, box, note] : scene.weights) {
     const TensorLabel& tensor = weight.tensor;
     weights.push_back({{"name", tensor.name},
                        {"type", format_type(ValueType::tensor(tensor.dtype, tensor.shape))},
@@ -25,6 +25,8 @@ Json to_json(const Scene& scene) {
                        {"zeros", weight.zero_share ? Json(*weight.zero_share) : Json()},
                        {"twoFour", weight.is_two_four},
                        {"stripped", is_stripped},
+                       {"precision", note.precision},
+                       {"error", note.error ? Json(*note.error) : Json()},
                        {"box", box ? Json(*box) : Json()}});
   }
   return {{"title", scene.title}, {"boxes", boxes}, {"weights", weights}};

@@ -197,6 +197,31 @@ class Composer {
     }
   }
 
+  void add_precision(const Node& node, size_t index) {
+    const std::optional<PrecisionNote> note = precision_note_of(node);
+    if (!note || is_quantization(node.op)) {
+      return;
+    }
+    Box& box = scene_.boxes[index];
+    box.precisions.insert(note->precision);
+    box.error = std::max(box.error, note->error);
+    const Value* weight = node.input(node.op.type.starts_with("Gather") ? 0 : 1);
+    while (weight != nullptr && weight->producer() != nullptr && !constant_in(*weight)) {
+      weight = weight->producer()->input(0);
+    }
+    if (weight == nullptr || !constant_in(*weight)) {
+      return;
+    }
+    const Tensor codes = constant_in(*weight).value_or(Tensor());
+    const auto [row, is_new] = rows_.emplace(weight->name(), scene_.weights.size());
+    if (is_new) {
+      scene_.weights.push_back(
+          {{{weight->name(), codes.dtype(), codes.shape(), codes.byte_size()}}});
+    }
+    scene_.weights[row->second].box = index;
+    scene_.weights[row->second].note = *note;
+  }
+
   size_t segment_of(const Node& inner, const std::map<std::string, size_t>& segments) const {
     const Node* node = &inner;
     while (&node->graph() != model_.graph.get() && node->graph().owner() != nullptr) {
@@ -218,6 +243,7 @@ class Composer {
         add_constant(*input, *tensor, index);
       }
     }
+    add_precision(node, index);
     Box& box = scene_.boxes[index];
     ++box.node_count;
     box.members.push_back(node.name());
@@ -318,6 +344,13 @@ class Composer {
     if (!places.empty()) {
       places.resize(std::min(places.size(), kMostDetails));
       box.details.push_back(fmt::format("{}", fmt::join(places, ", ")));
+    }
+    if (!box.precisions.empty()) {
+      box.details.push_back(fmt::format("{}", fmt::join(box.precisions, ", ")));
+    }
+    if (box.error) {
+      box.details.push_back(
+          fmt::format("error {}{:.2f}%", box.is_group() ? "up to " : "", 100 * *box.error));
     }
     if (!box.is_group()) {
       return;

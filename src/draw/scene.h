@@ -8,6 +8,7 @@
 
 #include "graftwork/draw/draw.h"
 #include "graftwork/weights/sparsity.h"
+#include "internal/formats/onnx/notes.h"
 
 // What is to be drawn, apart from any format.
 namespace graftwork::drawing {
@@ -30,6 +31,10 @@ struct Box {
   bool has_stripped = false;
   bool is_focus = false;
 
+  // Of its quantized layers:
+  std::set<std::string> precisions;
+  std::optional<double> error;  ///< The largest.
+
   /// Those of its nodes, with `kHost` for none. Empty unless segments are drawn.
   std::set<size_t> segments;
 
@@ -46,6 +51,7 @@ struct WeightRow {
   SparsityReport::Weight weight;
   bool is_stripped = false;
   std::optional<size_t> box;
+  PrecisionNote note;  ///< Of the layer that it leads to.
 };
 
 struct Scene {

@@ -5,6 +5,7 @@
 
 #include "internal/base/checked.h"
 #include "internal/kernels/packing.h"
+#include "internal/quant/lazy_matrix.h"
 #include "internal/tensor/rows.h"
 #include "quant/parts.h"
 
@@ -101,7 +102,7 @@ class Quantizer {
         kernels::pack_elements(4, loose, codes);
       }
       if (!std::isfinite(sums.back().values)) {
-        require_finite(values);
+        require_finite(name_, values);
       }
     });
     record(first, sums, made);
@@ -248,17 +249,6 @@ class Quantizer {
       start = std::find(end, is_known.end(), false);
     }
     return result;
-  }
-
-  void require_finite(std::span<const float> values) const {
-    const auto bad =
-        std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
-    if (bad != values.end()) {
-      throw Error(
-          ErrorCode::InvalidInput,
-          std::string("cannot be quantized: it holds ") + (std::isnan(*bad) ? "NaN" : "infinity"),
-          {}, describe("tensor", name_));
-    }
   }
 
   std::string name_;

@@ -38,10 +38,14 @@ std::span<const Scheme> all_schemes() {
   return kSchemes;
 }
 
-Scheme find_scheme(std::string_view name) {
+std::string plain_scheme_name(std::string_view name) {
   std::string plain = lower_case(name);
   std::ranges::replace(plain, '_', '-');
-  const auto found = std::ranges::find(all_schemes(), plain, &Scheme::name);
+  return plain;
+}
+
+Scheme find_scheme(std::string_view name) {
+  const auto found = std::ranges::find(all_schemes(), plain_scheme_name(name), &Scheme::name);
   if (found == all_schemes().end()) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("'{}' is none of the schemes {}", name,

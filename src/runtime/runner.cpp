@@ -87,7 +87,7 @@ Runner::Runner(const Model& model, const RunnerOptions& options)
     } else if (!options.outputs.empty() || !options.exclude_outputs.empty()) {
       set_outputs(model_, options);
     }
-    if (options.unoptimized) {
+    if (options.unoptimized || options.seeds_random_nodes) {
       seed_random_nodes(model_);
     }
     open(options);
@@ -133,6 +133,9 @@ void Runner::open_session(const RunnerOptions& options) {
     runtime.session_entries.emplace("optimization.disable_specified_optimizers",
                                     "GatherToSliceFusion");
   }
+  if (!fuses_quantizers_) {
+    runtime.session_entries.emplace("session.disable_quant_qdq", "1");
+  }
   const bool has_files = options.default_session && emulated_.empty() && model_.origin.staged_path;
   SessionModel model =
       has_files ? SessionModel(model_.origin.staged_path()) : SessionModel(to_message(model_));
@@ -162,6 +165,12 @@ bool Runner::emulate(const Error& refusal, const RunnerOptions& options) {
         "the runtime is too old for {}, so it got the model as {}; the option `onnxruntime_lib` "
         "names a newer one",
         versions, describe_versions(model_)));
+    return true;
+  }
+  // Version 1.24 fuses float8 Q/DQ nodes into operators that take only integers.
+  if (fuses_quantizers_ && refusal.cause().find("Type 'tensor(float8") != std::string::npos) {
+    fuses_quantizers_ = false;
+    emulated_.emplace_back("float8");
     return true;
   }
   if (refusal.code() != ErrorCode::Unsupported) {

@@ -1,2 +1,2 @@
-graftwork_add_layer(surgery BELOW rewrite USES absl::strings xxhash::header)
+graftwork_add_layer(surgery BELOW quant rewrite USES absl::strings xxhash::header)
 graftwork_embed(surgery casting/signatures.txt)

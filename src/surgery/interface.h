@@ -8,12 +8,10 @@
 
 #include "internal/analysis/type_guard.h"
 #include "internal/surgery/port_types.h"
+#include "internal/surgery/prepare.h"
 
 // What the edits of a model's inputs and outputs share.
 namespace graftwork::surgery {
-
-/// Sorts the model. Throws if it is broken, or has a part that surgery would leave behind.
-void prepare_for_surgery(Model& model);
 
 /// As `suggest_names`, or if none is near, the first of the `known` names.
 std::string suggest_or_list(const std::string& name, std::vector<std::string> known);

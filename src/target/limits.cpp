@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graftwork/tensor/measure.h"
 #include "internal/formats/onnx/schema.h"
 
 // Each limit was measured on TensorRT-RTX 1.7, and tests/engines/test_newest_table.py holds it
@@ -97,6 +98,10 @@ std::string find_broken_limit(const Node& node, const Inference& facts) {
   if (node.is("TopK") && second && second->element_count() == 1 &&
       second->leading_numbers(1).front() > kLargestTopK) {
     return fmt::format("its k is over {}", kLargestTopK);
+  }
+  if (node.is("DequantizeLinear") && type.dtype == DType::Int8 && second && second->is_readable() &&
+      summarize_tensor(*second).min <= 0) {
+    return "its scales must be positive";
   }
   if (is_quantization(node.op) && bits_of(type.dtype) == 4 &&
       count_elements(type.fixed_shape().value_or(Shape{0})) % 2 != 0) {

@@ -5,8 +5,8 @@
 
 #include "graftwork/graph/copy.h"
 #include "internal/analysis/shapes.h"
-#include "internal/formats/onnx/schema.h"
 #include "internal/runtime/repeats.h"
+#include "internal/surgery/quantized.h"
 
 namespace graftwork {
 
@@ -22,9 +22,10 @@ std::string remedy_on_tensorrt(const Node& node, const Inference& facts,
       std::ranges::any_of(node.outputs(), is_foreign_port)) {
     return "`graftwork optimize` widens such inputs and outputs, if told to convert them";
   }
-  if (is_quantization(node.op) || type.starts_with("QLinear") || type.ends_with("Integer") ||
-      type.find("Quantize") != std::string::npos || type == "MatMulNBits") {
-    return "quantize the float model again, with Q/DQ nodes, signed types and zero points of 0";
+  if (is_quantized_operator(node)) {
+    return "no form with signed codes and no zero point is equal to it; run `graftwork "
+           "dequantize`, "
+           "and `graftwork quantize` for this target";
   }
   if (!table.operators.contains(type) && tensorrt_operators().operators.contains(type)) {
     return "plain TensorRT has it; or cut the model before it with `graftwork extract`";

@@ -22,7 +22,8 @@ constexpr int64_t kLargestSuggestedGroup = 256;
 
 quant::Scheme scheme_of(const QuantizeOptions& options) {
   quant::Scheme scheme = quant::find_scheme(options.scheme);
-  const int64_t size = options.group_size.value_or(scheme.group_size);
+  const int64_t size =
+      options.group_size == -1 ? 0 : options.group_size.value_or(scheme.group_size);
   if (size != scheme.group_size && !scheme.takes_group_size()) {
     throw Error(ErrorCode::InvalidArgument,
                 fmt::format("{} has a layout of its own, so the option `group_size` does not apply",

@@ -10,9 +10,9 @@ from tests.random_graphs.values import HALF
 
 #: The relative error of one operation. The runtime's float32 Tanh, Erf and Exp are off by a few
 #: roundings, and by other ones once it has fused them.
-UNITS = {"fp32": 2.0**-21, "fp16": 2.0**-11, "bf16": 2.0**-8}
+UNITS = {"fp32": 2.0**-21, "fp16": 2.0**-11, "bf16": 2.0**-8, "int8": 2.0**-6}
 #: Small results lose that much: to underflow, or to the absolute error of those functions.
-FLOORS = {"fp32": 2.0**-22, "fp16": 2.0**-20, "bf16": 2.0**-20}
+FLOORS = {"fp32": 2.0**-22, "fp16": 2.0**-20, "bf16": 2.0**-20, "int8": 2.0**-6}
 NOISE_GAIN = 4
 NOISY_RUNS = 12
 

@@ -14,6 +14,7 @@ from tests.random_graphs.oracle import Oracle
 
 CHECKING_COMMANDS = (
     "cast",
+    "dequantize",
     "extract",
     "fold",
     "insert",
@@ -21,6 +22,7 @@ CHECKING_COMMANDS = (
     "optimize",
     "pipeline",
     "plugin replace",
+    "quantize",
     "sanitize",
 )
 

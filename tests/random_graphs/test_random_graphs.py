@@ -100,6 +100,7 @@ def off_by(share):
         ("extract", "extract", off_by(0.001)),
         ("insert", "insert", off_by(0.001)),
         ("prune", "prune", mutations.reverse_matrices),
+        ("quantize", "quantize", off_by(1.0)),
         ("strip", "reconstruct", off_by(float("inf"))),
         ("plugin", "plugin replace", off_by(0.001)),
     ],

@@ -146,6 +146,8 @@ JOBS = [
     Job("sanitize", model, "out.onnx", ("--fold-constants", "-o")),
     Job("optimize", model, "out.onnx", ("--target", "tensorrt", "-o")),
     Job("cast", model, "out.onnx", ("--to", "fp16", "-o")),
+    Job("quantize", model, "out.onnx", ("--scheme", "w4a16", "-o")),
+    Job("dequantize", made_by("quantize", "--scheme", "w8a8"), "out.onnx"),
     Job("extract", model, "out.onnx", ("--outputs", "h", "-o")),
     Job("insert", model, "out.onnx", ("--op", "Relu", "--inputs", "h", "--outputs", "h", "-o")),
     Job("rename", model, "out.onnx", ("--names", "x=h", "-o")),

@@ -21,6 +21,9 @@ struct RunnerOptions {
   /// operators get seeds, and on a CPU each half-precision result is rounded.
   bool unoptimized = false;
 
+  /// Two models that are run once each then draw the same numbers. `unoptimized` implies it.
+  bool seeds_random_nodes = false;
+
   /// Keeps ONNX Runtime in a process of its own, so that its crash is an `Error`. `unoptimized` and
   /// `default_session` imply it.
   bool isolated = false;
@@ -54,6 +57,7 @@ class Runner {
   bool emulate(const Error& refusal, const RunnerOptions& options);
 
   Model model_;
+  bool fuses_quantizers_ = true;
   RuntimeInfo runtime_;
   std::function<void()> before_run_;
   std::function<RunResult(const Sample&)> run_session_;

@@ -12,7 +12,7 @@ namespace graftwork {
 
 struct QuantizeOptions {
   std::string scheme;                 ///< Such as "w4a16"; docs/quantizing.md lists them.
-  std::optional<int64_t> group_size;  ///< 0 gives each row one scale.
+  std::optional<int64_t> group_size;  ///< -1 gives each row one scale.
 
   /// Patterns for modules, as `NamePattern` reads them. A target that matches no ordinary layer
   /// also takes the heads and towers that are spared by default.

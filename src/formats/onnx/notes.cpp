@@ -1,11 +1,18 @@
 #include "internal/formats/onnx/notes.h"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "formats/onnx/proto.h"
+#include "internal/base/text.h"
 
 namespace graftwork {
 namespace {
+
+constexpr const char* kPrecisionKey = "graftwork.precision";
+constexpr const char* kErrorKey = "graftwork.error";
 
 template <typename Message>
 Notes doc_and_metadata(const Unmodelled& unmodelled) {
@@ -41,6 +48,34 @@ void add_metadata(Node& node, const std::string& key, const std::string& value) 
   onnx::NodeProto addition;
   onnx_io::put_properties({{key, value}}, *addition.mutable_metadata_props());
   node.unmodelled += addition.SerializeAsString();  // Messages that are joined are merged.
+}
+
+std::optional<PrecisionNote> precision_note_of(const Node& node) {
+  if (node.unmodelled.find(kPrecisionKey) == std::string::npos) {
+    return std::nullopt;
+  }
+  Notes notes = notes_of(node);
+  return PrecisionNote{notes[std::string("metadata ") + kPrecisionKey],
+                       to_number<double>(notes[std::string("metadata ") + kErrorKey])};
+}
+
+void set_precision_note(Node& node, const std::optional<PrecisionNote>& note) {
+  if (precision_note_of(node)) {
+    onnx::NodeProto message;
+    onnx_io::parse_into(message, node.unmodelled);
+    auto& entries = *message.mutable_metadata_props();
+    const auto is_ours = [](const onnx::StringStringEntryProto& entry) {
+      return entry.key() == kPrecisionKey || entry.key() == kErrorKey;
+    };
+    entries.erase(std::remove_if(entries.begin(), entries.end(), is_ours), entries.end());
+    node.unmodelled = message.SerializeAsString();
+  }
+  if (note) {
+    add_metadata(node, kPrecisionKey, note->precision);
+  }
+  if (note && note->error) {
+    add_metadata(node, kErrorKey, fmt::format("{:.3g}", *note->error));
+  }
 }
 
 std::vector<std::string> module_path_of(const Node& node) {

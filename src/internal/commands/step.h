@@ -45,6 +45,9 @@ class Step {
   /// prepared before the first is applied.
   virtual void prepare(const StepContext& /*context*/) {}
 
+  /// Gets the step after it in a pipeline, once both are prepared, and may leave its work to that.
+  virtual void look_ahead(Step& /*next*/) {}
+
   // Override those that the traits promise.
   virtual Report apply(Model& model, const StepContext& context);
   virtual Report apply_to_checkpoint(CheckpointJob& job, const StepContext& context);
@@ -52,6 +55,9 @@ class Step {
   /// Adds to a checkpoint's report what is known only once it has been written.
   virtual void report_on_written(const CheckpointOutput& /*output*/, const StepContext& /*context*/,
                                  Report& /*report*/) {}
+
+  /// The same for a model, which may also have stayed in memory.
+  virtual void report_on_saved(const StepContext& /*context*/, Report& /*report*/) {}
 
   /// Whether it may use `StepContext::inputs`, with the options that it has.
   virtual bool uses_inputs() const { return false; }

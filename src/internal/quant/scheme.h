@@ -33,7 +33,10 @@ struct Scheme {
 
 std::span<const Scheme> all_schemes();
 
-/// Ignores case, and takes `_` for `-`. Throws if there is none.
+/// In lower case, and with `-` for `_`.
+std::string plain_scheme_name(std::string_view name);
+
+/// By its plain name. Throws if there is none.
 Scheme find_scheme(std::string_view name);
 
 /// What a width must be a multiple of.

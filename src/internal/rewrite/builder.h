@@ -62,6 +62,11 @@ class Builder {
   /// Each of `changes` replaces an attribute, or removes it if it has no value.
   Exprs add_copy(const Node& node, const Exprs& inputs, const Attributes& changes = {});
 
+  /// As `add`, with the name and metadata of `node`, which has one result. An operator that ONNX
+  /// does not define is not checked, and its result is taken to be of that shape and of `dtype`.
+  Expr add_as(const Node& node, const Operator& op, const Exprs& inputs,
+              const Attributes& attributes = {}, DType dtype = DType::Undefined);
+
   /// A graph for an attribute of If, Loop or Scan. `build` may use the values around it.
   Graph* body(const std::vector<ValueType>& input_types, const BuildBody& build);
 

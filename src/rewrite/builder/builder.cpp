@@ -190,6 +190,22 @@ Exprs Builder::add_copy(const Node& node, const Exprs& inputs, const Attributes&
   return check_or_erase(copy, values);
 }
 
+Expr Builder::add_as(const Node& node, const Operator& op, const Exprs& inputs,
+                     const Attributes& attributes, DType dtype) {
+  Node& added = add_node(*graph_, op, node.name(), inputs);
+  added.unmodelled = node.unmodelled;
+  Value& result = graph_->add_value(fresh_name_(node.output(0)->name()));
+  added.set_output(0, &result);
+  if (is_standard_operator(op)) {
+    return check_or_erase(added, attributes).front();
+  }
+  for (const Attribute& attribute : attributes) {
+    added.add_attribute(attribute);
+  }
+  facts_->assume(result, {.dtype = dtype, .shape = declarable(fact(node.output(0)).type).shape});
+  return expr(&result);
+}
+
 Graph* Builder::body(const std::vector<ValueType>& input_types, const BuildBody& build) {
   Graph* const outer = graph_;
   const std::string scope = scope_;

@@ -52,6 +52,8 @@ class ValueSource final : public ByteSource {
   ValueSource(Owned<OrtValue> value, const void* data, uint64_t size)
       : ByteSource(size), value_(std::move(value)), data_(static_cast<const std::byte*>(data)) {}
 
+  ConstBytes resident_bytes() const override { return {data_, size()}; }
+
  private:
   void read_range(uint64_t offset, Bytes out) const override {
     std::memcpy(out.data(), data_ + offset, out.size());

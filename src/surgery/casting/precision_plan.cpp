@@ -130,6 +130,9 @@ class Planner {
     if (const auto found = sensitive_.nodes.find(&node); found != sensitive_.nodes.end()) {
       return std::string(found->second);
     }
+    if (narrows() && is_in_integer_kernel(node, *types_)) {
+      return "ONNX Runtime fuses it into an integer kernel only in float32";
+    }
     if (plan_.to == DType::Float16 && !float16_obstacle(node, *types_).empty()) {
       return std::string(float16_obstacle(node, *types_));
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "internal/formats/onnx/notes.h"
+
 namespace graftwork::casting {
 namespace {
 
@@ -66,6 +68,32 @@ bool is_faulty_attention(const Node& node) {
 }
 
 }  // namespace
+
+bool is_in_integer_kernel(const Node& node, const TypedModel& types) {
+  const auto is_placed = [&](const Node* quantizer) {
+    return quantizer != nullptr && quantizer->is("QuantizeLinear") &&
+           precision_note_of(*quantizer) && types.dtype_of(quantizer->output(0)) == DType::UInt8;
+  };
+  const auto reads_codes = [&](const Node* reader) {
+    const Node* const source = source_of(reader);
+    return source != nullptr && source->is("DequantizeLinear") && is_placed(source_of(source));
+  };
+  const auto any_user = [&](const auto& holds) {
+    return node.output(0) != nullptr &&
+           std::ranges::any_of(node.output(0)->uses(), holds, &Use::node);
+  };
+  const auto is_rounded = [&](const Node* user) {
+    return is_placed(user) ||
+           (is_one_of(*user, {"Relu", "Clip"}) && leads_to(user->output(0), {"QuantizeLinear"}, 0));
+  };
+  if (node.is("DequantizeLinear")) {
+    return is_placed(source_of(&node)) ||
+           any_user([&](const Node* user) { return user->is("Conv") && reads_codes(user); });
+  }
+  return is_placed(&node) ||
+         (is_one_of(node, {"Relu", "Clip"}) ? reads_codes(source_of(&node)) && any_user(is_placed)
+                                            : reads_codes(&node) && any_user(is_rounded));
+}
 
 std::string_view float16_obstacle(const Node& node, const TypedModel& types) {
   if (crashes_optimizer(node)) {

@@ -11,4 +11,7 @@ namespace graftwork::casting {
 /// have.
 std::string_view float16_obstacle(const Node& node, const TypedModel& types);
 
+/// Whether it is one of the nodes around a convolution that `quantize` has placed for ONNX Runtime.
+bool is_in_integer_kernel(const Node& node, const TypedModel& types);
+
 }  // namespace graftwork::casting

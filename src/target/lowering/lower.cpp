@@ -33,6 +33,10 @@ std::vector<Rule> lowering_rules(const Inference& facts, Support& support) {
       rules.push_back(when_refused(rule, support));
     }
   }
+  for (const Rule& rule : restate_quantization()) {
+    // TensorRT refuses the Cast of a scaled one, and not the Mul that is the rule's root.
+    rules.push_back(rule.name == "restate-scaled-cast" ? rule : when_refused(rule, support));
+  }
   return rules;
 }
 
@@ -49,6 +53,9 @@ bool apply_lowering_rules(Model& model, RuleRunner& runner) {
 }  // namespace
 
 void lower_for_tensorrt(Model& model, RuleRunner& runner) {
+  if (!runner.options().opset) {
+    raise_opset_for_quantization(model);
+  }
   for (int round = 0; round < kMostRounds; ++round) {
     const bool has_fired = apply_lowering_rules(model, runner);
     const uint64_t expanded =

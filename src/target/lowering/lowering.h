@@ -49,6 +49,13 @@ std::pair<Rule, Rule> widen_integers(Support& support);
 /// Returns how many inputs and outputs.
 uint64_t widen_interface(Model& model, const OperatorTable& table);
 
+// quantization.cpp
+
+std::vector<Rule> restate_quantization();
+
+/// As far as the Q/DQ nodes need that those rules make.
+void raise_opset_for_quantization(Model& model);
+
 // fused_layers.cpp and fused_attention.cpp: ONNX Runtime's own operators.
 
 std::vector<Rule> unfuse_layers();

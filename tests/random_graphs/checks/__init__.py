@@ -11,6 +11,7 @@ from tests.random_graphs.checks import (
     interfaces,
     pipelines,
     plugins,
+    quantizing,
     reducing,
     weights,
 )
@@ -35,6 +36,7 @@ CHECKS = {
     "merge": interfaces.merge,
     "prune": weights.prune,
     "strip": weights.strip_and_reconstruct,
+    "quantize": quantizing.quantize,
     "plugin": plugins.replace,
     "pipeline": pipelines.pipeline,
 }

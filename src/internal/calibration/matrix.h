@@ -51,6 +51,9 @@ class BlasThreads {
 /// result = keep * result + factor * left * right.
 void multiply(float factor, const Block& left, const Block& right, float keep, const Block& result);
 
+/// result = left * right'.
+void multiply_by_transpose(const Block& left, const Block& right, const Block& result);
+
 /// Adds x' x to the upper triangle of `sum`, or x x' if the rows of x are the features.
 void add_outer_products(const Block& x, bool rows_are_features, const Block& sum);
 

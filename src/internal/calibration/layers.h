@@ -1,8 +1,8 @@
 #pragma once
 
-#include "calibration/matrix.h"
 #include "graftwork/formats/onnx/inference.h"
 #include "internal/analysis/weights.h"
+#include "internal/calibration/matrix.h"
 #include "internal/graph/dependence.h"
 
 namespace graftwork::calibration {

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "calibration/layers.h"
 #include "graftwork/calibration/calibration.h"
+#include "internal/calibration/batches.h"
+#include "internal/calibration/layers.h"
 
 // Calibration gathers each layer's statistics and hands them to a solver. What that does to the
 // weights is its own affair.
@@ -14,7 +15,8 @@ namespace graftwork::calibration {
 /// Changes `weights`, of [outputs, inputs], in place. `moments` is the sum of x x' over the layer's
 /// inputs x. A grouped convolution takes one call for each group. Returns what it had to do
 /// differently, if anything, as the rest of a sentence about the weight.
-using Solver = std::function<std::string(const Block& weights, const Block& moments)>;
+using Solver =
+    std::function<std::string(const Layer& layer, const Block& weights, const Block& moments)>;
 
 /// The layers to solve, in the order of the graph. It gets the copy of the model that is worked on.
 using LayerSelector = std::function<std::vector<Layer>(const Model&, const Inference&)>;
@@ -35,7 +37,8 @@ struct Outcome {
 /// Solves the layers in order, each on inputs that come through those solved before. Memory follows
 /// one stage; activations and new weights are kept in the temporary folder. If it throws, the model
 /// is as it was.
-Outcome calibrate(Model& model, const CalibrationOptions& options, const LayerSelector& select,
-                  const Solver& solve);
+/// Held-out batches give the outputs' error, which is kept within `max_error`.
+Outcome calibrate(Model& model, const Batches& batches, const CalibrationOptions& options,
+                  const LayerSelector& select, const Solver& solve);
 
 }  // namespace graftwork::calibration

@@ -15,6 +15,11 @@ struct Activation {
   Tensor values;
   std::optional<Tensor> perturbed;  ///< Nothing if no padding leads to it.
   double real_share = 1;            ///< Of the positions of the inputs that lead to it.
+
+  Activation kept_in(TensorStore& store) const {
+    return {store.keep(values), perturbed ? std::optional(store.keep(*perturbed)) : std::nullopt,
+            real_share};
+  }
 };
 
 /// Whether the mask is of the input's shape, or of its first axes. An encoder's mask does not

@@ -1,0 +1,110 @@
+#include "internal/quant/linear.h"
+
+#include <algorithm>
+
+#include "internal/base/checked.h"
+#include "internal/tensor/cast.h"
+#include "internal/tensor/rows.h"
+
+namespace graftwork::quant {
+namespace {
+
+/// The codes are seen as [outer, length, inner], and the scales as [outer, blocks, inner], where
+/// outer and inner are 1 unless there are blocks.
+class LinearDecoder {
+ public:
+  explicit LinearDecoder(const LinearCodes& stored)
+      : codes_(cast_tensor(stored.codes, DType::Float32)),
+        scales_(cast_tensor(stored.scales, DType::Float32)),
+        inner_(codes_.element_count()) {
+    if (stored.zeros) {
+      zeros_ = cast_tensor(*stored.zeros, DType::Float32);
+    }
+    uint64_t expected = 1;
+    const Shape& shape = codes_.shape();
+    if (scales_.element_count() != 1 && stored.axis >= 0 && stored.axis < std::ssize(shape) &&
+        stored.block >= 0 && inner_ != 0) {
+      length_ = shape[stored.axis];
+      inner_ = count_elements({shape.begin() + stored.axis + 1, shape.end()});
+      block_ = stored.block;
+      expected =
+          block_ == 0 ? length_ : codes_.element_count() / length_ * divide_up(length_, block_);
+    }
+    if (scales_.element_count() != expected || (zeros_ && zeros_->element_count() != expected)) {
+      throw Error(ErrorCode::Unsupported, "has scales or zero points that do not fit its codes");
+    }
+  }
+
+  const Tensor& codes() const { return codes_; }
+
+  void decode(uint64_t first, uint64_t count, Bytes out) const {
+    std::vector<float> values = floats_at(codes_, first, count);
+    const uint64_t row = inner_ * length_;
+    uint64_t begin = 0;
+    uint64_t end = scales_.element_count();
+    if (block_ != 0) {
+      begin = scale_index(first / inner_ * inner_);
+      end = scale_index((first + count - 1) / inner_ * inner_) + inner_;
+    } else if (first / row == (first + count - 1) / row) {
+      begin = scale_index(first);
+      end = scale_index(first + count - 1) + 1;
+    }
+    const std::vector<float> steps = floats_at(scales_, begin, end - begin);
+    const std::vector<float> zeros =
+        zeros_ ? floats_at(*zeros_, begin, end - begin) : std::vector<float>(steps.size());
+    for (uint64_t done = 0; done < count;) {
+      const auto [length, stride] = run_at(first + done);
+      uint64_t at = scale_index(first + done) - begin;
+      for (const uint64_t stop = std::min(done + length, count); done < stop; at += stride) {
+        values[done] = (values[done] - zeros[at]) * steps[at];
+        ++done;
+      }
+    }
+    std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
+  }
+
+ private:
+  static std::vector<float> floats_at(const Tensor& tensor, uint64_t first, uint64_t count) {
+    std::vector<float> values(count);
+    tensor.source()->read(first * sizeof(float), std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+
+  uint64_t scale_index(uint64_t element) const {
+    const uint64_t along = element / inner_ % length_;
+    if (block_ == 0) {
+      return along;
+    }
+    const uint64_t outer = element / inner_ / length_;
+    return (outer * divide_up(length_, block_) + along / block_) * inner_ + element % inner_;
+  }
+
+  /// For how many elements from this one the scale's index grows evenly, and by how much.
+  std::pair<uint64_t, uint64_t> run_at(uint64_t element) const {
+    if (inner_ != 1) {
+      return {inner_ - element % inner_, block_ != 0 ? 1 : 0};
+    }
+    const uint64_t along = element % length_;
+    return block_ == 0 ? std::pair(length_ - along, uint64_t{1})
+                       : std::pair(std::min(block_ - along % block_, length_ - along), uint64_t{0});
+  }
+
+  Tensor codes_;
+  Tensor scales_;
+  std::optional<Tensor> zeros_;
+  uint64_t length_ = 1;
+  uint64_t inner_;
+  uint64_t block_ = 0;
+};
+
+}  // namespace
+
+Tensor dequantize_linear(const LinearCodes& stored) {
+  const auto decoder = std::make_shared<const LinearDecoder>(stored);
+  return {DType::Float32, stored.codes.shape(),
+          std::make_shared<RowSource>(stored.codes.element_count(), sizeof(float),
+                                      std::bind_front(&LinearDecoder::decode, decoder),
+                                      rows_at_once_for(decoder->codes(), sizeof(float)))};
+}
+
+}  // namespace graftwork::quant

@@ -1,0 +1,1 @@
+graftwork_add_layer(quantization BELOW calibration target)
