@@ -1,6 +1,7 @@
 #include "internal/quant/linear.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "internal/base/checked.h"
 #include "internal/tensor/cast.h"
@@ -11,9 +12,9 @@ namespace {
 
 /// The codes are seen as [outer, length, inner], and the scales as [outer, blocks, inner], where
 /// outer and inner are 1 unless there are blocks.
-class LinearDecoder {
+class LinearMap {
  public:
-  explicit LinearDecoder(const LinearCodes& stored)
+  explicit LinearMap(const LinearCodes& stored)
       : codes_(cast_tensor(stored.codes, DType::Float32)),
         scales_(cast_tensor(stored.scales, DType::Float32)),
         inner_(codes_.element_count()) {
@@ -37,7 +38,9 @@ class LinearDecoder {
 
   const Tensor& codes() const { return codes_; }
 
-  void decode(uint64_t first, uint64_t count, Bytes out) const {
+  /// Each element becomes `change(element, step, zero)`.
+  template <typename Change>
+  void apply(const Change& change, uint64_t first, uint64_t count, Bytes out) const {
     std::vector<float> values = floats_at(codes_, first, count);
     const uint64_t row = inner_ * length_;
     uint64_t begin = 0;
@@ -56,7 +59,7 @@ class LinearDecoder {
       const auto [length, stride] = run_at(first + done);
       uint64_t at = scale_index(first + done) - begin;
       for (const uint64_t stop = std::min(done + length, count); done < stop; at += stride) {
-        values[done] = (values[done] - zeros[at]) * steps[at];
+        values[done] = change(values[done], steps[at], zeros[at]);
         ++done;
       }
     }
@@ -97,14 +100,36 @@ class LinearDecoder {
   uint64_t block_ = 0;
 };
 
+template <typename Change>
+Tensor map_linear(const LinearCodes& stored, Change change) {
+  const auto map = std::make_shared<const LinearMap>(stored);
+  const auto make = [=](uint64_t first, uint64_t count, Bytes out) {
+    map->apply(change, first, count, out);
+  };
+  return {DType::Float32, stored.codes.shape(),
+          std::make_shared<RowSource>(stored.codes.element_count(), sizeof(float), make,
+                                      rows_at_once_for(map->codes(), sizeof(float)))};
+}
+
 }  // namespace
 
 Tensor dequantize_linear(const LinearCodes& stored) {
-  const auto decoder = std::make_shared<const LinearDecoder>(stored);
-  return {DType::Float32, stored.codes.shape(),
-          std::make_shared<RowSource>(stored.codes.element_count(), sizeof(float),
-                                      std::bind_front(&LinearDecoder::decode, decoder),
-                                      rows_at_once_for(decoder->codes(), sizeof(float)))};
+  return map_linear(stored,
+                    [](float code, float step, float zero) { return (code - zero) * step; });
+}
+
+Tensor quantize_linear(const LinearCodes& values, DType dtype) {
+  const auto quantize = [range = code_range(dtype), rounds = is_integer(dtype)](
+                            float value, float step, float zero) {
+    const float code = (rounds ? std::rint(value / step) : value / step) + zero;
+    return static_cast<float>(std::clamp<double>(code, range.first, range.second));
+  };
+  return cast_tensor(map_linear(values, quantize), dtype);
+}
+
+std::pair<double, double> code_range(DType dtype) {
+  const double most = largest_value(dtype);
+  return {kind_of(dtype) == DTypeKind::Unsigned ? 0 : -most - (is_integer(dtype) ? 1 : 0), most};
 }
 
 }  // namespace graftwork::quant

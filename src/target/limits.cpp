@@ -103,6 +103,13 @@ std::string find_broken_limit(const Node& node, const Inference& facts) {
       summarize_tensor(*second).min <= 0) {
     return "its scales must be positive";
   }
+  if (const auto block = is_quantization(node.op) ? node.attribute_or<int64_t>("block_size", 0) : 0;
+      block > 0 && rank > 0) {
+    const size_t axis = (node.attribute_or<int64_t>("axis", 1) + rank) % rank;
+    if (dimensions_of(node.input(0), facts)[axis].size.value_or(0) % block != 0) {
+      return "its axis must divide into whole blocks";
+    }
+  }
   if (is_quantization(node.op) && bits_of(type.dtype) == 4 &&
       count_elements(type.fixed_shape().value_or(Shape{0})) % 2 != 0) {
     return "it has an odd number of 4-bit elements";

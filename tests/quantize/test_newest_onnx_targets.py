@@ -125,6 +125,22 @@ def test_the_runtime_s_weights_become_tensorrt_s(assert_builds, network, scheme)
     assert error_of("out-float.onnx", "ready-float.onnx", x=random(2, *shape)) < 1e-5
 
 
+@pytest.mark.parametrize("scheme", ["w4a16", "w4a16-asym"])
+def test_a_short_last_block_is_cut_or_refused(assert_builds, scheme):
+    quantize(product(random(80, 48)), scheme)
+    assert optimized("out.onnx")["refused"] == []
+    assert_builds("ready.onnx", x=random(2, 80))
+    assert error_of("ready.onnx", "out.onnx", x=random(2, 80)) < 0.02
+    quantize(product(random(70, 48)), scheme)
+    assert optimized("out.onnx")["refused"]
+
+
+def test_an_int8_convolution_stays_small_for_tensorrt():
+    quantize(NETWORKS["residual"][0](), "w8a16")
+    optimized("out.onnx")
+    assert operators("ready.onnx")["DequantizeLinear"] == 3  # The two tiny ones are folded.
+
+
 def test_check_says_why_zero_points_cannot_be_converted():
     make, shape = NETWORKS["residual"]
     peer.quantize(save(make()), "theirs.onnx", "QDQ", [{"x": random(8, *shape)}])

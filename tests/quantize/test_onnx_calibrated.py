@@ -28,7 +28,7 @@ from tests.quantize.graphs import (
 from tests.support import pruning
 from tests.support.calibration import correlated
 from tests.support.models import build, is_two_four, load_arrays, run_model, save
-from tests.support.programs import GRAFTWORK, graftwork, measure, refusal
+from tests.support.programs import GRAFTWORK, bytes_read_by, graftwork, measure, refusal
 
 FLOAT_KERNELS = {"Conv", "FusedConv", "MatMul", "FusedMatMul", "Gemm", "FusedGemm"}
 
@@ -125,11 +125,48 @@ def test_a_shared_sweep_also_prunes_what_is_not_quantized():
     np.savez("samples.npz", x=random(40, 5, 128))
     steps = ["prune --method sparsegpt --exclude wk", "quantize --scheme w4a16 --ignore wo"]
     flags = [word for step in steps for word in ("--step", f"{step} --calibration samples.npz")]
-    graftwork(
-        "pipeline", save(transformer_block()), "-o", "out.onnx", *flags, "--step", "dequantize"
-    )
-    arrays = load_arrays("out.onnx")
+    report = graftwork("pipeline", save(transformer_block()), "-o", "out.onnx", *flags)
+    true_error = error_of(x=random(40, 5, 128)[32:])
+    assert report["steps"][-1]["output_error"] == pytest.approx(true_error, 0.01)
+    graftwork("dequantize", "out.onnx", "-o", "float.onnx")
+    arrays = load_arrays("float.onnx")
     assert [is_two_four(arrays[name], 0) for name in ("wq", "wk", "wo")] == [True, False, True]
+
+
+def tied(rows, width):
+    text = f"""g (int64[n, 40] tokens) => (float[n, 40, {rows}] y) {{
+        x = Gather(table, tokens)  h = Mul(x, gain)  head = Transpose(table)  y = MatMul(h, head) }}"""
+    gain = np.float32(np.geomspace(0.1, 30, width))
+    samples = np.random.default_rng(0).integers(0, rows, (20, 40))
+    return build(text, '"": 17', table=random(rows, width), gain=gain), samples
+
+
+def test_a_table_with_its_head_s_codes_reports_their_error():
+    model, samples = tied(300, 64)
+    errors = {
+        each["op"]: each["relative_error"]
+        for each in quantize(model, "w4a16", tokens=samples)["quantized"]
+    }
+    graftwork("dequantize", "out.onnx", "-o", "float.onnx")
+    actual, expected = (load_arrays(name)["table"] for name in ("float.onnx", "model.onnx"))
+    assert errors["Gather"] == pytest.approx(
+        distance(actual if len(actual) == 300 else actual.T, expected), 0.01
+    )
+
+
+def test_smoothing_a_tied_head_reads_it_in_order():
+    model, samples = tied(4096, 256)
+    np.savez("samples.npz", tokens=samples)
+    flags = ["--scheme", "w8a8", "--smoothing", 0.5, "--calibration", "samples.npz"]
+    _bytes, calls = bytes_read_by([GRAFTWORK, "quantize", save(model), "-o", "out.onnx", *flags])
+    assert calls < 20_000
+
+
+def test_a_layer_s_error_counts_the_inputs_that_the_runtime_rounds():
+    outliers = np.float32(np.where(np.arange(128) % 32 == 0, 100, 1))
+    x = random(80, 128) * outliers
+    report = quantize(product(random(128, 64) / outliers[:, None]), "w8a16", x=x)
+    assert report["quantized"][0]["relative_error"] == pytest.approx(error_of(x=x), 0.3)
 
 
 CHAIN = """g (float[n, 64] x) => (float[n, 64] y) {

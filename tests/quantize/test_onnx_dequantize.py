@@ -40,12 +40,22 @@ def test_it_undoes_quantize(network, target, scheme, limit):
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-@pytest.mark.parametrize("kind", ["QDQ", "QOperator", "dynamic"])
-def test_it_undoes_the_runtime_s_quantizer(network, kind):
+@pytest.mark.parametrize(
+    ("kind", "extra"),
+    [("QDQ", {}), ("QDQ", {"UseQDQContribOps": True}), ("QOperator", {}), ("dynamic", {})],
+)
+def test_it_undoes_the_runtime_s_quantizer(network, kind, extra):
     """That leaves out each Relu and Clip whose work a range does."""
     make, shape = NETWORKS[network]
     x = random(16, *shape)
-    peer.quantize(save(make()), "theirs.onnx", kind, [{"x": x}], per_channel=kind == "QDQ")
+    peer.quantize(
+        save(make()),
+        "theirs.onnx",
+        kind,
+        [{"x": x}],
+        per_channel=kind == "QDQ",
+        extra_options=extra,
+    )
     dequantize("theirs.onnx")
     assert error_of("float.onnx", x=x) < min(error_of("theirs.onnx", x=x) + 0.01, 0.15)
 
@@ -71,6 +81,19 @@ def test_a_weight_gets_the_values_that_the_runtime_gives_it(shape, scales, attri
     dequantize(save(build(text, '"": 21', **parts)))
     (values,) = load_arrays("float.onnx").values()
     assert distance(-values, run_model("model.onnx")[0]) == 0
+
+
+@pytest.mark.parametrize("scales", [(), (1,), (6,)])
+@pytest.mark.parametrize("codes", [np.int8, np.uint8])
+@pytest.mark.parametrize(("rounded", "limit"), [("w", 1e-6), ("x", 0.01)])
+def test_a_pair_keeps_its_range_and_rounds_a_weight(scales, codes, rounded, limit):
+    text = f"""g (float[4, 6, 5] x) => (float[4, 6, 5] y) {{
+        q = QuantizeLinear({rounded}, s, z)  c = Cast <to = {2 if codes is np.uint8 else 3}> (q)
+        d = DequantizeLinear(c, s, z)  y = Mul(d, {"w" if rounded == "x" else "x"}) }}"""
+    steps = np.float32(0.002 + abs(random(*scales)) / 500)
+    zeros = np.full(scales, 3, codes)
+    dequantize(save(build(text, '"": 13', w=random(4, 6, 5), s=steps, z=zeros)))
+    assert error_of("float.onnx", x=random(4, 6, 5, seed=1)) < limit
 
 
 def test_a_float_model_passes_and_an_integer_one_is_refused():

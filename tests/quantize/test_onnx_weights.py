@@ -153,6 +153,15 @@ def test_a_tied_table_is_stored_once_and_one_of_positions_stays(scheme, limit):
     assert error_of(tokens=np.array([0, 299, -5]), position_ids=np.arange(3)) < limit
 
 
+def test_a_weight_that_is_listed_as_an_input_is_quantized():
+    model = product(random(64, 8))
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [64, 8])
+    )
+    assert "inputs too" in quantize(model, "w8a16")["warnings"][0]
+    assert 0 < error_of(x=random(2, 64)) < 0.02
+
+
 def test_a_weight_of_two_branches_and_a_function_is_stored_once():
     text = """g (float[n, 64] x, bool c) => (float[n, 64] y) {
         h = If(c) <then_branch = a () => (float[n, 64] t) { t = MatMul(x, w) },

@@ -18,4 +18,10 @@ struct LinearCodes {
 /// (codes - zeros) * scales, lazily and in float32. Throws if the parts do not fit each other.
 Tensor dequantize_linear(const LinearCodes& stored);
 
+/// The codes that QuantizeLinear makes of the floats in `values.codes`, lazily.
+Tensor quantize_linear(const LinearCodes& values, DType dtype);
+
+/// The least and the largest code of a type.
+std::pair<double, double> code_range(DType dtype);
+
 }  // namespace graftwork::quant

@@ -38,6 +38,10 @@ std::vector<rewrite::Rule> expand_integer_operators(const WeightForm& form);
 rewrite::Expr dequantized(const rewrite::Expr& codes, const rewrite::Expr& scales,
                           const rewrite::Expr& zeros, int64_t axis, const WeightForm& form);
 
+/// These give up unless the value is a constant.
+Tensor known_tensor(const rewrite::Expr& x);
+std::optional<Tensor> known_if_given(const rewrite::Expr& x);
+
 /// The name of the constant behind a value, less the ending that quantizers add.
 std::string weight_name_of(const Value& codes);
 

@@ -52,21 +52,54 @@ bool are_alike(Expr one, const Expr& other, Tolerance tolerance) {
          compare_tensors(flat(*left), flat(*right), tolerance).differing == 0;
 }
 
+DType code_type_of(const Node& quantizer, const Expr& zero) {
+  const auto declared = static_cast<DType>(quantizer.attribute_or<int64_t>("output_dtype", 0));
+  if (zero.is_given()) {
+    return zero.dtype();
+  }
+  return declared != DType::Undefined ? declared : DType::UInt8;
+}
+
 /// Quantizers drop a Relu or a Clip whose work the range does, and a model that was trained with
 /// the range relies on it.
-Expr within_range(const Expr& x, const Expr& codes, const Expr& scale, const Expr& zero) {
-  if (x.constant() || !scale.constant() || scale.constant()->element_count() != 1 ||
-      codes.dtype() == DType::Undefined) {
-    return x;
+Expr within_range(const Node& quantizer, const Expr& x, const Expr& scale, const Expr& zero) {
+  const DType dtype = code_type_of(quantizer, zero);
+  if (dtype == DType::Undefined || quantizer.attribute_or<int64_t>("block_size", 0) != 0) {
+    throw unsupported("has a range that is not known");
   }
-  const double most = largest_value(codes.dtype());
-  const double least = kind_of(codes.dtype()) == DTypeKind::Unsigned
-                           ? 0
-                           : -most - (is_integer(codes.dtype()) ? 1 : 0);
-  const double offset = zero.is_given() ? zero.number() : 0;
-  const double one_end = (least - offset) * scale.number();
-  const double other_end = (most - offset) * scale.number();
-  return clip(x, std::min(one_end, other_end), std::max(one_end, other_end));
+  const auto [least, most] = quant::code_range(dtype);
+  if (scale.constant() && scale.constant()->element_count() == 1 &&
+      (!zero.is_given() || zero.constant())) {
+    const double offset = zero.is_given() ? zero.number() : 0;
+    const double one_end = (least - offset) * scale.number();
+    const double other_end = (most - offset) * scale.number();
+    return clip(x, std::min(one_end, other_end), std::max(one_end, other_end));
+  }
+  const auto end_at = [&](double code) {
+    const Expr end = zero.is_given() ? (code - cast(zero, scale.dtype())) * scale : scale * code;
+    if (scale.rank() == 0) {
+      return end;
+    }
+    const auto axis = quantizer.attribute_or<int64_t>("axis", 1);
+    Integers shape(axis < 0 ? -axis : x.rank() - axis, 1);
+    shape.at(0) = -1;
+    return reshape(end, shape);
+  };
+  const Expr one_end = end_at(least);
+  const Expr other_end = end_at(most);
+  return minimum(maximum(cast(x, scale.dtype()), minimum(one_end, other_end)),
+                 maximum(one_end, other_end));
+}
+
+/// A float weight that is rounded as the model runs, as training with quantization leaves it.
+Expr rounded_weight(const Node& quantizer, const Expr& x, const Expr& scale, const Expr& zero,
+                    const WeightForm& form) {
+  const auto axis = quantizer.attribute_or<int64_t>("axis", 1);
+  quant::LinearCodes stored = {known_tensor(x), known_tensor(scale), known_if_given(zero),
+                               axis < 0 ? axis + x.rank() : axis,
+                               quantizer.attribute_or<int64_t>("block_size", 0)};
+  stored.codes = quant::quantize_linear(stored, code_type_of(quantizer, zero));
+  return form(x.builder(), {stored, scale.dtype(), weight_name_of(*x.value())});
 }
 
 /// The float value that the codes were made from; left out if there is none.
@@ -75,7 +108,11 @@ Expr source_of(const Expr& codes, const Expr& scale, const Expr& zero, const Wei
   if (codes.constant()) {
     return dequantized(codes, scale, zero, 1, form);
   }
-  if (only_moves_codes(maker) && scale.has_rank() && scale.rank() == 0) {
+  if (made_by(codes, "Cast") != nullptr && operand(codes, 0).dtype() == codes.dtype()) {
+    return source_of(operand(codes, 0), scale, zero, form);
+  }
+  if (only_moves_codes(maker) && scale.has_rank() &&
+      (scale.rank() == 0 || partial_shape(scale) == Shape{1})) {
     Exprs inputs = codes.builder().exprs(maker->inputs());
     inputs[0] = source_of(inputs[0], scale, zero, form);
     return inputs[0].is_given() ? op(maker->op.type, inputs,
@@ -87,12 +124,16 @@ Expr source_of(const Expr& codes, const Expr& scale, const Expr& zero, const Wei
   }
   const bool is_dynamic = maker->outputs().size() == 3;
   const Exprs ports = codes.builder().exprs(is_dynamic ? maker->outputs() : maker->inputs());
-  if (!are_alike(scale, ports.at(1), kSameScale) ||
-      !are_alike(zero, ports.size() > 2 ? ports[2] : Expr(), {})) {
+  const Expr own_zero = ports.size() > 2 ? ports[2] : Expr();
+  if (!are_alike(scale, ports.at(1), kSameScale) || !are_alike(zero, own_zero, {})) {
     return {};
   }
   const Expr x = operand(codes, 0);
-  return is_dynamic || precision_note_of(*maker) ? x : within_range(x, codes, scale, zero);
+  if (is_dynamic || precision_note_of(*maker)) {
+    return x;
+  }
+  return x.constant() && ports[1].constant() ? rounded_weight(*maker, x, ports[1], own_zero, form)
+                                             : within_range(*maker, x, ports[1], own_zero);
 }
 
 Rule remove_rounding(const WeightForm& form) {
@@ -168,8 +209,8 @@ DequantizeModelReport undo_quantization(Model& model) {
                 {}, describe(*left));
   }
   if (left != nullptr) {
-    report.warnings.push_back(fmt::format("some nodes stay quantized, such as the {} {}",
-                                          format_operator(left->op), describe(*left)));
+    report.warnings.push_back(
+        fmt::format("some nodes stay quantized, such as {}", describe(*left)));
   } else if (done.total_fired() == 0) {
     report.warnings.emplace_back("the model is not quantized");
   }

@@ -14,18 +14,6 @@ using namespace rewrite;
 
 namespace {
 
-Tensor known_tensor(const Expr& x) {
-  const std::optional<Tensor> tensor = x.constant();
-  if (!tensor || !tensor->is_readable()) {
-    throw Error(kNotStatic, "needs a constant");
-  }
-  return *tensor;
-}
-
-std::optional<Tensor> known_if_given(const Expr& x) {
-  return x.is_given() ? std::optional(known_tensor(x)) : std::nullopt;
-}
-
 /// The first columns of bytes that hold rows of smaller elements, each padded to a whole byte.
 Tensor unpacked_rows(const Tensor& bytes, int64_t bits, int64_t rows, int64_t columns) {
   if (bytes.dtype() != DType::UInt8) {
@@ -130,6 +118,18 @@ RuleResult restate_scaled_cast(const RuleMatch& match, const WeightForm& form) {
 }
 
 }  // namespace
+
+Tensor known_tensor(const Expr& x) {
+  const std::optional<Tensor> tensor = x.constant();
+  if (!tensor || !tensor->is_readable()) {
+    throw Error(kNotStatic, "needs a constant");
+  }
+  return *tensor;
+}
+
+std::optional<Tensor> known_if_given(const Expr& x) {
+  return x.is_given() ? std::optional(known_tensor(x)) : std::nullopt;
+}
 
 std::string weight_name_of(const Value& codes) {
   const Value* value = &codes;

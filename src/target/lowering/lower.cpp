@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "internal/analysis/evaluation.h"
+#include "internal/surgery/quantized.h"
 #include "target/lowering/lowering.h"
 
 namespace graftwork::lowering {
@@ -12,6 +13,7 @@ using namespace rewrite;
 constexpr int kMostRounds = 8;
 
 constexpr const char* kExpandDefinition = "expand-definition";
+constexpr const char* kRestateScaledCast = "restate-scaled-cast";
 
 Rule when_refused(Rule rule, Support& support) {
   rule.rewrite = [&support, rewrite = std::move(rule.rewrite)](RuleMatch& match) {
@@ -35,16 +37,18 @@ std::vector<Rule> lowering_rules(const Inference& facts, Support& support) {
   }
   for (const Rule& rule : restate_quantization()) {
     // TensorRT refuses the Cast of a scaled one, and not the Mul that is the rule's root.
-    rules.push_back(rule.name == "restate-scaled-cast" ? rule : when_refused(rule, support));
+    rules.push_back(rule.name == kRestateScaledCast ? rule : when_refused(rule, support));
   }
   return rules;
 }
 
-bool apply_lowering_rules(Model& model, RuleRunner& runner) {
+bool apply_lowering_rules(Model& model, RuleRunner& runner, std::string_view only = {}) {
   Evaluation facts(model, {.allows_zero_trip_loops = true});
   Support support(model, facts, runner.options().table);
+  std::vector<Rule> rules = lowering_rules(facts, support);
+  std::erase_if(rules, [&](const Rule& rule) { return !only.empty() && rule.name != only; });
   // Behind an operator that libonnx does not know there are no types, until that is rewritten.
-  return runner.apply(model, lowering_rules(facts, support), facts, [&](const Node& node) {
+  return runner.apply(model, rules, facts, [&](const Node& node) {
     facts.infer_new(node);
     support.find_obstacle(node);
   });
@@ -55,6 +59,9 @@ bool apply_lowering_rules(Model& model, RuleRunner& runner) {
 void lower_for_tensorrt(Model& model, RuleRunner& runner) {
   if (!runner.options().opset) {
     raise_opset_for_quantization(model);
+  }
+  if (find_quantized_node(model) != nullptr) {  // Before another rule widens the codes.
+    apply_lowering_rules(model, runner, kRestateScaledCast);
   }
   for (int round = 0; round < kMostRounds; ++round) {
     const bool has_fired = apply_lowering_rules(model, runner);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "graftwork/surgery/opset.h"
 #include "graftwork/tensor/measure.h"
 #include "internal/formats/onnx/notes.h"
 #include "internal/graph/operators.h"
+#include "internal/quant/scheme.h"
 #include "internal/surgery/quantized.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/rows.h"
@@ -35,9 +37,35 @@ Tensor each_mapped(const Tensor& tensor, float (*map)(float)) {
           std::make_shared<RowSource>(tensor.element_count(), sizeof(float), make)};
 }
 
+/// TensorRT takes no short last block, so each block is cut into parts that divide the axis.
+quant::LinearCodes in_whole_blocks(quant::LinearCodes stored) {
+  const int64_t length = stored.block > 0 ? stored.codes.shape().at(stored.axis) : 0;
+  if (length == 0 || length % stored.block == 0) {
+    return stored;
+  }
+  const int64_t part = std::gcd(length, stored.block);
+  if (part < quant::kSmallestGroup) {
+    throw unsupported("has a short last block");
+  }
+  const auto repeated = [&](const Tensor& tensor) {
+    StridedView view = StridedView::of(tensor.shape());
+    view.shape.insert(view.shape.begin() + stored.axis + 1, stored.block / part);
+    view.strides.insert(view.strides.begin() + stored.axis + 1, 0);
+    Shape shape = tensor.shape();
+    shape.at(stored.axis) *= stored.block / part;
+    StridedView cut = StridedView::of(shape);
+    cut.shape[stored.axis] = length / part;
+    return view_tensor(reshape_tensor(view_tensor(tensor, view), shape), cut);
+  };
+  stored.scales = repeated(stored.scales);
+  stored.zeros = stored.zeros ? std::optional(repeated(*stored.zeros)) : std::nullopt;
+  stored.block = part;
+  return stored;
+}
+
 /// The zero points and the scales' signs go into the codes, which take more bits if they must.
 Expr as_symmetric_codes(Builder& builder, const rules::StoredWeight& weight) {
-  const quant::LinearCodes& stored = weight.stored;
+  const quant::LinearCodes stored = in_whole_blocks(weight.stored);
   const DType given = stored.codes.dtype();
   if (given == DType::Int32) {  // A bias.
     return rules::as_float_constant(builder, weight);
