@@ -22,7 +22,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 set(layers base kernels tensor graph formats jobs runtime sparse quant analysis rewrite weights inspect
-           surgery plugin freeze calibration network draw target convert engine quantization debug)
+           surgery plugin freeze calibration network draw target convert engine quantization debug language)
 foreach(layer IN LISTS layers)
   add_subdirectory(src/${layer})
 endforeach()

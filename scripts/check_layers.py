@@ -24,7 +24,7 @@ ROWS = [
     ["calibration", "freeze", "plugin"],
     ["draw", "network", "target"],
     ["convert", "engine", "quantization"],
-    ["debug"],
+    ["debug", "language"],
     ["commands"],
     ["cli", "worker"],
 ]

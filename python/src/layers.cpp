@@ -124,26 +124,31 @@ void bind_attention(nb::module_& module) {
       "attention",
       [](const VariableLike& query, const VariableLike& key, const VariableLike& value,
          int64_t heads, int64_t key_heads, const std::optional<VariableLike>& mask, bool causal,
-         std::optional<float> scale) {
+         std::optional<float> scale, float soft_cap) {
         const Network::Variables operands = to_operands({query, key, value, mask});
         return attention(operands[0], operands[1], operands[2],
-                         {heads, key_heads, operands[3], causal, scale}, caller());
+                         {heads, key_heads, operands[3], causal, scale, soft_cap}, caller());
       },
       "query"_a, "key"_a, "value"_a, nb::kw_only(), "heads"_a = 1, "key_heads"_a = 0,
-      "mask"_a = nb::none(), "causal"_a = false, "scale"_a = nb::none(),
+      "mask"_a = nb::none(), "causal"_a = false, "scale"_a = nb::none(), "soft_cap"_a = 0,
       "Scaled dot-product attention on [batch, length, heads * size].\n\n"
       "`key_heads` is for grouped queries. `mask` is added to the scores, which are "
-      "[batch, heads, queries, keys]. With `causal`, the last query sees the last key. `scale` is "
+      "[batch, heads, queries, keys], or is true where a query may see a key. With `causal`, the "
+      "last query sees the last key. `scale` is "
       "1 / sqrt(size) by default. Its plugin is ScaledDotProductAttention.");
   module.def("rotary_frequencies", rotary_frequencies, "head_size"_a, "theta"_a = 10000.0,
              "theta ** (-2 * i / head_size) for each pair i.");
   module.def(
       "rotary_table",
-      [](const Variable& places, const std::vector<double>& frequencies, nb::handle dtype) {
-        return rotary_table(places, frequencies, to_dtype(dtype), caller());
+      [](const Variable& places, const std::vector<double>& frequencies, nb::handle dtype,
+         int64_t head_size) {
+        RotaryTable angles = rotary_table(places, frequencies, to_dtype(dtype), caller());
+        angles.head_size = head_size;
+        return angles;
       },
-      "positions"_a, "frequencies"_a, "dtype"_a,
-      "The table for positions of [length] or [batch, length]. Its angles are float32.");
+      "positions"_a, "frequencies"_a, "dtype"_a, nb::kw_only(), "head_size"_a = 0,
+      "The table for positions of [length] or [batch, length]. Its angles are float32. If a head "
+      "is wider than the frequencies cover, the rest of it is not rotated.");
   module.def(
       "rotary_embedding",
       [](const Variable& x, const RotaryTable& angles) {
@@ -153,12 +158,62 @@ void bind_attention(nb::module_& module) {
       "Rotates each head of [batch, length, heads * size], pairing its two halves as Llama does.");
 }
 
+void bind_cache(nb::module_& module) {
+  nb::class_<KeyValueCache>(module, "KeyValueCache", "Each is [batch, key heads, length, size].")
+      .def(nb::init<Variable, Variable>(), "key"_a, "value"_a)
+      .def_ro("key", &KeyValueCache::key)
+      .def_ro("value", &KeyValueCache::value);
+  module.def(
+      "past_input",
+      [](Network& network, int64_t layer, int64_t key_heads, int64_t head_size) {
+        return past_input(network, layer, key_heads, head_size, caller());
+      },
+      "network"_a, "layer"_a, "key_heads"_a, "head_size"_a,
+      "The inputs past_key_values.N.key and .value, with the sizes batch_size and "
+      "past_sequence_length.");
+  module.def(
+      "mark_present",
+      [](const KeyValueCache& present, int64_t layer) { mark_present(present, layer, caller()); },
+      "present"_a, "layer"_a, "Makes the outputs present.N.key and .value.");
+  module.def(
+      "cached_attention",
+      [](const VariableLike& query, const VariableLike& key, const VariableLike& value,
+         const KeyValueCache& past, int64_t heads, int64_t key_heads,
+         const std::optional<VariableLike>& mask, bool causal, std::optional<float> scale,
+         float soft_cap) {
+        const Network::Variables operands = to_operands({query, key, value, mask});
+        const auto [output, present] =
+            cached_attention(operands[0], operands[1], operands[2], past,
+                             {heads, key_heads, operands[3], causal, scale, soft_cap}, caller());
+        return std::tuple(output, present);
+      },
+      "query"_a, "key"_a, "value"_a, "past"_a, nb::kw_only(), "heads"_a = 1, "key_heads"_a = 0,
+      "mask"_a = nb::none(), "causal"_a = false, "scale"_a = nb::none(), "soft_cap"_a = 0,
+      "As `attention`, where the queries also see `past`. Returns the output and the new cache.");
+  module.def(
+      "token_positions",
+      [](const Variable& mask, const Variable& tokens) {
+        return token_positions(mask, tokens, caller());
+      },
+      "padding_mask"_a, "tokens"_a,
+      "[batch, length]: how many real tokens come before each new one. The mask covers the past "
+      "too.");
+  module.def(
+      "decoder_mask",
+      [](const Variable& mask, const Variable& tokens, int64_t window) {
+        return decoder_mask(mask, tokens, window, caller());
+      },
+      "padding_mask"_a, "tokens"_a, "window"_a = 0,
+      "Bools by which each token sees itself and the real ones before it, or `window` in all.");
+}
+
 }  // namespace
 
 void bind_layers(nb::module_& module) {
   bind_modules(module);
   bind_functions(module);
   bind_attention(module);
+  bind_cache(module);
 }
 
 }  // namespace graftwork::python

@@ -5,16 +5,35 @@
 #include <algorithm>
 
 #include "commands/entries.h"
+#include "graftwork/language/calibrate.h"
 #include "graftwork/tensor/measure.h"
 
 namespace graftwork::commands {
+namespace {
+
+bool is_text(const std::variant<Sample, std::string>& entry) {
+  const auto* const path = std::get_if<std::string>(&entry);
+  return path != nullptr && is_text_file(*path);
+}
+
+Names texts_among(const Samples& samples) {
+  Names paths;
+  for (const auto& entry : samples.entries) {
+    if (is_text(entry)) {
+      paths.push_back(std::get<std::string>(entry));
+    }
+  }
+  return paths;
+}
+
+}  // namespace
 
 Options CalibrationSettings::options(std::string max_error_help) {
   const Options own = {
-      option::samples(
-          "--calibration",
-          "An .npz with an array for each input and samples along axis 0, or a folder of them",
-          &samples_)
+      option::samples("--calibration",
+                      "An .npz with an array for each input and samples along axis 0, or a folder "
+                      "of them; for a language model's checkpoint, a text or JSON Lines file",
+                      &samples_)
           .shown_as("SAMPLES"),
       option::number("--batch-size", "Samples to run at once (default: 4)", &batch_size_),
       option::real("--max-error", std::move(max_error_help), &options_.max_error).shown_as("E"),
@@ -27,12 +46,12 @@ Options CalibrationSettings::options(std::string max_error_help) {
                        &options_.padding_masks),
       option::flag("--keep-padding", "Count padding like any other position",
                    &options_.keeps_padding)};
-  return concatenated(own, loader_.options());
+  return concatenated(own, loader_.options(), cutting_.options());
 }
 
 bool CalibrationSettings::has_details() const {
   return has_budget() || !held_out_.empty() || !options_.padding_masks.empty() ||
-         options_.keeps_padding || batch_size_;
+         options_.keeps_padding || batch_size_ || cutting_.is_given();
 }
 
 bool CalibrationSettings::has_samples_of(const CalibrationSettings& other) const {
@@ -57,15 +76,40 @@ bool CalibrationSettings::has_samples_of(const CalibrationSettings& other) const
 
 CalibrationOptions CalibrationSettings::load(const StepContext& context) const {
   CalibrationOptions options = options_;
-  options.samples = samples_.load(load_calibration);
+  if (cutting_.is_given() && (!context.is_checkpoint || texts_among(samples_).empty())) {
+    throw misuse(
+        "the option `sequence_length` and the option `max_sequences` are for a text and a "
+        "checkpoint");
+  }
+  const auto arrays_among = [&](Samples given) {
+    std::erase_if(given.entries,
+                  [&](const auto& entry) { return context.is_checkpoint && is_text(entry); });
+    return given.load(load_calibration);
+  };
+  options.samples = arrays_among(samples_);
   if (loader_.is_given()) {
     options.samples = concatenated(std::move(options.samples), loader_.load(context));
   }
-  options.held_out = held_out_.load(load_calibration);
+  options.held_out = arrays_among(held_out_);
   options.batch_size = batch_size_.value_or(options.batch_size);
   options.runtime = context.runtime;
   options.execution = context.execution();
   return options;
+}
+
+void CalibrationSettings::add_text(const Checkpoint& checkpoint, const Context& context,
+                                   CalibrationOptions& options) const {
+  const auto add = [&](const Samples& given, std::vector<Sample>& sets) {
+    for (const std::string& file : texts_among(given)) {
+      const Tokenizer tokenizer(
+          checkpoint.is_folder ? checkpoint.path : checkpoint.path.parent_path(), context.python);
+      sets = concatenated(
+          std::move(sets),
+          as_samples(read_sequences(file, tokenizer, cutting_.get(context_length_of(checkpoint)))));
+    }
+  };
+  add(samples_, options.samples);
+  add(held_out_, options.held_out);
 }
 
 void report_calibration(const CalibrationReport& result, const std::string& change,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "commands/data_loader_settings.h"
+#include "commands/text_settings.h"
 #include "graftwork/calibration/calibration.h"
 #include "graftwork/weights/prune.h"
 #include "internal/commands/step.h"
@@ -13,6 +14,7 @@ class CalibrationSettings {
   Options options(std::string max_error_help);
 
   bool has_samples() const { return !samples_.empty() || loader_.is_given(); }
+  bool holds_out() const { return !held_out_.empty(); }
   bool has_budget() const { return options_.max_error.has_value(); }
 
   /// Whether any option is given that is of use only with samples.
@@ -21,12 +23,18 @@ class CalibrationSettings {
   /// Whether the two take the same samples in the same way.
   bool has_samples_of(const CalibrationSettings& other) const;
 
+  /// Text is left to `add_text`.
   CalibrationOptions load(const StepContext& context) const;
+
+  /// Tokenizes the text files for that checkpoint.
+  void add_text(const Checkpoint& checkpoint, const Context& context,
+                CalibrationOptions& options) const;
 
  private:
   CalibrationOptions options_;
   Samples samples_;
   DataLoaderSettings loader_;
+  TextSettings cutting_;
   Samples held_out_;
   std::optional<uint64_t> batch_size_;
 };

@@ -17,7 +17,8 @@ Options all_options(Command& command, Context& context) {
     return std::ranges::count(own, keyword, &Option::keyword) != 0;
   };
   if (has("data_loader_script") && !has("python")) {
-    own.push_back(option::path("--python", "The Python that runs that script (default: python3)",
+    own.push_back(option::path("--python",
+                               "The Python for that script, and for tokenizers (default: python3)",
                                &context.python, PathRole::Searched)
                       .shown_as("PROGRAM"));
   }

@@ -39,18 +39,19 @@ void report_opset(const OpsetReport& result, Report& report) {
 
 Options Converter::options() {
   return concatenated(
-      graph.all_options(),
-      {option::number(
-           "--opset",
-           "The opset to convert to (default: 18 for TensorFlow and Keras, which take 13 to 23)",
-           &opset_),
-       option::constant_inputs(&graph.constants),
-       option::names("--inputs-as-nchw", "Inputs that are to take their channels first",
-                     &inputs_as_nchw_),
-       option::path("--python",
-                    "The Python that has TensorRT, or Keras to verify with (default: python3)",
-                    &python_, PathRole::Searched)
-           .shown_as("PROGRAM")});
+      graph.all_options(), decoder.options(),
+      Options{
+          option::number(
+              "--opset",
+              "The opset to convert to (default: 18 for TensorFlow and Keras, which take 13 to 23)",
+              &opset_),
+          option::constant_inputs(&graph.constants),
+          option::names("--inputs-as-nchw", "Inputs that are to take their channels first",
+                        &inputs_as_nchw_),
+          option::path("--python",
+                       "The Python that has TensorRT, or Keras to verify with (default: python3)",
+                       &python_, PathRole::Searched)
+              .shown_as("PROGRAM")});
 }
 
 void Converter::require_no_conversion() const {
@@ -145,6 +146,15 @@ Model Converter::convert(const ModelInput& input, Shapes input_shapes,
   return std::move(conversion.model);
 }
 
+Model Converter::convert_decoder(const ModelInput& input, const std::string& output,
+                                 const Context& context, Report& report) {
+  input.require_no_options();
+  check_for_onnx();
+  Model model = decoder.convert(input.source.path, output, context, report);
+  edit(model, {}, context, report);
+  return model;
+}
+
 VerifyReport Converter::verify(const Model& converted, const VerifyOptions& options) const {
   const std::optional<Model>& source = graph_to_feed_ ? graph_to_feed_ : source_graph_;
   return source ? verify_conversion(*source, converted, inputs_as_nchw_, options, fixed_inputs_)
@@ -155,6 +165,9 @@ VerifyReport Converter::verify(const Model& converted, const VerifyOptions& opti
 void Converter::save_other_outputs(const Context& context, Report& report) const {
   if (source_graph_) {
     graph.save_if_asked(*source_graph_, context, report);
+  }
+  if (decoder.has_side_files()) {
+    decoder.save_side_files(report);
   }
 }
 

@@ -3,16 +3,19 @@
 #include <optional>
 #include <string>
 
+#include "commands/decoder_settings.h"
 #include "commands/graph_edits.h"
 #include "commands/input.h"
 #include "graftwork/convert/convert.h"
 
 namespace graftwork::commands {
 
-/// Makes ONNX of a TensorFlow or Keras model, and keeps the source to verify the result against.
+/// Makes ONNX of a TensorFlow, Keras or language model, and keeps the source to verify the result
+/// against.
 class Converter {
  public:
   GraphEdits graph;
+  DecoderSettings decoder;
 
   Options options();
 
@@ -34,7 +37,11 @@ class Converter {
   Model convert(const ModelInput& input, Shapes input_shapes, const RuntimeOptions& runtime,
                 const Context& context, Report& report);
 
-  // After `convert`:
+  Model convert_decoder(const ModelInput& input, const std::string& output, const Context& context,
+                        Report& report);
+
+  // After either:
+  bool has_other_outputs() const { return graph.saves() || decoder.has_side_files(); }
   VerifyReport verify(const Model& converted, const VerifyOptions& options) const;
   void save_other_outputs(const Context& context, Report& report) const;
 

@@ -8,7 +8,8 @@
 
 namespace graftwork::commands {
 
-enum class InputKind : uint8_t { Onnx, TensorFlow, Keras, Checkpoint };
+/// A decoder is a checkpoint that is to be converted to ONNX.
+enum class InputKind : uint8_t { Onnx, TensorFlow, Keras, Checkpoint, Decoder };
 
 /// By its content. Whatever is nothing else counts as ONNX, whose reader says what is wrong.
 InputKind kind_of(const ModelSource& source);

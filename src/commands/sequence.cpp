@@ -10,6 +10,7 @@
 #include "graftwork/jobs/run.h"
 #include "graftwork/sparse/compress.h"
 #include "graftwork/surgery/constant_inputs.h"
+#include "internal/formats/detect.h"
 #include "internal/formats/onnx/reload.h"
 #include "internal/formats/onnx/schema.h"
 
@@ -45,7 +46,8 @@ SequenceResult run_on_checkpoint(const Sequence& sequence, Steps steps, const Co
   if (output.path.empty()) {
     throw misuse("needs an output");
   }
-  const StepContext shared = prepare_steps(sequence, steps, InputKind::Checkpoint, context, {});
+  const StepContext shared = prepare_steps(sequence, steps, InputKind::Checkpoint, context,
+                                           {.runtime = runs.runtime(context)});
   SequenceResult result = {.loading = input.start_report()};
   CheckpointJob job = open_job(input.source.path);
   for (const PlannedStep& each : steps) {
@@ -155,6 +157,9 @@ class ModelRun {
 
   Model load() {
     const ModelInput& input = sequence_->input;
+    if (kind_ == InputKind::Decoder) {
+      return converter_->convert_decoder(input, sequence_->output.path, context_, result_.loading);
+    }
     if (converter_ != nullptr) {
       if (context_.verifies) {
         pending_ = [this](const Model& converted) {
@@ -236,7 +241,7 @@ class ModelRun {
   Check last_check() {
     const auto writes = [](const PlannedStep& each) { return each.step->has_other_outputs(); };
     if (!pending_ && guesses_.empty() && std::ranges::none_of(steps_, writes) &&
-        (converter_ == nullptr || !converter_->graph.saves())) {
+        (converter_ == nullptr || !converter_->has_other_outputs())) {
       return {};
     }
     return [this](const Model& written) {
@@ -291,13 +296,34 @@ Option Sequence::load_check_option() {
                       &skips_load_check);
 }
 
-void Sequence::refuse_options_for_graphs(const Options& given) {
+void Sequence::refuse_options_for_graphs(const Options& given, bool runs_a_graph) {
   Sequence unused;
-  refuse_given(given,
-               concatenated(unused.runs.runtime_options(), unused.runs.input_options(),
-                            unused.runs.tensorflow_options(), Converter().options(),
-                            Options{unused.load_check_option()}),
-               "does not apply to a checkpoint");
+  Options refused = concatenated(unused.runs.runtime_options(), unused.runs.input_options(),
+                                 unused.runs.tensorflow_options(), Converter().options(),
+                                 Options{unused.load_check_option()});
+  if (runs_a_graph) {
+    std::erase_if(refused, [](const Option& each) {
+      return each.keyword() == "python" || each.keyword() == "onnxruntime_lib";
+    });
+  }
+  refuse_given(given, refused, "does not apply to a checkpoint");
+}
+
+InputKind Sequence::kind_for(const Options& given, bool wants_a_model) {
+  const InputKind kind = kind_of(input.source);
+  if (kind != InputKind::Checkpoint || !wants_a_model) {
+    refuse_given(given, DecoderSettings().options(),
+                 "is for making ONNX of a language model's folder");
+    return kind;
+  }
+  refuse_given(given, concatenated(runs.input_options(), Options{runs.verify_option()}),
+               "does not apply to a language model; `graftwork compare` judges one on a text");
+  if (!output.path.empty() && lower_case_extension(output.path) != ".onnx" &&
+      !names_an_engine(output.path)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "is no name for a model; give one such as DIR/model.onnx", output.path);
+  }
+  return InputKind::Decoder;
 }
 
 Options Sequence::converting_options() {

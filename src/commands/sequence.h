@@ -38,8 +38,13 @@ struct Sequence {
   /// All the options of a sequence that has a converter.
   Options converting_options();
 
-  /// Throws if any of those that need a graph is among the `given`.
-  static void refuse_options_for_graphs(const Options& given);
+  /// The input's kind, where a checkpoint is a decoder if the result is to be a model. Throws if an
+  /// option among the `given` is for another kind.
+  InputKind kind_for(const Options& given, bool wants_a_model);
+
+  /// Throws if any of those that need a graph is among the `given`. Calibration `runs_a_graph` of
+  /// the checkpoint, and takes a Python and a runtime.
+  static void refuse_options_for_graphs(const Options& given, bool runs_a_graph = false);
 
   /// The conversion and each step that keeps results are verified by themselves, the last of them
   /// on the written files. The load check runs once, unless that has made it needless.

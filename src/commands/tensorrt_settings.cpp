@@ -14,12 +14,13 @@ Option TensorRtSettings::provider_option() {
 }
 
 Options TensorRtSettings::runtime_options() {
-  return {provider_option(),
-          option::path("--python", "The Python for TensorRT and for scripts (default: python3)",
-                       &python_, PathRole::Searched)
-              .shown_as("PROGRAM"),
-          option::paths("--plugins", "Libraries of TensorRT plugins to load", &plugins_,
-                        PathRole::Read)};
+  return {
+      provider_option(),
+      option::path("--python", "The Python for TensorRT, scripts and tokenizers (default: python3)",
+                   &python_, PathRole::Searched)
+          .shown_as("PROGRAM"),
+      option::paths("--plugins", "Libraries of TensorRT plugins to load", &plugins_,
+                    PathRole::Read)};
 }
 
 Options TensorRtSettings::options_for_tensorrt_alone() {

@@ -55,8 +55,9 @@ OtherFiles prepare_target(const CheckpointJob& job, const fs::path& target) {
                 "neither the input nor the output may be inside the other", target);
   }
   OtherFiles others = other_files(input);
-  const bool keeps_copies_valid = std::ranges::all_of(
-      job.edits, [](const TensorEdit& edit) { return edit.transform->keeps_copies_valid; });
+  const bool keeps_copies_valid = std::ranges::all_of(job.edits, [](const TensorEdit& edit) {
+    return edit.transform != nullptr && edit.transform->keeps_copies_valid;
+  });
   require_checkpoint_folder(target, unsharded_name(input),
                             in_place && keeps_copies_valid ? others.copies : FileSet());
   if (in_place) {

@@ -18,14 +18,17 @@ void replace_inputs(TensorEdit& edit, TensorMap& tensors) {
     }
   }
   edit.outputs.clear();
-  for (auto& [name, tensor] : edit.transform->apply(inputs, edit.settings)) {
+  TensorMap results =
+      edit.transform != nullptr ? edit.transform->apply(inputs, edit.settings) : edit.results;
+  for (auto& [name, tensor] : results) {
     if (auto gauge = std::dynamic_pointer_cast<const Gauge>(tensor.source())) {
       edit.gauge = std::move(gauge);
     }
     if (!tensors.emplace(name, std::move(tensor)).second) {
       throw Error(ErrorCode::InvalidInput,
-                  fmt::format("exists already, so '{}' cannot make it", edit.transform->name), {},
-                  describe("tensor", name));
+                  fmt::format("exists already, so '{}' cannot make it",
+                              edit.transform != nullptr ? edit.transform->name : "calibration"),
+                  {}, describe("tensor", name));
     }
     edit.outputs.push_back(name);
   }

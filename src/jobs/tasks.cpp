@@ -36,6 +36,11 @@ Message edits_behind(const CheckpointJob& job, const Names& tensors) {
     // An edit that merely frees a name for a later one is needed too.
     if (std::ranges::any_of(edit.outputs, is_involved) ||
         std::ranges::any_of(edit.inputs, is_involved)) {
+      if (edit.transform == nullptr) {
+        throw Error(
+            ErrorCode::Unsupported,
+            "a calibrated checkpoint can be written only by the machine that calibrated it");
+      }
       involved.insert(edit.inputs.begin(), edit.inputs.end());
       involved.insert(edit.outputs.begin(), edit.outputs.end());
       edits.push_back({{"transform", edit.transform->name},

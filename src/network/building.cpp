@@ -75,6 +75,36 @@ Layer Network::add_layer(const Operator& op, const Variables& inputs, const Attr
   return own.handle(own.builder.added_nodes().back());
 }
 
+Network::Variables Network::add_foreign_layer(const Operator& op, const Variables& inputs,
+                                              const Attributes& attributes,
+                                              const std::vector<ValueType>& output_types,
+                                              Location where) {
+  State& own = state();
+  if (is_default_domain(op.domain) || output_types.empty()) {
+    throw usage_error(where, "a foreign layer needs a domain, and an output");
+  }
+  Node& node =
+      own.builder_at(where).add_unchecked(op, own.operands(inputs, where), output_types.size());
+  for (const Attribute& attribute : attributes) {
+    node.set_attribute(attribute);
+  }
+  import_domain(own.model, op.domain);
+  own.builder.commit(node);
+  Variables outputs;
+  for (const ValueType& type : output_types) {
+    Value& output = *node.output(outputs.size());
+    if (type.is_known()) {
+      own.types->assume(output, output.type = type);
+      outputs.push_back(own.handle(&output));
+    } else {
+      node.set_output(outputs.size(), nullptr);
+      node.graph().erase(output);
+      outputs.emplace_back();
+    }
+  }
+  return outputs;
+}
+
 Variable Network::op(const std::string& type, const Variables& inputs, const Attributes& attributes,
                      Location where) {
   return add_layer({.type = type}, inputs, attributes, 1, where).output();

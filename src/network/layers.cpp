@@ -2,8 +2,6 @@
 
 #include "graftwork/network/layers.h"
 
-#include <cmath>
-
 #include "internal/rewrite/indexing.h"
 #include "internal/rewrite/layers.h"
 #include "internal/tensor/view.h"
@@ -13,19 +11,10 @@ namespace graftwork::layers {
 namespace {
 
 using network::compute;
+using network::plugin_or;
 using network::State;
 using network::usage_error;
 using rewrite::Expr;
-
-/// As `compute`, or the plugin if it is enabled. An input that is left out is not the plugin's.
-template <typename Function, typename... Rest>
-Variable plugin_or(const PluginSpec& plugin, const Location& where, const Function& function,
-                   const Variable& x, const Rest&... rest) {
-  Network::Variables inputs = {x, rest...};
-  std::erase(inputs, Variable());
-  const auto build = [&] { return Network::Variables{compute(where, function, x, rest...)}; };
-  return x.network(where).plugin_or(plugin, inputs, build, where).front();
-}
 
 /// One value for each place along an axis of `x`.
 Variable vector_for(const Variable& x, int64_t axis, const char* name, double usual_value,
@@ -52,18 +41,6 @@ struct SubscriptReader {
     return {read(slice.start), read(slice.stop), read(slice.step)};
   }
 };
-
-/// The mask that is given, and the causal one if that is asked for.
-Expr whole_mask(const Expr& query, const Expr& key, const Expr& given, bool is_causal) {
-  if (!is_causal) {
-    return given;
-  }
-  const Expr key_count = take(shape_of(key), 1);
-  const Expr past = key_count - take(shape_of(query), 1);
-  const Expr query_positions = rewrite::positions(query) + past;
-  const Expr causal = rewrite::causal_mask(query_positions, rewrite::positions(key), query.dtype());
-  return given.is_given() ? causal + given : causal;
-}
 
 }  // namespace
 
@@ -206,64 +183,6 @@ Variable transpose(const Variable& x, const std::vector<int64_t>& permutation, L
 std::vector<Variable> split(const Variable& x, int64_t axis, const std::vector<int64_t>& sizes,
                             Location where) {
   return compute(where, [&](const Expr& input) { return split_sizes(input, axis, sizes); }, x);
-}
-
-Variable positions(const Variable& x, int64_t axis, Location where) {
-  return compute(where, [&](const Expr& input) { return rewrite::positions(input, axis); }, x);
-}
-
-Variable causal_mask(const Variable& query_positions, const Variable& key_positions, DType dtype,
-                     Location where) {
-  const auto mask = [&](const Expr& queries, const Expr& keys) {
-    return rewrite::causal_mask(queries, keys, dtype);
-  };
-  return compute(where, mask, query_positions, key_positions);
-}
-
-Variable attention(const Variable& query, const Variable& key, const Variable& value,
-                   const AttentionOptions& options, Location where) {
-  const int64_t heads = options.heads;
-  const int64_t key_heads = options.key_heads != 0 ? options.key_heads : heads;
-  const auto prepare = [&](const Expr& q, const Expr& k, const Expr& v, const Expr& mask) {
-    return rewrite::Exprs{move_axis(split_heads(q, heads), 1, 2),
-                          repeat_heads(move_axis(split_heads(k, key_heads), 1, 3), heads),
-                          repeat_heads(move_axis(split_heads(v, key_heads), 1, 2), heads),
-                          whole_mask(q, k, mask, options.is_causal)};
-  };
-  const std::vector<Variable> inputs = compute(where, prepare, query, key, value, options.mask);
-  const float scale =
-      options.scale.value_or(1 / std::sqrt(static_cast<float>(inputs[0].size(3, where))));
-  const auto attend = [&](const Expr& q, const Expr& k, const Expr& v, const Expr& mask) {
-    return dot_product_attention(q, k, v, mask, scale);
-  };
-  const PluginSpec plugin = {.name = "ScaledDotProductAttention",
-                             .fields = {{"scale", scale}, {"divisor", 1.0F}}};
-  return compute(where, rewrite::merge_heads,
-                 plugin_or(plugin, where, attend, inputs[0], inputs[1], inputs[2], inputs[3]));
-}
-
-std::vector<double> rotary_frequencies(int64_t head_size, double theta) {
-  std::vector<double> frequencies;
-  for (int64_t index = 0; index + 1 < head_size; index += 2) {
-    frequencies.push_back(
-        std::pow(theta, -static_cast<double>(index) / static_cast<double>(head_size)));
-  }
-  return frequencies;
-}
-
-RotaryTable rotary_table(const Variable& positions, const std::vector<double>& frequencies,
-                         DType dtype, Location where) {
-  const auto cos_and_sin = [&](const Expr& places) {
-    const Expr angles = rotary_angles(places, frequencies);
-    return rewrite::Exprs{rewrite::cast(rewrite::op("Cos", {angles}), dtype),
-                          rewrite::cast(rewrite::op("Sin", {angles}), dtype)};
-  };
-  const std::vector<Variable> table = compute(where, cos_and_sin, positions);
-  return {table[0], table[1]};
-}
-
-Variable rotary_embedding(const Variable& x, const RotaryTable& table, Location where) {
-  return compute(where, rewrite::rotary_embedding, x, table.cos, table.sin);
 }
 
 }  // namespace graftwork::layers

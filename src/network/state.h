@@ -119,6 +119,16 @@ auto compute(const Location& where, const Function& function, const Variable& fi
       where, [&] { return function(state.operand(first, where), state.operand(rest, where)...); });
 }
 
+/// As `compute`, or the plugin if it is enabled. An input that is left out is not the plugin's.
+template <typename Function, typename... Rest>
+Variable plugin_or(const PluginSpec& plugin, const Location& where, const Function& function,
+                   const Variable& x, const Rest&... rest) {
+  Network::Variables inputs = {x, rest...};
+  std::erase(inputs, Variable());
+  const auto build = [&] { return Network::Variables{compute(where, function, x, rest...)}; };
+  return x.network(where).plugin_or(plugin, inputs, build, where).front();
+}
+
 /// As `compute`, for two operands of which one is a variable.
 Variable combine(rewrite::Expr (*function)(const rewrite::Operand&, const rewrite::Operand&),
                  const Operand& left, const Operand& right);

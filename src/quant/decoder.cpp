@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "graftwork/tensor/measure.h"
 #include "internal/base/checked.h"
 #include "internal/base/limits.h"
 #include "internal/kernels/packing.h"
@@ -110,6 +111,30 @@ class Decoder {
       }
       kernels::narrow_floats(values, float_format(stored_.dtype).value_or(kernels::FloatFormat()),
                              out.subspan((row - first) * row_bytes(), row_bytes()));
+    }
+  }
+
+  uint64_t groups() const { return groups_; }
+  bool has_zeros() const { return zeros_.has_value(); }
+  bool has_scattered_groups() const { return !scattered_groups().empty(); }
+
+  /// Each group's step, or else its zero point, in float32.
+  void make_grid(bool wants_zeros, uint64_t first, uint64_t count, Bytes out) const {
+    const uint64_t last = first + count - 1;
+    const RowWindow window =
+        wants_zeros && zeros_
+            ? RowWindow(*zeros_, 4 * groups_, zero_row_of(first), zero_row_of(last))
+            : RowWindow(scales_, groups_ * bits_of(scales_.dtype()) / 8, scale_row_of(first),
+                        scale_row_of(last));
+    std::vector<float> values(groups_);
+    std::vector<std::byte> loose(groups_);
+    for (uint64_t row = first; row <= last; ++row) {
+      if (wants_zeros) {
+        read_zeros(window.row(zero_row_of(row)), row, loose, values);
+      } else {
+        read_steps(window.row(scale_row_of(row)), values);
+      }
+      std::ranges::copy(std::as_bytes(std::span(values)), &out[(row - first) * 4 * groups_]);
     }
   }
 
@@ -228,6 +253,30 @@ Tensor decode_matrix(const StoredMatrix& stored, const TensorMap& parts) {
                                                  std::bind_front(&Decoder::make_rows, decoder),
                                                  decoder->rows_at_once()));
   return stored.is_transposed ? transpose_tensor(dense, Shape{0, 2, 1}) : dense;
+}
+
+std::optional<StoredGrid> grid_of(StoredMatrix stored, const TensorMap& parts) {
+  stored.dtype = DType::Float32;
+  const Tensor values = decode_matrix(stored, parts);
+  const auto decoder = std::make_shared<const Decoder>(stored, parts);
+  const bool is_by_row = stored.group_columns >= stored.columns();
+  if (stored.shape.size() != 2 || stored.format == CodeFormat::Float4 ||
+      (stored.format == CodeFormat::Float8 && !is_by_row) || decoder->has_scattered_groups()) {
+    return std::nullopt;
+  }
+  const auto by_group = [&](bool wants_zeros) {
+    return Tensor(
+        DType::Float32, {stored.rows(), static_cast<int64_t>(decoder->groups())},
+        std::make_shared<RowSource>(decoder->rows(), 4 * decoder->groups(),
+                                    std::bind_front(&Decoder::make_grid, decoder, wants_zeros)));
+  };
+  StoredGrid grid = {bits_of(stored.format), stored.format == CodeFormat::Float8,
+                     is_by_row ? 0 : stored.group_columns, values, by_group(false)};
+  if (decoder->has_zeros()) {
+    const Statistics zeros = summarize_tensor(by_group(true));
+    grid.zeros = zeros.min != 0 || zeros.max != 0 ? std::optional(by_group(true)) : std::nullopt;
+  }
+  return grid;
 }
 
 }  // namespace graftwork::quant

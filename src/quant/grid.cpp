@@ -32,6 +32,16 @@ float Grid::nearest(float value, float step, float zero) const {
          step;
 }
 
+Grid block_grid(unsigned bits, int64_t group, DType scale_type, Grid::Rule rule) {
+  const auto half = static_cast<float>(1U << (bits - 1));
+  return {bits == 4 ? kernels::CodeFormat::OffsetInt4 : kernels::CodeFormat::OffsetInt8,
+          rule,
+          -half,
+          half - 1,
+          group,
+          scale_type};
+}
+
 void find_extremes(const Grid& grid, std::span<const float> values, size_t group,
                    std::span<float> lows, std::span<float> highs) {
   kernels::find_ranges(values, group, lows, highs);

@@ -5,6 +5,7 @@
 
 #include "internal/base/message.h"
 #include "internal/quant/scheme.h"
+#include "internal/quant/stored_grid.h"
 
 // The transforms of this layer, by their files.
 namespace graftwork::quant {
@@ -53,6 +54,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredMatrix, name, codes, scales, zeros, glo
 
 /// Throws if the parts do not fit each other.
 Tensor decode_matrix(const StoredMatrix& stored, const TensorMap& parts);
+
+/// Nothing unless a `StoredGrid` can say it.
+std::optional<StoredGrid> grid_of(StoredMatrix stored, const TensorMap& parts);
 
 // stored_matrices.cpp
 

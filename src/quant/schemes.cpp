@@ -54,6 +54,23 @@ Scheme find_scheme(std::string_view name) {
   return *found;
 }
 
+Scheme scheme_with_group(std::string_view name, std::optional<int64_t> group_size) {
+  Scheme scheme = find_scheme(name);
+  const int64_t size = group_size == -1 ? 0 : group_size.value_or(scheme.group_size);
+  if (size != scheme.group_size && !scheme.takes_group_size()) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("{} has a layout of its own, so the option `group_size` does not apply",
+                            scheme.name));
+  }
+  if (size < 0 || size % kSmallestGroup != 0) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("the option `group_size` takes a multiple of {}, or -1 for whole rows",
+                            kSmallestGroup));
+  }
+  scheme.group_size = size;
+  return scheme;
+}
+
 int64_t width_unit(const Scheme& scheme) {
   const int64_t in_a_word = scheme.is_packed() ? 32 / bits_of(scheme.codes) : 1;
   return scheme.group_size != 0 ? scheme.group_size : in_a_word;

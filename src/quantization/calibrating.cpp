@@ -25,7 +25,7 @@ std::vector<std::vector<Weight*>> group_by_input(std::span<Weight> weights) {
   std::vector<std::vector<Weight*>> groups;
   std::unordered_map<const Value*, size_t> places;
   for (Weight& weight : weights) {
-    if (weight.has_one_input()) {
+    if (weight.takes_factors()) {
       const auto [place, is_new] = places.try_emplace(weight.uses.front().input, groups.size());
       (is_new ? groups.emplace_back() : groups[place->second]).push_back(&weight);
     }

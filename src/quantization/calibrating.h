@@ -10,6 +10,7 @@ namespace graftwork::quantization {
 /// What they all work from.
 struct Calibration {
   Model* model;
+  const Model* original;  ///< Before any pruning in the same sweep.
   const Inference* facts;
   const Recipe* recipe;
   const QuantizeModelOptions* options;

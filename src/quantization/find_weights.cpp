@@ -8,6 +8,7 @@
 #include "internal/formats/onnx/schema.h"
 #include "internal/graph/operators.h"
 #include "internal/tensor/rows.h"
+#include "internal/tensor/view.h"
 #include "quantization/weights.h"
 
 namespace graftwork::quantization {
@@ -114,7 +115,8 @@ class WeightFinder {
     return std::nullopt;
   }
 
-  static void trace_origin(const Value* value, Weight& weight) {
+  void trace_origin(const Value* value, Weight& weight) const {
+    bool is_only_widened = true;
     weight.turns_origin = weight.has_inputs_first;
     for (const Node* node = value->producer(); node != nullptr; node = value->producer()) {
       if (node->is("Transpose") && node->attribute_or("perm", Shape{1, 0}) == Shape{1, 0} &&
@@ -123,10 +125,19 @@ class WeightFinder {
       } else if (!node->is("Identity") && !node->is("Cast")) {
         break;
       }
+      is_only_widened = is_only_widened &&
+                        (!node->is("Cast") || facts_->fact(value).type.dtype == DType::Float32);
       value = node->input(0);
     }
     weight.origin = value;
     weight.name = value->name();
+    const std::optional<Tensor>& stored = facts_->fact(value).constant;
+    if (is_only_widened && stored && bits_of(stored->dtype()) == 16 &&
+        float_format(stored->dtype())) {
+      weight.narrow = weight.turns_origin != weight.has_inputs_first
+                          ? transpose_tensor(*stored, Shape{1, 0})
+                          : *stored;
+    }
   }
 
   std::string obstacle_of(const Value& value, const Weight& weight) const {

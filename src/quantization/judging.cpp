@@ -40,7 +40,8 @@ class Judge {
       state_->report->warnings.emplace_back("no output is a float, so no error was measured");
       return finish(none, report);
     }
-    expected_ = run_in_stages(*state_->model, outputs_, state_->batches.held_out, true, running_);
+    expected_ =
+        run_in_stages(*state_->original, outputs_, state_->batches.held_out, true, running_);
     require_finite_value(expected_);
     if (!options_->max_error) {
       report.output_error = error_of_all();

@@ -37,7 +37,7 @@ Operands::Operands(const Recipe& recipe, const Ranges& ranges, const Placement& 
                    std::span<const Weight* const> weights)
     : recipe_(&recipe), ranges_(&ranges), placement_(&placement) {
   for (const Weight* const weight : weights) {
-    if (weight->kind == Kind::Product && !weight->turns_origin && weight->factors.empty()) {
+    if (weight->kind == Kind::Product) {
       heads_.emplace(weight->origin, weight);
     }
   }
@@ -84,8 +84,7 @@ Operands::Coded Operands::blocks(const Weight& weight) {
   const int64_t group_bytes = grid.group * grid.bits() / 8;
   const Shape rows = {weight.outputs(), groups * group_bytes};
   const auto head = heads_.find(weight.origin);
-  if (weight.kind == Kind::Table && !weight.turns_origin && head != heads_.end() &&
-      head->second->precision.grid == grid) {
+  if (head != heads_.end() && head->second->lends_codes_to(weight)) {
     const Coded tied = blocks(*head->second);
     costs_[&weight] = {0, costs_.at(head->second).error};
     return {reshape(tied.codes, rows), tied.scales};

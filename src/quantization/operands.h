@@ -80,8 +80,7 @@ class Operands {
   const Placement* placement_;
   const rewrite::RuleMatch* match_ = nullptr;
   std::shared_ptr<quant::RecentParts> recent_ = std::make_shared<quant::RecentParts>();
-  std::map<const Value*, const Weight*>
-      heads_;  ///< By their origins: those that a table can share.
+  std::map<const Value*, const Weight*> heads_;  ///< The products, by their origins.
   std::map<const Weight*, Coded> stored_;
   std::map<const Weight*, Cost> costs_;
   std::map<Key, Expr> values_;

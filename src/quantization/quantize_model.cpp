@@ -7,6 +7,8 @@
 #include "internal/analysis/shapes.h"
 #include "internal/base/parallel.h"
 #include "internal/formats/onnx/schema.h"
+#include "internal/graph/operators.h"
+#include "internal/quantization/grids.h"
 #include "internal/surgery/inline.h"
 #include "internal/surgery/prepare.h"
 #include "internal/surgery/quantized.h"
@@ -18,10 +20,29 @@ namespace graftwork {
 namespace quantization {
 namespace {
 
+/// Older exporters list every weight as an input too. Returns how many were.
+size_t unlist_weights(Graph& graph) {
+  const auto is_as_weight = [](const Use& use) {
+    return use.slot != 0 && is_one_of(*use.node, {"Conv", "ConvTranspose", "Gemm", "MatMul"});
+  };
+  std::vector<Value*> inputs(graph.inputs().begin(), graph.inputs().end());
+  std::erase_if(inputs, [&](const Value* input) {
+    return input->initializer() == nullptr || input->uses().empty() ||
+           !std::ranges::all_of(input->uses(), is_as_weight);
+  });
+  std::ranges::for_each(inputs, [&](Value* input) { graph.unmark_input(*input); });
+  return inputs.size();
+}
+
 class ModelQuantizer {
  public:
-  ModelQuantizer(const Model& model, const QuantizeModelOptions& options)
-      : model_(copy_model(model)), options_(&options), recipe_(options) {}
+  ModelQuantizer(const Model& model, const QuantizeModelOptions& options,
+                 const quant::StoredGrids& grids, bool only_keeps_codes)
+      : model_(copy_model(model)),
+        options_(&options),
+        grids_(&grids),
+        only_keeps_codes_(only_keeps_codes),
+        recipe_(options) {}
 
   Model run() {
     prepare();
@@ -30,7 +51,10 @@ class ModelQuantizer {
       choose_weights();
     }
     Choice choice;
-    Calibration state = {&model_, facts_.get(), &recipe_, options_, &report_};
+    const Model original = options_->pruning ? copy_model(model_) : Model();
+    Calibration state = {&model_,      options_->pruning ? &original : &model_,
+                         facts_.get(), &recipe_,
+                         options_,     &report_};
     if (recipe_.has_samples) {
       choice = calibrate(state);
     } else {
@@ -67,6 +91,11 @@ class ModelQuantizer {
     NameSupply names(model_);
     import_opsets_of_functions(model_);
     inline_calls(model_, names, names_a_plugin);
+    separate_initializers_from_inputs(model_);
+    if (const size_t count = unlist_weights(*model_.graph); count != 0) {
+      notes_.push_back(
+          fmt::format("{} weights were inputs too, and are now only constants", count));
+    }
     if (recipe_.is_static()) {
       // A norm between a convolution and its quantized result would keep both in float.
       rewrite::apply_rules(model_,
@@ -80,6 +109,15 @@ class ModelQuantizer {
     report_ = {.scheme = recipe_.name, .warnings = notes_};
     weights_ = find_weights(model_, *facts_, *options_, report_);
     std::erase_if(weights_, [&](Weight& weight) {
+      const auto stored = grids_->find(weight.name);
+      if (stored != grids_->end() && (only_keeps_codes_ || has_bits_of(stored->second)) &&
+          recipe_.keep_codes(stored->second, weight)) {
+        ++report_.kept_codes;
+        return false;
+      }
+      if (only_keeps_codes_) {
+        return true;
+      }
       const std::optional<Precision> precision = recipe_.precision_for(weight, *facts_);
       if (precision) {
         weight.precision = *precision;
@@ -93,8 +131,13 @@ class ModelQuantizer {
     require_weights();
   }
 
+  bool has_bits_of(const quant::StoredGrid& stored) const {
+    return stored.bits == (recipe_.has_four_bits() ? 4 : 8) &&
+           stored.is_float8 == (recipe_.scheme == Scheme::Fp8);
+  }
+
   void require_weights() const {
-    if (!weights_.empty()) {
+    if (!weights_.empty() || only_keeps_codes_) {
       return;
     }
     if (const Node* const node = find_quantized_node(model_)) {
@@ -118,7 +161,7 @@ class ModelQuantizer {
     if (needed <= find_opset_version(model_.opsets, "")) {
       return false;
     }
-    notes_ = convert_opset(model_, needed).warnings;
+    std::ranges::move(convert_opset(model_, needed).warnings, std::back_inserter(notes_));
     notes_.push_back(fmt::format("the opset is now {}, which {} needs here", needed, recipe_.name));
     sort_nodes(model_);
     return true;
@@ -155,6 +198,8 @@ class ModelQuantizer {
 
   Model model_;
   const QuantizeModelOptions* options_;
+  const quant::StoredGrids* grids_;
+  bool only_keeps_codes_;
   Recipe recipe_;
   std::unique_ptr<Inference> facts_;
   std::vector<Weight> weights_;
@@ -164,6 +209,21 @@ class ModelQuantizer {
 };
 
 }  // namespace
+
+QuantizeModelReport quantize_on_grids(Model& model, const QuantizeModelOptions& options,
+                                      const quant::StoredGrids& grids) {
+  const bool only_keeps_codes = options.scheme.empty() && !grids.empty();
+  QuantizeModelOptions complete = options;
+  complete.scheme = only_keeps_codes ? "w8a16" : options.scheme;
+  ModelQuantizer quantizer(model, complete, grids, only_keeps_codes);
+  try {
+    model = quantizer.run();
+  } catch (const Error& error) {
+    throw error.located(model.origin.path());
+  }
+  return std::move(quantizer).report();
+}
+
 }  // namespace quantization
 
 void check_quantize_options(const QuantizeModelOptions& options) {
@@ -175,13 +235,7 @@ bool rounds_by_gptq(const QuantizeModelOptions& options) {
 }
 
 QuantizeModelReport quantize_model(Model& model, const QuantizeModelOptions& options) {
-  quantization::ModelQuantizer quantizer(model, options);
-  try {
-    model = quantizer.run();
-  } catch (const Error& error) {
-    throw error.located(model.origin.path());
-  }
-  return std::move(quantizer).report();
+  return quantization::quantize_on_grids(model, options, {});
 }
 
 }  // namespace graftwork

@@ -8,8 +8,9 @@
 #include <bit>
 #include <cmath>
 
-#include "internal/base/text.h"
+#include "graftwork/tensor/measure.h"
 #include "internal/quant/scheme.h"
+#include "internal/tensor/view.h"
 
 namespace graftwork::quantization {
 namespace {
@@ -95,10 +96,8 @@ void check_methods(const Recipe& recipe, const QuantizeModelOptions& options) {
 }
 
 Precision in_groups(int bits, Grid::Rule rule, int64_t group, DType scale_type) {
-  const auto half = static_cast<float>(1 << (bits - 1));
   return {fmt::format("w{}a16{}/{}", bits, rule == Grid::Rule::Asymmetric ? "-asym" : "", group),
-          {bits == 4 ? CodeFormat::OffsetInt4 : CodeFormat::OffsetInt8, rule, -half, half - 1,
-           group, scale_type}};
+          quant::block_grid(bits, group, scale_type, rule)};
 }
 
 /// The largest group from `usual` down to `smallest` that divides the width; 0 if none does.
@@ -197,6 +196,37 @@ Recipe Recipe::widened() const {
 
 std::optional<Precision> Recipe::precision_for(const Weight& weight, const Inference& facts) const {
   return is_for_tensorrt() ? on_tensorrt(*this, weight) : on_onnx_runtime(*this, weight, facts);
+}
+
+bool Recipe::keep_codes(const quant::StoredGrid& stored, Weight& weight) const {
+  const bool has_rows =
+      stored.is_float8 || (is_for_tensorrt() && stored.bits == 8 && stored.group == 0);
+  const int64_t span = stored.group != 0 ? stored.group : weight.width();
+  const int64_t size = dividing_group(span, kTensorRtGroup, quant::kSmallestGroup);
+  const DType dtype = weight.seen.dtype();
+  const DType scale_type =
+      is_for_tensorrt() || (dtype == DType::Float16 && !has_rows) ? dtype : DType::Float32;
+  if (weight.kind != Kind::Product || weight.turns_origin || (!has_rows && size == 0) ||
+      (is_for_tensorrt() &&
+       (stored.zeros || summarize_tensor(stored.steps).min <= 0 ||
+        (!has_rows && (weight.width() % size != 0 || weight.outputs() % 2 != 0))))) {
+    return false;
+  }
+  const int bits = static_cast<int>(stored.bits);
+  const Grid::Rule rule = stored.zeros ? Grid::Rule::Asymmetric : Grid::Rule::Positive;
+  weight.precision = has_rows ? Precision{stored.is_float8 ? "fp8a16" : "w8a16",
+                                          stored.is_float8 ? kFloat8Rows : kInt8Rows}
+                              : in_groups(bits, rule, size, scale_type);
+  Grid& grid = weight.precision.grid;
+  grid.scale_type = scale_type;
+  grid.codes =
+      is_for_tensorrt() && grid.codes == CodeFormat::OffsetInt8 ? CodeFormat::Int8 : grid.codes;
+  const quant::StoredGrid regrouped = has_rows ? stored : stored.in_groups_of(size);
+  weight.solved =
+      weight.has_inputs_first ? transpose_tensor(stored.values, Shape{1, 0}) : stored.values;
+  weight.steps = regrouped.steps;
+  weight.zeros = regrouped.zeros;
+  return true;
 }
 
 int64_t Recipe::opset_for(const Weight& weight) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "internal/quant/stored_grid.h"
 #include "quantization/weights.h"
 
 namespace graftwork::quantization {
@@ -30,6 +31,9 @@ struct Recipe {
 
   /// The nearest to the scheme that the target runs that layer in. Nothing if it stays float.
   std::optional<Precision> precision_for(const Weight& weight, const Inference& facts) const;
+
+  /// Gives the weight the precision and the scales that hold those codes. False if none does.
+  bool keep_codes(const quant::StoredGrid& stored, Weight& weight) const;
 
   /// The oldest opset that can say the weight's form.
   int64_t opset_for(const Weight& weight) const;

@@ -64,6 +64,11 @@ Floats rounded_inputs(const Calibration& state, const Weight& weight, Floats vec
                           weight.kind == Kind::Product ? use.range : state.ranges.at(use.input),
                           weight.seen.dtype());
     quant::round_rows(input.grid, {{input.step}, {input.zero}}, std::ssize(vectors), vectors);
+  } else if (const int64_t group = weight.precision.grid.group;
+             group != 0 && !state.recipe->is_for_tensorrt() && !vectors.empty()) {
+    const quant::Grid blocks = {.group = group};  // As MatMulNBits rounds them.
+    quant::round_rows(blocks, quant::fit_rows(blocks, vectors, weight.width()), weight.width(),
+                      vectors);
   }
   return vectors;
 }

@@ -69,12 +69,14 @@ class WeightSolver {
       PruneReport::Pruned entry = {layer.label, layer.axis};
       if (const auto job = by_constant_.find(layer.constant); job == by_constant_.end()) {
         set_constant(layer.label.name, layer.constant->tensor);
-      } else if (Weight& weight = *job->second->weight; prunes(weight)) {
-        weight.solved = layer.constant->tensor;
-        entry = pruned_.at(weight.uses.front().node);
       } else {
+        Weight& weight = *job->second->weight;
         weight.solved = layer.constant->tensor;
-        continue;
+        weight.error = error;
+        if (!prunes(weight)) {
+          continue;
+        }
+        entry = pruned_.at(weight.uses.front().node);
       }
       entry.error = error;
       if (state_->report->pruning && reported.insert(entry.tensor.name).second) {
@@ -140,7 +142,7 @@ class WeightSolver {
     }
     Job& job = *found->second;
     Weight& weight = *job.weight;
-    if (is_awq() && weight.has_one_input()) {
+    if (is_awq() && weight.takes_factors()) {
       search_factors(weight.uses.front().input, moments);
     }
     if (weight.factors.empty()) {
@@ -215,6 +217,14 @@ class WeightSolver {
 
 void solve_weights(Calibration& state, std::span<Weight> weights) {
   WeightSolver(state, weights).run();
+  for (Weight& table : weights) {
+    for (const Weight& head : table.kind == Kind::Table ? weights : std::span<Weight>()) {
+      if (head.solved && head.lends_codes_to(table)) {
+        table.solved = head.as_matrix(*head.solved);
+        table.steps = head.steps;
+      }
+    }
+  }
   if (state.options->pruning) {  // Those that were only pruned have changed in the model.
     const std::unique_ptr<Inference> facts = infer_shapes(*state.model);
     for (Weight& weight : weights) {

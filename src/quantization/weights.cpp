@@ -10,8 +10,9 @@
 
 namespace graftwork::quantization {
 
-bool Weight::has_one_input() const {
-  return kind == Kind::Product && std::ranges::all_of(uses, [&](const Use& use) {
+bool Weight::takes_factors() const {
+  return may_have_factors && kind == Kind::Product &&
+         std::ranges::all_of(uses, [&](const Use& use) {
            return use.input == uses.front().input && sums_last_axis(*use.node, 0);
          });
 }
@@ -24,13 +25,17 @@ Tensor Weight::as_matrix(const Tensor& tensor) const {
 }
 
 Tensor Weight::prepared() const {
-  const Tensor& values = solved ? *solved : seen;
-  if (factors.empty()) {
-    return as_matrix(values);
-  }
-  return as_matrix(scale_tensor(cast_tensor(values, DType::Float32),
-                                {factors.begin(), factors.end()},
-                                has_inputs_first ? outputs() : 1));
+  // The factors come last, so that the transposes on either side of a tied head cancel.
+  const Tensor matrix = as_matrix(solved.value_or(narrow.value_or(seen)));
+  return factors.empty() ? matrix
+                         : scale_tensor(cast_tensor(matrix, DType::Float32),
+                                        {factors.begin(), factors.end()}, 1);
+}
+
+bool Weight::lends_codes_to(const Weight& table) const {
+  return kind == Kind::Product && table.kind == Kind::Table && origin == table.origin &&
+         !turns_origin && !table.turns_origin && factors.empty() &&
+         precision.grid == table.precision.grid;
 }
 
 std::vector<Node*> nodes_in_order(const Graph& graph) {

@@ -41,6 +41,8 @@ struct Weight {
   bool turns_origin = false;      ///< Whether the matrix is the transpose of that.
   Tensor seen;                    ///< As the nodes get it.
   bool has_inputs_first = false;  ///< Whether its second axis is that of the outputs.
+  std::optional<Tensor> narrow;   ///< The same values in the 16 bits that they are stored in.
+  bool may_have_factors = true;
   std::vector<Use> uses;
   Precision precision;
 
@@ -55,14 +57,17 @@ struct Weight {
   int64_t outputs() const { return seen.shape()[has_inputs_first ? 1 : 0]; }
   int64_t width() const { return static_cast<int64_t>(seen.element_count()) / outputs(); }
 
-  /// Whether every use reads one input, along its last axis. Only then can it have factors.
-  bool has_one_input() const;
+  /// Whether it can have factors. For that every use must read one input, along its last axis.
+  bool takes_factors() const;
 
   /// [outputs, width], of a tensor in the shape of `seen`.
   Tensor as_matrix(const Tensor& tensor) const;
 
   /// The matrix that is rounded.
   Tensor prepared() const;
+
+  /// Whether this is a head that is tied to the table, and rounded alike.
+  bool lends_codes_to(const Weight& table) const;
 };
 
 /// The ranges of the values that convolutions and the nodes between them read or write.

@@ -22,6 +22,17 @@ void add_cast(Node& beside, Value& from, Value& to, DType dtype) {
   cast.add_attribute({.name = "to", .value = static_cast<int64_t>(dtype)});
 }
 
+/// A weight, or rows of one, that is widened before anything computes with it.
+bool is_only_stored(const Value& value) {
+  const auto widens_or_picks = [&](const Use& use) {
+    return use.node->is("Cast")
+               ? use.node->attribute_or<int64_t>("to", 0) == static_cast<int64_t>(DType::Float32)
+               : use.node->is("Gather");
+  };
+  return (value.producer() == nullptr || value.producer()->is("Gather")) &&
+         std::ranges::all_of(value.uses(), widens_or_picks);
+}
+
 /// The type variables of the node's half-precision inputs; none if it cannot compute in float32.
 std::vector<std::string_view> variables_to_widen(const Node& node, const Schema& schema,
                                                  const Inference& types) {
@@ -98,6 +109,9 @@ DType narrowest_float(const Model& model) {
     for (const Value* const value : graph->values()) {
       const DType dtype =
           is_onnx ? types.fact(value).type.dtype : tf::to_dtype(tf::type_of(*value));
+      if (is_onnx && is_half(dtype) && is_only_stored(*value)) {
+        continue;
+      }
       narrowest = is_half(dtype) && narrowest != DType::BFloat16 ? dtype : narrowest;
     }
   }

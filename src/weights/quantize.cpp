@@ -20,24 +20,6 @@ namespace {
 
 constexpr int64_t kLargestSuggestedGroup = 256;
 
-quant::Scheme scheme_of(const QuantizeOptions& options) {
-  quant::Scheme scheme = quant::find_scheme(options.scheme);
-  const int64_t size =
-      options.group_size == -1 ? 0 : options.group_size.value_or(scheme.group_size);
-  if (size != scheme.group_size && !scheme.takes_group_size()) {
-    throw Error(ErrorCode::InvalidArgument,
-                fmt::format("{} has a layout of its own, so the option `group_size` does not apply",
-                            scheme.name));
-  }
-  if (size < 0 || size % quant::kSmallestGroup != 0) {
-    throw Error(ErrorCode::InvalidArgument,
-                fmt::format("the option `group_size` takes a multiple of {}, or -1 for whole rows",
-                            quant::kSmallestGroup));
-  }
-  scheme.group_size = size;
-  return scheme;
-}
-
 /// What would fit all the matrices, whose widths have that divisor.
 std::string suggest_way_out(const quant::Scheme& scheme, int64_t divisor) {
   std::vector<std::string> ways;
@@ -154,7 +136,7 @@ bool check_experts(const LayerChoice& choice, const quant::Scheme& scheme,
 }
 
 QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
-  const quant::Scheme scheme = scheme_of(options);
+  const quant::Scheme scheme = quant::scheme_with_group(options.scheme, options.group_size);
   quant::require_unquantized(input.checkpoint);
   if (is_adapter(input.checkpoint)) {
     throw Error(ErrorCode::Unsupported,
@@ -197,7 +179,9 @@ QuantizePlan plan(const DenseView& input, const QuantizeOptions& options) {
 }  // namespace
 }  // namespace weights
 
-void check_quantize_options(const QuantizeOptions& options) { weights::scheme_of(options); }
+void check_quantize_options(const QuantizeOptions& options) {
+  quant::scheme_with_group(options.scheme, options.group_size);
+}
 
 QuantizePlan plan_quantize(const DenseView& input, const QuantizeOptions& options) {
   check_quantize_options(options);

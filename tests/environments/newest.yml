@@ -12,6 +12,7 @@ dependencies:
       - pytest-xdist>=3.6
       - onnx>=1.24
       - onnxruntime>=1.32
+      - onnxruntime-genai>=0.18
       - onnxscript>=0.7
       - transformers>=5.27
       - compressed-tensors>=0.21

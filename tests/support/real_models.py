@@ -35,6 +35,16 @@ def minilm(name: str) -> Path:
     return download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
 
 
+def smollm2() -> Path:
+    names = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json")
+    return download_folder("HuggingFaceTB/SmolLM2-135M-Instruct", *names, "model.safetensors")
+
+
+def distilgpt2() -> Path:
+    names = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+    return download_folder("distilbert/distilgpt2", *names)
+
+
 def piper(suffix: str = "onnx") -> Path:
     name = f"en/en_US/ljspeech/medium/en_US-ljspeech-medium.{suffix}"
     return download("rhasspy/piper-voices", name)

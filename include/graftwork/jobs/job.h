@@ -48,6 +48,9 @@ struct TensorEdit {
   std::vector<std::string> inputs;
   std::string settings;  ///< Bytes that only the transform reads.
 
+  /// With no transform: the results, which were computed on this machine and can run on no other.
+  TensorMap results;
+
   // Filled in by `apply_plan`:
   std::vector<std::string> outputs;
   std::shared_ptr<const Gauge> gauge;

@@ -103,21 +103,64 @@ Variable causal_mask(const Variable& query_positions, const Variable& key_positi
 
 struct AttentionOptions {
   int64_t heads = 1;
-  int64_t key_heads = 0;       ///< For grouped queries. 0 means as many as `heads`.
-  Variable mask;               ///< Added to the scores, which are [batch, heads, queries, keys].
+  int64_t key_heads = 0;  ///< For grouped queries. 0 means as many as `heads`.
+
+  /// For the scores, which are [batch, heads, queries, keys]. Floats are added to them; bools are
+  /// true where a query may see a key.
+  Variable mask;
+
   bool is_causal = false;      ///< The last query sees the last key.
   std::optional<float> scale;  ///< By default 1 / sqrt(size of a head).
+  float soft_cap = 0;          ///< If it is not 0, a score x becomes cap * tanh(x / cap).
 };
 
-/// On [batch, length, heads * size]. The plugin is "ScaledDotProductAttention".
+/// On [batch, length, heads * size]. The plugin is "ScaledDotProductAttention", which has no cap.
 Variable attention(const Variable& query, const Variable& key, const Variable& value,
                    const AttentionOptions& options,
                    Location where = std::source_location::current());
+
+/// Each is [batch, key heads, length, size].
+struct KeyValueCache {
+  Variable key;
+  Variable value;
+};
+
+/// The inputs "past_key_values.N.key" and ".value", with the sizes "batch_size" and
+/// "past_sequence_length".
+KeyValueCache past_input(Network& network, int64_t layer, int64_t key_heads, int64_t head_size,
+                         Location where = std::source_location::current());
+
+/// The outputs "present.N.key" and ".value".
+void mark_present(const KeyValueCache& present, int64_t layer,
+                  Location where = std::source_location::current());
+
+struct CachedAttention {
+  Variable output;
+  KeyValueCache present;
+};
+
+/// As `attention`, where the queries also see the keys and values of `past`.
+CachedAttention cached_attention(const Variable& query, const Variable& key, const Variable& value,
+                                 const KeyValueCache& past, const AttentionOptions& options,
+                                 Location where = std::source_location::current());
+
+// `padding_mask` is [batch, past + length], and is 0 at padding, wherever that lies. `tokens` is
+// [batch, length, ...].
+
+/// [batch, length]: how many real tokens come before each new one.
+Variable token_positions(const Variable& padding_mask, const Variable& tokens,
+                         Location where = std::source_location::current());
+
+/// Bools of [batch, 1, length, past + length]: each token sees itself and the real ones before it,
+/// or with a `window` only that many in all.
+Variable decoder_mask(const Variable& padding_mask, const Variable& tokens, int64_t window = 0,
+                      Location where = std::source_location::current());
 
 /// The cosines and sines that all the layers of a model share.
 struct RotaryTable {
   Variable cos;
   Variable sin;
+  int64_t head_size = 0;  ///< If a head is wider than the table, the rest of it is not rotated.
 };
 
 /// theta^(-2i / head_size) for each pair i.

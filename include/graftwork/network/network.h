@@ -105,6 +105,13 @@ class Network {
   Layer add_layer(const Operator& op, const Variables& inputs, const Attributes& attributes = {},
                   size_t output_count = 1, Location where = std::source_location::current());
 
+  /// An operator of another domain, such as one of ONNX Runtime's own. It is not checked, and its
+  /// outputs are taken to have those types. One with no type is left out, and comes back so.
+  Variables add_foreign_layer(const Operator& op, const Variables& inputs,
+                              const Attributes& attributes,
+                              const std::vector<ValueType>& output_types,
+                              Location where = std::source_location::current());
+
   /// As `add_layer`, for a standard operator with one output.
   Variable op(const std::string& type, const Variables& inputs, const Attributes& attributes = {},
               Location where = std::source_location::current());

@@ -62,6 +62,7 @@ struct QuantizeModelReport {
   std::vector<std::string> methods;
   std::vector<Quantized> quantized;
   std::vector<LeftDense> left_dense;
+  uint64_t kept_codes = 0;  ///< The weights of a quantized checkpoint that were not rounded again.
   std::optional<CalibrationReport> calibration;
   std::optional<PruneReport> pruning;
   std::vector<std::string> warnings;

@@ -2,6 +2,7 @@
 
 #include "commands/graph_edits.h"
 #include "commands/input.h"
+#include "commands/language_runs.h"
 #include "commands/registry.h"
 #include "commands/tensorrt_settings.h"
 #include "commands/verdicts.h"
@@ -21,13 +22,22 @@ class CompareCommand final : public Command {
         option::flag("--layerwise",
                      "Compare inner tensors too, and name each node that is at fault",
                      &options_.layerwise),
+        option::path("--text", "Compare two language models on this text or JSON Lines file",
+                     &text_, PathRole::Read),
         graph_.inputs_option()};
-    return concatenated(own, input_.tensorflow_options(), runs_.runtime_options(),
-                        runs_.input_options(), runs_.tensorflow_options(), graph_.output_options(),
-                        tensorrt_.runtime_options());
+    return concatenated(own, cutting_.options(), input_.tensorflow_options(),
+                        runs_.runtime_options(), runs_.input_options(), runs_.tensorflow_options(),
+                        graph_.output_options(), tensorrt_.runtime_options());
   }
 
   Outcome run(const Context& context, const Options& given) override {
+    if (!text_.empty()) {
+      allow_only(given, {"other", "text", "sequence_length", "max_sequences"},
+                 "does not go with the option `text`");
+      return {
+          compare_text(input_.source, other_, text_, cutting_, runs_.runtime(context), context)};
+    }
+    refuse_given(given, cutting_.options(), "needs the option `text`");
     options_.runtime = tensorrt_.with_tensorrt(runs_.runtime(context), context);
     options_.inputs = runs_.inputs(context);
     options_.tolerances = runs_.tolerances();
@@ -92,6 +102,8 @@ class CompareCommand final : public Command {
   TensorRtSettings tensorrt_;
   ModelInput input_;
   ModelSource other_;
+  std::string text_;
+  TextSettings cutting_;
   RunSettings runs_;
   GraphEdits graph_;
   CompareOptions options_;

@@ -14,17 +14,16 @@ class ConvertCommand final : public Command {
 
   Outcome run(const Context& context, const Options& given) override {
     auto& [input, output, runs, skips_load_check, converter, max_shard_bytes] = sequence_;
-    const InputKind found = kind_of(input.source);
-    if (found == InputKind::Checkpoint && max_shard_bytes) {
+    const InputKind kind = sequence_.kind_for(given, !max_shard_bytes);
+    if (kind == InputKind::Checkpoint) {
       Sequence::refuse_options_for_graphs(given);
       refuse_given(given, concatenated(engine_options(), {input.float16_option()}),
                    "does not apply to a checkpoint");
-      return sequence_.run({}, found, context).flattened();
+      return sequence_.run({}, kind, context).flattened();
     }
-    // ONNX's reader says why a checkpoint will not do.
-    const InputKind kind = found == InputKind::Checkpoint ? InputKind::Onnx : found;
     std::vector<PlannedStep> steps = input.casting_steps(context.spelling);
     if (converter && names_an_engine(output.path)) {
+      converter->decoder.prefer(Target::TensorRt);
       Context with_python = context;
       with_python.python = converter->python(context);
       steps.push_back(std::move(engine_build_));
@@ -67,7 +66,7 @@ void register_convert(Registry& registry) {
   registry.add<ConvertCommand>(
       {.name = "convert",
        .summary =
-           "Convert a TensorFlow or Keras model to ONNX or an engine, or ONNX to another opset",
+           "Convert a TensorFlow, Keras or language model to ONNX or an engine, or change an opset",
        .example = "graftwork convert saved_model/ -o model.onnx --inputs-as-nchw image --verify",
        .makes_model = true});
 }

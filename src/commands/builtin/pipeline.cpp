@@ -6,6 +6,7 @@
 #include "commands/registry.h"
 #include "commands/sequence.h"
 #include "commands/spelling.h"
+#include "internal/base/text.h"
 #include "internal/commands/recipe.h"
 
 namespace graftwork::commands {
@@ -70,7 +71,8 @@ class PipelineCommand final : public Command {
     } catch (const Error& error) {
       throw Speller(all, context.spelling).spell(error);
     }
-    const InputKind kind = kind_of(sequence_.input.source);
+    const InputKind kind =
+        sequence_.kind_for(given, lower_case_extension(sequence_.output.path) == ".onnx");
     require_fit(steps, kind, sequence_.input.source);
     refuse_idle_options(steps, kind, given);
 
@@ -106,7 +108,12 @@ class PipelineCommand final : public Command {
           "the option `verify` has nothing to check, since every step changes the results");
     }
     if (kind == InputKind::Checkpoint) {
-      Sequence::refuse_options_for_graphs(given);
+      const auto calibrates = [](const PlannedStep& each) {
+        return std::ranges::any_of(each.options, [](const Option& own) {
+          return own.is_given && own.keyword() == "calibration";
+        });
+      };
+      Sequence::refuse_options_for_graphs(given, std::ranges::any_of(steps, calibrates));
     }
   }
 

@@ -3,6 +3,7 @@
 #include "commands/entries.h"
 #include "commands/registry.h"
 #include "graftwork/graph/copy.h"
+#include "graftwork/language/calibrate.h"
 #include "graftwork/network/checkpoint.h"
 #include "graftwork/sparse/dense_view.h"
 #include "graftwork/weights/checkpoint.h"
@@ -40,10 +41,9 @@ class PruneStep final : public Step {
           "wanda, sparsegpt, the option `batch_size`, the option `max_error`, the option "
           "`held_out` and the options on padding need the option `calibration`");
     }
-    if (context.is_checkpoint && (calibrates() || has_other_outputs())) {
+    if (context.is_checkpoint && has_other_outputs()) {
       throw misuse(
-          "a checkpoint has no graph to run; build an ONNX model of it, and prune that with the "
-          "option `calibration` and the option `save_checkpoint`");
+          "the option `save_checkpoint` is for an ONNX model; a checkpoint's output is one");
     }
     if (has_other_outputs()) {
       require_checkpoint_folder(checkpoint_folder_, std::string(kUsualFileName));
@@ -86,6 +86,14 @@ class PruneStep final : public Step {
 
   Report apply_to_checkpoint(CheckpointJob& job, const StepContext& context) override {
     const DenseView input = dense_view_of(std::move(job));
+    if (calibrates()) {
+      calibration_.add_text(input.checkpoint, context, options_);
+      const auto [plan, result] = plan_calibrated_prune(input, selection_, method(), options_);
+      job = apply_plan(input, plan);
+      Report report = report_on(result.weights, context);
+      report_calibration(result.calibration, "sparse", report);
+      return report;
+    }
     const auto [plan, result] = plan_prune(input, selection_);
     job = apply_plan(input, plan);
     return report_on(result, context);

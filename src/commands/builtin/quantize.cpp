@@ -9,7 +9,7 @@
 #include "commands/entries.h"
 #include "commands/registry.h"
 #include "commands/target_report.h"
-#include "graftwork/quantization/quantize_model.h"
+#include "graftwork/language/calibrate.h"
 
 namespace graftwork::commands {
 namespace {
@@ -113,10 +113,6 @@ class QuantizeStep final : public SweepingStep {
     if (group_size_ != kUnset) {
       options_.group_size = static_cast<int64_t>(group_size_);
     }
-    if (context.is_checkpoint) {
-      prepare_for_checkpoint(context);
-      return;
-    }
     options_.target = to_target(target_);
     for (const std::string& name : methods_) {
       choose_method(lower_case(name), options_);
@@ -127,12 +123,17 @@ class QuantizeStep final : public SweepingStep {
           "options on padding need the option `calibration`");
     }
     options_.calibration = calibration_.load(context);
-    check_quantize_options(options_);
+    is_for_checkpoint_ = context.is_checkpoint;
+    if (is_for_checkpoint_) {
+      prepare_for_checkpoint(context);
+    } else {
+      check_quantize_options(options_);
+    }
   }
 
   bool takes_over(const PruneOptions& selection, const CalibrationSettings& samples) override {
-    const bool fits = rounds_by_gptq(options_) && !calibration_.has_budget() &&
-                      calibration_.has_samples_of(samples);
+    const bool fits = !is_for_checkpoint_ && rounds_by_gptq(options_) &&
+                      !calibration_.has_budget() && calibration_.has_samples_of(samples);
     options_.pruning = fits ? std::optional(selection) : std::nullopt;
     return fits;
   }
@@ -164,9 +165,15 @@ class QuantizeStep final : public SweepingStep {
     }
   }
 
-  Report apply_to_checkpoint(CheckpointJob& job, const StepContext& /*context*/) override {
+  Report apply_to_checkpoint(CheckpointJob& job, const StepContext& context) override {
     const DenseView input = dense_view_of(std::move(job));
-    const QuantizePlan planned = plan_quantize(input, for_checkpoint_);
+    calibration_.add_text(input.checkpoint, context, options_.calibration);
+    const QuantizePlan planned =
+        calibration_.has_samples()
+            ? plan_calibrated_quantize(input, for_checkpoint_,
+                                       options_.rounding.value_or(Rounding::Gptq),
+                                       options_.calibration)
+            : plan_quantize(input, for_checkpoint_);
     job = apply_plan(input, planned.plan);
     of_checkpoint_ = planned.report;
     return {.warnings = of_checkpoint_.warnings};
@@ -186,11 +193,16 @@ class QuantizeStep final : public SweepingStep {
   static constexpr uint64_t kUnset = UINT64_MAX - 1;
 
   void prepare_for_checkpoint(const StepContext& context) {
-    if (!target_.empty() || !methods_.empty() || options_.smoothing || calibration_.has_samples() ||
-        calibration_.has_details()) {
+    if (!target_.empty() || options_.ranges || options_.smoothing || options_.asks_for_smoothing ||
+        calibration_.has_budget() || calibration_.holds_out()) {
       throw misuse(
-          "the option `target`, the option `method` and the options on samples are for "
-          "an ONNX model");
+          "the option `target`, the option `max_error`, the option `held_out` and the methods for "
+          "inputs are for an ONNX model");
+    }
+    if (calibration_.has_samples()) {
+      check_calibrated_scheme(options_.scheme, options_.rounding.value_or(Rounding::Gptq));
+    } else if (options_.rounding.value_or(Rounding::Nearest) != Rounding::Nearest) {
+      throw misuse("gptq and awq need the option `calibration`");
     }
     for_checkpoint_ = {options_.scheme, options_.group_size, options_.targets,
                        options_.ignore, context.execution(), context.run_tasks};
@@ -199,6 +211,7 @@ class QuantizeStep final : public SweepingStep {
 
   QuantizeModelOptions options_;
   QuantizeOptions for_checkpoint_;
+  bool is_for_checkpoint_ = false;
   uint64_t group_size_ = kUnset;
   std::string target_;
   Names methods_;

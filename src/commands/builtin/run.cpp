@@ -5,6 +5,7 @@
 #include "commands/entries.h"
 #include "commands/graph_edits.h"
 #include "commands/input.h"
+#include "commands/language_runs.h"
 #include "commands/paths.h"
 #include "commands/registry.h"
 #include "commands/tensorrt_settings.h"
@@ -74,6 +75,8 @@ class RunCommand final : public Command {
     Options inputs = runs_.input_options();
     std::ranges::find(inputs, "load_inputs", &Option::keyword)->parameter = "feed";
     const Options own = {
+        option::text("--prompt", "Have a language model continue this text, greedily", &prompt_),
+        option::number("--max-new-tokens", "How far (default: 64)", &max_new_tokens_),
         option::number("--warm-up", "Runs before the timed ones (default: 0)", &options_.warm_up),
         option::flag("--validate", "Fail if an output holds NaN or infinity", &validates_),
         option::path("--save-inputs,--save-input-data",
@@ -99,6 +102,11 @@ class RunCommand final : public Command {
   }
 
   Outcome run(const Context& context, const Options& given) override {
+    if (!prompt_.empty() || max_new_tokens_) {
+      allow_only(given, {"prompt", "max_new_tokens"}, "does not go with the option `prompt`");
+      return {
+          generate_text(input_.source, prompt_, max_new_tokens_, runs_.runtime(context), context)};
+    }
     refuse_conflicts();
     options_.runner.runtime = tensorrt_.with_tensorrt(runs_.runtime(context), context);
     options_.inputs = runs_.inputs(context);
@@ -239,6 +247,8 @@ class RunCommand final : public Command {
   }
 
   ModelInput input_;
+  std::string prompt_;
+  std::optional<uint64_t> max_new_tokens_;
   RunSettings runs_;
   GraphEdits graph_;
   RunOptions options_;

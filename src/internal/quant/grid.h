@@ -40,6 +40,10 @@ struct Grid {
   auto operator<=>(const Grid&) const = default;
 };
 
+/// Offset integers of 4 or 8 bits in groups, as ONNX Runtime's own operators take them.
+Grid block_grid(unsigned bits, int64_t group, DType scale_type,
+                Grid::Rule rule = Grid::Rule::SignedExtreme);
+
 /// One of each for every group, row by row.
 struct Scales {
   std::vector<float> steps;

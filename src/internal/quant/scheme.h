@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,6 +39,9 @@ std::string plain_scheme_name(std::string_view name);
 
 /// By its plain name. Throws if there is none.
 Scheme find_scheme(std::string_view name);
+
+/// With that group size, or with -1 a whole row. Throws if the scheme does not take it.
+Scheme scheme_with_group(std::string_view name, std::optional<int64_t> group_size);
 
 /// What a width must be a multiple of.
 int64_t width_unit(const Scheme& scheme);

@@ -27,6 +27,9 @@ Expr layer_norm(const Expr& x, const Expr& weight, const Expr& bias, float epsil
 /// 0, 1, 2 and so on for each place along an axis, as int64.
 Expr positions(const Expr& x, int64_t axis = 1);
 
+/// What a mask adds to a score that is not to count. It leaves room for a score and another mask.
+double far_below_zero(DType dtype);
+
 /// [queries, keys], to be added to scores: far below zero where the key is after the query.
 Expr causal_mask(const Expr& query_positions, const Expr& key_positions, DType dtype);
 
@@ -42,12 +45,13 @@ Expr repeat_heads(const Expr& x, int64_t heads);
 /// The keys are [batch, heads, size, length], and the others [batch, heads, length, size]. The mask
 /// is added to the scores, and may be left out.
 Expr dot_product_attention(const Expr& queries, const Expr& keys, const Expr& values,
-                           const Expr& mask, double scale);
+                           const Expr& mask, double scale, double soft_cap = 0);
 
 /// In float32, and shaped to broadcast over the heads. `positions` is [length] or [batch, length].
 Expr rotary_angles(const Expr& positions, std::span<const double> frequencies);
 
-/// Rotates each head of [batch, length, heads * size], pairing its two halves as Llama does.
-Expr rotary_embedding(const Expr& x, const Expr& cos, const Expr& sin);
+/// Rotates each head of [batch, length, heads * size], pairing its two halves as Llama does. With a
+/// `head_size`, only the start of each head that the angles cover.
+Expr rotary_embedding(const Expr& x, const Expr& cos, const Expr& sin, int64_t head_size = 0);
 
 }  // namespace graftwork::rewrite

@@ -61,10 +61,11 @@ Expr layer_norm(const Expr& x, const Expr& weight, const Expr& bias, float epsil
 
 Expr positions(const Expr& x, int64_t axis) { return iota(take(shape_of(x), axis)); }
 
+double far_below_zero(DType dtype) { return -largest_value(dtype) / 4; }
+
 Expr causal_mask(const Expr& query_positions, const Expr& key_positions, DType dtype) {
   const Expr is_future = unsqueeze(query_positions, {-1}) < key_positions;
-  // A quarter of the range leaves room for a score and another mask.
-  return cast(is_future, dtype) * (-largest_value(dtype) / 4);
+  return cast(is_future, dtype) * far_below_zero(dtype);
 }
 
 Expr split_heads(const Expr& x, int64_t heads) {
@@ -94,8 +95,10 @@ Expr repeat_heads(const Expr& x, int64_t heads) {
 }
 
 Expr dot_product_attention(const Expr& queries, const Expr& keys, const Expr& values,
-                           const Expr& mask, double scale) {
-  const Expr scores = matmul(queries, keys) * scale;
+                           const Expr& mask, double scale, double soft_cap) {
+  const Expr products = matmul(queries, keys);
+  const Expr scores =
+      soft_cap != 0 ? op("Tanh", {products * (scale / soft_cap)}) * soft_cap : products * scale;
   return matmul(softmax(mask.is_given() ? scores + mask : scores), values);
 }
 
@@ -106,17 +109,20 @@ Expr rotary_angles(const Expr& positions, std::span<const double> frequencies) {
                       Tensor::from_numbers(DType::Float32, {std::ssize(frequencies)}, frequencies));
 }
 
-Expr rotary_embedding(const Expr& x, const Expr& cos, const Expr& sin) {
+Expr rotary_embedding(const Expr& x, const Expr& cos, const Expr& sin, int64_t head_size) {
   const int64_t pairs = cos.fixed_size(-1);
   const int64_t width = x.fixed_size(-1);
-  const Exprs halves =
-      split_sizes(split_heads(x, pairs == 0 ? 0 : width / (2 * pairs)), -1, {pairs, pairs});
+  const int64_t size = std::max(head_size, 2 * pairs);
+  Integers sizes = {pairs, pairs, size - 2 * pairs};
+  sizes.resize(sizes.back() != 0 ? 3 : 2);
+  Exprs halves = split_sizes(split_heads(x, pairs == 0 ? 0 : width / size), -1, sizes);
   const Expr first_cos = halves[0] * cos;
   const Expr second_sin = halves[1] * sin;
   const Expr second_cos = halves[1] * cos;
   const Expr first_sin = halves[0] * sin;
-  return reshape(concat({first_cos - second_sin, second_cos + first_sin}, -1), {0, 0, width},
-                 Zero::KeepsSize);
+  halves[0] = first_cos - second_sin;
+  halves[1] = second_cos + first_sin;
+  return reshape(concat(halves, -1), {0, 0, width}, Zero::KeepsSize);
 }
 
 }  // namespace graftwork::rewrite
