@@ -66,7 +66,7 @@ def prune(
 
 
 def cost(result: Measurement) -> str:
-    return f"{result.seconds:.0f} s, {result.peak_mib:,.0f} MiB"
+    return f"{result.seconds:.{1 if result.seconds < 10 else 0}f} s, {result.peak_mib:,.0f} MiB"
 
 
 def language_model(
@@ -111,11 +111,12 @@ def gpt2_row(settings: Settings) -> list[str]:
     )
 
 
-def minilm_row(settings: Settings) -> list[str]:
+def minilm_samples() -> tuple[Arrays, Arrays]:
+    """128 texts to calibrate on, and 128 to judge by."""
     folder = real_models.download_folder(
         "Xenova/all-MiniLM-L6-v2", "config.json", "tokenizer.json", "tokenizer_config.json"
     )
-    tokenizer, path = AutoTokenizer.from_pretrained(folder), real_models.minilm("model")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     samples, test = (
         dict(
             tokenizer(
@@ -128,17 +129,26 @@ def minilm_row(settings: Settings) -> list[str]:
         )
         for text in public_data.texts()
     )
+    return samples, test
+
+
+def mean_cosine(first: NDArray[Any], second: NDArray[Any]) -> float:
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return float(((first * second).sum(1) / lengths).mean())
+
+
+def minilm_row(settings: Settings) -> list[str]:
+    path, (samples, test) = real_models.minilm("model"), minilm_samples()
 
     def embed(model: Path) -> NDArray[Any]:
-        means = results(model, test, lambda hidden, feed: feed["attention_mask"][0] @ hidden)
-        return np.asarray(means / np.linalg.norm(means, axis=1, keepdims=True))
+        return results(model, test, lambda hidden, feed: feed["attention_mask"][0] @ hidden)
 
     dense = embed(path)
     return row(
         "MiniLM, mean cosine",
         path,
         samples,
-        lambda model: f"{(embed(model) * dense).sum(1).mean():.3f}",
+        lambda model: f"{mean_cosine(embed(model), dense):.3f}",
         settings,
     )
 

@@ -1,10 +1,11 @@
-"""Text and pictures from Debian's packages, a part to calibrate on and a part to judge by."""
+"""Text, pictures and speech from Debian's packages, a part to calibrate on and a part to judge by."""
 
 from __future__ import annotations
 
 import gzip
 import re
 import subprocess
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -53,3 +54,13 @@ def pictures(first: int, second: int) -> tuple[NDArray[np.float32], NDArray[np.f
     order = np.random.default_rng(0).permutation(len(paths))[: first + second]
     chosen = np.stack([as_input(paths[index]) for index in order])
     return chosen[:first], chosen[first:]
+
+
+def speech(count: int) -> list[NDArray[np.float64]]:
+    """Clips of 30 s at 16 kHz, of Allison Smith's prompts for Asterisk (CC BY-SA 3.0)."""
+    parts = []
+    for path in sorted(unpacked("asterisk-core-sounds-en-wav").rglob("*.wav")):
+        with wave.open(str(path)) as file:
+            parts.append(np.frombuffer(file.readframes(file.getnframes()), np.int16) / 32768)
+    slow = np.concatenate(parts)[: count * 30 * 8000]
+    return np.split(np.interp(np.arange(2 * len(slow)) / 2, np.arange(len(slow)), slow), count)

@@ -66,8 +66,7 @@ def run_speed(settings: Settings) -> None:
 
 
 def run_accuracy(settings: Settings) -> None:
-    names = ("config.json", "tokenizer.json", "model.safetensors")
-    dense = real_models.download_folder("HuggingFaceTB/SmolLM2-135M-Instruct", *names)
+    dense = real_models.smollm2()
     text = settings.folder / "text.txt"
     text.write_text(public_data.texts()[1])
     fitting = ["fp8-dynamic", "w8a8", "nvfp4a16", "mxfp4a16", "mxfp4"]

@@ -53,16 +53,20 @@ bool can_be_an_input(const Value& value, const Inference& types) {
 }
 
 /// The nodes to keep, each with how many steps before it are kept for its sake.
-std::unordered_map<const Node*, int> choose_nodes(const std::vector<Node*>& nodes,
+std::unordered_map<const Node*, int> choose_nodes(const Graph& graph,
+                                                  const std::vector<Node*>& nodes,
                                                   const Inference& types) {
   const std::vector<size_t> kinds = kinds_of(nodes, types);
   std::unordered_map<const Node*, int> kept;
   std::unordered_set<size_t> seen;
-  const auto is_an_output = [](const Value* each) {
-    return each != nullptr && is_graph_output(*each);
-  };
+  std::unordered_map<const Node*, std::string> declared;  // The types of the outputs that it makes.
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    declared[graph.outputs()[index]->producer()] += "," + format_type(graph.output_type(index));
+  }
   for (size_t place = 0; const Node* const node : nodes) {
-    if (seen.insert(kinds[place++]).second || std::ranges::any_of(node->outputs(), is_an_output)) {
+    const auto own = declared.find(node);
+    const size_t as_output = own != declared.end() ? std::hash<std::string>()(own->second) : 0;
+    if (seen.insert(kinds[place++] ^ as_output).second) {
       kept[node] = kReach;
     }
   }
@@ -106,7 +110,13 @@ void remove_repeats(Model& model) {
   for (Node& node : graph.nodes()) {
     nodes.push_back(&node);
   }
-  const std::unordered_map<const Node*, int> kept = choose_nodes(nodes, types);
+  const std::unordered_map<const Node*, int> kept = choose_nodes(graph, nodes, types);
+  for (size_t index = graph.outputs().size(); index-- > 0;) {
+    if (const Node* const maker = graph.outputs()[index]->producer();
+        maker != nullptr && !kept.contains(maker)) {
+      graph.remove_output(index);
+    }
+  }
   for (Node* const node : nodes | std::views::reverse) {
     const std::vector<Value*> outputs(node->outputs().begin(), node->outputs().end());
     if (kept.contains(node)) {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tokenizers
 import transformers
 from safetensors.numpy import save_file
 
@@ -92,6 +93,11 @@ def write_checkpoints():
     sizes = {"vocab_size": 32, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     llama = transformers.LlamaConfig(intermediate_size=32, **sizes)
     transformers.LlamaForCausalLM(llama).save_pretrained("llama")
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(32)}, "0"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    words.save("llama/tokenizer.json")
+    Path("wiki.txt").write_text(" ".join(str(n * n % 31) for n in range(1100)))
+    graftwork("convert", "llama", "-o", "llama-onnx/model.onnx")
     transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes)).save_pretrained("distilgpt2")
     subprocess.run([BUILD / "examples" / "llama", "llama", "llama.onnx"], check=True)
     np.savez("tokens.npz", input_ids=np.arange(32).reshape(4, 8))

@@ -257,6 +257,7 @@ def llama_shapes(layers: int, vocabulary: int, width: int) -> dict[str, list[int
         "self_attn.k_proj": [narrow, width],
         "self_attn.v_proj": [narrow, width],
         "self_attn.o_proj": [width, width],
+        "post_attention_layernorm": [width],
         "mlp.gate_proj": [hidden, width],
         "mlp.up_proj": [hidden, width],
         "mlp.down_proj": [width, hidden],
@@ -264,7 +265,7 @@ def llama_shapes(layers: int, vocabulary: int, width: int) -> dict[str, list[int
     shapes = {"model.embed_tokens.weight": [vocabulary, width]}
     for index in range(layers):
         shapes.update({f"model.layers.{index}.{name}.weight": layer[name] for name in layer})
-    return {**shapes, "lm_head.weight": [vocabulary, width]}
+    return {**shapes, "model.norm.weight": [width], "lm_head.weight": [vocabulary, width]}
 
 
 def write_checkpoint(
