@@ -36,6 +36,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "quantize": quantizing.run_speed,
     "quantize-accuracy": quantizing.run_accuracy,
     "quantize-onnx": quantizing_onnx.run_speed,
+    "quantize-onnx-cost": quantizing_onnx.run_cost,
     "quantize-onnx-accuracy": quantizing_onnx.run_accuracy,
     "decoders": decoders.run_speed,
     "decoders-scale": decoders.run_scale,

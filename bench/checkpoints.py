@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 
-from bench.timing import Command, Settings, copy_command, describe_peer, print_table, run_in_turns
+from bench.timing import Command, Settings, copy_command, describe_peer, print_table, run_apart
 from tests.support.large_models import write_checkpoint
 from tests.support.programs import GRAFTWORK
 
@@ -22,7 +22,7 @@ def run_layout(settings: Settings, shards: int) -> None:
     commands: dict[str, Command] = {"cp": copy_command(files, settings)}
     for tool, source in sources.items():
         commands[tool] = [GRAFTWORK, tool, source, "-o", settings.output]
-    results = run_in_turns(commands, settings)
+    results = run_apart(commands, settings)
 
     copy = results["cp"].seconds
     rows = [["", "Seconds", "x cp", "Peak MiB", "compressed-tensors"]]

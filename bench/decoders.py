@@ -11,7 +11,15 @@ from tokenizers import Tokenizer
 
 from bench import public_data
 from bench.accuracy import cost, succeed
-from bench.timing import Command, Settings, copy_command, print_ratios, print_table, run_once
+from bench.timing import (
+    Command,
+    Settings,
+    copy_command,
+    print_ratios,
+    print_table,
+    run_apart,
+    run_once,
+)
 from tests.support import real_models
 from tests.support.large_models import write_checkpoint
 from tests.support.programs import (
@@ -54,7 +62,7 @@ def run_speed(settings: Settings) -> None:
     source = write_llama(settings.folder / "llama", layers=22, shards=4)
     commands = {"cp": copy_command(sorted(source.iterdir()), settings)}
     commands |= {f"convert {flags}": convert(source, settings.output, flags) for flags in FORMS}
-    print_ratios("Converting a bfloat16 Llama of 2.20 GB", "x cp", commands, settings)
+    print_ratios("Converting a bfloat16 Llama of 2.20 GB", "x cp", commands, settings, run_apart)
 
 
 def run_scale(settings: Settings) -> None:

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from bench import public_data
-from bench.timing import Command, Settings, copy_command, print_table, run_in_turns, run_once
+from bench.timing import Command, Settings, copy_command, print_table, run_apart, run_once
 from tests.support import real_models
 from tests.support.large_models import write_checkpoint
 from tests.support.programs import COMPRESSOR_PYTHON, GRAFTWORK, NEWEST_PYTHON, ROOT, measure
@@ -41,7 +41,7 @@ def run_layout(settings: Settings, shards: int) -> None:
             "quantize": quantize(dense, output, scheme),
             "dequantize": [GRAFTWORK, "dequantize", stored, "-o", output],
         }
-        copying, *ours = run_in_turns(commands, settings).values()
+        copying, *ours = run_apart(commands, settings).values()
         rows.append([scheme, f"{copying.seconds:.2f}"])
         for result in ours:
             rows[-1] += [f"{result.seconds / copying.seconds:.2f}", f"{result.peak_mib:.0f}"]
@@ -51,7 +51,7 @@ def run_layout(settings: Settings, shards: int) -> None:
         )
     steps = ["--step", "prune", "--step", "quantize --scheme w8a8", "--step", "compress"]
     commands = {"cp": copy, "pipeline": [GRAFTWORK, "pipeline", dense, "-o", output, *steps]}
-    copying, chained = run_in_turns(commands, settings).values()
+    copying, chained = run_apart(commands, settings).values()
     figures = [f"{chained.seconds / copying.seconds:.2f}", f"{chained.peak_mib:.0f}"]
     rows.append(["prune, w8a8, compress", f"{copying.seconds:.2f}", *figures, "", "", ""])
     layout = "one file" if shards == 1 else f"{shards} shards"

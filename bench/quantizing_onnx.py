@@ -15,7 +15,7 @@ from transformers import WhisperFeatureExtractor
 from bench import public_data
 from bench.accuracy import Arrays, cost, mean_cosine, minilm_samples, results, succeed
 from bench.latency import latencies
-from bench.timing import Command, Settings, copy_command, print_ratios, print_table
+from bench.timing import Command, Settings, copy_command, print_ratios, print_table, run_apart
 from tests.engines.exported_models import export
 from tests.support import real_models
 from tests.support.large_models import write_decoder
@@ -156,8 +156,10 @@ def run_speed(settings: Settings) -> None:
     commands = {"cp": copy_command([source, source.with_suffix(".onnx.data")], settings)}
     for flags in ("w4a16", "w4a16 --target tensorrt", "w8a8"):
         commands[flags] = [GRAFTWORK, "quantize", source, "-o", output, "--scheme", *flags.split()]
-    print_ratios("Quantizing a float16 ONNX model of 2.3 GB", "x cp", commands, settings)
+    print_ratios("Quantizing a float16 ONNX model of 2.3 GB", "x cp", commands, settings, run_apart)
 
+
+def run_cost(settings: Settings) -> None:
     rows = [["", "Samples", "Graftwork", "onnxruntime.quantization"]]
     samples = settings.folder / "samples.npz"
     for subject in (minilm(settings), resnet(settings)):

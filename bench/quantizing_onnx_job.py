@@ -1,7 +1,7 @@
 """Usage: quantizing_onnx_job MODEL SAMPLES.npz OUTPUT METHOD [products]
 
-ONNX Runtime's static quantizer. With `products` it rounds only the inputs of the MatMuls that have
-a weight, which is its best setting for a transformer.
+ONNX Runtime's static quantizer. With `products` it rounds only the inputs of MatMuls, which is its
+best setting for a transformer.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,11 +79,22 @@ def print_table(title: str, rows: list[list[str]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def run_apart(commands: dict[str, Command], settings: Settings) -> dict[str, Measurement]:
+    """For outputs of unequal sizes. A virtual machine writes fastest to pages that were just freed,
+    so taking turns would slow each command that follows a smaller output.
+    """
+    return {name: run_in_turns({name: each}, settings)[name] for name, each in commands.items()}
+
+
 def print_ratios(
-    title: str, heading: str, commands: dict[str, Command], settings: Settings
+    title: str,
+    heading: str,
+    commands: dict[str, Command],
+    settings: Settings,
+    run: Callable[[dict[str, Command], Settings], dict[str, Measurement]] = run_in_turns,
 ) -> None:
     """Times the commands, each against the first."""
-    results = run_in_turns(commands, settings)
+    results = run(commands, settings)
     base = next(iter(results.values())).seconds
     rows = [["", "Seconds", heading, "Peak MiB"]]
     for name, result in results.items():

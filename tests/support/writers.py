@@ -1,5 +1,6 @@
 """One small job for each command that writes, to be struck by faults or given odd paths."""
 
+import json
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ import onnx
 import safetensors.numpy
 
 from tests.support import checkpoints
+from tests.support.large_models import llama_shapes
 from tests.support.models import build, normal, pruned, save
 from tests.support.plugins import EXAMPLES
 from tests.support.programs import (
@@ -76,6 +78,17 @@ def shards(folder, seed):
 def compressed(folder, seed):
     path = shards(folder, seed)
     graftwork("compress", path, "-o", path)
+    return path
+
+
+def decoder(folder, seed):
+    sizes = {"vocab_size": 16, "hidden_size": 16, "intermediate_size": 44, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 8, "num_key_value_heads": 1}
+    shapes = llama_shapes(layers=1, vocabulary=16, width=16)
+    tensors = {name: normal(*shape) + seed for name, shape in shapes.items()}
+    path = checkpoints.save_folder(tensors, path=folder / "in")
+    (path / "config.json").write_text(json.dumps({"model_type": "llama", **sizes, **heads}))
+    (path / "tokenizer.json").write_text("{}")
     return path
 
 
@@ -174,6 +187,7 @@ JOBS = [
     Job("cast", shards, "out", ("--to", "bf16", "-o")),
     Job("convert", shards, "out", ("--max-shard-size", "1K", "-o")),
     Job("decompress", compressed, "out"),
+    Job("convert", decoder, "decoder.onnx"),
     Job("freeze", graph, "out.pb"),
     Job("convert", graph, "converted.onnx"),
     Job("convert", graph, "beside.pb", ("-o", "main.onnx", "--save-pb")),
