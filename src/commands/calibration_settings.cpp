@@ -7,6 +7,7 @@
 #include "commands/entries.h"
 #include "graftwork/language/calibrate.h"
 #include "graftwork/tensor/measure.h"
+#include "internal/base/text.h"
 
 namespace graftwork::commands {
 namespace {
@@ -80,6 +81,14 @@ CalibrationOptions CalibrationSettings::load(const StepContext& context) const {
     throw misuse(
         "the option `sequence_length` and the option `max_sequences` are for a text and a "
         "checkpoint");
+  }
+  for (const std::string& path : texts_among(samples_)) {
+    if (const std::string kind = lower_case_extension(path);
+        !context.is_checkpoint && (kind == ".txt" || kind == ".jsonl")) {
+      throw Error(
+          ErrorCode::InvalidArgument,
+          "is text, which calibrates a language model's folder; an ONNX model takes an .npz", path);
+    }
   }
   const auto arrays_among = [&](Samples given) {
     std::erase_if(given.entries,

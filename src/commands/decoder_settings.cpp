@@ -45,7 +45,7 @@ Options DecoderSettings::options() {
       dtype_.option(
           "--dtype",
           "What it computes in (default: float32, and for TensorRT the checkpoint's type)"),
-      option::text("--quantize", "Its weights' scheme: w4a16, w4a16-asym, w8a16, w8a8 or fp8",
+      option::text("--quantize", "Its weights' scheme: w4a16, w4a16-asym, w8a16 or fp8",
                    &options_.scheme)
           .shown_as("SCHEME"),
       option::number("--group-size", "Weights to a scale (default: 32, and 128 for TensorRT)",
@@ -76,7 +76,7 @@ Model DecoderSettings::convert(const std::string& folder, const std::string& out
   ConvertedDecoder result = convert_decoder(folder, options_);
   if (!output.empty()) {
     output_folder_ = path.parent_path();
-    side_files_ = side_files_for(output_folder_, std::move(result.side_files), folder);
+    side_files_ = side_files_for(path, std::move(result.side_files), folder, result.warnings);
   }
   report.document.update({{"family", result.family},
                           {"layers", result.layers},

@@ -49,6 +49,11 @@ void check_options(const DecoderOptions& options) {
   if (options.max_batch.value_or(1) < 1 || options.max_length.value_or(2) < 2) {
     throw wrong_usage("a profile needs at least one sequence of two tokens");
   }
+  if (quant::plain_scheme_name(options.scheme) == "w8a8") {
+    throw wrong_usage(
+        "w8a8 has one scale for a whole input, which a decoder's outliers spoil; w8a16 rounds the "
+        "inputs in groups");
+  }
   if (!options.scheme.empty()) {
     check_quantize_options(quantizing_options(options));
   } else if (options.group_size || !options.ignore.empty()) {
@@ -97,8 +102,8 @@ GraphOptions graph_options(const DecoderSpec& spec, const DecoderOptions& option
       .plugins = options.plugins,
       .profiles = is_for_tensorrt ? profiles_for(spec, options) : std::vector<ProfileSpec>()};
   const std::string scheme = quant::plain_scheme_name(options.scheme);
-  if ((scheme == "w4a16" || scheme == "w8a16") && options.ignore.empty()) {
-    graph.expert_grid = quant::block_grid(scheme == "w4a16" ? 4 : 8,
+  if (scheme.starts_with("w4a16") || scheme == "w8a16") {
+    graph.expert_grid = quant::block_grid(scheme == "w8a16" ? 8 : 4,
                                           options.group_size.value_or(kUsualExpertGroup), dtype);
   }
   return graph;
@@ -107,6 +112,7 @@ GraphOptions graph_options(const DecoderSpec& spec, const DecoderOptions& option
 void quantize(const DecoderSpec& spec, const DecoderWeights& weights, const DecoderOptions& options,
               ConvertedDecoder& result) {
   QuantizeModelOptions quantizing = quantizing_options(options);
+  quantizing.ignore.assign(weights.spared.begin(), weights.spared.end());
   if (std::ranges::any_of(spec.layers, &LayerSpec::has_experts)) {
     quantizing.ignore.emplace_back("*.mlp.gate.weight");  // The routers.
   }
@@ -133,6 +139,9 @@ ConvertedDecoder convert(const DenseView& input, const DecoderOptions& options) 
   if (!options.keeps_codes) {
     weights.grids.clear();
     weights.quantized = 0;
+  }
+  for (const std::string& pattern : weights.spare(options.ignore, spec)) {
+    spec.warnings.push_back(fmt::format("'{}' matches no matrix of the checkpoint", pattern));
   }
   DecoderGraph graph = build_decoder(spec, weights, graph_options(spec, options, dtype));
   ConvertedDecoder result = {.model = std::move(graph.model),
@@ -178,20 +187,35 @@ ConvertedDecoder convert_decoder(const fs::path& folder, const DecoderOptions& o
   }
 }
 
-SideFiles side_files_for(const fs::path& folder, SideFiles files, const fs::path& source) {
+SideFiles side_files_for(const fs::path& model, SideFiles files, const fs::path& source,
+                         std::vector<std::string>& warnings) {
+  const fs::path folder = fs::absolute(model).parent_path();
   std::error_code missing;
-  const bool is_the_source = fs::equivalent(folder / ".", source, missing);
-  std::erase_if(files, [&](const auto& file) {
-    const auto& [name, content] = file;
-    const bool is_a_checkpoint_s = name != "genai_config.json" &&
-                                   fs::exists(folder / "config.json") && fs::exists(folder / name);
-    if (is_a_checkpoint_s && !is_the_source && !language::has_content(folder / name, content)) {
+  const bool is_the_source = fs::equivalent(folder, source, missing);
+  const bool has_another_model = std::ranges::any_of(
+      fs::directory_iterator(folder, missing), [&](const fs::directory_entry& each) {
+        return each.path().filename() == "config.json" ||
+               (lower_case_extension(each.path()) == ".onnx" &&
+                each.path().filename() != model.filename());
+      });
+  for (const char* const name : language::kTokenizerFiles) {
+    if (!fs::exists(folder / name)) {
+      continue;
+    }
+    if (is_the_source) {
+      files.erase(name);
+    } else if (!files.contains(name)) {
+      warnings.push_back(fmt::format("the folder has a {} that is not this checkpoint's", name));
+    } else if (has_another_model && !language::has_content(folder / name, files.at(name))) {
       throw Error(ErrorCode::InvalidArgument,
                   "is another model's, and would be replaced; choose another folder",
                   folder / name);
     }
-    return is_a_checkpoint_s;
-  });
+  }
+  if (!files.contains("genai_config.json") && !has_another_model &&
+      fs::exists(folder / "genai_config.json")) {
+    warnings.emplace_back("the folder has a genai_config.json that does not fit this model");
+  }
   return files;
 }
 

@@ -86,6 +86,23 @@ DecoderWeights::DecoderWeights(const DenseView& input, DecoderSpec& spec,
   }
 }
 
+std::vector<std::string> DecoderWeights::spare(const std::vector<std::string>& patterns,
+                                               const DecoderSpec& spec) {
+  NameFilter filter({}, patterns);
+  const auto is_spared = [&](const std::string& key) {
+    return !filter.selects(key, key.substr(0, key.rfind('.')));
+  };
+  for (const auto& [key, tensor] : tensors) {
+    if (tensor.shape().size() == 2 && is_spared(key)) {
+      spared.insert(key);
+    }
+  }
+  if (spec.is_tied && is_spared(kHeadKey)) {
+    spared.insert(key_of({spec.names.root, spec.names.tokens, "weight"}));
+  }
+  return filter.unmatched_patterns();
+}
+
 bool DecoderWeights::join(const std::vector<std::pair<std::string, Shape>>& parts,
                           const std::string& key,
                           const std::function<Tensor(const std::vector<Tensor>&)>& join) {
@@ -100,6 +117,9 @@ bool DecoderWeights::join(const std::vector<std::pair<std::string, Shape>>& part
                       : fmt::format("is {}, where the config says {}",
                                     format_shape(found->second.shape()), format_shape(shape)),
                   {}, describe("tensor", name));
+    }
+    if (spared.contains(name)) {
+      return false;
     }
     pieces.push_back(found->second);
     if (grids.contains(name)) {

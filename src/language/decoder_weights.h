@@ -18,11 +18,17 @@ struct DecoderWeights {
                  const Execution& execution);
 
   /// Puts the tensors under one key, joined along their rows or by `join`, if they are all rounded
-  /// alike or all float. Returns whether it did. Throws if one is missing or not of its shape.
+  /// alike or all float, and none is spared. Returns whether it did. Throws if one is missing or
+  /// not of its shape.
   bool join(const std::vector<std::pair<std::string, Shape>>& parts, const std::string& key,
             const std::function<Tensor(const std::vector<Tensor>&)>& join = {});
 
+  /// Keeps the matrices in float that the patterns name, or whose modules they name. Returns the
+  /// patterns that match none.
+  std::vector<std::string> spare(const std::vector<std::string>& patterns, const DecoderSpec& spec);
+
   TensorMap tensors;
+  std::set<std::string> spared;
   quant::StoredGrids grids;
   uint64_t quantized = 0;  ///< How many of the tensors were.
   std::vector<TensorEdit> expert_splits;

@@ -88,6 +88,11 @@ struct Reader {
     spec.has_qkv_bias = spec.has_output_bias = config.get("attention_bias", false);
   }
 
+  void read_key_norms() {
+    config.raw("use_qk_norm");  // Qwen3 has them whatever that says.
+    spec.key_norm = KeyNorm::EachHead;
+  }
+
   RopeDefaults rope_defaults(const char* theta_key, double theta) {
     if (config.get("partial_rotary_factor", 1.0) != 1 && spec.family != "phi3") {
       throw config.fault("partial_rotary_factor", "is not 1, and this family rotates whole heads");
@@ -150,7 +155,8 @@ void read_llama(Reader& reader) {
 
 void read_mistral(Reader& reader) {
   reader.read_as_llama({.context = 131072, .key_heads = 8});
-  reader.read_one_window(reader.config.get_or_none<int64_t>("sliding_window", 4096));
+  reader.read_windows(reader.config.get_or_none<int64_t>("sliding_window", 4096),
+                      [](int64_t /*layer*/) { return true; });
 }
 
 void read_qwen(Reader& reader, int64_t head_size) {
@@ -167,7 +173,7 @@ void read_qwen2(Reader& reader) {
 void read_qwen3(Reader& reader) {
   read_qwen(reader, 128);
   reader.read_attention_bias();
-  reader.spec.key_norm = KeyNorm::EachHead;
+  reader.read_key_norms();
 }
 
 void read_qwen3_moe(Reader& reader) {
@@ -175,7 +181,7 @@ void read_qwen3_moe(Reader& reader) {
   reader.read_as_llama({.context = 32768, .key_heads = 4});
   reader.read_attention_bias();
   reader.read_one_window(reader.window_if_used(4096));
-  spec.key_norm = KeyNorm::EachHead;
+  reader.read_key_norms();
   spec.experts = {config.get("num_local_experts", config.get<int64_t>("num_experts", 128)),
                   config.size("num_experts_per_tok", 8), config.size("moe_intermediate_size", 768),
                   config.get("norm_topk_prob", false)};
@@ -362,8 +368,9 @@ DecoderSpec read_spec(const Checkpoint& checkpoint) {
   std::erase_if(unknown, [&](const std::string& key) { return harmless.matches(key); });
   for (const std::string& key : unknown) {
     if (arithmetic.matches(key)) {
-      throw settings.fault(
-          key, fmt::format("would change the arithmetic, and {} has no such setting", spec.family));
+      throw settings.fault(key, fmt::format("would change the arithmetic, and {} has no such "
+                                            "setting; remove it to compute what transformers does",
+                                            spec.family));
     }
   }
   if (!unknown.empty()) {

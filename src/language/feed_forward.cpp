@@ -137,6 +137,7 @@ class StackedExperts {
 
   DecoderWeights only(const Parts& firsts, const Parts& seconds) const {
     DecoderWeights some;
+    some.spared = weights_->spared;
     for (const Parts& parts : {firsts, seconds}) {
       for (const auto& [key, shape] : parts) {
         if (weights_->tensors.contains(key)) {

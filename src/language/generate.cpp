@@ -94,6 +94,7 @@ LanguageModel::LanguageModel(const fs::path& path, const RuntimeOptions& runtime
     const language::Limits limits = language::find_limits(model, folder_);
     end_tokens_ = limits.end_tokens;
     context_length_ = limits.context;
+    restart_length_ = limits.restart_length;
     for (const Value* const input : model.graph->inputs()) {
       if (input->name().starts_with(kPast)) {
         empty_cache_.push_back({input->name(), empty_past(*input, limits.head_size)});
@@ -110,8 +111,10 @@ LanguageModel::LanguageModel(const fs::path& path, const RuntimeOptions& runtime
 }
 
 Tensor LanguageModel::advance(const Tokens& more, State& state) const {
-  Sample inputs = state.tokens.empty() ? empty_cache_ : std::move(state.cache);
-  const int64_t first = empty_cache_.empty() ? 0 : std::ssize(state.tokens);
+  const int64_t known = std::ssize(state.tokens);
+  const bool restarts = known <= restart_length_ && known + std::ssize(more) > restart_length_;
+  const int64_t first = empty_cache_.empty() || restarts ? 0 : known;
+  Sample inputs = first == 0 ? empty_cache_ : std::move(state.cache);
   state.tokens.insert(state.tokens.end(), more.begin(), more.end());
   Tokens positions(state.tokens.size() - first);
   std::iota(positions.begin(), positions.end(), first);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graftwork/surgery/cast.h"
 #include "internal/base/file.h"
 #include "internal/base/text.h"
 #include "internal/formats/safetensors/config_json.h"
@@ -47,8 +48,7 @@ PythonJson read_generation_settings(const Checkpoint& checkpoint) {
 
 std::map<std::string, std::string> read_tokenizer_files(const fs::path& folder) {
   std::map<std::string, std::string> files;
-  for (const char* const name : {"tokenizer.json", "tokenizer_config.json",
-                                 "special_tokens_map.json", "chat_template.jinja"}) {
+  for (const char* const name : kTokenizerFiles) {
     if (fs::exists(folder / name)) {
       const SourcePtr bytes = file_source(std::make_shared<InputFile>(folder / name));
       files[name] = bytes->read_string(0, bytes->size());
@@ -111,10 +111,15 @@ std::string genai_config(const DecoderSpec& spec, const PythonJson& settings, bo
 }
 
 void store_limits(const DecoderSpec& spec, const PythonJson& settings, Model& model) {
-  const PythonJson limits = {{"version", 1},
-                             {"eos_token_id", tokens_at(settings, "eos_token_id")},
-                             {"context_length", spec.context}};
+  const PythonJson limits = {
+      {"version", 1},
+      {"eos_token_id", tokens_at(settings, "eos_token_id")},
+      {"context_length", spec.context},
+      {"restart_length", spec.family == "phi3" ? spec.ropes.front().switches_after : 0}};
   model.metadata.push_back({kLimitsKey, limits.dump()});
+  if (spec.overflows_float16) {
+    model.metadata.push_back({kOverflowsFloat16Key, "true"});
+  }
 }
 
 Limits find_limits(const Model& model, const fs::path& folder) {
@@ -127,7 +132,8 @@ Limits find_limits(const Model& model, const fs::path& folder) {
   }
   Settings settings(json);
   return {tokens_at(json, "eos_token_id"), settings.get<int64_t>("context_length", INT64_MAX),
-          settings.object("decoder").get<int64_t>("head_size", 0)};
+          settings.object("decoder").get<int64_t>("head_size", 0),
+          settings.get<int64_t>("restart_length", 0)};
 }
 
 }  // namespace graftwork::language

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 
@@ -9,6 +10,9 @@
 
 // What it takes, besides the graph, to generate text.
 namespace graftwork::language {
+
+inline constexpr std::array kTokenizerFiles = {"tokenizer.json", "tokenizer_config.json",
+                                               "special_tokens_map.json", "chat_template.jinja"};
 
 /// A folder's generation_config.json, over the tokens that its config names.
 PythonJson read_generation_settings(const Checkpoint& checkpoint);
@@ -24,6 +28,7 @@ struct Limits {
   Tokens end_tokens;
   int64_t context = INT64_MAX;
   int64_t head_size = 0;
+  int64_t restart_length = 0;  ///< Once a sequence is longer, its cache is made anew; 0 for never.
 };
 
 /// In the model's metadata, under "graftwork.generation".

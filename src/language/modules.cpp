@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "graftwork/tensor/measure.h"
 #include "internal/formats/onnx/source_notes.h"
 #include "internal/tensor/rows.h"
 #include "language/blocks.h"
@@ -98,8 +99,15 @@ Variable Modules::runtime_op(const std::string& type, const Network::Variables& 
 Model Modules::finish() {
   network.bind(weights->tensors);
   Model model = network.to_model();
+  // AutoGPTQ gives every layer a bias.
+  const auto is_idle_bias = [](const std::string& key, const Tensor& tensor) {
+    const Statistics values =
+        key.ends_with(".bias") ? summarize_tensor(tensor) : Statistics{.nans = 1};
+    return values.nans == 0 && values.min == 0 && values.max == 0;
+  };
   for (const auto& [key, tensor] : weights->tensors) {
-    if (model.graph->find_value(key) == nullptr && (options->has_head || key != kHeadKey)) {
+    if (model.graph->find_value(key) == nullptr && (options->has_head || key != kHeadKey) &&
+        !is_idle_bias(key, tensor)) {
       throw Error(ErrorCode::Unsupported,
                   fmt::format("has no place in a {} decoder of that config", spec->family), {},
                   describe("tensor", key));

@@ -125,7 +125,9 @@ Rope read_rope(Settings rope, const RopeDefaults& defaults) {
                                               type));
   }
   for (const std::string& key : rope.unread()) {
-    throw rope.fault(key, fmt::format("has no meaning that Graftwork knows for {} rope", type));
+    throw rope.fault(key, fmt::format("has no meaning that Graftwork knows for {} rope; remove it "
+                                      "to compute what transformers does",
+                                      type));
   }
   const auto is_sound = [](double value) { return std::isfinite(value) && value > 0; };
   if (!std::ranges::all_of(result.frequencies, is_sound) || !is_sound(result.amplitude) ||

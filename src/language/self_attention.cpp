@@ -69,7 +69,13 @@ void SelfAttention::prepare_fused() {
   const Variable past = total - size_along(tokens_, 1);
   const Variable is_real = layers::positions(tokens_) < lengths + past * total;
   const Variable given = subscript(mask_, {Slice(), Slice{.start = past}});
-  const Variable misfit = largest_of(network.op("Abs", {given - cast(is_real, DType::Int64)}));
+  // The past can show only the one gap that a padded prompt leaves.
+  const Variable gaps = row_sums(cast(subscript(mask_, {Slice(), Slice{.stop = -1}}) >
+                                          subscript(mask_, {Slice(), Slice{.start = 1}}),
+                                      DType::Int64));
+  const Variable is_odd = (gaps > 1) | equal(subscript(mask_, {Slice(), Slice{.stop = 1}}), 0);
+  const Variable misfit =
+      largest_of(cast(is_odd | !equal(given, cast(is_real, DType::Int64)), DType::Int64));
   const Variable choices = subscript(tokens_, {NewAxis()});
   {
     const auto scope = network.module("pad the prompt on the right, and no later token");

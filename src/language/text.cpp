@@ -1,5 +1,6 @@
 #include "graftwork/language/text.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
@@ -24,15 +25,16 @@ constexpr const char* kTokenizerScript =
 constexpr size_t kBytesPerToken = 16;
 
 std::string text_of_record(std::string_view line, size_t number) {
-  const PythonJson record = PythonJson::parse(line, nullptr, false);
-  const PythonJson text = record.is_object() ? record.value("text", PythonJson()) : record;
-  if (!text.is_string()) {
-    throw Error(
-        ErrorCode::InvalidInput,
-        record.is_discarded() ? "is not JSON" : "is neither a string nor an object with a \"text\"",
-        {}, fmt::format("line {}", number));
+  try {
+    const PythonJson record = parse_python_json(line);
+    const PythonJson text = record.is_object() ? record.value("text", PythonJson()) : record;
+    if (!text.is_string()) {
+      throw Error(ErrorCode::InvalidInput, "is neither a string nor an object with a \"text\"");
+    }
+    return text;
+  } catch (const Error& error) {
+    throw error.located({}, fmt::format("line {}", number));
   }
-  return text;
 }
 
 std::vector<std::string> records_of(const std::string& content) {
@@ -79,12 +81,14 @@ std::vector<std::string> texts_in(const fs::path& path, const TextOptions& optio
   if (content.find('\0') != std::string::npos) {
     throw Error(ErrorCode::InvalidInput, "is not text");
   }
+  to_utf32(content);  // Or the tokenizer would get the blame for another encoding.
   const std::string extension = lower_case_extension(path);
   const size_t piece_bytes = kBytesPerToken * options.sequence_length;
   std::vector<std::string> texts;
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") {
     texts = records_of(content);
-    std::erase(texts, "");
+    std::erase_if(texts,
+                  [](const std::string& text) { return absl::StripAsciiWhitespace(text).empty(); });
   } else {
     texts = content.size() / piece_bytes > static_cast<size_t>(options.max_sequences)
                 ? pieces_of(content, piece_bytes)

@@ -57,7 +57,7 @@ def test_transformers_computes_what_the_pruned_weights_give():
     ("words", "status", "message"),
     [
         (["--step", "fold"], 1, "needs a model with a graph (step 2, fold)"),
-        (["--step", "prune --save-checkpoint saved"], 2, "no graph to run"),
+        (["--step", "prune --save-checkpoint saved"], 2, "is for an ONNX model"),
         (["--seed", "3"], 2, "--seed does not apply to a checkpoint"),
         (["--inline"], 2, "only to ONNX models"),
     ],

@@ -11,9 +11,11 @@ from tests.language.models import (
     CONTEXT,
     FAMILIES,
     Cached,
+    change_config,
     convert,
     decoder,
     distance,
+    load,
     logits_of,
     save,
     tokens,
@@ -23,7 +25,7 @@ TARGETS = ["onnxruntime", "tensorrt"]
 
 
 def steps_of(model, ids, cuts):
-    """Long and dynamic rope leave cached keys as they were, so transformers takes the same steps."""
+    """Long and dynamic rope leave cached keys as they are, so transformers takes the steps too."""
     cache, results = None, []
     with torch.no_grad():
         for part in np.split(ids, cuts, axis=1):
@@ -67,6 +69,24 @@ def test_a_padded_batch_is_right_or_fails(case, target, side):
         np.testing.assert_allclose(
             logits[is_real], logits_of(model, row[None, is_real])[0], atol=1e-3
         )
+
+
+@pytest.mark.parametrize("past", [[0, 0, 1, 1, 1], [1, 0, 1, 0, 1]])
+def test_a_past_that_no_padded_prompt_leaves_fails(past):
+    convert(save(decoder()))
+    cached = Cached()
+    cached(tokens(1, 5))
+    cached.feed["attention_mask"] = np.array([past])
+    with pytest.raises((Fail, InvalidArgument), match="pad the prompt on the right"):
+        cached(tokens(1, 1))
+
+
+def test_mistral_with_a_window_in_some_layers():
+    change_config(save(decoder("mistral")), layer_types=["full_attention", "sliding_attention"])
+    convert("checkpoint")
+    np.testing.assert_allclose(
+        Cached()(tokens(1, 12)), logits_of(load("checkpoint"), tokens(1, 12)), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -78,3 +78,15 @@ def test_a_tied_table_is_quantized_once():
         "model.embed_tokens.weight_quantized",
         "model.embed_tokens.weight_scale",
     ]
+
+
+def test_ignore_takes_the_checkpoint_s_names():
+    save(decoder("qwen3_moe normalized", tie_word_embeddings=True))
+    assert not convert("checkpoint", "--quantize", "w4a16", "--ignore", "lm_head")["warnings"]
+    assert "QMoE" in {node.op_type for node in onnx.load("out/model.onnx").graph.node}
+    save(decoder())
+    convert("checkpoint", "--quantize", "w4a16", "--ignore", "re:.*v_proj", "*.1.mlp.up_proj")
+    stored = onnx.load("out/model.onnx").graph.initializer
+    floats = {each.name for each in stored if each.name.endswith("proj.weight")}
+    layers = ("0.self_attn.v", "1.self_attn.v", "1.mlp.up")
+    assert floats == {f"model.layers.{name}_proj.weight" for name in layers}

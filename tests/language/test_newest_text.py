@@ -73,7 +73,7 @@ def test_a_file_from_windows_gives_the_same_figures(name, encoding):
     [
         ("a.txt", "", "no text"),
         ("a.jsonl", '{"text": "fine"}\n{"txt": 1}', "line 2"),
-        ("a.jsonl", "{", "not JSON"),
+        ("a.jsonl", "{", "JSON"),
     ],
 )
 def test_a_bad_text_is_named(name, content, words):
@@ -82,15 +82,25 @@ def test_a_bad_text_is_named(name, content, words):
     assert name in message and words in message
 
 
+def test_another_encoding_is_named():
+    Path("old.txt").write_text("café naïve", "latin1")
+    message = refusal(
+        "compare", save(decoder()), "checkpoint", "--text", "old.txt", *WITH_TOKENIZERS
+    )
+    assert "old.txt" in message and "UTF-8" in message
+
+
+@pytest.mark.parametrize("case", ["gemma2", "phi3"])
 @pytest.mark.parametrize("path", ["checkpoint", "out/model.onnx"])
-def test_run_generates_greedily(path):
-    model = decoder("gemma2")
+def test_run_generates_greedily(path, case):
+    """Phi-3 passes its original context on the way."""
+    model = decoder(case)
     convert(save(model))
     report = graftwork(
-        "run", path, "--prompt", "Once upon", "--max-new-tokens", 9, *WITH_TOKENIZERS
+        "run", path, "--prompt", "Once upon", "--max-new-tokens", 16, *WITH_TOKENIZERS
     )
     expected = model.generate(
-        torch.tensor([report["prompt_tokens"]]), max_new_tokens=9, do_sample=False
+        torch.tensor([report["prompt_tokens"]]), max_new_tokens=16, do_sample=False
     )
     assert report["prompt_tokens"] + report["tokens"] == expected[0].tolist()
 

@@ -60,6 +60,7 @@ def test_an_unknown_setting_is_named():
         ("llama", "--target tensorrt --enable-plugins Nope", "'Nope'"),
         ("llama", "--group-size 32", "--quantize"),
         ("llama", "--quantize w3", "'w3'"),
+        ("llama", "--quantize w8a8", "outliers"),
         ("llama", "--verify", "graftwork compare"),
     ],
 )
@@ -74,3 +75,25 @@ def test_another_checkpoint_s_tokenizer_is_not_replaced():
     assert "another model's" in refusal("convert", "checkpoint", "-o", "other/model.onnx", status=2)
     assert not Path("other/model.onnx").exists()
     convert("checkpoint", output="checkpoint/model.onnx")
+
+
+def test_a_converted_model_s_tokenizer_is_replaced_only_with_it():
+    convert(save(decoder()))
+    (save(decoder(), "other") / "tokenizer.json").write_text("{}")
+    assert "another model's" in refusal("convert", "other", "-o", "out/second.onnx", status=2)
+    assert "genai_config.json" in convert("other", "--target", "tensorrt")["warnings"][0]
+    assert Path("out/tokenizer.json").read_text() == "{}"
+
+
+def test_no_way_casts_gemma_3_to_float16():
+    convert(save(decoder("gemma3_text")), "--target", "tensorrt", output="wide/model.onnx")
+    assert "overflow float16" in refused("--fp-to-fp16")
+    assert "overflow float16" in refusal(
+        "cast", "wide/model.onnx", "-o", "half.onnx", "--to", "fp16"
+    )
+
+
+def test_a_bias_of_zeros_is_passed_over():
+    path = save(decoder("mistral")) / "model.safetensors"
+    save_file(load_file(path) | {"model.layers.0.mlp.up_proj.bias": torch.zeros(96)}, path)
+    assert not convert("checkpoint")["warnings"]

@@ -77,6 +77,7 @@ def write_onnx_files():
         shutil.copytree(EXAMPLES, folder)
     graftwork("fold", "model.onnx", "-o", "folded.onnx")
     graftwork("cast", "model.onnx", "-o", "half.onnx", "--to", "fp16")
+    graftwork("quantize", "model.onnx", "-o", "int8.onnx", "--scheme", "w8a8")
     graftwork("prune", "model.onnx", "-o", "pruned.onnx")
     graftwork("strip", "pruned.onnx", "-o", "stripped.onnx")
     graftwork("plugin", "match", "model.onnx", "--plugin-dir", "plugins")
@@ -145,7 +146,12 @@ def test_a_command_runs_and_can_be_quiet(line, workspace):
     end = words.index("--check") if "--check" in words else len(words)
     quiet = [GRAFTWORK, *without_a_gpu(words[:end]), "--quiet", *words[end:]] if is_ours else []
     command = quiet or [ROOT / program, *words]
-    programs = (GRAFTWORK, TENSORFLOW_PYTHON, Path(sys.executable))
+    reads_text = any(word in line for word in ("--prompt", "wiki.txt", ".jsonl"))
+    programs = (
+        GRAFTWORK,
+        Path(sys.executable) if reads_text else TENSORFLOW_PYTHON,
+        Path(sys.executable),
+    )
     path = ":".join([*(str(each.parent) for each in programs), os.environ["PATH"]])
     result = subprocess.run(
         command,

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import safetensors.numpy
+import torch
 
 from tests.support import checkpoints
 from tests.support.large_models import llama_shapes
@@ -85,7 +86,7 @@ def decoder(folder, seed):
     sizes = {"vocab_size": 16, "hidden_size": 16, "intermediate_size": 44, "num_hidden_layers": 1}
     heads = {"num_attention_heads": 8, "num_key_value_heads": 1}
     shapes = llama_shapes(layers=1, vocabulary=16, width=16)
-    tensors = {name: normal(*shape) + seed for name, shape in shapes.items()}
+    tensors = {name: torch.tensor(normal(*shape) + seed) for name, shape in shapes.items()}
     path = checkpoints.save_folder(tensors, path=folder / "in")
     (path / "config.json").write_text(json.dumps({"model_type": "llama", **sizes, **heads}))
     (path / "tokenizer.json").write_text("{}")

@@ -55,10 +55,10 @@ struct ConvertedDecoder {
 ConvertedDecoder convert_decoder(const std::filesystem::path& folder,
                                  const DecoderOptions& options);
 
-/// Those to write to `folder`, which may be the `source` itself. A checkpoint's own files are never
-/// replaced, so it throws if the folder has another's.
-SideFiles side_files_for(const std::filesystem::path& folder, SideFiles files,
-                         const std::filesystem::path& source);
+/// Those to write beside the `model`, which may lie in the `source` checkpoint. Throws if they
+/// would replace another model's tokenizer.
+SideFiles side_files_for(const std::filesystem::path& model, SideFiles files,
+                         const std::filesystem::path& source, std::vector<std::string>& warnings);
 void save_side_files(const SideFiles& files, const std::filesystem::path& folder);
 
 }  // namespace graftwork

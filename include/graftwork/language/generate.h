@@ -34,6 +34,7 @@ class LanguageModel {
   std::filesystem::path folder_;
   Tokens end_tokens_;
   int64_t context_length_ = INT64_MAX;
+  int64_t restart_length_ = 0;
   Sample empty_cache_;
   std::unique_ptr<Runner> runner_;
 };
