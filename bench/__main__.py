@@ -55,6 +55,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "engines": engines.run,
     "networks": networks.run,
     "tensorflow": saved_models.run,
+    "recurrent": saved_models.run_recurrent,
     "scale": scale.run,
 }
 

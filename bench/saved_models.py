@@ -1,4 +1,4 @@
-"""Freezing and converting a ResNet-50 SavedModel, beside TensorFlow and tf2onnx."""
+"""Freezing and converting SavedModels, beside TensorFlow and tf2onnx."""
 
 from __future__ import annotations
 
@@ -38,3 +38,19 @@ def run(settings: Settings) -> None:
     for name, seconds in latencies(written, [image], 10 * settings.rounds).items():
         rows.append([f"one image on the result of {name}", f"{1000 * seconds:.1f} ms"])
     print_table("ResNet-50 from Keras 3", rows)
+
+
+def run_recurrent(settings: Settings) -> None:
+    folder = settings.folder
+    subprocess.run(job("export_lstm", folder), check=True, capture_output=True)
+    models = {name: folder / f"{name}.onnx" for name in ("lstm", "lstm.keras", "tf2onnx")}
+    for name in ("lstm", "lstm.keras"):
+        subprocess.run([GRAFTWORK, "convert", "-q", folder / name, "-o", models[name]], check=True)
+    peer: Command = [TENSORFLOW_PYTHON, "-m", "tf2onnx.convert", "--saved-model", folder / "lstm"]
+    subprocess.run([*peer, "--output", models["tf2onnx"]], check=True, capture_output=True)
+    rows = [["steps", "from model.export", "from .keras", "tf2onnx"]]
+    for steps in (100, 500, 2000):
+        series = np.random.default_rng(0).random([1, steps, 16], np.float32)
+        seconds = latencies(models, [series], 3 * settings.rounds)
+        rows.append([str(steps), *(f"{1000 * each:.2f} ms" for each in seconds.values())])
+    print_table("An LSTM of 64 units on ONNX Runtime", rows)

@@ -17,6 +17,15 @@ def export(saved: str) -> None:
     randomize(keras.applications.ResNet50(weights=None)).export(saved)
 
 
+def export_lstm(folder: str) -> None:
+    import keras
+
+    lstm = keras.layers.LSTM(64, return_sequences=True)
+    model = keras.Sequential([keras.Input((None, 16)), lstm, keras.layers.Dense(1)])
+    model.export(f"{folder}/lstm")
+    model.save(f"{folder}/lstm.keras")
+
+
 def freeze(saved: str, output: str) -> None:
     loaded = tf.saved_model.load(saved)
     frozen = convert_variables_to_constants_v2(loaded.signatures["serving_default"])
@@ -24,4 +33,4 @@ def freeze(saved: str, output: str) -> None:
 
 
 if __name__ == "__main__":
-    {"export": export, "freeze": freeze}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]
+    {"export": export, "export_lstm": export_lstm, "freeze": freeze}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

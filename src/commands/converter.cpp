@@ -109,7 +109,8 @@ Model Converter::convert(const ModelInput& input, Shapes input_shapes,
   ConvertOptions options = {.input_shapes = std::move(input_shapes),
                             .inputs_as_nchw = inputs_as_nchw_,
                             .runtime = runtime,
-                            .execution = context.execution()};
+                            .execution = context.execution(),
+                            .may_raise_opset = !opset_};
   options.opset = opset_ ? static_cast<int64_t>(*opset_) : options.opset;
   Conversion conversion;
   TensorMap constants;

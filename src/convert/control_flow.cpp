@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "convert/counted_loop.h"
 #include "convert/lists.h"
+#include "internal/formats/tensorflow/nodes.h"
 
 namespace graftwork::convert {
 namespace {
@@ -17,6 +19,11 @@ Expr with_facts(const Expr& result, const ListInfoPtr& list, const tf::PartialSh
 }
 
 Exprs as_body_outputs(Exprs results) {
+  if (std::ranges::any_of(results, [](const Expr& result) {
+        return !list_info(result) && !notes_of(result).is_plain();
+      })) {
+    throw unsupported("carries complex numbers or a table through a loop or a branch");
+  }
   if (std::ranges::any_of(results, [](const Expr& result) {
         return list_info(result) && result.builder().opset() < kFirstOpsetThatCopiesLists;
       })) {
@@ -53,16 +60,20 @@ class LoopMaker {
   using Step = std::function<Exprs(const Expr&, const Exprs&)>;
 
   LoopMaker(TensorFlowBuilder& builder, const Exprs& initial)
-      : builder_(&builder), initial_(initial) {
+      : builder_(&builder), initial_(as_body_outputs(initial)) {
     std::ranges::transform(initial, std::back_inserter(shapes_), known_shape);
   }
 
-  Exprs make(const Expr& count, const Expr& condition, const Step& step) {
+  Graph* settle_body(const Step& step) {
     Graph* body = make_body(step);
     while (!is_fixed_point_) {
       body->erase_contents();
       body = make_body(step);
     }
+    return body;
+  }
+
+  Exprs make(const Expr& count, const Expr& condition, Graph* body) {
     Exprs inputs = {count, condition};
     inputs.insert(inputs.end(), initial_.begin(), initial_.end());
     Exprs results = builder_->add({.type = "Loop"}, inputs, {{"body", body}},
@@ -141,6 +152,25 @@ Exprs led_by(const Expr& first, Exprs rest) {
   return rest;
 }
 
+/// The same loop, with each of the chosen lists carried as the tensor of its elements.
+Exprs carrying_tensors(const Exprs& initial, const std::function<Expr(const Exprs&)>& condition,
+                       const Builder::BuildBody& step, const std::vector<bool>& is_stacked,
+                       const std::vector<size_t>& chosen) {
+  const auto as_tensors = [&](Exprs state) {
+    std::ranges::for_each(chosen, [&](size_t index) { state[index] = stack(state[index]); });
+    return state;
+  };
+  const auto as_lists = [&](Exprs state) {
+    for (const size_t index : chosen) {
+      state[index] = unstack(state[index], list_info(initial[index]));
+    }
+    return state;
+  };
+  return as_lists(make_while(
+      as_tensors(initial), [&](const Exprs& state) { return condition(as_lists(state)); },
+      [&](const Exprs& state) { return as_tensors(step(as_lists(state))); }, is_stacked));
+}
+
 }  // namespace
 
 tf::PartialShape common_shape(const tf::PartialShape& left, const tf::PartialShape& right) {
@@ -191,15 +221,44 @@ Exprs make_if(const Expr& condition, const BranchMaker& then, const BranchMaker&
 }
 
 Exprs make_while(const Exprs& initial, const std::function<Expr(const Exprs&)>& condition,
-                 const Builder::BuildBody& step) {
+                 const Builder::BuildBody& step, const std::vector<bool>& is_stacked) {
   if (initial.empty()) {
     return {};
   }
-  const auto body = [&](const Expr& /*index*/, const Exprs& state) {
-    const Exprs next = step(state);
-    return led_by(condition(next), next);
-  };
-  return LoopMaker(builder_of(initial.front()), initial).make({}, condition(initial), body);
+  LoopMaker maker(builder_of(initial.front()), initial);
+  LoopStep sample;
+  Graph* const body = maker.settle_body([&](const Expr& /*index*/, const Exprs& state) {
+    sample = {state, step(state)};
+    sample.goes_on = condition(sample.next);
+    return led_by(sample.goes_on, sample.next);
+  });
+  const std::optional<CountedLoop> loop = find_counted_loop(initial, sample, is_stacked);
+  std::vector<size_t> tensor_lists;
+  for (size_t index = 0; index < initial.size(); ++index) {
+    if (is_one_tensor(initial[index]) &&
+        (!loop || loop->roles[index] == CountedLoop::Role::Carried)) {
+      tensor_lists.push_back(index);
+    }
+  }
+  if (!tensor_lists.empty()) {
+    body->erase_contents();
+    return carrying_tensors(initial, condition, step, is_stacked, tensor_lists);
+  }
+  if (loop) {
+    const std::optional<Exprs> layer = as_recurrent_layer(*loop, sample);
+    body->erase_contents();
+    return complete_results(*loop, layer ? *layer : run_counted_loop(*loop, step));
+  }
+  return maker.make({}, condition(initial), body);
+}
+
+bool is_only_stacked(const Value& list) {
+  return std::ranges::all_of(list.uses(), [](const Use& use) {
+    return use.node->op.type == "Identity"
+               ? is_only_stacked(*use.node->output(0))
+               : tf::is_any_of(*use.node, {"TensorListStack", "TensorListLength",
+                                           "TensorArrayGatherV3", "TensorArraySizeV3"});
+  });
 }
 
 Exprs make_for(const Expr& count, const Exprs& initial,
@@ -208,7 +267,9 @@ Exprs make_for(const Expr& count, const Exprs& initial,
   const auto body = [&](const Expr& index, const Exprs& state) {
     return led_by(yes, step(index, state));
   };
-  return LoopMaker(builder_of(count), initial).make(as_scalar(as_int64(count)), yes, body);
+  const Expr steps = as_scalar(as_int64(count));
+  LoopMaker maker(builder_of(count), initial);
+  return maker.make(steps, yes, maker.settle_body(body));
 }
 
 }  // namespace graftwork::convert

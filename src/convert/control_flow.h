@@ -17,8 +17,12 @@ Expr as_condition(const Expr& x);
 Exprs make_if(const Expr& condition, const BranchMaker& then, const BranchMaker& otherwise);
 
 /// Gives the state once the condition fails. Each of its tensors may change its shape on the way.
+/// `is_stacked` tells for each state whether it is a list that is only stacked after the loop.
 Exprs make_while(const Exprs& initial, const std::function<Expr(const Exprs&)>& condition,
-                 const Builder::BuildBody& step);
+                 const Builder::BuildBody& step, const std::vector<bool>& is_stacked = {});
+
+/// Whether all that reads a TensorFlow value takes it for a list of elements of one shape.
+bool is_only_stacked(const Value& list);
 
 /// Calls `step` with the index, an int64 scalar, and the state. It returns the new state, and then
 /// any tensors to be stacked over the steps, which follow the last state in the result.

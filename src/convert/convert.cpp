@@ -127,7 +127,7 @@ void add_outputs(const Graph& source, const Exprs& results, const std::vector<st
                  TensorFlowBuilder& builder) {
   for (size_t index = 0; index < results.size(); ++index) {
     const Expr& result = results[index];
-    if (!result.is_given() || list_info(result)) {
+    if (!result.is_given() || !notes_of(result).is_plain()) {
       throw Error(ErrorCode::Unsupported, "has no counterpart among ONNX's tensors", {},
                   describe("output", names[index]));
     }
@@ -187,12 +187,31 @@ void optimize_converted(Conversion& conversion, const ConvertOptions& options) {
   folding.affine = true;
   folding.duplicates = true;
   std::ranges::move(fold(model, folding).warnings, std::back_inserter(conversion.warnings));
+  const bool has_tables = std::ranges::any_of(all_graphs(model), [](const Graph* graph) {
+    return std::ranges::any_of(
+        graph->nodes(), [](const Node& node) { return node.op.domain == kMachineLearningDomain; });
+  });
+  std::erase_if(model.opsets, [&](const Opset& opset) {
+    return opset.domain == kMachineLearningDomain && !has_tables;
+  });
 }
 
-}  // namespace
-
-Conversion convert_tensorflow(const Model& model, const ConvertOptions& options) {
+Conversion in_a_fitting_opset(ConvertOptions options,
+                              const std::function<Conversion(const ConvertOptions&)>& convert) {
   check_opset(options.opset);
+  try {
+    return convert(options);
+  } catch (const Error& error) {
+    if (!options.may_raise_opset || options.opset >= kLaterOpset ||
+        error.cause().find(kNeedsLaterOpset) == std::string::npos) {
+      throw;
+    }
+  }
+  options.opset = kLaterOpset;
+  return convert(options);
+}
+
+Conversion from_tensorflow(const Model& model, const ConvertOptions& options) {
   try {
     Model frozen = copy_model(model);
     const FreezeReport freezing = freeze(frozen, {.keeps_compiled_calls = false});
@@ -211,8 +230,7 @@ Conversion convert_tensorflow(const Model& model, const ConvertOptions& options)
   }
 }
 
-Conversion convert_keras(const std::filesystem::path& path, const ConvertOptions& options) {
-  check_opset(options.opset);
+Conversion from_keras(const std::filesystem::path& path, const ConvertOptions& options) {
   try {
     Conversion conversion = {keras::lower(path, options.opset, options.input_shapes),
                              options.inputs_as_nchw};
@@ -226,6 +244,16 @@ Conversion convert_keras(const std::filesystem::path& path, const ConvertOptions
   } catch (const Error& error) {
     throw error.located(path);
   }
+}
+
+}  // namespace
+
+Conversion convert_tensorflow(const Model& model, const ConvertOptions& options) {
+  return in_a_fitting_opset(options, std::bind_front(from_tensorflow, std::cref(model)));
+}
+
+Conversion convert_keras(const std::filesystem::path& path, const ConvertOptions& options) {
+  return in_a_fitting_opset(options, std::bind_front(from_keras, path));
 }
 
 std::vector<SupportedFamily> supported_operators() {

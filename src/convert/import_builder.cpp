@@ -55,7 +55,7 @@ void require_loadable(DType dtype) {
 
 Model empty_model(const std::string& name, int64_t opset) {
   Model model = {.format_version = format_version_for(opset),
-                 .opsets = {{.version = opset}},
+                 .opsets = {{.version = opset}, {.domain = kMachineLearningDomain, .version = 2}},
                  .producer_name = "graftwork"};
   model.graph->name = name;
   return model;
@@ -101,8 +101,10 @@ Exprs ImportBuilder::add(const Operator& op, const Exprs& inputs, const Attribut
   const std::string& type = op.type;
   const std::optional<Schema> schema = Schema::find(op, opsets());
   if (!schema) {
-    throw unsupported(
-        fmt::format("needs ONNX's {}, and so a later opset; the option `opset` chooses one", type));
+    throw unsupported(fmt::format("needs ONNX's {}, and so {}", type, kNeedsLaterOpset));
+  }
+  if (op.domain == kMachineLearningDomain) {
+    return Builder::add(op, inputs, attributes, output_count);
   }
   std::map<std::string_view, DType> narrow_types;
   Exprs widened = inputs;
@@ -113,6 +115,9 @@ Exprs ImportBuilder::add(const Operator& op, const Exprs& inputs, const Attribut
       continue;
     }
     const DType wide = type_to_run_in(*schema, type, slot, dtype);
+    if (wide == DType::Undefined && type == "Equal" && dtype == DType::String) {
+      throw unsupported(fmt::format("compares strings, which needs {}", kNeedsLaterOpset));
+    }
     if (wide == DType::Undefined) {
       throw unsupported(
           fmt::format("needs {} on {}, which ONNX Runtime lacks", type, name_of(dtype)));

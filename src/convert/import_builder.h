@@ -12,6 +12,12 @@ namespace graftwork::convert {
 
 using namespace rewrite;  // NOLINT(*-using-namespace): it is the language of this folder.
 
+/// The errors that have these words would go in opset `kLaterOpset`.
+inline constexpr const char* kNeedsLaterOpset = "a later opset; the option `opset` chooses one";
+inline constexpr int64_t kLaterOpset = 20;
+
+inline constexpr const char* kMachineLearningDomain = "ai.onnx.ml";
+
 /// A model with no nodes, for an `ImportBuilder` to fill.
 Model empty_model(const std::string& name, int64_t opset);
 

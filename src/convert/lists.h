@@ -20,6 +20,14 @@ struct ListInfo {
   bool grows = false;             ///< Whether a write past its end makes it longer.
 };
 
+/// The list of a tensor's rows.
+Expr unstack(const Expr& rows, const ListInfoPtr& info);
+
+Expr stack(const Expr& list);
+
+/// Whether it is a list whose elements have one known shape, so that a write needs no sequence.
+bool is_one_tensor(const Expr& list);
+
 bool is_fixed(const tf::PartialShape& shape);
 
 /// The sizes that both have.

@@ -61,6 +61,11 @@ Rule same_as(const std::string& type);
 /// for.
 Rule same_or(const std::string& type, Expr (*formula)(const Expr&));
 
+/// What TensorFlow's operator gives, for another importer. The results are not yet cast to its
+/// types.
+Exprs apply_rule_for(const std::string& type, const Exprs& inputs,
+                     const Attributes& attributes = {}, size_t output_count = 1);
+
 /// Null if there is none.
 const Rule* find_rule(std::string_view type);
 
@@ -68,6 +73,7 @@ std::span<const Family> families();
 
 Family activations();
 Family arithmetic();
+Family bit_casts();
 Family colors();
 Family comparisons();
 Family convolutions();
@@ -79,14 +85,19 @@ Family lists();
 Family matrix_products();
 Family normalizations();
 Family quantization();
+Family ragged_tensors();
 Family random_numbers();
 Family recurrent_cells();
 Family reductions();
 Family resizing();
 Family segments();
 Family shapes();
+Family signals();
 Family slicing();
 Family sorting();
 Family special_functions();
+Family strings();
+Family tables();
+Family warping();
 
 }  // namespace graftwork::convert

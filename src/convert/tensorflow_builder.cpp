@@ -28,15 +28,13 @@ TensorFlowBuilder& builder_of(const Expr& x) {
   return dynamic_cast<TensorFlowBuilder&>(x.builder());
 }
 
-ListInfoPtr list_info(const Expr& x) {
-  const auto& lists = builder_of(x).lists_;
-  const auto found = lists.find(x.value());
-  return found != lists.end() ? found->second : nullptr;
-}
+Notes& notes_of(const Expr& x) { return builder_of(x).notes_[x.value()]; }
+
+ListInfoPtr list_info(const Expr& x) { return notes_of(x).list; }
 
 Expr as_list(const Expr& sequence, const ListInfoPtr& info) {
   if (info) {
-    builder_of(sequence).lists_[sequence.value()] = info;
+    notes_of(sequence).list = info;
   }
   return sequence;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "convert/complex.h"
 #include "internal/base/limits.h"
 #include "internal/formats/tensorflow/nodes.h"
 
@@ -130,6 +131,9 @@ Expr Walk::convert_constant(const Node& node) {
     if (const tf::Type type = tf::type_in(node, "dtype"); tf::from_dtype(tensor.dtype()) != type) {
       throw unsupported(fmt::format("is of type {}, which ONNX lacks", tf::name_of(type)));
     }
+    if (kind_of(tensor.dtype()) == DTypeKind::Complex) {
+      return complex_constant(*builder_, tensor);
+    }
     found = constants_.emplace(&node, builder_->constant(tensor)).first;
     builder_->give_name(found->second, node.output(0)->name());
   }
@@ -148,11 +152,11 @@ void Walk::apply_rule(const Node& node, Scope& scope) {
       throw unsupported("reads an output that has no counterpart in ONNX");
     }
   }
-  Exprs outputs = (*rule)(call).outputs;
+  Exprs outputs = apply_to_complex(*rule, call);
   outputs.resize(node.outputs().size());
   for (size_t port = 0; port < outputs.size(); ++port) {
     Expr& output = outputs[port];
-    if (output.is_given() && !list_info(output)) {
+    if (output.is_given() && notes_of(output).is_plain()) {
       output = cast(output, tf::to_dtype(tf::type_of(*node.output(port))));
       const std::optional<Tensor> known = output.constant();
       if (known && known->byte_size() <= kLargestStoredResult &&

@@ -136,10 +136,12 @@ void Walk::convert_while(const Node& node, const Exprs& inputs, Scope& scope) {
   const Function& step = function_of(node, "body");
   std::vector<size_t> changing;
   Exprs initial;
+  std::vector<bool> is_stacked;
   for (const size_t slot : needed_inputs(node)) {
     if (!is_invariant(step, slot)) {
       changing.push_back(slot);
       initial.push_back(inputs[slot]);
+      is_stacked.push_back(is_only_stacked(*node.output(slot)));
     }
   }
   const auto with_state = [&](const Exprs& state) {
@@ -154,7 +156,7 @@ void Walk::convert_while(const Node& node, const Exprs& inputs, Scope& scope) {
       [&](const Exprs& state) {
         return as_condition(call(function_of(node, "cond"), with_state(state), {0}).front());
       },
-      [&](const Exprs& state) { return call(step, with_state(state), changing); }));
+      [&](const Exprs& state) { return call(step, with_state(state), changing); }, is_stacked));
   for (size_t port = 0; port < results.size(); ++port) {
     scope.bind(node.output(port), results[port]);
   }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "convert/control_flow.h"
 #include "convert/walk.h"
 
@@ -64,9 +66,12 @@ void Walk::convert_conditional(const Conditional& conditional, Scope& scope) {
 void Walk::convert_frame(const Frame& frame, Scope& scope) {
   Exprs initial;
   Values next;
+  std::vector<bool> is_stacked;
   for (const Frame::Variable& variable : frame.variables) {
     initial.push_back(scope.at(variable.initial));
     next.push_back(variable.next);
+    is_stacked.push_back(std::ranges::all_of(
+        variable.last, [](const Value* last) { return is_only_stacked(*last); }));
   }
   const auto compute = [&](const Values& wanted, const Exprs& state) {
     Scope inside(&scope);
@@ -83,7 +88,7 @@ void Walk::convert_frame(const Frame& frame, Scope& scope) {
   const Exprs results = make_while(
       initial,
       [&](const Exprs& state) { return as_condition(compute({frame.condition}, state).front()); },
-      [&](const Exprs& state) { return compute(next, state); });
+      [&](const Exprs& state) { return compute(next, state); }, is_stacked);
   for (size_t index = 0; index < results.size(); ++index) {
     for (const Value* const last : frame.variables[index].last) {
       scope.bind(last, results[index]);

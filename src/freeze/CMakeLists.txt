@@ -1,1 +1,1 @@
-graftwork_add_layer(freeze BELOW surgery)
+graftwork_add_layer(freeze BELOW surgery USES absl::strings)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "freeze/vocabulary_files.h"
 #include "graftwork/graph/names.h"
 #include "graftwork/tensor/measure.h"
 #include "internal/tensor/file_source.h"
@@ -106,6 +107,9 @@ StartUp::StartUp(const Model& model, Scope& scope) {
 void StartUp::absorb(Scope& scope, Context& context) const {
   for (Node* const node : nodes_needed_by(output_nodes(*scope.graph))) {
     if (is_fixed_table(*node)) {
+      for (Node* const filler : fillers_of(*node)) {
+        inline_vocabulary_file(*filler, assets_);
+      }
       make_uses_wait(*node);
     }
   }

@@ -43,10 +43,14 @@ constexpr const char* kWrite = "_ForbiddenWrite";
 Error written_by(const std::string& variable, const std::string& node) {
   return {
       ErrorCode::Unsupported,
-      fmt::format("is written by {}, which the outputs depend on, so the graph cannot be frozen; "
-                  "choose others with the option `outputs`; the option `signature` chooses another "
-                  "signature",
-                  node),
+      fmt::format(
+          "is written by {}, which the outputs depend on, so the graph cannot be frozen; {}", node,
+          variable.find("seed_generator") != std::string::npos
+              ? "Keras's model.export leaves random layers on, so convert the .keras file, or "
+                "export "
+                "model(x, training=False) with a keras.export.ExportArchive"
+              : "choose others with the option `outputs`; the option `signature` chooses another "
+                "signature"),
       {},
       describe("variable", variable)};
 }

@@ -29,7 +29,8 @@ bool is_only_stored(const Value& value) {
                ? use.node->attribute_or<int64_t>("to", 0) == static_cast<int64_t>(DType::Float32)
                : use.node->is("Gather");
   };
-  return (value.producer() == nullptr || value.producer()->is("Gather")) &&
+  return (value.producer() == nullptr || value.producer()->is("Gather") ||
+          value.producer()->is("Cast")) &&
          std::ranges::all_of(value.uses(), widens_or_picks);
 }
 

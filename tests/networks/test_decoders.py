@@ -16,7 +16,9 @@ def attention_layer(window, soft_cap):
     padding = network.input("padding", "int64", ["batch_size", "total"])
     past = layers.past_input(network, 0, key_heads=2, head_size=8)
     mask = layers.decoder_mask(padding, query, window=window)
-    output, present = layers.cached_attention(query, key, value, past, heads=4, key_heads=2, mask=mask, soft_cap=soft_cap)
+    output, present = layers.cached_attention(
+        query, key, value, past, heads=4, key_heads=2, mask=mask, soft_cap=soft_cap
+    )
     network.mark_output(output, "y")
     network.mark_output(layers.token_positions(padding, query), "positions")
     layers.mark_present(present, 0)
@@ -24,7 +26,9 @@ def attention_layer(window, soft_cap):
 
 
 def by_torch(query, key, value, window, soft_cap):
-    query, key, value = (torch.tensor(x).unflatten(-1, (-1, 8)).transpose(0, 1) for x in (query, key, value))
+    query, key, value = (
+        torch.tensor(x).unflatten(-1, (-1, 8)).transpose(0, 1) for x in (query, key, value)
+    )
     scores = query @ key.repeat_interleave(2, 0).mT / 8**0.5
     scores = soft_cap * torch.tanh(scores / soft_cap) if soft_cap else scores
     seen = torch.ones_like(scores).tril().triu(1 - (window or 99)).bool()

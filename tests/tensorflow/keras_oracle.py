@@ -38,24 +38,28 @@ def run_keras(model, inputs):
     arguments = tensors[0] if is_sequential else tf.nest.pack_sequence_as(model.input, tensors)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a layer drops a mask.
-        return [np.asarray(each) for each in tf.nest.flatten(model(arguments, training=False))]
+        results = [np.asarray(each) for each in tf.nest.flatten(model(arguments, training=False))]
+    return [np.vectorize(bytes.decode, "O")(x) if x.dtype == object else x for x in results]
 
 
-def assert_converts(model, *inputs, opsets=(18,), suffixes=SUFFIXES, is_randomized=True):
+def assert_converts(
+    model, *inputs, opsets=(None,), suffixes=SUFFIXES, is_randomized=True, tolerance=1e-4
+):
     """In each format, with weights that are not trivial. Returns the last ONNX model."""
     expected = run_keras(randomize(model) if is_randomized else model, inputs)
     for suffix in suffixes:
         path = save(model, "model" + suffix)
         for opset in opsets:
-            actual = convert_and_run(path, inputs, "--opset", opset)
+            actual = convert_and_run(path, inputs, *(["--opset", opset] if opset else []))
             assert len(actual) == len(expected)
+            wrong = []
             for index, output in enumerate(tf.nest.flatten(model.outputs)):
                 try:
-                    assert_close([actual[index]], [expected[index]], 1e-4)
+                    assert_close([actual[index]], [expected[index]], tolerance)
                 except AssertionError as error:
-                    layer = output._keras_history[0].name
-                    error.add_note(f"output {index}, of {layer}, from {path} in opset {opset}")
-                    raise
+                    cause = " ".join(str(error).split())[:200]
+                    wrong.append(f"output {index}, of {output._keras_history[0].name}: {cause}")
+            assert not wrong, f"from {path} in opset {opset}:\n" + "\n".join(wrong)
     return onnx.load("out.onnx")
 
 

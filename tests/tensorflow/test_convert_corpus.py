@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
-from tests.support.programs import graftwork, run
+from tests.support.programs import graftwork, refusal, run
 from tests.tensorflow import corpus
 from tests.tensorflow.conversion import convert, open_onnx
 from tests.tensorflow.oracle import assert_close, freeze, load_graph, port_names, run_graph, v1
@@ -48,15 +48,22 @@ def run_with_bfloat16(path, feeds):
     session, bfloat16 = open_onnx(path), tf.bfloat16.as_numpy_dtype
     if all("bfloat16" not in port.type for port in session.get_inputs() + session.get_outputs()):
         return session.run(None, feeds)
-    wrap = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
-    bits = {name: np.asarray(value).view(np.uint16) for name, value in feeds.items()}
-    given = {name: wrap(value, onnx.TensorProto.BFLOAT16) for name, value in bits.items()}
-    return [
-        np.frombuffer(
-            ctypes.string_at(each.data_ptr(), each.tensor_size_in_bytes()), bfloat16
-        ).reshape(each.shape())
-        for each in session.run_with_ort_values(None, given)
-    ]
+
+    def wrap(value):
+        if value.dtype != bfloat16:
+            return onnxruntime.OrtValue.ortvalue_from_numpy(value)
+        typed = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+        return typed(value.view(np.uint16), onnx.TensorProto.BFLOAT16)
+
+    def unwrap(value):
+        if "bfloat16" not in value.data_type():
+            return value.numpy().copy()
+        data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+        return np.frombuffer(data, bfloat16).reshape(value.shape())
+
+    arrays = {name: np.asarray(value) for name, value in feeds.items()}
+    given = {name: wrap(value) for name, value in arrays.items()}
+    return [unwrap(each) for each in session.run_with_ort_values(None, given)]
 
 
 @pytest.mark.parametrize("as_inputs", [False, True], ids=["as stored", "with inputs"])
@@ -83,7 +90,7 @@ def test_most_dl4j_graphs_convert_and_none_is_wrong(as_inputs):
     print(*(f"refused {name}: {why.split('.pb: ')[-1]}" for name, why in refused.items()), sep="")
     assert not wrong, "\n".join(f"wrong {name}: {why}" for name, why in wrong.items())
     assert len(names) == 532
-    assert len(refused) <= 0.15 * len(names)
+    assert len(refused) <= (0.06 if as_inputs else 0.03) * len(names)
 
 
 def first_constant_as_input(graph, outputs):
@@ -133,12 +140,11 @@ def test_a_checkpoint():
 
 
 @pytest.mark.parametrize("path", corpus.files("arm-kws/*/*.pb"))
-def test_a_keyword_spotter_cut_at_its_features(path):
-    sound = {"wav_data:0": (corpus.require(path).parents[1] / "silence.wav").read_bytes()}
-    shape = run_graph(load_graph(path), "Mfcc:0", sound).shape
-    error = run("convert", path, "-o", "whole.onnx", "--input-shapes", "wav_data:[]").stderr
-    assert all(name in error for name in ("DecodeWav", "AudioSpectrogram", "Mfcc"))
+def test_a_keyword_spotter_cut_at_its_samples(path):
+    error = refusal(
+        "convert", corpus.require(path), "-o", "whole.onnx", "--input-shapes", "wav_data:[]"
+    )
+    assert "DecodeWav" in error
     assert not Path("whole.onnx").exists()
-    features = np.random.default_rng(0).standard_normal(shape, np.float32)
-    cut = ["--inputs", f"Mfcc:[{','.join(map(str, shape))}]"]
-    assert_converts_like_frozen(path, cut, [features])
+    samples = np.random.default_rng(0).standard_normal((16000, 1), np.float32) / 4
+    assert_converts_like_frozen(path, ["--inputs", "decoded_sample_data:0:[16000,1]"], [samples])

@@ -201,7 +201,6 @@ def test_bit_casts():
 
     x = np.random.default_rng(0).integers(-(2**63), 2**63, (2, 3))
     assert_converts(cases, x, dynamic=True)
-    assert "bits of float32" in refusal_of(lambda x: tf.bitcast(x, tf.int32), normal(2))
 
 
 def test_sums_by_index_need_a_later_opset():

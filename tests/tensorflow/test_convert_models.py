@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from tests.support.programs import ROOT, graftwork, refusal, run
+from tests.support.programs import GRAFTWORK, ROOT, graftwork, refusal, run
 from tests.tensorflow.conversion import assert_converts, convert, count_operators
 from tests.tensorflow.oracle import (
     assert_close,
@@ -26,6 +26,8 @@ from tests.tensorflow.oracle import (
 
 def test_the_tables_in_the_repository_are_current():
     assert run("operators").stdout == (ROOT / "docs" / "operators.md").read_text()
+    gaps = subprocess.check_output([sys.executable, ROOT / "scripts" / "keras_gaps.py", GRAFTWORK])
+    assert gaps == (ROOT / "docs" / "keras-gaps.md").read_bytes()
     script = ROOT / "scripts" / "onnxruntime_kernels.py"
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert printed.stdout == (ROOT / "src" / "target" / "kernels.txt").read_text()

@@ -252,14 +252,13 @@ def test_one_error_lists_every_node_that_cannot_be_converted():
         pooled = raw.MaxPool(
             input=strange, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID"
         )
-        return pooled[0, 0], tf.math.erf(wide), tf.signal.fft(tf.cast(x, tf.complex64))
+        return pooled[0, 0], tf.math.erf(wide), tf.signal.fft3d(tf.cast(x, tf.complex64))
 
     error = refusal_of(function, normal(1, 2, 2, 4), np.ones(3))
     assert "Zeta is not supported ('first', 'second')" in error
     assert "across the batch or the channels" in error
     assert "needs Erf on float64, which ONNX Runtime lacks" in error
-    assert "Cast casts to complex64" in error
-    assert "FFT is not supported" in error
+    assert "FFT3D is not supported" in error
     assert "far beyond" in refusal_of(
         lambda x: tf.nn.max_pool3d(x, 1, 3, "SAME"), normal(1, 6, 6, 6, 1)
     )

@@ -37,6 +37,18 @@ def test_converted_models_build_on_tensorrt(precision):
         assert Path("model.engine").read_bytes().startswith(b"vtrt")
 
 
+@pytest.mark.parametrize("layer", [keras.layers.LSTM, keras.layers.GRU])
+def test_an_exported_recurrent_model_builds_on_tensorrt(layer):
+    stack = [layer(16, return_sequences=True), layer(8), keras.layers.Dense(2)]
+    keras.Sequential([keras.Input([20, 4]), *stack]).export("saved", verbose=False)
+    graftwork("convert", "saved", "-o", "model.onnx")
+    graftwork("optimize", "model.onnx", "-o", "ready.onnx", "--target", "tensorrt")
+    graftwork(
+        "engine", "build", "ready.onnx", "-o", "model.engine", *WITH_TENSORRT, "--max-batch-size", 4
+    )
+    assert Path("model.engine").read_bytes().startswith(b"vtrt")
+
+
 def test_the_engines_of_a_graph():
     graph = v1.GraphDef()
     graph.node.add(name="x", op="Placeholder").attr["dtype"].type = 1

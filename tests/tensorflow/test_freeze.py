@@ -361,7 +361,7 @@ def test_a_table_is_filled_by_the_frozen_graph_itself():
     )
 
 
-def test_state_and_assets_that_a_graph_cannot_carry_are_refused():
+def test_a_vocabulary_file_is_taken_in_and_state_is_refused():
     words = tf.TensorSpec([None], tf.string)
     Path("words.txt").write_text("a\nb\n")
     index = tf.lookup.TextFileIndex
@@ -370,7 +370,10 @@ def test_state_and_assets_that_a_graph_cannot_carry_are_refused():
     )
     table = tf.lookup.StaticHashTable(from_file, -1)
     save_module(lambda x: table.lookup(x), [words], "asset", table=table)
+    _, graph = freeze("asset")
+    Path("asset/assets/words.txt").unlink()
     assert "words.txt" in refusal("freeze", "asset", "-o", "out.pb")
+    assert "words.txt" not in str(graph)
     mutable = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
     save_module(lambda x: mutable.lookup(x), [words], "mutable", table=mutable)
     assert "holds state" in refusal("freeze", "mutable", "-o", "out.pb")

@@ -170,7 +170,7 @@ def test_every_refused_layer_is_in_one_error(k, suffix):
         k.Sequential([ly.Dense(4), Twice(name="own")], name="inner"),
         ly.Dense(4, wiggle, name="wiggly"),
         ly.LSTM(4, stateful=True, return_sequences=True, name="memory"),
-        ly.Dense(4, dtype="mixed_float16", name="half"),
+        ly.Dense(4, dtype="float64", name="wide"),
     ]
     outputs = [k.Sequential(chain, name="chain")(x)]
     outputs += [ly.Softmax(name="masked")(ly.Masking()(x))]
@@ -182,7 +182,7 @@ def test_every_refused_layer_is_in_one_error(k, suffix):
         "'chain/inner/own' (Twice): it is",
         "'chain/wiggly' (Dense): the activation 'wiggle' is custom",
         "'chain/memory' (LSTM): stateful=True is not supported",
-        "'chain/half' (Dense): its dtype policy is 'mixed_float16'",
+        "'chain/wide' (Dense): its dtype policy is 'float64'",
         "'masked' (Softmax): a mask reaches it",
         "'sampling' (Dropout): it is called with training=True",
     ]:

@@ -24,6 +24,8 @@ struct ConvertOptions {
   /// Evaluates constants, if there are any that need it.
   RuntimeOptions runtime;
   Execution execution;
+
+  bool may_raise_opset = false;  ///< To 20, if an operator needs that, as those for text do.
 };
 
 struct Conversion {

@@ -10,6 +10,9 @@
 
 namespace graftwork {
 
+/// A model with this in its metadata is not cast to float16.
+inline constexpr const char* kOverflowsFloat16Key = "graftwork.overflows_float16";
+
 struct CastOptions {
   DType dtype = DType::Float16;  ///< Or bfloat16, or float32.
 

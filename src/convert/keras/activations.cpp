@@ -64,6 +64,9 @@ Table activations_of(int version) {
       {"hard_tanh", [](const Expr& x) { return clip(x, -1, 1); }},
       {"log_sigmoid", [](const Expr& x) { return -op("Softplus", {-x}); }},
       {"soft_shrink", [](const Expr& x) { return x - clip(x, -0.5, 0.5); }},
+      {"sparse_plus",
+       [](const Expr& x) { return where(x < 1, op("Relu", {x + 1}) * (x + 1) * 0.25, x); }},
+      {"sparsemax", [](const Expr& x) { return sparsemax(x, -1); }},
       {"sparse_sigmoid", with_alpha("HardSigmoid", 0.5)},
       {"squareplus", [](const Expr& x) { return (x + op("Sqrt", {x * x + 4})) * 0.5; }},
       {"tanh_shrink", [](const Expr& x) { return x - op("Tanh", {x}); }},
@@ -149,6 +152,14 @@ Expr general_relu(const Expr& x, const ReluOptions& options) {
     result = clip(result, 0, *max_value);
   }
   return slope == 0 ? result : result - op("Relu", {threshold - x}) * slope;
+}
+
+Expr sparsemax(const Expr& x, int64_t axis) {
+  const Expr rows = move_axis(x, axis, -1);
+  const Expr sorted = ops("TopK", 2, {rows, size_of(rows, -1)}).front();
+  const Expr levels =
+      (op("CumSum", {sorted, x.scalar(-1)}) - 1) / to_float(iota(size_of(rows, -1)) + 1);
+  return move_axis(op("Relu", {rows - reduce("ReduceMax", levels, {-1}, true)}), -1, axis);
 }
 
 Activation find_activation(const std::string& name, int version) {

@@ -21,6 +21,8 @@ struct ReluOptions {
   std::optional<double> max_value;
 };
 
+Expr sparsemax(const Expr& x, int64_t axis);
+
 Expr general_relu(const Expr& x, const ReluOptions& options);
 
 }  // namespace graftwork::keras

@@ -1,11 +1,14 @@
+#include <algorithm>
 #include <cmath>
 
+#include "convert/indexing.h"
 #include "convert/keras/rules.h"
 #include "internal/tensor/view.h"
 
 namespace graftwork::keras {
 namespace {
 
+constexpr int64_t kMostHeads = 1 << 16;
 constexpr double kMaskedScore = -1e9;
 constexpr double kFusedMaskedScore = -0.7 * 3.38953e38;
 
@@ -77,15 +80,26 @@ Expr mask_argument(Call& call, std::string_view name, const Expr& fallback = {},
   return given ? cast(given->data(), DType::Bool) : fallback;
 }
 
+bool detaches_masks(const Call& call) {
+  return call.is_since_keras3(kFirstToDetachMasks) &&
+         call.layer().class_name == "MultiHeadAttention";
+}
+
 /// [batch, 1 or heads, queries, keys], with sizes of 1 where it does not matter.
-Expr multi_head_mask(Call& call, const Masked& query, const Masked& value, const Masked& key) {
+Expr multi_head_mask(Call& call, const Masked& query, const Masked& value, const Masked& key,
+                     int64_t window) {
   // Once Keras detaches masks, it goes by the query's own whatever it is given.
   const Expr given = mask_argument(call, "query_mask", query.mask());
-  Expr mask = with_axis(call.is_since_keras3(kFirstToDetachMasks) ? query.mask() : given, 2);
+  Expr mask = with_axis(detaches_masks(call) ? query.mask() : given, 2);
   mask = both(mask, with_axis(mask_argument(call, "value_mask", value.mask()), 1));
   mask = both(mask, with_axis(mask_argument(call, "key_mask", key.mask()), 1));
   if (call.flag(Call::kByKeyword, "use_causal_mask")) {
     mask = both(mask, visible_keys(query.data(), value.data()));
+  }
+  if (window != 0) {
+    const Expr distances =
+        op("Abs", {unsqueeze(positions(query.data()), {0, 2}) - positions(value.data())});
+    mask = both(mask, distances < static_cast<double>(window));
   }
   const size_t position = call.version() == 2 ? 3 : Call::kByKeyword;
   mask = both(mask, mask_argument(call, "attention_mask", {}, position));
@@ -101,13 +115,19 @@ struct MultiHead {
   int64_t value_size = 0;
   bool has_bias = true;
   bool has_dropout = false;
+  int64_t key_heads = 0;
+  bool has_gate = false;  ///< Its weights come before those of the values.
+  int64_t window = 0;
+  int64_t axes = 1;  ///< That it attends over: all between the batch and the features.
 
   size_t kernel_index(size_t projection) const { return projection * (has_bias ? 2 : 1); }
 
   /// To [batch, steps, heads, size].
   Expr project(Call& call, const Masked& input, size_t projection, const std::string& name,
-               int64_t size) const {
-    const Expr x = sequence_of(input);
+               int64_t heads, int64_t size) const {
+    require_rank(input.data(), axes + 2);
+    const Expr x = axes == 1 ? to_float(input.data())
+                             : convert::merge_axes(to_float(input.data()), 1, axes + 1);
     const size_t index = kernel_index(projection);
     const Tensor kernel = call.weight(index, {x.size(2).value_or(-1), heads, size});
     const int64_t width = heads * size;
@@ -122,7 +142,7 @@ struct MultiHead {
 
   /// From [batch, heads, queries, size]. The kernel's other axes are the output's shape.
   Expr combine(Call& call, const Expr& attended) const {
-    const size_t index = kernel_index(3);
+    const size_t index = kernel_index(has_gate ? 4 : 3);
     Shape shape(std::max<size_t>(call.layer().weights.at(index).shape().size(), 3), -1);
     shape[0] = heads;
     shape[1] = value_size;
@@ -148,9 +168,20 @@ struct MultiHead {
     }
     const Masked key = tensor_argument(call, 2, "key").value_or(*value);
     const bool returns_scores = call.flag(Call::kByKeyword, "return_attention_scores");
-    const Expr queries = move_axis(project(call, query, 0, "query", key_size), 1, 2);
-    const Expr keys = move_axis(project(call, key, 1, "key", key_size), 1, 3);
-    const Expr values = move_axis(project(call, *value, 2, "value", value_size), 1, 2);
+    const auto shared = [&](const Masked& input, size_t projection, const char* name,
+                            int64_t size) {
+      const Expr own = project(call, input, projection, name, key_heads, size);
+      Integers sources = axes_between(0, heads);
+      std::ranges::for_each(sources, [&](int64_t& head) { head /= heads / key_heads; });
+      return key_heads == heads ? own : gather(own, own.ints(sources), 2);
+    };
+    const Expr queries = move_axis(project(call, query, 0, "query", heads, key_size), 1, 2);
+    const Expr keys = move_axis(shared(key, 1, "key", key_size), 1, 3);
+    const Expr values = move_axis(shared(*value, has_gate ? 3 : 2, "value", value_size), 1, 2);
+    const Expr mask = multi_head_mask(call, query, *value, key, window);
+    if (axes > 1 && (mask.is_given() || returns_scores)) {
+      throw unsupported("on several axes, it is supported without masks and without its scores");
+    }
 
     ScoreMasking masking = ScoreMasking::Lower;
     if (call.version() == 3 && !has_dropout && !returns_scores) {
@@ -159,12 +190,24 @@ struct MultiHead {
       masking = ScoreMasking::Zero;
     }
     const Expr scores = matmul(queries, keys) * (1 / std::sqrt(key_size));
-    const Expr shares = masked_softmax(scores, multi_head_mask(call, query, *value, key), masking);
-    Values results = {Masked(combine(call, matmul(shares, values)), query.mask())};
+    const Expr shares = masked_softmax(scores, mask, masking);
+    Expr attended = matmul(shares, values);
+    if (has_gate) {
+      attended =
+          attended *
+          op("Sigmoid", {move_axis(project(call, query, 2, "gate", heads, value_size), 1, 2)});
+    }
+    Expr output = combine(call, attended);
+    if (axes > 1) {
+      Exprs sizes = each_size_of(query.data(), 0, axes + 1);
+      sizes.push_back(sizes_of(output, 2));
+      output = reshape(output, concat(sizes));
+    }
+    Values results = {Masked(output, query.mask())};
     if (returns_scores) {
       results.emplace_back(shares);
     }
-    if (call.is_since_keras3(kFirstToDetachMasks)) {
+    if (detaches_masks(call)) {
       // Layers that run later see these tensors without their masks.
       for (const Masked& input : {query, *value, key}) {
         input.detach_mask();
@@ -176,17 +219,26 @@ struct MultiHead {
 
 LayerBuilder multi_head_attention(Settings& settings) {
   settings.ignore({"output_shape", "query_shape", "key_shape", "value_shape", "flash_attention"});
-  settings.require_off("use_gate");
   const Shape axes = settings.integers("attention_axes", {1});
-  if (axes != Shape{1} && axes != Shape{-2}) {
+  if (axes != axes_between(1, std::ssize(axes) + 1) && axes != Shape{-2}) {
     throw bad_setting("attention_axes", settings.raw("attention_axes"));
   }
-  const int64_t key_size = settings.positive("key_dim");
-  return MultiHead{.heads = settings.positive("num_heads"),
+  const bool is_grouped = settings.layer().class_name == "GroupedQueryAttention";
+  const int64_t key_size = settings.positive(is_grouped ? "head_dim" : "key_dim");
+  const int64_t heads = settings.positive(is_grouped ? "num_query_heads" : "num_heads");
+  const int64_t key_heads = settings.positive("num_key_value_heads", heads);
+  if (heads % key_heads != 0 || heads > kMostHeads) {
+    throw unsupported("its heads do not make whole groups, or are too many");
+  }
+  return MultiHead{.heads = heads,
                    .key_size = key_size,
                    .value_size = settings.positive("value_dim", key_size),
                    .has_bias = settings.flag("use_bias", true),
-                   .has_dropout = settings.real("dropout", 0) > 0};
+                   .has_dropout = settings.real("dropout", 0) > 0,
+                   .key_heads = key_heads,
+                   .has_gate = settings.flag("use_gate"),
+                   .window = settings.integer("sliding_window", 0),
+                   .axes = std::ssize(axes)};
 }
 
 /// [batch, queries, keys]. `mode` is "dot", "concat" or "additive".
@@ -243,7 +295,7 @@ LayerBuilder single_head_attention(Settings& settings) {
 Rules attention_rules() {
   return {
       {{"AdditiveAttention", "Attention"}, single_head_attention, Masks::Own},
-      {{"MultiHeadAttention"}, multi_head_attention, Masks::Own},
+      {{"GroupedQueryAttention", "MultiHeadAttention"}, multi_head_attention, Masks::Own},
   };
 }
 

@@ -36,11 +36,12 @@ Call::Call(CallContext& context, const LayerSpec& layer, std::vector<Argument> a
     const std::string& name = argument.keyword;
     return name.empty() || name == "inputs" || name == "query" || name == "sequences";
   });
-  if (first == arguments_.end()) {
+  if (first != arguments_.end()) {
+    first->keyword.clear();
+    std::rotate(arguments_.begin(), first, first + 1);
+  } else if (!layer.is_operation) {
     throw unsupported("it is called without an input");
   }
-  first->keyword.clear();
-  std::rotate(arguments_.begin(), first, first + 1);
 
   argument(kByKeyword, {"name"});
   if (flag(kByKeyword, "training")) {
@@ -93,11 +94,7 @@ const Argument& Call::argument(size_t position, std::initializer_list<std::strin
 }
 
 bool Call::flag(size_t position, std::string_view name, bool fallback) {
-  const Setting& literal = argument(position, {name}).literal;
-  if (!literal.is_null() && literal.get<bool>() == nullptr) {
-    throw bad_setting(name, literal);
-  }
-  return literal.is_null() ? fallback : literal.is_true();
+  return to_flag(name, argument(position, {name}).literal, fallback);
 }
 
 const Masked& Call::input() {

@@ -178,6 +178,9 @@ CellResults run_scan(Call& call, const Cell& cell, const Weights& weights, const
 }  // namespace
 
 CellResults run_cell(Call& call, const Cell& cell, const Masked& input, const Exprs& states) {
+  if (cell.window) {
+    return run_convolutional_cell(call, cell, input, states);
+  }
   const Weights weights(cell, input.data().size(2).value_or(-1));
   if (input.has_mask() || cell.activation_attributes.empty()) {
     return run_scan(call, cell, weights, input, states);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "convert/keras/activations.h"
+#include "convert/keras/window.h"
 
 namespace graftwork::keras {
 
@@ -24,6 +25,9 @@ struct Cell {
   bool returns_sequences = false;
   bool returns_state = false;
 
+  std::optional<Window> window;  ///< Of a ConvLSTM, whose units are its filters.
+
+  int64_t state_rank() const { return window ? static_cast<int64_t>(window->tensor_rank()) : 2; }
   size_t state_count() const { return kind == Kind::Lstm ? 2 : 1; }
 };
 
@@ -36,5 +40,9 @@ struct CellResults {
 /// Runs over [batch, steps, features]. With no `states`, they start at zero. It becomes ONNX's RNN,
 /// GRU or LSTM where that is exact, and otherwise a Scan: those cannot skip a step in the middle.
 CellResults run_cell(Call& call, const Cell& cell, const Masked& input, const Exprs& states);
+
+/// The same for a ConvLSTM, as a Loop.
+CellResults run_convolutional_cell(Call& call, const Cell& cell, const Masked& input,
+                                   const Exprs& states);
 
 }  // namespace graftwork::keras

@@ -77,9 +77,9 @@ DType input_dtype(const LayerSpec& layer) {
   if (dtype.is_null()) {
     return DType::Undefined;
   }
-  for (const DType each :
-       {DType::Float32, DType::Float16, DType::Float64, DType::Bool, DType::Int8, DType::Int16,
-        DType::Int32, DType::Int64, DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64}) {
+  for (const DType each : {DType::Float32, DType::Float16, DType::Float64, DType::Bool, DType::Int8,
+                           DType::Int16, DType::Int32, DType::Int64, DType::UInt8, DType::UInt16,
+                           DType::UInt32, DType::UInt64, DType::String}) {
     if (name_of(each) == dtype.text()) {
       return each;
     }
@@ -168,8 +168,9 @@ void Converter::refuse(const LayerSpec& layer, const std::string& cause) {
 
 void Converter::throw_refusals() const {
   if (!refusals_.empty()) {
-    throw unsupported(fmt::format("cannot convert {}: {}", count_of(refusals_.size(), "layer"),
-                                  fmt::join(refusals_, "; ")));
+    throw unsupported(
+        fmt::format("cannot convert {}: {}. A SavedModel from Keras's model.export may convert",
+                    count_of(refusals_.size(), "layer"), fmt::join(refusals_, "; ")));
   }
 }
 

@@ -67,15 +67,73 @@ LayerBuilder masking(Settings& settings) {
 }
 
 LayerBuilder identity(Settings& settings) {
-  settings.ignore({"rate", "noise_shape", "stddev", "data_format", "l1", "l2"});
+  settings.ignore({"rate", "noise_shape", "stddev", "data_format", "l1", "l2", "drop_path_rate"});
   return [](Call& call) -> Values { return {call.input().data()}; };
 }
 
-/// These change an image only in training.
-LayerBuilder augmentation(Settings& settings) {
-  settings.ignore({"mode", "factor", "height_factor", "width_factor", "fill_mode", "fill_value",
-                   "interpolation", "value_range", "data_format", "bounding_box_format"});
-  return [](Call& call) -> Values { return {call.float_input()}; };
+LayerBuilder ternary_dense(Settings& settings) {
+  const int64_t units = settings.positive("units");
+  const bool has_bias = settings.flag("use_bias", true);
+  const Activation activation = read_activation(settings);
+  const Setting threshold = settings.raw("threshold");
+  return [=](Call& call) -> Values {
+    const Expr x = call.float_input();
+    const Expr kernel = call.parameter("kernel", call.weight(0, {x.size(-1).value_or(-1), units}));
+    const Expr mean = reduce("ReduceMean", op("Abs", {kernel}), {0, 1});
+    const Expr is_kept =
+        op("Abs", {kernel}) >
+        (threshold.is_null() ? mean * 0.5 : x.like(to_real("threshold", threshold)));
+    const Expr signs = op("Sign", {kernel}) * to_float(is_kept);
+    const Expr y = matmul(x, threshold.is_null() ? signs * mean : signs);
+    return {activation(has_bias ? y + call.parameter("bias", call.weight(1, {units})) : y)};
+  };
+}
+
+LayerBuilder reversible_embedding(Settings& settings) {
+  settings.ignore({"reverse_dtype"});
+  const bool is_tied = settings.flag("tie_weights", true);
+  const double cap = settings.real("logit_soft_cap", 0);
+  const LayerBuilder forward = embedding(settings);
+  return [=](Call& call) -> Values {
+    if (!call.flag(1, "reverse")) {
+      return forward(call);
+    }
+    const Expr kernel = is_tied
+                            ? swap_last_axes(call.parameter("embeddings", call.weight(0, {-1, -1})))
+                            : call.parameter("reverse_embeddings", call.weight(1, {-1, -1}));
+    const Expr logits = matmul(call.float_input(), kernel);
+    return {cap != 0 ? op("Tanh", {logits / cap}) * cap : logits};
+  };
+}
+
+/// It changes its layer's kernel only in training.
+LayerBuilder spectral_normalization(Settings& settings) {
+  settings.ignore({"layer", "power_iterations"});
+  return [](Call& call) -> Values {
+    const Masked& input = call.input();
+    const Values results = call.apply(call.layer().layers.at(0), input);
+    return results.empty() ? results : Values{cast(results.front().data(), input.data().dtype())};
+  };
+}
+
+/// ConvNeXt's.
+LayerBuilder layer_scale(Settings& settings) {
+  settings.ignore({"init_values"});
+  const int64_t size = settings.positive("projection_dim");
+  return [=](Call& call) -> Values {
+    return {call.float_input() * call.parameter("gamma", call.weight(0, {size}))};
+  };
+}
+
+/// InceptionResNetV2's.
+LayerBuilder scaled_sum(Settings& settings) {
+  const double scale = to_real("scale", settings.raw("scale"));
+  return [=](Call& call) -> Values {
+    if (call.inputs().size() != 2) {
+      throw unsupported("it takes two tensors");
+    }
+    return {call.inputs()[0].data() + call.inputs()[1].data() * scale};
+  };
 }
 
 LayerBuilder rescaling(Settings& settings) {
@@ -128,9 +186,12 @@ Rules core_rules() {
       {{"Dense"}, dense, Masks::Pass},
       {{"EinsumDense"}, einsum_dense},
       {{"Embedding"}, embedding, Masks::Own},
-      {{"RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation", "RandomTranslation",
-        "RandomZoom"},
-       augmentation},
+      {{"ReversibleEmbedding"}, reversible_embedding, Masks::Own},
+      {{"TernaryDense"}, ternary_dense, Masks::Pass},
+      {{"SpectralNormalization"}, spectral_normalization, Masks::Refuse},
+      {{"LayerScale"}, layer_scale},
+      {{"CustomScaleLayer"}, scaled_sum},
+      {{"StochasticDepth"}, identity},
       {{"Masking"}, masking, Masks::Own},
       {{"ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
         "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"},

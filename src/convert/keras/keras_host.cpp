@@ -1,5 +1,6 @@
 // Runs a file on the real Keras. keras_host.py describes the messages.
 
+#include "convert/import_builder.h"
 #include "graftwork/convert/keras.h"
 #include "internal/base/helper_process.h"
 #include "internal/formats/keras/load.h"
@@ -11,8 +12,6 @@ namespace {
 constexpr const char* kHostScript =
 #include "convert/keras/keras_host.py.inc"
     ;
-
-constexpr int64_t kAnyOpset = 18;
 
 HelperProcess start_python(const std::string& python) {
   try {
@@ -30,7 +29,7 @@ class Host {
   Host(const KerasFile& file, const std::string& python)
       : python_(python), process_(start_python(python)) {
     process_.talk(blame(), [&](const Channel& channel) {
-      channel.send({{"file", file.file->path().string()},
+      channel.send({{"file", file.path.string()},
                     {"version", file.version},
                     {"suffix", file.is_archive ? ".keras" : ".h5"}});
       receive_reply(channel, python_);
@@ -68,7 +67,7 @@ std::function<std::vector<Tensor>(const std::vector<Tensor>&)> open_in_keras(
     const std::filesystem::path& path, const std::string& python) {
   // Safe mode does not keep every Keras from running a Lambda's code, so only known layers go to
   // it.
-  lower(path, kAnyOpset);
+  lower(path, convert::kLaterOpset);
   const auto host = std::make_shared<Host>(load_keras(path), python);
   return [host](const std::vector<Tensor>& inputs) { return host->run(inputs); };
 }

@@ -33,9 +33,16 @@ def import_keras(version: str) -> Any:
 
 def load(keras: Any, file: str, suffix: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder) / f"model{suffix}"  # Keras goes by the name.
+        # Keras goes by the name.
+        link = Path(folder) / ("model" if Path(file).is_dir() else f"model{suffix}")
         link.symlink_to(Path(file).resolve())
-        return keras.models.load_model(str(link), compile=False, safe_mode=True)
+        model = keras.models.load_model(str(link), compile=False, safe_mode=True)
+    for layer in model._flatten_layers():  # The conversion has no mixed precision either.
+        if layer.dtype_policy.name.startswith("mixed_") and keras.__version__.startswith("2"):
+            layer._set_dtype_policy("float32")
+        elif layer.dtype_policy.name.startswith("mixed_"):
+            layer.dtype_policy = "float32"
+    return model
 
 
 def run(keras: Any, model: Any) -> list[Any]:

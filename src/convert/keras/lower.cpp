@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "convert/import_builder.h"
 #include "convert/keras/converter.h"
+#include "convert/tensorflow_builder.h"
 #include "graftwork/convert/keras.h"
 
 namespace graftwork::keras {
@@ -44,7 +44,7 @@ Expr add_input(ImportBuilder& builder, const LayerSpec& layer, const InputShapes
 
 void lower_into(Model& model, const KerasFile& file, const InputShapes& input_shapes) {
   const LayerSpec& source = file.model;
-  ImportBuilder builder(model);
+  convert::TensorFlowBuilder builder(model);  // Some layers are written as TensorFlow's operators.
   Converter converter(file, builder);
   const Schedule schedule(source);
   Values inputs;
@@ -73,7 +73,7 @@ Model lower(const std::filesystem::path& path, int64_t opset, const InputShapes&
   const KerasFile file = load_keras(path);
   const std::string& name = file.model.name;
   Model model = convert::empty_model(name.empty() ? "converted" : name, opset);
-  model.origin.other_inputs.push_back(file.file);
+  model.origin.other_inputs = file.files;
   try {
     lower_into(model, file, input_shapes);
   } catch (const Error& error) {

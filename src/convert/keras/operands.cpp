@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "convert/rules.h"
 #include "internal/tensor/view.h"
 
 namespace graftwork::keras {
@@ -38,6 +39,10 @@ Integers sorted_axes(const Expr& x, const Integers& axes) {
 
 Expr reduce_any(const Expr& x, const Integers& axes, bool keeps_axes) {
   return cast(reduce("ReduceSum", to_float(x), axes, keeps_axes), DType::Bool);
+}
+
+Expr tensorflow(const std::string& type, const Exprs& inputs, const Attributes& attributes) {
+  return convert::apply_rule_for(type, inputs, attributes).front();
 }
 
 Tensor filled(const Shape& shape, double value) {

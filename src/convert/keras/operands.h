@@ -17,6 +17,9 @@ Integers sorted_axes(const Expr& x, const Integers& axes);
 /// Of bools: whether any element along the axes is true.
 Expr reduce_any(const Expr& x, const Integers& axes, bool keeps_axes);
 
+/// The first result of TensorFlow's operator of that name.
+Expr tensorflow(const std::string& type, const Exprs& inputs, const Attributes& attributes = {});
+
 /// A lazy float32 tensor of one value, for a weight that a layer lacks.
 Tensor filled(const Shape& shape, double value);
 

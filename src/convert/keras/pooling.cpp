@@ -3,6 +3,8 @@
 namespace graftwork::keras {
 namespace {
 
+constexpr int64_t kMostAdaptiveCells = 4096;
+
 std::string operator_of(const Settings& settings) {
   return settings.layer().class_name.find("Max") != std::string::npos ? "MaxPool" : "AveragePool";
 }
@@ -49,7 +51,34 @@ LayerBuilder global_pooling(Settings& settings) {
   };
 }
 
+LayerBuilder adaptive_pooling(Settings& settings) {
+  const Shape sizes = settings.sizes("output_size");
+  const bool is_channels_first = settings.is_channels_first();
+  const bool takes_maximum = operator_of(settings) == "MaxPool";
+  return [=](Call& call) -> Values {
+    return {pool_adaptively(call.float_input(sizes.size() + 2), sizes, is_channels_first,
+                            takes_maximum)};
+  };
+}
+
 }  // namespace
+
+Expr pool_adaptively(Expr x, const Shape& sizes, bool is_channels_first, bool takes_maximum) {
+  for (int64_t axis = is_channels_first ? 2 : 1; const int64_t count : sizes) {
+    const int64_t length = x.fixed_size(axis);
+    Exprs cells;
+    for (int64_t cell = 0; cell < count && count <= kMostAdaptiveCells; ++cell) {
+      const Expr part =
+          slice(x, axis, cell * length / count, ((cell + 1) * length + count - 1) / count);
+      cells.push_back(reduce(takes_maximum ? "ReduceMax" : "ReduceMean", part, {axis}, true));
+    }
+    if (cells.empty()) {
+      throw unsupported("its output_size is not from 1 to 4096");
+    }
+    x = concat(cells, axis++);
+  }
+  return x;
+}
 
 Rules pooling_rules() {
   return {
@@ -59,6 +88,9 @@ Rules pooling_rules() {
       {{"GlobalAveragePooling2D", "GlobalAveragePooling3D", "GlobalMaxPooling1D",
         "GlobalMaxPooling2D", "GlobalMaxPooling3D"},
        global_pooling},
+      {{"AdaptiveAveragePooling1D", "AdaptiveAveragePooling2D", "AdaptiveAveragePooling3D",
+        "AdaptiveMaxPooling1D", "AdaptiveMaxPooling2D", "AdaptiveMaxPooling3D"},
+       adaptive_pooling},
       {{"GlobalAveragePooling1D"}, global_pooling, Masks::Own},
   };
 }

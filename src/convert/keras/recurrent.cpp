@@ -28,9 +28,10 @@ Attributes activation_attributes(const std::vector<std::string>& names, int vers
 Cell read_cell(Settings& settings) {
   static const std::map<std::string, Cell::Kind> kKinds = {
       {"GRU", Cell::Kind::Gru}, {"LSTM", Cell::Kind::Lstm}, {"SimpleRNN", Cell::Kind::Simple}};
-  const auto kind = kKinds.find(settings.layer().class_name);
+  const bool convolves = settings.layer().class_name.starts_with("ConvLSTM");
+  const auto kind = kKinds.find(convolves ? "LSTM" : settings.layer().class_name);
   if (kind == kKinds.end()) {
-    throw unsupported("it wraps a layer that is not SimpleRNN, GRU or LSTM");
+    throw unsupported("it wraps a layer that is not SimpleRNN, GRU, LSTM or ConvLSTM");
   }
   settings.ignore({"dropout", "recurrent_dropout", "implementation", "unit_forget_bias", "unroll",
                    "use_cudnn", "input_dim", "input_length"});
@@ -39,13 +40,14 @@ Cell read_cell(Settings& settings) {
   settings.flag("use_bias");
   Cell cell = {.layer = &settings.layer(),
                .kind = kind->second,
-               .units = settings.positive("units"),
+               .units = settings.positive(convolves ? "filters" : "units"),
                .activation = read_activation(settings),
                .resets_after = kind->second == Cell::Kind::Gru && settings.flag("reset_after"),
                .goes_backwards = settings.flag("go_backwards"),
                .zeroes_masked_outputs = settings.flag("zero_output_for_mask"),
                .returns_sequences = settings.flag("return_sequences"),
-               .returns_state = settings.flag("return_state")};
+               .returns_state = settings.flag("return_state"),
+               .window = convolves ? std::optional(read_window(settings)) : std::nullopt};
   std::vector<std::string> names(cell.state_count(), settings.raw("activation").text());
   if (cell.kind != Cell::Kind::Simple) {
     cell.gate = read_activation(settings, "recurrent_activation");
@@ -62,7 +64,7 @@ struct RecurrentInputs {
 };
 
 /// Keras 2 puts the initial states after the sequences, and Keras 3 in an argument of their own.
-RecurrentInputs read_inputs(Call& call, size_t state_count) {
+RecurrentInputs read_inputs(Call& call, size_t state_count, int64_t state_rank = 2) {
   Values all = call.inputs();
   std::ranges::copy(call.argument(1, {"initial_state"}).tensors, std::back_inserter(all));
   const bool has_states = all.size() > 1 || !call.argument(1, {"initial_state"}).literal.is_null();
@@ -70,7 +72,7 @@ RecurrentInputs read_inputs(Call& call, size_t state_count) {
     throw unsupported("its initial state is not one tensor for each state");
   }
   const Masked& first = all.front();
-  require_rank(first.data(), 3);
+  require_rank(first.data(), state_rank + 1);
   if (first.has_mask()) {
     require_rank(first.mask(), 2);
   }
@@ -80,7 +82,7 @@ RecurrentInputs read_inputs(Call& call, size_t state_count) {
       .sequences = {to_float(first.data()), is_ignored ? Expr() : first.mask()},
       .output_mask = call.sequence_layers_drop_masks() ? Expr() : first.mask()};
   for (const Masked& state : std::span(all).subspan(1)) {
-    require_rank(state.data(), 2);
+    require_rank(state.data(), state_rank);
     inputs.states.push_back(to_float(state.data()));
   }
   return inputs;
@@ -96,7 +98,8 @@ Expr output_of(const Cell& cell, const CellResults& results, bool is_reversed) {
 LayerBuilder recurrent(Settings& settings) {
   const Cell cell = read_cell(settings);
   return [=](Call& call) {
-    const auto [input, states, output_mask] = read_inputs(call, cell.state_count());
+    const auto [input, states, output_mask] =
+        read_inputs(call, cell.state_count(), cell.state_rank());
     const CellResults results = run_cell(call, cell, input, states);
     // Going backwards, Keras gives the outputs as they come, yet leaves the mask as it is.
     Values outputs = {Masked(output_of(cell, results, cell.goes_backwards),
@@ -105,6 +108,33 @@ LayerBuilder recurrent(Settings& settings) {
       outputs.insert(outputs.end(), results.states.begin(), results.states.end());
     }
     return outputs;
+  };
+}
+
+/// RNN on a list of cells is a layer for each, in turn.
+LayerBuilder stacked_cells(Settings& settings) {
+  settings.ignore({"unroll"});
+  for (const char* const feature : {"stateful", "time_major", "return_state"}) {
+    settings.require_off(feature);
+  }
+  std::vector<Cell> cells;
+  for (const LayerSpec& layer : settings.layer().layers) {
+    Settings own(layer, settings.version());
+    Cell& cell = cells.emplace_back(read_cell(own));
+    cell.prefix = layer.name + "_";
+    cell.goes_backwards = settings.flag("go_backwards");
+    cell.zeroes_masked_outputs = settings.flag("zero_output_for_mask");
+    cell.returns_sequences = settings.flag("return_sequences");
+  }
+  return [=](Call& call) -> Values {
+    const RecurrentInputs inputs = read_inputs(call, 0);
+    CellResults results = {.sequences = inputs.sequences.data()};
+    for (const Cell& cell : cells) {
+      results = run_cell(call, cell, {results.sequences, inputs.sequences.mask()}, {});
+    }
+    const Cell& last = cells.at(cells.size() - 1);
+    return {Masked(output_of(last, results, last.goes_backwards),
+                   last.returns_sequences ? inputs.output_mask : Expr())};
   };
 }
 
@@ -144,7 +174,7 @@ LayerBuilder bidirectional(Settings& settings) {
   }
   return [=](Call& call) {
     const auto [input, states, output_mask] =
-        read_inputs(call, forward.state_count() + backward.state_count());
+        read_inputs(call, forward.state_count() + backward.state_count(), forward.state_rank());
     const auto middle = states.begin() + (states.empty() ? 0 : forward.state_count());
     const CellResults first = run_cell(call, forward, input, {states.begin(), middle});
     const CellResults second = run_cell(call, backward, input, {middle, states.end()});
@@ -166,7 +196,10 @@ LayerBuilder bidirectional(Settings& settings) {
 
 Rules recurrent_rules() {
   return {
-      {{"GRU", "LSTM", "SimpleRNN"}, recurrent, Masks::Own},
+      {{"ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D", "GRU", "LSTM", "SimpleRNN"},
+       recurrent,
+       Masks::Own},
+      {{"StackedRNNCells"}, stacked_cells, Masks::Own},
       {{"Bidirectional"}, bidirectional, Masks::Own},
   };
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convert/keras/images.h"
 #include "convert/keras/window.h"
 
 namespace graftwork::keras {
@@ -126,6 +127,15 @@ LayerBuilder cropping(Settings& settings) {
 LayerBuilder upsampling(Settings& settings) {
   const Shape factors = settings.sizes("size");
   const bool is_channels_first = settings.is_channels_first();
+  const std::string method = settings.raw("interpolation").text();
+  if (!method.empty() && method != "nearest" && method != "bilinear" && factors.size() == 2) {
+    return [=](Call& call) -> Values {
+      const auto resize = [&](const Expr& x) {
+        return resize_images(x, sizes_of(x, 1, 3) * x.ints(factors), {.method = method});
+      };
+      return {on_images(call.float_input(4), is_channels_first, resize)};
+    };
+  }
   Attributes attributes = {{"mode", std::string("linear")}};
   if (settings.choice("interpolation", {"nearest", "bilinear"}) == "nearest") {
     attributes = {{"mode", std::string("nearest")},

@@ -14,11 +14,27 @@ struct Family {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> kFamilies = {
-      {"core", core_rules()},           {"activations", activation_rules()},
-      {"reshaping", reshaping_rules()}, {"convolution", convolution_rules()},
-      {"pooling", pooling_rules()},     {"normalization", normalization_rules()},
-      {"merging", merging_rules()},     {"recurrent", recurrent_rules()},
-      {"attention", attention_rules()}, {"operations", operation_rules()},
+      {"core", core_rules()},
+      {"activations", activation_rules()},
+      {"reshaping", reshaping_rules()},
+      {"convolution", convolution_rules()},
+      {"pooling", pooling_rules()},
+      {"normalization", normalization_rules()},
+      {"merging", merging_rules()},
+      {"recurrent", recurrent_rules()},
+      {"attention", attention_rules()},
+      {"images", image_rules()},
+      {"sound", sound_rules()},
+      {"categories and text", vocabulary_rules()},
+      {"operations on elements", elementwise_operations()},
+      {"operations that reduce or sort", reducing_operations()},
+      {"operations on shapes", shaping_operations()},
+      {"operations on matrices", matrix_operations()},
+      {"operations of layers", layer_operations()},
+      {"operations on images", image_operations()},
+      {"operations on spectra", spectral_operations()},
+      {"losses and statistics", statistical_operations()},
+      {"other TensorFlow calls", wrapper_operations()},
   };
   return kFamilies;
 }

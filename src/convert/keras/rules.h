@@ -24,7 +24,7 @@ enum class Masks : uint8_t {
 
 struct Rule {
   std::vector<std::string_view> classes;
-  LayerBuilder (*prepare)(Settings&);
+  std::function<LayerBuilder(Settings&)> prepare;
   Masks masks = Masks::Drop;
 };
 
@@ -38,11 +38,24 @@ Rules activation_rules();
 Rules attention_rules();
 Rules convolution_rules();
 Rules core_rules();
+Rules image_rules();
 Rules merging_rules();
 Rules normalization_rules();
-Rules operation_rules();
 Rules pooling_rules();
 Rules recurrent_rules();
 Rules reshaping_rules();
+Rules sound_rules();
+Rules vocabulary_rules();
+
+// Those in operations/.
+Rules elementwise_operations();
+Rules image_operations();
+Rules layer_operations();
+Rules matrix_operations();
+Rules reducing_operations();
+Rules shaping_operations();
+Rules spectral_operations();
+Rules statistical_operations();
+Rules wrapper_operations();
 
 }  // namespace graftwork::keras

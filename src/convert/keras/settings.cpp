@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <limits>
 
 #include "internal/tensor/cast.h"
@@ -32,14 +34,15 @@ bool is_for_training(std::string_view key) {
          key.ends_with("_constraint");
 }
 
-/// A policy is a name, or an object with one.
-void require_float32(const Setting& policy) {
+/// A policy is a name, or an object with one. All of these are converted to float32.
+void require_plain_floats(const Setting& policy) {
   const Setting& config = policy["config"];
   const Setting& name = config.is_null() ? policy : config["name"];
-  if (!policy.is_null() && (name.text() != "float32" || !config["mode"].is_null())) {
-    throw unsupported(
-        fmt::format("its dtype policy is {}, and only float32 is supported",
-                    format_setting(name.is_null() || name.text() == "float32" ? config : name)));
+  constexpr std::array kPolicies = {"float32", "float16", "mixed_float16", "mixed_bfloat16"};
+  const bool is_known = std::ranges::count(kPolicies, name.text()) != 0;
+  if (!policy.is_null() && (!is_known || !config["mode"].is_null())) {
+    throw unsupported(fmt::format("its dtype policy is {}, and not float32, float16 or a mixed one",
+                                  format_setting(name.is_null() || is_known ? config : name)));
   }
 }
 
@@ -50,21 +53,29 @@ Error bad_setting(std::string_view key, const Setting& setting) {
 }
 
 int64_t to_integer(std::string_view key, const Setting& setting) {
-  const auto* const number = setting.get<int64_t>();
-  if (number == nullptr || *number > kLargestInteger || *number < -kLargestInteger) {
+  const double number = to_real(key, setting);
+  if (std::abs(number) > kLargestInteger || number != std::floor(number)) {
     throw bad_setting(key, setting);
   }
-  return *number;
+  return static_cast<int64_t>(number);
 }
 
 double to_real(std::string_view key, const Setting& setting) {
   if (const auto* const whole = setting.get<int64_t>()) {
     return static_cast<double>(*whole);
   }
-  if (setting.get<double>() == nullptr) {
+  if (setting.get<double>() == nullptr && setting.get<bool>() == nullptr) {
     throw bad_setting(key, setting);
   }
-  return *setting.get<double>();
+  return setting.get<double>() != nullptr ? *setting.get<double>()
+                                          : static_cast<double>(setting.is_true());
+}
+
+bool to_flag(std::string_view key, const Setting& setting, bool fallback) {
+  if (!setting.is_null() && setting.get<bool>() == nullptr && setting.get<int64_t>() == nullptr) {
+    throw bad_setting(key, setting);
+  }
+  return setting.is_null() ? fallback : setting.is_true();
 }
 
 Shape to_integers(std::string_view key, const Setting& setting) {
@@ -99,7 +110,7 @@ Tensor to_tensor(std::string_view key, const Setting& setting, DType dtype) {
 }
 
 Settings::Settings(const LayerSpec& layer, int version) : layer_(&layer), version_(version) {
-  ignore({"name", "trainable", "seed", "batch_input_shape"});
+  ignore({"name", "trainable", "seed", "batch_input_shape", "autocast"});
 }
 
 size_t Settings::spatial_rank() const {
@@ -128,11 +139,7 @@ double Settings::real(const std::string& key, double fallback) {
 }
 
 bool Settings::flag(const std::string& key, bool fallback) {
-  const Setting& setting = raw(key);
-  if (!setting.is_null() && setting.get<bool>() == nullptr) {
-    throw bad_setting(key, setting);
-  }
-  return setting.is_null() ? fallback : setting.is_true();
+  return to_flag(key, raw(key), fallback);
 }
 
 std::string Settings::choice(const std::string& key,
@@ -176,9 +183,15 @@ void Settings::ignore(std::initializer_list<const char*> keys) {
   read_.insert(keys.begin(), keys.end());
 }
 
+void Settings::ignore_all() {
+  if (const auto* const entries = layer_->config.get<Setting::Map>()) {
+    std::ranges::for_each(*entries, [&](const Setting::Entry& entry) { read_.insert(entry.key); });
+  }
+}
+
 void Settings::finish() {
   if (!read_.contains("dtype")) {
-    require_float32(raw("dtype"));
+    require_plain_floats(raw("dtype"));
   }
   const auto* const entries = layer_->config.get<Setting::Map>();
   if (entries == nullptr) {

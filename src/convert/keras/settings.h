@@ -17,6 +17,8 @@ Error bad_setting(std::string_view key, const Setting& setting);
 int64_t to_integer(std::string_view key, const Setting& setting);
 double to_real(std::string_view key, const Setting& setting);
 
+bool to_flag(std::string_view key, const Setting& setting, bool fallback);
+
 /// One integer counts as a list of one.
 Shape to_integers(std::string_view key, const Setting& setting);
 
@@ -54,8 +56,9 @@ class Settings {
 
   /// For settings that matter only in training, or that the weights' shapes repeat.
   void ignore(std::initializer_list<const char*> keys);
+  void ignore_all();
 
-  /// Throws for a setting that has not been read, and for a dtype policy other than float32.
+  /// Throws for a setting that has not been read, and for a quantized or a float64 dtype policy.
   void finish();
 
  private:

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "convert/indexing.h"
 #include "convert/rules.h"
 
@@ -77,11 +79,47 @@ Results select_boxes_with_scores(const Call& call) {
                op("Size", {selected})};
 }
 
+/// Bools of [batch, classes, boxes]. `boxes` has one set for all classes, or one for each.
+Expr kept_in_each_class(const Call& call, const Expr& boxes, const Expr& scores) {
+  const bool is_shared = boxes.size(1) == 1;
+  const Expr own = is_shared ? boxes : expand(boxes, concat({shape_of(scores), boxes.ints({4})}));
+  const Expr rivals = is_shared ? scores : unsqueeze(merge_axes(scores, 0, 2), {1});
+  const Expr selected = with_shape(
+      op("NonMaxSuppression", {merge_axes(own, 0, 2), rivals, as_vector(as_int64(call[2])),
+                               as_vector(call[4]), as_vector(call[5])}),
+      {-1, 3});
+  const Expr marks = op("ScatterND", {expand(scores.like(0), shape_of(rivals)), selected,
+                                      expand(scores.like(1), size_of(selected, 0))});
+  return reshape(marks, shape_of(scores)) > 0;
+}
+
+Results select_boxes_of_all_classes(const Call& call) {
+  const Expr boxes = move_axis(with_shape(call[0], {-1, -1, -1, 4}), 2, 1);
+  const Expr scores = swap_last_axes(with_shape(call[1], {-1, -1, -1}));
+  const Expr asked = as_vector(as_int64(call[3]));
+  const Expr total =
+      call.flag("pad_per_class") ? minimum(asked, as_int64(call[2]) * size_of(scores, 1)) : asked;
+  const Expr none = expand(scores.like(-HUGE_VAL), concat({size_of(scores, 0), total}));
+  const Expr kept = where(kept_in_each_class(call, boxes, scores), scores, -HUGE_VAL);
+  const Exprs best = ops("TopK", 2, {concat({merge_axes(kept, 1, 3), none}, 1), total});
+  const Expr is_valid = with_shape(best[0], {-1, total.element(0).value_or(-1)}) > -HUGE_VAL;
+  const Expr places = where(is_valid, best[1], 0);
+  const Expr all_boxes = merge_axes(boxes, 1, 3);
+  const Expr corners =
+      op("GatherND", {all_boxes, unsqueeze(op("Mod", {places, size_of(all_boxes, 1)}), {2})},
+         {{"batch_dims", 1}});
+  return Exprs{where(unsqueeze(is_valid, {2}),
+                     call.flag("clip_boxes", true) ? clip(corners, 0, 1) : corners, 0),
+               where(is_valid, best[0], 0), places / size_of(scores, 2),
+               reduce("ReduceSum", as_int64(is_valid), {1})};
+}
+
 }  // namespace
 
 Family images() {
   return {"Patches and boxes",
           {
+              {"CombinedNonMaxSuppression", select_boxes_of_all_classes},
               {"ExtractImagePatches", extract_patches},
               {"NonMaxSuppression", select_boxes},
               {"NonMaxSuppressionV2", select_boxes},

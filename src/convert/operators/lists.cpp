@@ -73,7 +73,7 @@ Expr empty_sequence(Builder& builder, const ListInfoPtr& info) {
   return as_list(builder.add({.type = "SequenceEmpty"}, {}, type).front(), info);
 }
 
-Expr unstack(const Expr& rows, const ListInfoPtr& info) {
+Expr split_rows(const Expr& rows, const ListInfoPtr& info) {
   if (has_kernel("SplitToSequence", rows.builder().opset(), "T", rows.dtype())) {
     return as_list(op("SplitToSequence", {rows}, {{"keepdims", 0}}), info);
   }
@@ -85,10 +85,24 @@ Expr unstack(const Expr& rows, const ListInfoPtr& info) {
 
 Expr reserve(const ListInfoPtr& info, const Expr& sizes, const Expr& count) {
   const Expr blank = blank_element(*info, sizes);
-  return unstack(expand(blank, concat({as_vector(as_int64(count)), shape_of(blank)})), info);
+  const Expr rows = expand(blank, concat({as_vector(as_int64(count)), shape_of(blank)}));
+  const Expr list = info->has_placeholders ? split_rows(rows, info) : unstack(rows, info);
+  notes_of(list).blank_count = count;
+  return list;
 }
 
-Expr length_of(const Expr& list) { return op("SequenceLength", {list}); }
+Expr length_of(const Expr& list) {
+  const Expr& rows = notes_of(list).rows;
+  return rows.is_given() ? as_scalar(size_of(rows, 0)) : op("SequenceLength", {list});
+}
+
+Expr noting_write(ListWrite write, const std::function<Expr()>& make) {
+  const size_t uses = write.list.value()->uses().size();
+  const Expr result = make();
+  write.uses = write.list.value()->uses().size() - uses;
+  notes_of(result).write = write;
+  return result;
+}
 
 Expr lengthened(const Expr& list, const Expr& count) {
   ListInfo& info = *info_of(list);
@@ -103,10 +117,16 @@ Expr lengthened(const Expr& list, const Expr& count) {
 
 Expr write(const Expr& list, const Expr& given_index, const Expr& item, bool grows) {
   note_write(*info_of(list), tf::to_partial_shape(item.type()));
-  const Expr index = as_int64(given_index);
-  const Expr longer =
-      op("SequenceInsert", {grows ? lengthened(list, index + 1) : list, item, index});
-  return as_list(op("SequenceErase", {longer, index + 1}), info_of(list));
+  return noting_write({list, given_index, item}, [&] {
+    const Expr index = as_int64(given_index);
+    if (!grows && is_one_tensor(list)) {
+      const Expr row = unsqueeze(with_shape(item, info_of(list)->declared.value_or(Shape())), {0});
+      return unstack(op("ScatterND", {stack(list), reshape(index, {1, 1}), row}), info_of(list));
+    }
+    const Expr longer =
+        op("SequenceInsert", {grows ? lengthened(list, index + 1) : list, item, index});
+    return as_list(op("SequenceErase", {longer, index + 1}), info_of(list));
+  });
 }
 
 /// The list and one more element, of zeros with size 1 on each axis that is not known.
@@ -129,6 +149,9 @@ Expr written_shape(const Expr& given) {
 }
 
 Expr read(const Expr& list, const Expr& index) {
+  if (const Expr& rows = notes_of(list).rows; rows.is_given()) {
+    return gather(rows, index);
+  }
   const ListInfo& info = *info_of(list);
   const tf::PartialShape shape = element_shape(info);
   Expr item = op("SequenceAt", {list, index});
@@ -151,6 +174,9 @@ Expr with_rows(const Expr& rows, const ListInfo& info) {
 }
 
 Expr pick(const Expr& list, const Expr& indices) {
+  if (const Expr& rows = notes_of(list).rows; rows.is_given()) {
+    return gather(rows, indices);
+  }
   const Expr sizes = written_shape(list);
   const Expr count = size_of(indices, 0);
   const Exprs results = make_for(count, {}, [&](const Expr& index, const Exprs& /*none*/) {
@@ -158,20 +184,6 @@ Expr pick(const Expr& list, const Expr& indices) {
   });
   // A loop of no steps does not know the shape of its rows.
   return with_rows(reshape(results.front(), concat({count, sizes})), *info_of(list));
-}
-
-Expr stack(const Expr& list) {
-  const ListInfo& info = *info_of(list);
-  if (info.has_placeholders) {
-    return pick(list, iota(length_of(list)));
-  }
-  const auto stacked = [](const Expr& items) {
-    return op("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}});
-  };
-  const Exprs rows = make_if(
-      length_of(list) > 0, [&] { return Exprs{stacked(list)}; },
-      [&] { return Exprs{slice(stacked(with_spare(list)), 0, 0, 0)}; });
-  return with_rows(rows.front(), info);
 }
 
 Expr scatter(const Expr& list, const Expr& indices, const Expr& rows, bool grows) {
@@ -210,7 +222,9 @@ ListInfoPtr new_list(const Call& call, const Expr& sizes) {
 }
 
 Results empty_list(const Call& call) {
-  return empty_sequence(call.builder, new_list(call, call[0]));
+  const Expr list = empty_sequence(call.builder, new_list(call, call[0]));
+  notes_of(list).blank_count = list.scalar(0);
+  return list;
 }
 
 Results list_of_rows(const Call& call) {
@@ -221,7 +235,7 @@ Results list_of_rows(const Call& call) {
 
 Results push(const Call& call) {
   note_write(*info_of(call[0]), tf::to_partial_shape(call[1].type()));
-  return append(call[0], call[1]);
+  return noting_write({call[0], {}, call[1]}, [&] { return append(call[0], call[1]); });
 }
 
 Results pop(const Call& call) {
@@ -273,6 +287,35 @@ Results scatter_to_array(const Call& call) {
 }
 
 }  // namespace
+
+Expr unstack(const Expr& rows, const ListInfoPtr& info) {
+  const Expr list = split_rows(rows, info);
+  notes_of(list).rows = rows;
+  return list;
+}
+
+Expr stack(const Expr& list) {
+  if (const Expr& rows = notes_of(list).rows; rows.is_given()) {
+    return rows;
+  }
+  const ListInfo& info = *info_of(list);
+  if (info.has_placeholders) {
+    return pick(list, iota(length_of(list)));
+  }
+  const auto stacked = [](const Expr& items) {
+    return op("ConcatFromSequence", {items}, {{"axis", 0}, {"new_axis", 1}});
+  };
+  const Exprs rows = make_if(
+      length_of(list) > 0, [&] { return Exprs{stacked(list)}; },
+      [&] { return Exprs{slice(stacked(with_spare(list)), 0, 0, 0)}; });
+  return with_rows(rows.front(), info);
+}
+
+bool is_one_tensor(const Expr& list) {
+  return notes_of(list).rows.is_given() && is_fixed(info_of(list)->declared) &&
+         !info_of(list)->grows &&
+         has_kernel("ScatterND", list.builder().opset(), "T", info_of(list)->dtype);
+}
 
 Family lists() {
   return {"Tensor lists and arrays",

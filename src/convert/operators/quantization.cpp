@@ -85,43 +85,11 @@ Results quantize_and_dequantize(const Call& call) {
          step;
 }
 
-DType unsigned_type(unsigned bits) { return parse_dtype("uint" + std::to_string(bits)); }
-
-/// A wide integer is a last axis of narrow ones, the lowest bits first.
-Results reinterpret_bits(const Call& call) {
-  const Expr& x = call[0];
-  const DType target = call.dtype("type");
-  if (x.dtype() != target && !(is_integer(x.dtype()) && is_integer(target))) {
-    throw unsupported("reads the bits of " + name_of(x.dtype()) + " as " + name_of(target));
-  }
-  const unsigned old_bits = bits_of(x.dtype());
-  const unsigned new_bits = bits_of(target);
-  if (old_bits == new_bits) {
-    return x;
-  }
-  Integers offsets;
-  for (unsigned bit = 0; bit < std::max(old_bits, new_bits); bit += std::min(old_bits, new_bits)) {
-    offsets.push_back(bit);
-  }
-  const Expr shifts = cast(x.ints(offsets), DType::UInt64);
-  const Expr codes = cast(cast(x, unsigned_type(old_bits)), DType::UInt64);
-  if (new_bits < old_bits) {
-    return op("BitShift", {unsqueeze(codes, {-1}), shifts}, {{"direction", "RIGHT"}});
-  }
-  const Expr parts = op("BitShift", {codes, shifts}, {{"direction", "LEFT"}});
-  Expr whole = take(parts, 0, -1);
-  for (int64_t part = 1; part < std::ssize(offsets); ++part) {
-    whole = whole + take(parts, part, -1);
-  }
-  return whole;
-}
-
 }  // namespace
 
 Family quantization() {
-  return {"Fake quantization and bit casts",
+  return {"Fake quantization",
           {
-              {"Bitcast", reinterpret_bits},
               {"FakeQuantWithMinMaxArgs", with_range_in_attributes},
               {"FakeQuantWithMinMaxVars", with_range_in_inputs(Scaling::ByDividing)},
               {"FakeQuantWithMinMaxVarsPerChannel", with_range_in_inputs(Scaling::ByReciprocal)},

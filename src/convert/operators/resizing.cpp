@@ -1,3 +1,6 @@
+#include <limits>
+#include <numbers>
+
 #include "convert/indexing.h"
 #include "convert/rules.h"
 
@@ -205,6 +208,58 @@ Results crop_and_resize(const Call& call) {
                call.number("extrapolation_value", 0));
 }
 
+/// A sampling kernel's value at a distance that is not negative.
+Expr kernel_at(const std::string& kind, const Expr& x) {
+  if (kind == "lanczos1" || kind == "lanczos3" || kind == "lanczos5") {
+    const double radius = kind.back() - '0';
+    const Expr angle = x * std::numbers::pi;
+    const Expr wave = op("Sin", {angle}) * op("Sin", {angle / radius}) * radius / (angle * angle);
+    return where(x > radius, 0, where(x <= 1e-3, 1, wave));
+  }
+  if (kind == "keyscubic") {
+    return where(x >= 2, 0,
+                 where(x >= 1, ((x * -0.5 + 2.5) * x - 4) * x + 2, (x * 1.5 - 2.5) * x * x + 1));
+  }
+  if (kind == "mitchellcubic") {
+    return where(x >= 2, 0,
+                 where(x >= 1, ((x * (-7.0 / 18) + 2) * x - 10.0 / 3) * x + 16.0 / 9,
+                       (x * (7.0 / 6) - 2) * x * x + 8.0 / 9));
+  }
+  if (kind == "gaussian") {
+    return where(x >= 1.5, 0, op("Exp", {x * x * -2}));
+  }
+  if (kind == "box") {
+    return (as_float(x < 0.5) + as_float(x <= 0.5)) * 0.5;
+  }
+  if (kind != "triangle") {
+    throw unsupported("has the kernel " + kind);
+  }
+  return maximum(1 - x, 0);
+}
+
+/// [new pixels, old pixels].
+Expr sampling_matrix(const Call& call, int64_t axis) {
+  const Expr old_count = size_of(images_of(call), axis);
+  const Expr step = 1 / take(call[2], axis - kHeight);
+  const Expr places = unsqueeze(
+      (as_float(iota(new_size(call[1], axis))) + 0.5) * step - step * take(call[3], axis - kHeight),
+      {1});
+  const Expr distances = op("Abs", {as_float(iota(old_count)) + 0.5 - places});
+  const Expr weights =
+      kernel_at(call.text("kernel_type", "lanczos3"),
+                call.flag("antialias", true) ? distances * (1 / maximum(step, 1)) : distances);
+  const Expr sums = reduce("ReduceSum", weights, {1}, true);
+  const Expr has_weight = op("Abs", {sums}) >= 1000 * double{std::numeric_limits<float>::min()};
+  return where((places >= 0) & (places <= as_float(old_count)) & has_weight, weights / sums, 0);
+}
+
+Results scale_and_translate(const Call& call) {
+  const Expr planes = channels_first(as_float(images_of(call)), 4);
+  const Expr narrow = matmul(planes, swap_last_axes(sampling_matrix(call, kWidth)));
+  return with_shape(channels_last(matmul(sampling_matrix(call, kHeight), narrow), 4),
+                    resized_shape(call));
+}
+
 }  // namespace
 
 Family resizing() {
@@ -215,6 +270,7 @@ Family resizing() {
               {"ResizeBicubic", resampling(cubic_taps)},
               {"ResizeBilinear", resize_bilinear},
               {"ResizeNearestNeighbor", resize_nearest},
+              {"ScaleAndTranslate", scale_and_translate},
           }};
 }
 

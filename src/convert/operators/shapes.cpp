@@ -77,7 +77,13 @@ Results split_unevenly(const Call& call) {
       is_complete
           ? given
           : where(given < 0, size_of(call[0], axis) - reduce("ReduceSum", given, {0}) - 1, given);
-  return ops("Split", call.node.outputs().size(), {call[0], sizes}, {{"axis", axis}});
+  Exprs parts = ops("Split", call.node.outputs().size(), {call[0], sizes}, {{"axis", axis}});
+  for (size_t index = 0; index < parts.size() && call[0].has_rank(); ++index) {
+    Shape shape = partial_shape(call[0]);
+    shape.at(call[0].axis(axis)) = sizes.element(static_cast<int64_t>(index)).value_or(-1);
+    parts[index] = with_shape(parts[index], shape);
+  }
+  return parts;
 }
 
 Expr filled_like(const Expr& x, double number) {
@@ -152,6 +158,7 @@ Family shapes() {
               {"Print", first_input},
               {"Range", range},
               {"Rank", rank_of},
+              {"RefIdentity", first_input},
               {"Reshape", [](const Call& call) { return reshape(call[0], call[1]); }},
               {"Shape", shapes_of_all},
               {"ShapeN", shapes_of_all},

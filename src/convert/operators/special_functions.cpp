@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "convert/control_flow.h"
 #include "convert/rules.h"
 
 // In float64, by Stirling's series. The gamma function's recurrence brings the argument to where
@@ -47,8 +48,8 @@ struct Argument {
   }
 };
 
-Results log_gamma(const Call& call) {
-  const Argument argument(call[0]);
+Expr log_gamma(const Expr& x) {
+  const Argument argument(x);
   const Expr& z = argument.shifted;
   const Expr stirling =
       (z - 0.5) * log_of(z) - z + kHalfLogOfTwoPi + polynomial(kLogGammaSeries, 1 / (z * z)) / z;
@@ -73,10 +74,32 @@ Results digamma(const Call& call) {
   return where(argument.is_reflected, reflected, direct);
 }
 
+/// The regularized lower incomplete gamma function, by its power series.
+Expr incomplete_gamma(const Call& call) {
+  const Expr a = cast(call[0], DType::Float64);
+  // Beyond that the result is 1 to the last digit, and the first terms would underflow.
+  const Expr x = minimum(cast(call[1], DType::Float64), a + 10 * op("Sqrt", {a}) + 50);
+  const Expr first = op("Exp", {a * log_of(x) - x - log_gamma(a + 1)});
+  const auto still_counts = [](const Exprs& state) {
+    return reduce("ReduceSum", as_vector(as_int64(state[0] > state[1] * 1e-17)), {0}) > 0;
+  };
+  const auto add_term = [&](const Exprs& state) {
+    const Expr term = state[0] * x / state[2];
+    return Exprs{term, state[1] + term, state[2] + 1};
+  };
+  const Expr sum = make_while({first, first, a + 1}, still_counts, add_term)[1];
+  return where(equal(x, 0), 0,
+               where(a > 0, minimum(sum, 1), std::numeric_limits<double>::quiet_NaN()));
+}
+
 }  // namespace
 
 Family special_functions() {
-  return {"Special functions", {{"Digamma", digamma}, {"Lgamma", log_gamma}}};
+  return {"Special functions",
+          {{"Digamma", digamma},
+           {"Igamma", incomplete_gamma},
+           {"Igammac", [](const Call& call) { return 1 - incomplete_gamma(call); }},
+           {"Lgamma", [](const Call& call) { return log_gamma(call[0]); }}}};
 }
 
 }  // namespace graftwork::convert

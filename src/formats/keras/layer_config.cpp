@@ -30,6 +30,12 @@ bool is_keras_module(const std::string& module) {
   return package.empty() || package == "keras" || package == "tf_keras";
 }
 
+/// An archive names the class of a user's script without a module.
+bool is_custom(const Setting& object) {
+  return !is_keras_module(object["module"].text()) ||
+         (object["module"].is_null() && !object["registered_name"].text().empty());
+}
+
 Setting::Map entries_of(const Setting& map) {
   return map.get<Setting::Map>() != nullptr ? *map.get<Setting::Map>() : Setting::Map();
 }
@@ -46,7 +52,7 @@ void read_model(LayerSpec& model, const Setting& object, int version) {
     model.layers.push_back(read_layer(layer, version));
   }
   model.config.set("trainable", config["trainable"]);
-  if (model.class_name != "Sequential") {
+  if (model.class_name != "Sequential" && model.class_name != "Pipeline") {
     wire_functional(model, config, version);
     return;
   }
@@ -58,7 +64,7 @@ void read_model(LayerSpec& model, const Setting& object, int version) {
 /// In an .h5 file, only its settings tell the operation Add from the layer Add.
 bool is_keras3_operation(const LayerSpec& layer) {
   return layer.config["trainable"].is_null() && !layer.calls.empty() &&
-         !layer.class_name.starts_with("SpatialDropout");
+         !layer.class_name.starts_with("SpatialDropout") && layer.class_name != "Discretization";
 }
 
 /// Keras 3 has its settings in the configuration, where Keras 2 has them in each call.
@@ -77,8 +83,21 @@ void make_operation(LayerSpec& layer, const std::string& class_name, const Setti
 void absorb_cell(LayerSpec& layer) {
   const Setting cell = layer.config["cell"];
   const std::string kind = cell["class_name"].text();
-  if (!is_keras_module(cell["module"].text()) ||
-      (kind != "LSTMCell" && kind != "GRUCell" && kind != "SimpleRNNCell")) {
+  if (const auto* const cells = cell["config"]["cells"].get<Setting::List>();
+      cells != nullptr && kind == "StackedRNNCells" && !is_custom(cell)) {
+    for (const Setting& each : *cells) {
+      LayerSpec& inner =
+          layer.layers.emplace_back(LayerSpec{.class_name = "RNN",
+                                              .name = each["config"]["name"].text(),
+                                              .slot = snake_case(each["class_name"].text())});
+      inner.config.set("cell", each);
+      absorb_cell(inner);
+    }
+    layer.class_name = kind;
+    layer.config.set("cell", {});
+    return;
+  }
+  if (is_custom(cell) || (kind != "LSTMCell" && kind != "GRUCell" && kind != "SimpleRNNCell")) {
     layer.class_name += " of " + kind;
     return;
   }
@@ -120,14 +139,15 @@ LayerSpec read_layer(const Setting& object, int version) {
   }
   LayerSpec layer = {.class_name = kind,
                      .name = (object["name"].is_null() ? config : object)["name"].text(),
-                     .is_custom = !is_keras_module(object["module"].text()),
+                     .is_custom = is_custom(object),
                      .calls = read_calls(object["inbound_nodes"]),
                      .slot = snake_case(kind),
                      .is_repeated = !object["shared_object_id"].is_null()};
   if (layer.name.empty()) {
     layer.name = layer.slot;
   }
-  if (!layer.is_custom && (kind == "Sequential" || kind == "Functional" || kind == "Model")) {
+  if (!layer.is_custom &&
+      (kind == "Sequential" || kind == "Functional" || kind == "Model" || kind == "Pipeline")) {
     read_model(layer, object, version);
     return layer;
   }
@@ -141,7 +161,8 @@ LayerSpec read_layer(const Setting& object, int version) {
     make_operation(layer, "ops." + kind, config);
   } else if (kind == "RNN") {
     absorb_cell(layer);
-  } else if (kind == "TimeDistributed" || kind == "Bidirectional") {
+  } else if (kind == "TimeDistributed" || kind == "Bidirectional" ||
+             kind == "SpectralNormalization") {
     read_wrapped_layers(layer, version);
   }
   return layer;

@@ -8,6 +8,7 @@
 #include "formats/keras/parse_config.h"
 #include "formats/keras/weights.h"
 #include "formats/zip_archive.h"
+#include "internal/base/limits.h"
 #include "internal/base/text.h"
 #include "internal/tensor/file_source.h"
 
@@ -58,7 +59,7 @@ LayerSpec read_model(const std::string& config, int version) {
   if (!model.is_model()) {
     throw Error(ErrorCode::Unsupported,
                 fmt::format("holds a model of the class '{}', whose wiring is Python code; export "
-                            "it as a SavedModel and convert that",
+                            "it as a SavedModel with model.export, and convert that",
                             model.class_name));
   }
   count_calls(model);
@@ -83,21 +84,48 @@ void read_h5(const SourcePtr& bytes, KerasFile& result) {
   bind_h5_weights(file, result.model, result.version);
 }
 
+void read_members(const ReadMember& read, KerasFile& result) {
+  const auto text_of = [&](const char* name) {
+    const SourcePtr bytes = read(name, true);
+    if (bytes->size() > limits::kTextFileBytes) {
+      throw Error(ErrorCode::LimitExceeded, fmt::format("has a {} of over 100 MiB", name));
+    }
+    return decode_text(bytes->read_string(0, bytes->size()));
+  };
+  result.is_archive = true;
+  read_version(parse_config(text_of(kMetadataMember))["keras_version"].text(), result);
+  result.model = read_model(text_of(kConfigMember), result.version);
+  Hdf5File file(read(kWeightsMember, true));
+  bind_archive_weights(file, read, result.model, result.version);
+}
+
 void read_archive(const SourcePtr& bytes, KerasFile& result) {
   const ZipArchive archive(bytes, kArchiveKind);
-  const Setting metadata = parse_config(archive.text(kMetadataMember));
-  result.is_archive = true;
-  read_version(metadata["keras_version"].text(), result);
-  result.model = read_model(archive.text(kConfigMember), result.version);
-  Hdf5File file(archive.member(kWeightsMember));
-  bind_archive_weights(file, result.model, result.version);
+  const auto read = [&](const std::string& name, bool is_required) -> SourcePtr {
+    if (!is_required && !archive.has(name)) {
+      return nullptr;
+    }
+    return name == kWeightsMember ? archive.member(name) : memory_source(archive.text(name));
+  };
+  read_members(read, result);
+}
+
+void read_folder(KerasFile& result) {
+  const auto read = [&](const std::string& name, bool is_required) -> SourcePtr {
+    const bool is_read = is_required || std::filesystem::exists(result.path / name);
+    return is_read ? file_source(
+                         result.files.emplace_back(std::make_shared<InputFile>(result.path / name)))
+                   : nullptr;
+  };
+  read_members(read, result);
 }
 
 }  // namespace
 
 bool is_keras_file(const std::filesystem::path& path) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
-    return false;
+    return std::filesystem::exists(path / kMetadataMember, ignored) &&
+           std::filesystem::exists(path / kWeightsMember, ignored);
   }
   try {
     const SourcePtr bytes = file_source(std::make_shared<InputFile>(path));
@@ -115,8 +143,13 @@ bool is_keras_file(const std::filesystem::path& path) {
 
 KerasFile load_keras(const std::filesystem::path& path) {
   try {
-    KerasFile result = {.file = std::make_shared<InputFile>(path)};
-    const SourcePtr bytes = file_source(result.file);
+    KerasFile result = {.path = path};
+    if (std::filesystem::is_directory(path)) {
+      read_folder(result);
+      return result;
+    }
+    const SourcePtr bytes =
+        file_source(result.files.emplace_back(std::make_shared<InputFile>(path)));
     const std::string head = head_of(*bytes);
     if (head.starts_with(kHdf5Signature)) {
       read_h5(bytes, result);

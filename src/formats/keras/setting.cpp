@@ -51,7 +51,9 @@ void collect_tensors(const Setting& setting, std::vector<TensorName>& tensors) {
 
 }  // namespace
 
-bool Setting::is_true() const { return get<bool>() != nullptr && *get<bool>(); }
+bool Setting::is_true() const {
+  return get<bool>() != nullptr ? *get<bool>() : get<int64_t>() != nullptr && *get<int64_t>() != 0;
+}
 
 std::string Setting::text() const {
   return get<std::string>() != nullptr ? *get<std::string>() : std::string();

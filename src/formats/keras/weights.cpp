@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "internal/base/limits.h"
 #include "internal/base/text.h"
 
 namespace graftwork::keras {
@@ -28,12 +29,15 @@ WeightCount count_weights(const LayerSpec& layer) {
   const size_t bias = one_if(is_on_by_default(config["use_bias"]));
   const size_t affine =
       one_if(is_on_by_default(config["scale"])) + one_if(is_on_by_default(config["center"]));
-  if (kind == "Dense" || kind.starts_with("Conv") || kind.starts_with("DepthwiseConv")) {
-    return {1 + bias};
-  }
-  if (kind.starts_with("SeparableConv") || kind == "LSTM" || kind == "GRU" || kind == "SimpleRNN") {
+  if (kind.starts_with("SeparableConv") || kind.starts_with("ConvLSTM") || kind == "LSTM" ||
+      kind == "GRU" || kind == "SimpleRNN") {
     return {2 + bias};
   }
+  if (kind == "Dense" || kind == "TernaryDense" || kind.starts_with("Conv") ||
+      kind.starts_with("DepthwiseConv")) {
+    return {1 + bias};
+  }
+  const size_t projections = (4 + one_if(config["use_gate"].is_true())) * (1 + bias);
   const std::map<std::string_view, WeightCount> counts = {
       {"AdditiveAttention", {one_if(is_on_by_default(config["use_scale"]))}},
       {"Attention",
@@ -43,7 +47,13 @@ WeightCount count_weights(const LayerSpec& layer) {
       {"Embedding", {1}},
       {"GroupNormalization", {affine}},
       {"LayerNormalization", {affine}},
-      {"MultiHeadAttention", {4 * (1 + bias)}},
+      {"LayerScale", {1}},
+      {"GroupedQueryAttention", {projections}},
+      {"MultiHeadAttention", {projections}},
+      {"ReversibleEmbedding", {2 - one_if(is_on_by_default(config["tie_weights"]))}},
+      {"SpectralNormalization", {0, 1}},
+      {"STFTSpectrogram",
+       {2 - one_if(config["mode"].text() == "real" || config["mode"].text() == "imag")}},
       {"Normalization", {0, 3 * one_if(config["mean"].is_null())}},
       {"PReLU", {1}},
       {"RMSNormalization", {1}},
@@ -104,11 +114,14 @@ std::vector<std::string> read_weight_names(Hdf5File& file, const std::string& gr
 /// In an archive, a layer's group is named by its class and its place among those of that class.
 class ArchiveBinder {
  public:
-  ArchiveBinder(Hdf5File& file, int version) : file_(&file), version_(version) {}
+  ArchiveBinder(Hdf5File& file, ReadMember read, int version)
+      : file_(&file), read_(std::move(read)), version_(version) {}
 
   void bind(LayerSpec& layer, const std::string& prefix) {
     if (layer.is_model()) {
-      bind_model(layer, prefix);
+      bind_model(layer, prefix + "layers");
+    } else if (layer.class_name == "StackedRNNCells") {
+      bind_model(layer, prefix + "cell/cells");
     } else if (layer.class_name == "Bidirectional" && !layer.layers.empty()) {
       bind(layer.layers.front(), prefix + "forward_layer/");
       bind(layer.layers.back(), prefix + "backward_layer/");
@@ -131,7 +144,7 @@ class ArchiveBinder {
       } else if (!layer.is_operation && layer.class_name != "InputLayer") {
         const size_t number = counts[layer.slot]++;
         const std::string suffix = number == 0 ? "" : fmt::format("_{}", number);
-        const std::string group = fmt::format("{}layers/{}{}/", prefix, layer.slot, suffix);
+        const std::string group = fmt::format("{}/{}{}/", prefix, layer.slot, suffix);
         namesakes.push_back(group);
         bind(layer, group);
       }
@@ -141,14 +154,26 @@ class ArchiveBinder {
   void bind_own_weights(LayerSpec& layer, const std::string& prefix) {
     read_variables(layer, prefix);
     read_variables(layer, prefix + "cell/");
-    if (layer.class_name == "MultiHeadAttention") {
-      for (const char* const part : {"query", "key", "value", "output"}) {
+    if (layer.class_name == "MultiHeadAttention" || layer.class_name == "GroupedQueryAttention") {
+      for (const char* const part : {"query", "key", "gate", "value", "output"}) {
         read_variables(layer, fmt::format("{}{}_dense/", prefix, part));
         read_variables(layer, fmt::format("{}_{}_dense/", prefix, part));
       }
     }
     if (const size_t wanted = count_weights(layer).total(); wanted != layer.weights.size()) {
       layer.weights_fault = count_fault(layer.weights.size(), wanted);
+    }
+    if (layer.class_name.ends_with("Lookup") || layer.class_name == "TextVectorization") {
+      read_vocabulary(layer, prefix);
+    }
+  }
+
+  void read_vocabulary(LayerSpec& layer, const std::string& prefix) {
+    if (const SourcePtr text = read_("assets/" + prefix + "vocabulary.txt", false)) {
+      layer.vocabulary = text->read_string(0, std::min(text->size(), limits::kTextFileBytes));
+    }
+    if (const std::string path = prefix + "vars/idf_weights"; file_->has(path)) {
+      layer.weights = {file_->tensor(path)};
     }
   }
 
@@ -162,6 +187,7 @@ class ArchiveBinder {
   }
 
   Hdf5File* file_;
+  ReadMember read_;
   int version_;
 
   /// Of the layers so far, by class and name.
@@ -188,8 +214,8 @@ void bind_h5_weights(Hdf5File& file, LayerSpec& model, int version) {
   }
 }
 
-void bind_archive_weights(Hdf5File& file, LayerSpec& model, int version) {
-  ArchiveBinder(file, version).bind(model, "");
+void bind_archive_weights(Hdf5File& file, const ReadMember& read, LayerSpec& model, int version) {
+  ArchiveBinder(file, read, version).bind(model, "");
 }
 
 }  // namespace graftwork::keras

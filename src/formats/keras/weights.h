@@ -8,6 +8,9 @@ namespace graftwork::keras {
 
 void bind_h5_weights(Hdf5File& file, LayerSpec& model, int version);
 
-void bind_archive_weights(Hdf5File& file, LayerSpec& model, int version);
+/// A member of an archive or of its folder. Null if it is missing, and not required.
+using ReadMember = std::function<SourcePtr(const std::string& name, bool is_required)>;
+
+void bind_archive_weights(Hdf5File& file, const ReadMember& read, LayerSpec& model, int version);
 
 }  // namespace graftwork::keras

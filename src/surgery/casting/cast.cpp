@@ -229,6 +229,11 @@ void check_cast_options(const CastOptions& options) {
 CastReport cast_model(Model& model, const CastOptions& options) {
   check_cast_options(options);
   try {
+    if (options.dtype == DType::Float16 &&
+        std::ranges::count(model.metadata, kOverflowsFloat16Key, &Property::key) != 0) {
+      throw Error(ErrorCode::Unsupported,
+                  "is of a family whose activations overflow float16; use bfloat16");
+    }
     surgery::prepare_for_surgery(model);
     return casting::Caster(model, options).run();
   } catch (const Error& error) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "surgery/rules/queries.h"
+#include "internal/surgery/queries.h"
 
 namespace graftwork::rules {
 

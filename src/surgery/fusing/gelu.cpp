@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "internal/surgery/fusions.h"
-#include "surgery/rules/queries.h"
+#include "internal/surgery/queries.h"
 
 namespace graftwork::rules {
 namespace {

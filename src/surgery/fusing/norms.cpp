@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "internal/surgery/fusions.h"
+#include "internal/surgery/queries.h"
 #include "internal/tensor/view.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork::rules {
 namespace {

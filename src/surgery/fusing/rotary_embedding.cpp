@@ -3,8 +3,8 @@
 
 #include "graftwork/tensor/measure.h"
 #include "internal/surgery/fusions.h"
+#include "internal/surgery/queries.h"
 #include "internal/tensor/view.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork::rules {
 namespace {

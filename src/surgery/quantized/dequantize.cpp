@@ -14,9 +14,9 @@
 #include "internal/surgery/inline.h"
 #include "internal/surgery/prepare.h"
 #include "internal/surgery/quantized.h"
+#include "internal/surgery/queries.h"
 #include "internal/tensor/cast.h"
 #include "surgery/duplicates.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork {
 namespace rules {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "internal/surgery/quantized.h"
+#include "internal/surgery/queries.h"
 #include "internal/tensor/cast.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork::rules {
 

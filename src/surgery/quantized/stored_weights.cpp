@@ -4,9 +4,9 @@
 #include "internal/base/checked.h"
 #include "internal/graph/operators.h"
 #include "internal/surgery/quantized.h"
+#include "internal/surgery/queries.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/view.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork::rules {
 

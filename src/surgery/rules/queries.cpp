@@ -1,4 +1,4 @@
-#include "surgery/rules/queries.h"
+#include "internal/surgery/queries.h"
 
 #include <algorithm>
 

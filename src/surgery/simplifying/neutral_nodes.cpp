@@ -2,8 +2,8 @@
 
 #include "internal/analysis/shapes.h"
 #include "internal/graph/operators.h"
+#include "internal/surgery/queries.h"
 #include "internal/surgery/simplifications.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork::rules {
 namespace {

@@ -2,9 +2,9 @@
 #include <ranges>
 
 #include "internal/analysis/shapes.h"
+#include "internal/surgery/queries.h"
 #include "internal/surgery/simplifications.h"
 #include "surgery/rules/permutations.h"
-#include "surgery/rules/queries.h"
 
 namespace graftwork::rules {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,7 +30,7 @@ struct LayerSpec {
   Setting config;
   std::vector<CallSpec> calls;
 
-  /// Those of a model, or the ones inside TimeDistributed and Bidirectional.
+  /// Those of a model, or the ones inside a wrapper such as TimeDistributed.
   std::vector<LayerSpec> layers;
 
   /// Of a model, and empty otherwise. A Sequential one is wired up like a functional one.
@@ -38,6 +39,7 @@ struct LayerSpec {
 
   /// Lazy, as float32, in the layer's own order and without those of `layers`.
   std::vector<Tensor> weights;
+  std::optional<std::string> vocabulary;  ///< The text of a lookup's asset.
   std::string weights_fault;  ///< Why the file's weights do not fit the layer, if they do not.
 
   std::string slot;          ///< The stem of its group's name in a .keras archive.
@@ -47,14 +49,16 @@ struct LayerSpec {
 };
 
 struct KerasFile {
-  std::shared_ptr<const InputFile> file;
+  std::filesystem::path path;
+  std::vector<std::shared_ptr<const InputFile>> files;
   int version = 0;  ///< 2 or 3.
   int minor_version = 0;
   bool is_archive = false;
   LayerSpec model;
 };
 
-/// Whether the path is an HDF5 file or a .keras archive, even a damaged one. It does not throw.
+/// Whether the path is an HDF5 file or a .keras archive, even a damaged or an unzipped one. It does
+/// not throw.
 bool is_keras_file(const std::filesystem::path& path);
 
 /// Reads the structure only, unless the weights are compressed or not little-endian float32: those

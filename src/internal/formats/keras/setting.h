@@ -34,7 +34,7 @@ struct Setting {
   }
 
   bool is_null() const { return value.index() == 0; }
-  bool is_true() const;
+  bool is_true() const;  ///< As in Python, 1 counts.
 
   /// Empty unless it is a string.
   std::string text() const;

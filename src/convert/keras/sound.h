@@ -1,0 +1,24 @@
+#pragma once
+
+#include "convert/keras/rules.h"
+#include "convert/spectra.h"
+
+namespace graftwork::keras {
+
+struct ShortTimeFourier {
+  int64_t window_length = 0;
+  int64_t stride = 0;
+  int64_t fft_length = 0;
+  Setting window;  ///< A name, numbers or null.
+  bool is_centred = true;
+
+  /// [..., frames, frequencies], as keras.ops.stft.
+  convert::Complex operator()(const Expr& x) const;
+
+  /// With the padding of a centred transform still on it.
+  Expr inverse(const convert::Complex& spectrum) const;
+
+  Expr padded_window(Builder& builder) const;
+};
+
+}  // namespace graftwork::keras
