@@ -18,7 +18,8 @@ import tf_keras
 
 # The reader of Keras files handles these, so no rule names them.
 STRUCTURAL = {"GRUCell", "InputLayer", "LSTMCell", "Pipeline", "RNN", "SimpleRNNCell"}
-ABSTRACT = {"AbstractRNNCell", "Layer", "Wrapper"}
+ABSTRACT = {"AbstractRNNCell", "Layer", "Wrapper", "ops.SegmentReduction"}
+ABSTRACT |= {"ops.ElementwiseBinaryOperation", "ops.ElementwiseUnaryOperation"}
 
 
 def layers_in(module: ModuleType) -> set[str]:

@@ -62,6 +62,12 @@ Expr scatter_rows(const Expr& x, const Expr& indices, const Expr& updates,
               x.dtype());
 }
 
+Expr places_among(const Expr& bounds, const Expr& values, bool counts_equals) {
+  const Expr each = unsqueeze(values, {-1});
+  const Expr is_past = counts_equals ? op("Not", {each < bounds}) : each > bounds;
+  return reduce("ReduceSum", cast(is_past, DType::Int32), {-1});
+}
+
 Expr round_half_up(const Expr& x) {
   const Expr whole = op("Floor", {x});
   return whole + cast(x - whole >= 0.5, x.dtype());

@@ -21,6 +21,10 @@ Expr length_to_hold(const Expr& indices);
 Expr scatter_rows(const Expr& x, const Expr& indices, const Expr& updates,
                   const std::string& reduction = "none");
 
+/// For each value, how many of the sorted `bounds` lie before it, as int32. The bounds are the last
+/// axis, and their other axes broadcast against the values'. With `counts_equals`, a NaN is last.
+Expr places_among(const Expr& bounds, const Expr& values, bool counts_equals);
+
 /// The nearest whole number to a float that is not negative. Unlike ONNX's Round, halves go up.
 Expr round_half_up(const Expr& x);
 

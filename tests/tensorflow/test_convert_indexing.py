@@ -138,6 +138,10 @@ def test_sorting_and_sets(dynamic):
         yield from tf.unique(scores[1], tf.int64)
         for x, y in [(ties[0], targets[:2]), (odd, odd[:3]), (odd, odd[:0]), (targets, targets)]:
             yield from raw.ListDiff(x=x, y=y)
+        for x in (odd, ties, tf.cast(odd, tf.float64)):
+            yield raw.Bucketize(input=x, boundaries=[-1, 0.1, 2])
+        for side in ("left", "right"):
+            yield tf.searchsorted(tf.sort(ties), ties[:, :3], side)
 
     odd = np.float32([2, np.nan, 0, np.inf, np.nan, -0.0, 2, -1])
     targets = np.int32([0, 3, 6, 1, 7, -1])

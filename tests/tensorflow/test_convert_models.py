@@ -234,32 +234,3 @@ def test_a_saved_model_for_sequences(build, library):
     model.export("saved") if library is keras else model.save("saved")
     tokens = np.int32([[1, 5, 2, 9, 0, 0, 0], [3, 3, 4, 1, 2, 8, 19]])
     assert_close(convert("saved", inputs=[tokens])[1], [model(tokens).numpy()], 1e-4)
-
-
-@pytest.mark.parametrize("name", ["ResNet50", "MobileNetV2", "EfficientNetB0"])
-def test_an_application_of_keras(name):
-    model = randomize(getattr(keras.applications, name)(weights=None, classifier_activation=None))
-    images = normal(2, 224, 224, 3) * (100 if name == "EfficientNetB0" else 1)
-    for layer in model.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0  # One batch then gives statistics that keep the signal alive.
-        if layer.name.endswith("_3_bn"):
-            # Small residual branches, as after training. With large ones, the last bit of the
-            # input moves TensorFlow's own result by nearly the tolerance.
-            layer.gamma.assign(layer.gamma / 4)
-        if isinstance(layer, keras.layers.Normalization):
-            layer.finalize_state()  # It keeps a copy of its statistics.
-    model(images, training=True)
-    expected = model(images).numpy()
-    assert np.abs(expected[0] - expected[1]).max() > 1e-2
-    model.export("saved")
-    model.save("model.keras")
-    for source in ("saved", "model.keras"):
-        converted, actual = convert(source, inputs=[images])
-        assert_close(actual, [expected], 1e-4)
-        operators = count_operators(converted)
-        assert (operators["Transpose"], operators["BatchNormalization"]) == (1, 0)
-        assert not any(
-            onnx.external_data_helper.uses_external_data(each)
-            for each in converted.graph.initializer
-        )

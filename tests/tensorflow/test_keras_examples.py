@@ -39,11 +39,9 @@ def export_for_inference(model, specs):
 def test_an_example(name):
     keras.utils.set_random_seed(0)
     model, inputs = EXAMPLES[name]()
-    kept = [
-        (each, each.numpy())
-        for each in model.weights
-        if "normalization/" in each.path or "idf" in each.path
-    ]
+    adapted = (keras.layers.Normalization, keras.layers.TextVectorization)
+    statistics = [each.weights for each in model.layers if isinstance(each, adapted)]
+    kept = [(each, each.numpy()) for each in tf.nest.flatten(statistics)]
     randomize(model)
     for weight, values in kept:
         weight.assign(values)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "convert/indexing.h"
 #include "convert/keras/rules.h"
 #include "convert/ragged.h"
 #include "convert/rules.h"
@@ -62,10 +63,9 @@ LayerBuilder discretization(Settings& settings) {
   }
   const Tensor bounds = to_tensor("bin_boundaries", settings.raw("bin_boundaries"));
   return [=](Call& call) -> Values {
-    const Expr is_past =
-        unsqueeze(call.float_input(), {-1}) >= call.parameter("bin_boundaries", bounds);
-    const Expr y = encode(reduce("ReduceSum", as_int64(is_past), {-1}), mode,
-                          static_cast<int64_t>(bounds.element_count()) + 1);
+    const Expr bins =
+        convert::places_among(call.parameter("bin_boundaries", bounds), call.float_input(), true);
+    const Expr y = encode(as_int64(bins), mode, static_cast<int64_t>(bounds.element_count()) + 1);
     return {mode != "int" ? to_float(y)
                           : cast(y, call.version() == 2 ? DType::Int64 : DType::Int32)};
   };

@@ -100,21 +100,38 @@ Results difference(const Call& call) {
   return Exprs{gather(call[0], kept), kept};
 }
 
+Results bucket_numbers(const Call& call) {
+  const auto bounds = call.node.attribute_or("boundaries", std::vector<float>());
+  const Expr x = call[0].dtype() == DType::Float64 ? call[0] : cast(call[0], DType::Float32);
+  const Tensor known = Tensor::from_numbers(x.dtype(), {std::ssize(bounds)},
+                                            std::vector<double>(bounds.begin(), bounds.end()));
+  return places_among(call.builder.constant(known), x, true);
+}
+
+Rule sorted_places(bool counts_equals) {
+  return [=](const Call& call) {
+    return places_among(unsqueeze(call[0], {1}), call[1], counts_equals);
+  };
+}
+
 }  // namespace
 
 Family sorting() {
   return {"Sorting and sets",
           {
+              {"Bucketize", bucket_numbers},
               {"InTopK",
                [](const Call& call) {
                  return is_in_top_k(call[0], call[1], call[0].scalar(call.integer("k")));
                }},
               {"InTopKV2", [](const Call& call) { return is_in_top_k(call[0], call[1], call[2]); }},
               {"ListDiff", difference},
+              {"LowerBound", sorted_places(false)},
               {"NthElement", nth_element},
               {"TopKV2", top_k},
               {"Unique", unique_elements},
               {"UniqueWithCounts", unique_elements},
+              {"UpperBound", sorted_places(true)},
           }};
 }
 

@@ -266,7 +266,7 @@ Rules of_one_operand() {
       unary("ops.Trunc", Given, [](X x) { return tensorflow("TruncateDiv", {x, x.like(1)}); }),
       unary("tf.math.reciprocal_no_nan", Floats,
             [](X x) { return tensorflow("DivNoNan", {x.like(1), x}); }),
-      operation("tf.nn.crelu",
+      operation("tf.compat.v1.nn.crelu tf.nn.crelu",
                 [](const Operation& call) {
                   return op("Relu",
                             {concat({call.floats(), -call.floats()}, call.integer("axis", -1))});

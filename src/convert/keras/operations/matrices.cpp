@@ -17,6 +17,8 @@ Exprs factors_of(Asked call) { return call.promoted({"x1 x a", "x2 y b"}); }
 Outputs matrix_product(Asked call) {
   const Exprs both = factors_of(call);
   const auto turned = [&](const Expr& x, const std::string& name) {
+    call.flag(name + "_is_sparse");  // These two only choose a kernel.
+    call.flag("grad_" + name);
     const bool is_adjoint = call.flag("adjoint_" + name);
     return call.flag("transpose_" + name) || is_adjoint ? swap_last_axes(x) : x;
   };

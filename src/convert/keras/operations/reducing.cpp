@@ -222,12 +222,16 @@ Outputs differences(const Operation& call) {
   return x;
 }
 
-/// How many of the sorted `bounds` lie before each value.
-Expr places_among(const Expr& bounds, const Expr& values, bool counts_equals) {
-  require_rank(bounds, 1);
-  const Expr each = unsqueeze(values, {-1});
-  return reduce("ReduceSum", cast(counts_equals ? each >= bounds : each > bounds, DType::Int32),
-                {-1});
+Outputs sorted_places(const Operation& call) {
+  const Exprs both = call.promoted({"sorted_sequence", "values"});
+  const Expr bounds = call.is_from_tensorflow() ? unsqueeze(both[0], {-2}) : both[0];
+  return cast(convert::places_among(bounds, both[1], call.text("side") == "right"),
+              call.dtype("out_type", DType::Int32));
+}
+
+Outputs bin_numbers(const Operation& call) {
+  const Exprs both = call.promoted({"x", "bins"});
+  return convert::places_among(both[1], both[0], true);
 }
 
 Outputs is_among(const Operation& call) {
@@ -320,8 +324,7 @@ Rules reducing_operations() {
       shares("ops.Softmax tf.nn.softmax", "Softmax"),
       operation("ops.Average", weighted_average),
       operation("ops.Diff", differences),
-      operation("ops.Digitize",
-                [](C call) { return places_among(call.floats(1, "bins"), call.floats(), true); }),
+      operation("ops.Digitize", bin_numbers),
       operation("ops.InTopK",
                 [](C call) {
                   return tensorflow("InTopKV2", {call.floats(1), call.tensor(), call.sizes("k")});
@@ -335,11 +338,7 @@ Rules reducing_operations() {
                 }),
       operation("ops.Norm tf.compat.v1.norm tf.norm", norm),
       operation("ops.Normalize tf.math.l2_normalize", normalized),
-      operation("ops.SearchSorted",
-                [](C call) {
-                  return places_among(call.floats(), call.floats(1, "values"),
-                                      call.text("side") == "right");
-                }),
+      operation("ops.SearchSorted tf.searchsorted", sorted_places),
       operation("ops.Sparsemax",
                 [](C call) { return sparsemax(call.floats(), call.integer("axis", -1)); }),
       operation("ops.TopK tf.math.top_k", largest_few),

@@ -25,6 +25,9 @@ Exprs inputs_of(const Operation& call, std::string_view inputs) {
 
 Rule wrapper(std::string_view classes, const char* type, const char* inputs = "") {
   return operation(classes, [=](const Operation& call) {
+    if (call.setting("bad_indices_policy").text() == "IGNORE") {
+      throw bad_setting("bad_indices_policy", call.setting("bad_indices_policy"));
+    }
     return cast(tensorflow(type, inputs_of(call, inputs)), call.tensor().dtype());
   });
 }
@@ -72,7 +75,8 @@ Outputs suppressed(const Operation& call) {
 
 Rules wrapper_operations() {
   return {
-      wrapper("tf.batch_to_space", "BatchToSpaceND", "#block_shape,#crops"),
+      wrapper("tf.batch_to_space tf.compat.v1.batch_to_space_nd", "BatchToSpaceND",
+              "#block_shape,#crops"),
       wrapper("tf.image.adjust_contrast", "AdjustContrastv2", "contrast_factor"),
       wrapper("tf.image.adjust_hue", "AdjustHue", "delta"),
       wrapper("tf.image.adjust_saturation", "AdjustSaturation", "saturation_factor"),
