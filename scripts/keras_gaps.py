@@ -27,22 +27,14 @@ def layers_in(module: ModuleType) -> set[str]:
     return {each.__name__ for each in classes if issubclass(each, module.Layer)}
 
 
-def application_layers() -> set[str]:
-    pending, found = [keras.Layer], set()
-    while pending:
-        layer = pending.pop()
-        pending += layer.__subclasses__()
-        if layer.__module__.startswith("keras.src.applications"):
-            found.add(layer.__name__)
-    return found
+def descendants(base: type, package: str) -> set[str]:
+    children = base.__subclasses__()
+    own = {each.__name__ for each in children if each.__module__.startswith(package)}
+    return own.union(*(descendants(each, package) for each in children))
 
 
 def operations() -> set[str]:
-    return {
-        f"ops.{each.__name__}"
-        for each in keras.Operation.__subclasses__()
-        if each.__module__.startswith("keras.src.ops.") and each is not keras.Function
-    }
+    return {f"ops.{name}" for name in descendants(keras.Operation, "keras.src.ops.") - {"Function"}}
 
 
 def tensorflow_calls(module: ModuleType) -> set[str]:
@@ -64,10 +56,12 @@ def row(title: str, names: Iterable[str]) -> str:
 def main() -> None:
     printed = subprocess.check_output([sys.argv[1], "operators", "--json"])
     known = STRUCTURAL.union(ABSTRACT, *json.loads(printed)["keras"].values())
-    layers = layers_in(keras.layers) | application_layers()
+    layers = layers_in(keras.layers) | descendants(keras.Layer, "keras.src.applications")
     print("# What Keras has and `convert` lacks\n")
     print("`scripts/keras_gaps.py` prints this page from the Keras that the tests use.")
-    print("A model with one of these may still convert from `model.export`.\n")
+    print("Most of these hold Python code, are random, decode files or serve training, or need")
+    print("what ONNX has no operator for, such as a hash or a matrix decomposition.")
+    print("A model with one of them may still convert from `model.export`.\n")
     print("| Where | Not converted from a Keras file |\n|---|---|")
     print(row("Keras 3's layers", layers - known))
     print(row("`keras.ops`, by class", operations() - known))

@@ -5,13 +5,13 @@
 namespace graftwork::convert {
 namespace {
 
-bool is_complex(const Expr& x) { return notes_of(x).imaginary.is_given(); }
-
 Complex multiply(const Complex& x, const Complex& y) {
   return {x.real * y.real - x.imaginary * y.imaginary, x.real * y.imaginary + x.imaginary * y.real};
 }
 
 }  // namespace
+
+bool is_complex(const Expr& x) { return notes_of(x).imaginary.is_given(); }
 
 Complex parts_of(const Expr& x) {
   return {x, is_complex(x) ? notes_of(x).imaginary : expand(x.like(0), shape_of(x))};

@@ -10,6 +10,8 @@ struct Complex {
   Expr imaginary;
 };
 
+bool is_complex(const Expr& x);
+
 /// A real tensor gets zeros for its other part.
 Complex parts_of(const Expr& x);
 

@@ -7,11 +7,13 @@ import tensorflow as tf
 import tf_keras
 from keras import ops
 
+from tests.support.programs import refusal
 from tests.tensorflow.keras_oracle import assert_converts, side_by_side
 from tests.tensorflow.oracle import normal
 
 X = normal(3, 4, 6)
 ROW = np.float32([0.5, -1, 2, 0, 1, -3])
+CORNERS = np.float32([[0, 0], [5, 0], [0, 3], [5, 3]])
 INTEGERS = np.random.default_rng(0).integers(-9, 9, (3, 4, 6), np.int32)
 
 
@@ -349,9 +351,128 @@ KERAS_3 = {
             *ops.stft(x, 4, 2, 4, "hamming", False),
         ],
     ],
+    "sampling and complex numbers": [
+        *[
+            lambda x, order=order, mode=mode: ops.image.map_coordinates(
+                x[0], ops.stack([x * 4, ops.flip(x, 0) * 7]), order, mode, 0.5
+            )
+            for order in (0, 1)
+            for mode in ("constant", "nearest", "mirror", "reflect", "wrap")
+        ],
+        lambda x: ops.image.perspective_transform(
+            x[0, ..., None], CORNERS, CORNERS * 0.8 + np.float32([0.2, 0.1]) * CORNERS[::-1]
+        ),
+        *[
+            lambda x, method=method: ops.image.scale_and_translate(
+                x[0], (3, 9), np.float32([0.7, 1.4]), np.float32([0.3, -0.4]), (0, 1), method
+            )
+            for method in ("linear", "cubic", "lanczos3")
+        ],
+        *[
+            lambda x, strides=strides, padding=padding: ops.image.reconstruct_patches(
+                ops.image.extract_patches(x[..., None], (2, 4), strides, padding=padding) + 1,
+                (2, 4),
+                (4, 6),
+                strides,
+                padding,
+            )
+            for strides, padding in [((2, 4), "same"), ((1, 2), "valid"), ((1, 2), "same")]
+        ],
+        lambda x: ops.image.ssim(x[..., None], ops.tanh(x)[..., None], 2.0, 3),
+        lambda x: [ops.i0(x * 3), ops.erfinv(ops.tanh(x)), ops.view(x, "int32")],
+        lambda x: list(ops.ctc_decode(x[..., :3], np.int32([4, 2, 3]))),
+        lambda x: list(
+            ops.unique(ops.round(x), return_index=True, return_inverse=True, return_counts=True)
+        ),
+        *after(lambda x: ops.polar(x * x, x), each(ops, "abs imag real view_as_real")),
+        lambda x: ops.imag(ops.conj(ops.polar(x, x * x))),
+    ],
 }
 
 KERAS_2 = {
+    "formulas": [
+        *each(tf.math, "bessel_i0 bessel_i1 count_nonzero is_non_decreasing zero_fraction"),
+        *after(lambda x: x * 90, each(tf.math, "bessel_i0e bessel_i1e")),
+        *after(lambda x: tf.sigmoid(x * 5), each(tf.math, "erfcinv erfinv lbeta ndtri")),
+        *each(tf.math, "unsorted_segment_mean unsorted_segment_sqrt_n", [2, 0, 2], 4),
+        lambda x: [
+            tf.math.is_strictly_increasing(tf.sort(x[0, 0])),
+            tf.math.cumulative_logsumexp(x, 1),
+            tf.math.cumulative_logsumexp(x, -1, reverse=True),
+            tf.math.polyval([2.0, x, -1.0], x),
+            tf.math.scalar_mul(3.0, x),
+            tf.math.accumulate_n([x, x]),
+            tf.math.in_top_k(tf.argmin(x[:, 0], 1), x[:, 1], 3),
+            tf.math.confusion_matrix(tf.argmax(x[0]), tf.argmax(x[1]), 4),
+        ],
+        lambda x: [
+            tf.nn.sigmoid_cross_entropy_with_logits(tf.sigmoid(x[::-1]), x),
+            tf.nn.weighted_cross_entropy_with_logits(tf.sigmoid(x[::-1]), x, 3.0),
+            tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(-x), x),
+            tf.nn.sparse_softmax_cross_entropy_with_logits(tf.argmin(x, -1), x),
+            tf.nn.log_poisson_loss(x * x, x),
+        ],
+        lambda x: [
+            tf.clip_by_norm(x, 2.0, [2]),
+            *tf.linalg.normalize(x, axis=1),
+            tf.linalg.global_norm([x, x[0]]),
+            tf.linalg.cholesky_solve(x[..., :4] + 4, x),
+            tf.eye(tf.shape(x)[0], 2),
+        ],
+        lambda x: [
+            tf.bitcast(x, tf.int32),
+            tf.rank(x),
+            tf.math.bincount(tf.argmax(x, 1, tf.int32)),
+            tf.linalg.set_diag(x, x[..., 0] * 2),
+            *tf.nn.weighted_moments(x, [1], x * x),
+            tf.histogram_fixed_width(x, [-1.0, 1.0], 5),
+            tf.broadcast_dynamic_shape(tf.shape(x), [2, 1, 1, 1]),
+            tf.scatter_nd(tf.argmax(x[0], 1)[:, None], x[0], [7, 6]),
+            *tf.dynamic_partition(x, [1, 0, 1], 2),
+            *tf.unique(tf.round(x[0, 0])),
+            *tf.unique_with_counts(tf.round(x[0, 0])),
+        ],
+        lambda x: [
+            tf.image.non_max_suppression(x[0, :, :4], x[0, :, 5], 3),
+            *tf.image.non_max_suppression_with_scores(x[0, :, :4], x[0, :, 5], 3),
+            tf.nn.conv1d_transpose(x, normal(3, 2, 6), [3, 7, 2], 2),
+            tf.nn.pool(x, [2], "AVG", padding="SAME"),
+        ],
+        *after(
+            lambda x: tf.sigmoid(tf.concat([tf.reshape(x, (-1, 4, 2, 3))] * 2, 2)),
+            [
+                *each(
+                    tf.image,
+                    "image_gradients rgb_to_yiq rgb_to_yuv total_variation yiq_to_rgb yuv_to_rgb",
+                ),
+                lambda x: [
+                    tf.nn.dilation2d(x, normal(3, 2, 3), [1, 1, 2, 1], "SAME", "NHWC", [1] * 4),
+                    tf.nn.erosion2d(x, normal(3, 2, 3), [1] * 4, "VALID", "NHWC", [1] * 4),
+                    tf.image.adjust_gamma(x, 0.5, 2),
+                    tf.image.psnr(x, x * x, 1.0),
+                    tf.image.ssim(x, x * x, 1.0, 3),
+                    tf.image.resize_with_pad(x[:, :3], 7, 6),
+                    tf.nn.atrous_conv2d(x, normal(2, 2, 3, 2), 2, "SAME"),
+                    tf.nn.conv2d_transpose(x, normal(3, 3, 2, 3), [3, 7, 8, 2], 2),
+                ],
+            ],
+        ),
+    ],
+    "signals": [
+        *each(tf.signal, "dct fftshift idct ifftshift mfccs_from_log_mel_spectrograms"),
+        *each(tf.signal, "dct idct", norm="ortho"),
+        lambda x: [tf.signal.overlap_and_add(x, 4), tf.abs(tf.signal.stft(x, 3, 2))],
+        *after(
+            lambda x: tf.complex(x, x * x),
+            [
+                *each(tf.math, "abs angle imag real"),
+                *[
+                    lambda z, transform=transform: tf.math.imag(transform(z))
+                    for transform in each(tf.signal, "fft fft2d ifft ifft2d")
+                ],
+            ],
+        ),
+    ],
     "elements": [
         *each(
             tf.math,
@@ -575,6 +696,7 @@ def test_integers_take_the_types_that_keras_gives_them():
             3,
         ),
         *each(ops, "add greater multiply", 0.5),
+        *each(ops, "gcd lcm", np.int32([6, 0, -4, 9, 1, 7])),
         lambda x: [
             x + ops.cast(x, "float32"),
             ops.sum(x > 0, 1),
@@ -585,3 +707,17 @@ def test_integers_take_the_types_that_keras_gives_them():
     ]
     model = side_by_side(keras, (4, 6), after(ops.abs, functions), "int32")
     assert_converts(model, INTEGERS, suffixes=[".keras"])
+
+
+@pytest.mark.parametrize("use", [lambda z: z, lambda z: tf.math.real(z * z)])
+def test_an_imaginary_part_is_never_dropped(use):
+    side_by_side(tf_keras, (4, 6), [lambda x: use(tf.complex(x, x))]).save("model.h5")
+    assert "complex" in refusal("convert", "model.h5", "-o", "out.onnx")
+
+
+def test_locally_connected_layers():
+    layers = [
+        tf_keras.layers.LocallyConnected1D(3, 2, strides=2, activation="tanh"),
+        lambda x: tf_keras.layers.LocallyConnected2D(2, (2, 3), (1, 2))(tf.stack([x, -x], -1)),
+    ]
+    assert_converts(side_by_side(tf_keras, (4, 6), layers), X, suffixes=[".h5"])

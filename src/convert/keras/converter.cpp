@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "convert/complex.h"
 #include "internal/base/text.h"
 
 namespace graftwork::keras {
@@ -54,6 +55,10 @@ class Results {
   const Schedule* schedule_;
   std::map<Step, Values> values_;
 };
+
+bool has_complex(const Values& values) {
+  return std::ranges::any_of(values, convert::is_complex, &Masked::data);
+}
 
 Values build_with_masks(const LayerBuilder& build, Masks masks, Call& call) {
   if (masks == Masks::Refuse && std::ranges::any_of(call.inputs(), &Masked::has_mask)) {
@@ -157,6 +162,7 @@ void Converter::prepare_layer(const LayerSpec& layer, Prepared& prepared) const 
   settings.finish();
   prepared.build = std::move(build);
   prepared.masks = rule->masks;
+  prepared.takes_complex = rule->takes_complex;
 }
 
 void Converter::refuse(const LayerSpec& layer, const std::string& cause) {
@@ -177,6 +183,9 @@ void Converter::throw_refusals() const {
 std::vector<Values> Converter::run(const Values& inputs) {
   std::vector<Values> outputs = run_model(*model_, inputs);
   throw_refusals();
+  if (std::ranges::any_of(outputs, has_complex)) {
+    throw unsupported("has a complex output, which ONNX Runtime lacks; give its two parts instead");
+  }
   return outputs;
 }
 
@@ -235,6 +244,10 @@ Values Converter::apply(const LayerSpec& layer, std::vector<Argument> arguments)
   context_.builder->set_scope(prepared.path);
   Values results;
   try {
+    if (!prepared.takes_complex &&
+        std::ranges::any_of(arguments, has_complex, &Argument::tensors)) {
+      throw unsupported("it is given complex numbers");
+    }
     Call call(context_, layer, std::move(arguments));
     results = build_with_masks(prepared.build, prepared.masks, call);
     call.finish();

@@ -25,6 +25,7 @@ class Converter {
     std::string path;    ///< "encoder/dense".
     LayerBuilder build;  ///< Empty if the layer is refused.
     Masks masks = Masks::Own;
+    bool takes_complex = false;
   };
 
   void prepare(const LayerSpec& layer, const std::string& path);

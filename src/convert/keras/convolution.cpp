@@ -98,6 +98,43 @@ LayerBuilder separable(Settings& settings) {
   });
 }
 
+/// Each place of the result has a kernel and a bias of its own.
+LayerBuilder locally_connected(Settings& settings) {
+  const Window window = read_window(settings);
+  const int64_t filters = settings.positive("filters");
+  if (settings.positive("implementation", 1) != 1 || window.padding != "valid" ||
+      window.is_channels_first) {
+    throw unsupported("only implementation 1 with the channels last is supported");
+  }
+  return convolution_layer(settings, window, [=](Call& call, const Expr& input) {
+    const bool is_line = input.rank() == 3;
+    const Expr x = move_axis(is_line ? unsqueeze(input, {2}) : input, 1, -1);
+    const auto of_four = [&](const Shape& sizes) {
+      return Integers{1, is_line ? 1 : sizes.front(), sizes.back(), 1};
+    };
+    const Expr patches = tensorflow("ExtractImagePatches", {x},
+                                    {{"ksizes", of_four(window.sizes)},
+                                     {"strides", of_four(window.strides)},
+                                     {"rates", Integers(4, 1)},
+                                     {"padding", "VALID"}});
+    const Shape places = {patches.fixed_size(1), patches.fixed_size(2)};
+    const Tensor kernel = call.weight(0, {places[0] * places[1], patches.fixed_size(3), filters});
+    Expr y = squeeze(
+        matmul(unsqueeze(patches, {3}),
+               call.parameter(
+                   "kernel",
+                   reshape_tensor(kernel, kernel_shape(places, patches.fixed_size(3), filters)))),
+        {3});
+    y = is_line ? squeeze(y, {1}) : y;
+    if (call.layer().weights.size() > 1) {
+      y = y +
+          call.parameter("bias", call.weight(1, is_line ? Shape{places[1], filters}
+                                                        : Shape{places[0], places[1], filters}));
+    }
+    return move_axis(y, -1, 1);
+  });
+}
+
 LayerBuilder transposed(Settings& settings) {
   const Window window = read_window(settings);
   const int64_t filters = settings.positive("filters");
@@ -118,6 +155,7 @@ Rules convolution_rules() {
   return {
       {{"Conv1D", "Conv2D", "Conv3D"}, convolution},
       {{"DepthwiseConv1D", "DepthwiseConv2D"}, depthwise},
+      {{"LocallyConnected1D", "LocallyConnected2D"}, locally_connected},
       {{"SeparableConv1D", "SeparableConv2D"}, separable},
       {{"Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose"}, transposed},
   };

@@ -42,7 +42,10 @@ Expr reduce_any(const Expr& x, const Integers& axes, bool keeps_axes) {
 }
 
 Expr tensorflow(const std::string& type, const Exprs& inputs, const Attributes& attributes) {
-  return convert::apply_rule_for(type, inputs, attributes).front();
+  const Expr result = convert::apply_rule_for(type, inputs, attributes).front();
+  const bool was_widened = result.dtype() == DType::Float64 &&
+                           inputs.front().dtype() == DType::Float32 && type != "Bitcast";
+  return was_widened ? to_float(result) : result;
 }
 
 Tensor filled(const Shape& shape, double value) {

@@ -32,8 +32,11 @@ const std::vector<Family>& families() {
       {"operations on matrices", matrix_operations()},
       {"operations of layers", layer_operations()},
       {"operations on images", image_operations()},
+      {"operations that sample", sampling_operations()},
+      {"operations on complex numbers", complex_operations()},
       {"operations on spectra", spectral_operations()},
       {"losses and statistics", statistical_operations()},
+      {"TensorFlow's formulas", formula_operations()},
       {"other TensorFlow calls", wrapper_operations()},
   };
   return kFamilies;

@@ -26,6 +26,7 @@ struct Rule {
   std::vector<std::string_view> classes;
   std::function<LayerBuilder(Settings&)> prepare;
   Masks masks = Masks::Drop;
+  bool takes_complex = false;
 };
 
 using Rules = std::vector<Rule>;
@@ -48,11 +49,14 @@ Rules sound_rules();
 Rules vocabulary_rules();
 
 // Those in operations/.
+Rules complex_operations();
 Rules elementwise_operations();
+Rules formula_operations();
 Rules image_operations();
 Rules layer_operations();
 Rules matrix_operations();
 Rules reducing_operations();
+Rules sampling_operations();
 Rules shaping_operations();
 Rules spectral_operations();
 Rules statistical_operations();

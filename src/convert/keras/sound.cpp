@@ -128,11 +128,15 @@ Expr ShortTimeFourier::inverse(const convert::Complex& spectrum) const {
         op("Mod", {unsqueeze(places, {1}) - places, places.like(static_cast<double>(stride))}), 0);
     frames = frames * (shares / matmul(to_float(overlap), shares * shares));
   }
+  return overlap_and_add(frames, fft_length, stride);
+}
+
+Expr overlap_and_add(const Expr& frames, int64_t frame_length, int64_t stride) {
   const Expr columns = swap_last_axes(convert::merge_axes(frames, 0, frames.rank() - 2));
   const Expr length =
-      (size_of(frames, -2) - 1) * static_cast<double>(stride) + static_cast<double>(fft_length);
+      (size_of(frames, -2) - 1) * static_cast<double>(stride) + static_cast<double>(frame_length);
   const Expr sums =
-      op("Col2Im", {columns, concat({frames.ints({1}), length}), frames.ints({1, fft_length})},
+      op("Col2Im", {columns, concat({frames.ints({1}), length}), frames.ints({1, frame_length})},
          {{"strides", Integers{1, stride}}});
   return reshape(sums, concat({sizes_of(frames, 0, frames.rank() - 2), length}));
 }

@@ -5,6 +5,9 @@
 
 namespace graftwork::keras {
 
+/// From [..., frames, samples] to the sum of the frames, each `stride` after the one before.
+Expr overlap_and_add(const Expr& frames, int64_t frame_length, int64_t stride);
+
 struct ShortTimeFourier {
   int64_t window_length = 0;
   int64_t stride = 0;

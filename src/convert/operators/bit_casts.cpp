@@ -90,6 +90,7 @@ bool reads_only_the_sign(const Call& call) {
     return mask && mask->leading_integers(2) == Integers{INT32_MIN};
   };
   return call[0].dtype() == DType::Float32 && call.dtype("type") == DType::Int32 &&
+         !call.node.output(0)->uses().empty() &&
          std::ranges::all_of(call.node.output(0)->uses(), masks_the_rest);
 }
 

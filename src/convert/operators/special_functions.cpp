@@ -4,9 +4,10 @@
 
 #include "convert/control_flow.h"
 #include "convert/rules.h"
+#include "convert/spectra.h"
 
-// In float64, by Stirling's series. The gamma function's recurrence brings the argument to where
-// that is accurate, and its reflection serves those below one half.
+// All in float64. The gamma functions use Stirling's series: their recurrence brings the argument
+// to where that is accurate, and their reflection serves those below one half.
 namespace graftwork::convert {
 namespace {
 
@@ -92,14 +93,80 @@ Expr incomplete_gamma(const Call& call) {
                where(a > 0, minimum(sum, 1), std::numeric_limits<double>::quiet_NaN()));
 }
 
+/// Bessel's I of order 0 or 1 over exp |x|: its integral by the midpoint rule, and far out its
+/// asymptotic series.
+Expr scaled_bessel(const Expr& given, int order) {
+  constexpr int64_t kPoints = 32;
+  const Expr x = op("Abs", {cast(given, DType::Float64)});
+  const Expr cosines =
+      take(matrix_of(x, 1, kPoints,
+                     [](int64_t /*row*/, int64_t point) {
+                       return std::cos(kPi * (static_cast<double>(point) + 0.5) / kPoints);
+                     }),
+           0);
+  const Expr terms = op("Exp", {unsqueeze(x, {-1}) * (cosines - 1)});
+  const Expr near = reduce("ReduceMean", order == 0 ? terms : terms * cosines, {-1});
+  const double square = 4 * order;
+  const Expr far = (1 - (square - 1) / (8 * x) *
+                            (1 - (square - 9) / (16 * x) * (1 - (square - 25) / (24 * x)))) /
+                   op("Sqrt", {2 * kPi * x});
+  const Expr y = where(x < 100, near, far);
+  return order == 0 ? y : y * op("Sign", {cast(given, DType::Float64)});
+}
+
+Rule bessel(int order, bool is_scaled) {
+  return [=](const Call& call) {
+    const Expr y = scaled_bessel(call[0], order);
+    return cast(is_scaled ? y : y * op("Exp", {op("Abs", {cast(call[0], DType::Float64)})}),
+                call[0].dtype());
+  };
+}
+
+/// erfc(x) exp(x^2) for x > 0, by Chiarella and Reichel's sum.
+Expr scaled_erfc(const Expr& x) {
+  constexpr double kStep = 0.5;
+  const Expr nodes = cast(iota(x.scalar(13)) + 1, x.dtype()) * kStep;
+  const Expr sum = reduce(
+      "ReduceSum", op("Exp", {-nodes * nodes}) / (unsqueeze(x * x, {-1}) + nodes * nodes), {-1});
+  const Expr pole = 2 * op("Exp", {x * x}) / (op("Exp", {x * (2 * kPi / kStep)}) - 1);
+  return (1 / x + 2 * x * sum) * (kStep / kPi) - where(x < kPi / kStep, pole, 0);
+}
+
+/// The x whose erf is `y`. `tail` is 1 - |y|, which its caller may know more exactly.
+Expr inverse_erf(const Expr& y, const Expr& tail) {
+  Expr x = op("Sqrt", {-log_of(tail)});  // Newton's method on log erfc descends from here.
+  for (int step = 0; step < 6; ++step) {
+    const Expr scaled = scaled_erfc(x);
+    x = x + (log_of(scaled / tail) - x * x) * scaled / (2 * std::numbers::inv_sqrtpi);
+  }
+  const Expr small = y * (1 + kPi / 12 * y * y) / (2 * std::numbers::inv_sqrtpi);
+  return where(op("Abs", {y}) < 1e-3, small, op("Sign", {y}) * where(equal(tail, 0), HUGE_VAL, x));
+}
+
+Results error_function_inverse(const Call& call) {
+  const Expr y = cast(call[0], DType::Float64);
+  return cast(inverse_erf(y, 1 - op("Abs", {y})), call[0].dtype());
+}
+
+Results normal_quantile(const Call& call) {
+  const Expr p = cast(call[0], DType::Float64);
+  return cast(inverse_erf(2 * p - 1, 2 * minimum(p, 1 - p)) * std::numbers::sqrt2, call[0].dtype());
+}
+
 }  // namespace
 
 Family special_functions() {
   return {"Special functions",
-          {{"Digamma", digamma},
+          {{"BesselI0", bessel(0, false)},
+           {"BesselI0e", bessel(0, true)},
+           {"BesselI1", bessel(1, false)},
+           {"BesselI1e", bessel(1, true)},
+           {"Digamma", digamma},
+           {"Erfinv", error_function_inverse},
            {"Igamma", incomplete_gamma},
            {"Igammac", [](const Call& call) { return 1 - incomplete_gamma(call); }},
-           {"Lgamma", [](const Call& call) { return log_gamma(call[0]); }}}};
+           {"Lgamma", [](const Call& call) { return log_gamma(call[0]); }},
+           {"Ndtri", normal_quantile}}};
 }
 
 }  // namespace graftwork::convert

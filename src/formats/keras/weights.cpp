@@ -34,7 +34,7 @@ WeightCount count_weights(const LayerSpec& layer) {
     return {2 + bias};
   }
   if (kind == "Dense" || kind == "TernaryDense" || kind.starts_with("Conv") ||
-      kind.starts_with("DepthwiseConv")) {
+      kind.starts_with("DepthwiseConv") || kind.starts_with("LocallyConnected")) {
     return {1 + bias};
   }
   const size_t projections = (4 + one_if(config["use_gate"].is_true())) * (1 + bias);

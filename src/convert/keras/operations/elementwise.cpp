@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "convert/control_flow.h"
 #include "convert/keras/activations.h"
 #include "convert/keras/images.h"
 #include "convert/keras/operations/operation.h"
@@ -43,6 +44,17 @@ Rule binary(std::string_view classes, As how, const Binary& formula) {
     const Exprs both = two_operands(call);
     return formula(taken_as(both[0], how), taken_as(both[1], how));
   });
+}
+
+Expr greatest_common_divisor(X a, X b) {
+  const Expr zeros = (as_int64(a) + as_int64(b)) * 0;
+  const Exprs last = convert::make_while(
+      {op("Abs", {as_int64(a)}) + zeros, op("Abs", {as_int64(b)}) + zeros},
+      [](const Exprs& pair) { return reduce_any(as_vector(pair[1] > 0), {0}, false); },
+      [](const Exprs& pair) -> Exprs {
+        return {where(pair[1] > 0, pair[1], pair[0]), op("Mod", {pair[0], maximum(pair[1], 1)})};
+      });
+  return cast(last.front(), a.dtype());
 }
 
 // These are TensorFlow's operator of that name.
@@ -209,8 +221,6 @@ Rules of_one_operand() {
   using enum As;
   constexpr double kDegree = std::numbers::pi / 180;
   return {
-      unary("ops.Abs ops.Absolute tf.math.abs", Given, "Abs"),
-      unary("ops.Angle", Floats, [](X x) { return to_float(x < 0) * std::numbers::pi; }),
       unary("ops.Arccos tf.math.acos", Floats, "Acos"),
       unary("ops.Arccosh tf.math.acosh", Floats, "Acosh"),
       unary("ops.Arcsin tf.math.asin", Floats, "Asin"),
@@ -220,9 +230,7 @@ Rules of_one_operand() {
       unary("ops.BitwiseInvert ops.BitwiseNot tf.bitwise.invert", Given, "Invert"),
       unary("ops.Cbrt", Floats, [](X x) { return op("Sign", {x}) * power(absolute(x), 1.0 / 3); }),
       unary("ops.Ceil tf.math.ceil", Floats, "Ceil"),
-      unary("ops.Conj ops.Conjugate ops.Copy ops.Real ops.StopGradient tf.identity "
-            "tf.math.real tf.stop_gradient",
-            Given, "Identity"),
+      unary("ops.Copy ops.StopGradient tf.identity tf.stop_gradient", Given, "Identity"),
       unary("ops.Cos tf.math.cos", Floats, "Cos"),
       unary("ops.Cosh tf.math.cosh", Floats, "Cosh"),
       unary("ops.Deg2rad", Floats, [](X x) { return x * kDegree; }),
@@ -233,7 +241,18 @@ Rules of_one_operand() {
       unary("ops.Expm1 tf.math.expm1", Floats, "Expm1"),
       unary("ops.Fabs", Floats, "Abs"),
       unary("ops.Floor tf.math.floor", Floats, "Floor"),
-      unary("ops.Imag", Given, "ZerosLike"),
+      binary("ops.Gcd", Given, greatest_common_divisor),
+      binary(
+          "ops.Lcm", Given,
+          [](X a, X b) { return op("Abs", {a / maximum(greatest_common_divisor(a, b), 1) * b}); }),
+      unary("ops.I0 tf.math.bessel_i0", Floats, "BesselI0"),
+      unary("tf.math.bessel_i0e", Floats, "BesselI0e"),
+      unary("tf.math.bessel_i1", Floats, "BesselI1"),
+      unary("tf.math.bessel_i1e", Floats, "BesselI1e"),
+      unary("ops.Erfinv tf.math.erfinv", Floats, "Erfinv"),
+      unary("tf.math.erfcinv", Floats,
+            [](X x) { return tensorflow("Ndtri", {x * 0.5}) / -std::numbers::sqrt2; }),
+      unary("tf.math.ndtri", Floats, "Ndtri"),
       unary("ops.Isfinite tf.math.is_finite", Floats, "IsFinite"),
       unary("ops.Isinf tf.math.is_inf", Floats, "IsInf"),
       unary("ops.Isnan tf.math.is_nan", Floats, "IsNan"),

@@ -1,7 +1,5 @@
 #include "convert/keras/images.h"
 
-#include <absl/strings/ascii.h>
-
 #include <cmath>
 
 #include "convert/indexing.h"
@@ -13,13 +11,6 @@ namespace graftwork::keras {
 namespace {
 
 using Called = const Operation&;
-
-Rule image_operation(std::string_view classes, Expr (*build)(Called, const Expr&)) {
-  return operation(classes, [=](Called call) {
-    return on_images(call.tensor(), call.has_channels_first(),
-                     [&](const Expr& images) { return build(call, images); });
-  });
-}
 
 Expr resized_as_asked(Called call, const Expr& images) {
   if (call.text("fill_mode", "constant") != "constant" || call.flag("preserve_aspect_ratio")) {
@@ -80,17 +71,6 @@ Integers pair_of(Called call, std::string_view name, const Integers& usual) {
   return {sizes.front(), sizes.back()};
 }
 
-Expr warped(Called call, const Expr& images, const Expr& transforms) {
-  const auto upper = [&](const char* name, const char* usual) {
-    return Attribute(name, absl::AsciiStrToUpper(call.text(name, usual)));
-  };
-  return cast(tensorflow("ImageProjectiveTransformV3",
-                         {images, reshape(transforms, {-1, 8}), sizes_of(images, 1, 3),
-                          transforms.like(call.real("fill_value", 0))},
-                         {upper("interpolation", "bilinear"), upper("fill_mode", "constant")}),
-              images.dtype());
-}
-
 /// `kernels` is [height, width, 1, count], and each is applied to every channel.
 Expr filtered(const Expr& images, const Expr& kernels, const char* padding) {
   const Expr shape = concat({sizes_of(kernels, 0, 2), size_of(images, 3), size_of(kernels, 3)});
@@ -98,15 +78,17 @@ Expr filtered(const Expr& images, const Expr& kernels, const char* padding) {
                     {{"strides", Integers(4, 1)}, {"padding", padding}});
 }
 
+/// A Gaussian about the middle, whose sum is 1.
+Expr bell_curve(int64_t size, const Expr& sigma) {
+  const Expr places =
+      (to_float(iota(sigma.scalar(size))) - static_cast<double>(size - 1) / 2) / sigma;
+  return op("Softmax", {places * places * -0.5});
+}
+
 Expr blurred(Called call, const Expr& images) {
   const Integers sizes = pair_of(call, "kernel_size", {3});
   const Expr sigmas = expand(call.floats(Call::kByKeyword, "sigma"), images.ints({2}));
-  const auto bell = [&](int64_t axis) {
-    const Expr places =
-        (to_float(iota(images.scalar(sizes[axis]))) - static_cast<double>(sizes[axis] - 1) / 2) /
-        take(sigmas, axis);
-    return op("Softmax", {places * places * -0.5});
-  };
+  const auto bell = [&](int64_t axis) { return bell_curve(sizes[axis], take(sigmas, axis)); };
   return filtered(images, unsqueeze(unsqueeze(bell(0), {1}) * bell(1), {2, 3}), "SAME");
 }
 
@@ -200,10 +182,100 @@ Outputs in_another_type(Called call) {
                       : converted(x, dtype) * (1 / largest_value(x.dtype()));
 }
 
+/// Applies `build` to the first argument, and drops the batch axis that one image was given.
+Expr per_image(Called call, const std::function<Expr(const Expr&)>& build) {
+  const Expr x = call.floats();
+  return x.rank() == 3 ? squeeze(build(unsqueeze(x, {0})), {0}) : build(x);
+}
+
+Outputs structural_similarity(Called call) {
+  const int64_t size = call.integer("filter_size", 11);
+  const double peak = call.real("max_val", 1);
+  const auto laid_out = [&](const Expr& x) {
+    return call.has_channels_first() ? move_axis(x, -3, -1) : x;
+  };
+  return per_image(call, [&](const Expr& first) {
+    const Expr x = laid_out(first);
+    const Expr y = reshape(laid_out(call.floats(1, "image2 img2")), shape_of(x));
+    const Expr bell = bell_curve(size, x.like(call.real("filter_sigma", 1.5)));
+    const auto local = [&](const Expr& values) {
+      return filtered(values, unsqueeze(unsqueeze(bell, {1}) * bell, {2, 3}), "VALID");
+    };
+    const Expr product = local(x) * local(y) * 2;
+    const Expr squares = power(local(x), 2) + power(local(y), 2);
+    const double c1 = std::pow(call.real("k1", 0.01) * peak, 2);
+    const double c2 = std::pow(call.real("k2", 0.03) * peak, 2);
+    return reduce("ReduceMean",
+                  (product + c1) / (squares + c1) * (local(x * y) * 2 - product + c2) /
+                      (local(x * x + y * y) - squares + c2),
+                  {1, 2, 3});
+  });
+}
+
+Expr steps_along(const Expr& images, int64_t axis) {
+  return slice(images, axis, 1) - slice(images, axis, 0, -1);
+}
+
+Outputs image_gradients(Called call) {
+  const Expr x = call.floats();
+  return Exprs{pad_images(steps_along(x, 1), x.ints({0, 0}), x.ints({1, 0})),
+               pad_images(steps_along(x, 2), x.ints({0, 0}), x.ints({0, 1}))};
+}
+
+Outputs total_variation(Called call) {
+  const auto along = [&](int64_t axis) {
+    return reduce("ReduceL1", steps_along(call.floats(), axis), {-3, -2, -1});
+  };
+  return along(-3) + along(-2);
+}
+
+Expr resized_with_padding(Called call, const Expr& images) {
+  const Expr target = to_float(target_of(call));
+  const Expr old = to_float(sizes_of(images, 1, 3));
+  const Expr exact = old / reduce("ReduceMax", old / target, {0});
+  const Expr size = as_int64(exact);
+  const Expr before = as_int64(maximum((target - exact) / 2, 0));
+  return pad_images(
+      resize_images(images, size, {call.text("method", "bilinear"), call.flag("antialias")}),
+      before, target_of(call) - size - before);
+}
+
+/// `rows` has three numbers for each channel of the input.
+Rule color_space(std::string_view classes, const std::array<double, 9>& rows) {
+  return operation(classes, [=](Called call) {
+    const Expr x = call.floats();
+    return matmul(x, x.builder().constant(Tensor::from_numbers(x.dtype(), {3, 3}, rows)));
+  });
+}
+
 }  // namespace
+
+Rule image_operation(std::string_view classes, Expr (*build)(Called, const Expr&)) {
+  return operation(classes, [=](Called call) {
+    return on_images(call.tensor(), call.has_channels_first(),
+                     [&](const Expr& images) { return build(call, images); });
+  });
+}
 
 Rules image_operations() {
   return {
+      color_space("tf.image.rgb_to_yiq", {0.299, 0.59590059, 0.2115, 0.587, -0.27455667,
+                                          -0.52273617, 0.114, -0.32134392, 0.31119955}),
+      color_space("tf.image.rgb_to_yuv", {0.299, -0.14714119, 0.61497538, 0.587, -0.28886916,
+                                          -0.51496512, 0.114, 0.43601035, -0.10001026}),
+      color_space("tf.image.yiq_to_rgb", {1, 1, 1, 0.95598634, -0.27201283, -1.10674021, 0.6208248,
+                                          -0.64720424, 1.70423049}),
+      color_space("tf.image.yuv_to_rgb",
+                  {1, 1, 1, 0, -0.394642334, 2.03206185, 1.13988303, -0.58062185, 0}),
+      image_operation("tf.image.adjust_gamma",
+                      [](Called call, const Expr& images) {
+                        require_float(images);
+                        return power(images, call.real("gamma", 1)) * call.real("gain", 1);
+                      }),
+      image_operation("tf.image.resize_with_pad", resized_with_padding),
+      operation("ops.SSIM tf.image.ssim", structural_similarity),
+      operation("tf.image.image_gradients", image_gradients),
+      operation("tf.image.total_variation", total_variation),
       image_operation("ops.CropImages",
                       [](Called call, const Expr& images) {
                         const Exprs margins = margins_of(call, images, "cropping");
@@ -228,10 +300,6 @@ Rules image_operations() {
                       [](Called /*call*/, const Expr& images) { return flip(images, {2}); }),
       image_operation("tf.image.flip_up_down",
                       [](Called /*call*/, const Expr& images) { return flip(images, {1}); }),
-      image_operation("ops.AffineTransform",
-                      [](Called call, const Expr& images) {
-                        return warped(call, images, call.floats(1, "transform"));
-                      }),
       image_operation("ops.GaussianBlur", blurred),
       image_operation("tf.image.adjust_brightness",
                       [](Called call, const Expr& images) {

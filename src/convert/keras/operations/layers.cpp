@@ -35,7 +35,7 @@ Window window_of(Called call, const Shape& sizes, const Shape& usual_strides) {
     throw bad_setting("padding", call.setting("padding"));
   }
   return {{sizes, spatial_setting(call, "strides stride", usual_strides),
-           spatial_setting(call, "dilation_rate dilations", {1})},
+           spatial_setting(call, "dilation_rate dilations rate", {1})},
           padding,
           call.has_channels_first()};
 }
@@ -94,6 +94,44 @@ Outputs transposed_convolution(Called call) {
   const Attributes attributes = window.transposed_attributes(call.integers("output_padding"));
   return with_channels_first(call.floats(), window.is_channels_first, [&](const Expr& x) {
     return op("ConvTranspose", {x, transpose(kernel, kernel_order(kernel.rank()))}, attributes);
+  });
+}
+
+/// TensorFlow is told the shape of the result. A line is taken as an image of one row.
+Outputs transposed_to_shape(Called call) {
+  const Expr kernel = call.floats(1, "filters filter");
+  Window window = window_of(call, window_sizes(call, kernel), {1});
+  Expr x = window.is_channels_first ? move_axis(call.floats(), 1, -1) : call.floats();
+  Expr shape = call.sizes("output_shape");
+  if (window.is_channels_first) {
+    shape = concat({slice(shape, 0, 0, 1), slice(shape, 0, 2), slice(shape, 0, 1, 2)});
+  }
+  const bool is_line = x.rank() == 3;
+  const auto for_all_axes = [&](Integers steps) {
+    steps.insert(steps.begin(), is_line ? 2 : 1, 1);
+    steps.push_back(1);
+    return steps;
+  };
+  x = tensorflow(
+      x.rank() == 5 ? "Conv3DBackpropInputV2" : "Conv2DBackpropInput",
+      is_line ? Exprs{concat({slice(shape, 0, 0, 1), x.ints({1}), slice(shape, 0, 1)}),
+                      unsqueeze(kernel, {0}), unsqueeze(x, {1})}
+              : Exprs{shape, kernel, x},
+      {{"strides", for_all_axes(window.strides)},
+       {"dilations", for_all_axes(window.dilations)},
+       {"padding", lower_case(call.text("padding", "same")) == "same" ? "SAME" : "VALID"}});
+  x = is_line ? squeeze(x, {1}) : x;
+  return window.is_channels_first ? move_axis(x, -1, 1) : x;
+}
+
+Outputs pool_of_any_kind(Called call) {
+  const Window window = window_of(call, spatial_setting(call, "window_shape", {}), {1});
+  if (std::ranges::max(window.dilations) > 1) {
+    throw bad_setting("dilations", call.setting("dilations"));
+  }
+  return with_channels_first(call.floats(), window.is_channels_first, [&](const Expr& x) {
+    return op(call.text("pooling_type") == "MAX" ? "MaxPool" : "AveragePool", {x},
+              window.attributes_for(x));
   });
 }
 
@@ -184,7 +222,7 @@ Rules layer_operations() {
                      "tf.nn.max_pool2d tf.nn.max_pool3d",
                      "MaxPool"),
       operation("ops.Conv tf.compat.v1.nn.conv1d tf.compat.v1.nn.conv2d tf.nn.conv1d tf.nn.conv2d "
-                "tf.nn.conv3d tf.nn.convolution",
+                "tf.nn.atrous_conv2d tf.nn.conv3d tf.nn.convolution",
                 [](Called call) {
                   call.setting("use_cudnn_on_gpu");
                   return convolve(call, call.floats(1, "kernel filters filter"), false);
@@ -192,6 +230,10 @@ Rules layer_operations() {
       operation("ops.DepthwiseConv tf.compat.v1.nn.depthwise_conv2d tf.nn.depthwise_conv2d",
                 [](Called call) { return convolve(call, call.floats(1, "kernel filter"), true); }),
       operation("ops.ConvTranspose", transposed_convolution),
+      operation("tf.nn.atrous_conv2d_transpose tf.nn.conv1d_transpose tf.nn.conv2d_transpose "
+                "tf.nn.conv3d_transpose tf.nn.conv_transpose",
+                transposed_to_shape),
+      operation("tf.compat.v1.nn.pool tf.nn.pool", pool_of_any_kind),
       operation("ops.SeparableConv tf.compat.v1.nn.separable_conv2d tf.nn.separable_conv2d",
                 separable_convolution),
       operation("tf.nn.batch_normalization", tensorflow_batch_norm),

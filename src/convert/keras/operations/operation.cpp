@@ -133,6 +133,9 @@ Exprs Operation::all_positional() const {
   while (!argument(arguments.size(), {}).literal.is_null()) {
     arguments.push_back(&argument(arguments.size(), {}));
   }
+  if (arguments.empty()) {
+    throw unsupported("it is given no tensors");
+  }
   Exprs values;
   for (const Argument* const each : arguments) {
     values.push_back(value_of(*each, common_type(arguments)));
@@ -190,7 +193,11 @@ Expr Operation::sizes(std::string_view names) const {
 
 Rule operation(std::string_view classes, std::function<Outputs(const Operation&)> build) {
   const LayerBuilder builder = [build = std::move(build)](Call& call) {
-    const Exprs results = build(Operation(call)).all;
+    const Operation called(call);
+    if (const Setting& policy = called.setting("bad_indices_policy"); policy.text() == "IGNORE") {
+      throw bad_setting("bad_indices_policy", policy);
+    }
+    const Exprs results = build(called).all;
     return Values(results.begin(), results.end());
   };
   return {absl::StrSplit(classes, ' '), [builder](Settings& /*settings*/) { return builder; }};

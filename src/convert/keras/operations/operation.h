@@ -66,6 +66,9 @@ struct Outputs {
 /// `classes` has the names, between spaces.
 Rule operation(std::string_view classes, std::function<Outputs(const Operation&)> build);
 
+/// `build` is given the first argument as [batch, height, width, channels].
+Rule image_operation(std::string_view classes, Expr (*build)(const Operation&, const Expr&));
+
 Outputs rearranged(const Operation& call);
 
 /// Integers and bools become float32.

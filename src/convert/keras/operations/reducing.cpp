@@ -45,6 +45,8 @@ struct Reduced {
 
 using Of = const Reduced&;
 
+Expr nonzero_count(Of r) { return r.by("Sum", cast(cast(r.x, DType::Bool), DType::Int32)); }
+
 Rule reduction(std::string_view classes, Expr (*formula)(Of)) {
   return operation(classes, [=](const Operation& call) { return formula(Reduced(call)); });
 }
@@ -276,8 +278,11 @@ Rules reducing_operations() {
                 [](Of r) { return r.by("All", cast(r.x, DType::Bool)); }),
       reduction("ops.Any tf.math.reduce_any",
                 [](Of r) { return r.by("Any", cast(r.x, DType::Bool)); }),
-      reduction("ops.CountNonzero",
-                [](Of r) { return r.by("Sum", cast(cast(r.x, DType::Bool), DType::Int32)); }),
+      reduction("ops.CountNonzero", nonzero_count),
+      operation("tf.math.count_nonzero",
+                [](C call) {
+                  return cast(nonzero_count(Reduced(call)), call.dtype("dtype", DType::Int64));
+                }),
       reduction("ops.Logsumexp tf.math.reduce_logsumexp", log_of_summed_powers),
       reduction("ops.Mean", [](Of r) { return r.by("Mean", as_floats(r.x)); }),
       reduction("ops.Median ops.Nanmedian",
@@ -325,9 +330,15 @@ Rules reducing_operations() {
       operation("ops.Average", weighted_average),
       operation("ops.Diff", differences),
       operation("ops.Digitize", bin_numbers),
-      operation("ops.InTopK",
+      operation("ops.InTopK tf.math.in_top_k",
                 [](C call) {
-                  return tensorflow("InTopKV2", {call.floats(1), call.tensor(), call.sizes("k")});
+                  return tensorflow(
+                      "InTopKV2", {call.floats(1, "predictions"), call.tensor(), call.sizes("k")});
+                }),
+      operation("tf.compat.v1.math.in_top_k",
+                [](C call) {
+                  return tensorflow("InTopKV2",
+                                    {call.floats(), call.tensor(1, "targets"), call.sizes("k")});
                 }),
       operation("ops.IsIn", is_among),
       operation("ops.Moments tf.nn.moments",

@@ -387,10 +387,10 @@ Rules shaping_operations() {
                 }),
       operation("ops.Roll tf.roll", rolled),
       operation("ops.Rot90", rotated),
-      operation("ops.Scatter",
+      operation("ops.Scatter tf.scatter_nd",
                 [](Given call) {
-                  return tensorflow("ScatterNd",
-                                    {call.tensor(), call.tensor(1, "values"), call.sizes("shape")});
+                  return tensorflow("ScatterNd", {call.tensor(), call.tensor(1, "values updates"),
+                                                  call.sizes("shape")});
                 }),
       operation("ops.ScatterUpdate tf.tensor_scatter_nd_update", with_scattered),
       operation("ops.Slice tf.slice", sliced),

@@ -45,9 +45,10 @@ Outputs sparse_cross_entropy(Called call) {
 }
 
 Outputs peak_signal_to_noise(Called call) {
-  const Expr gaps = call.floats() - call.floats(1, "x2");
+  const Expr gaps = call.floats() - call.floats(1, "x2 b");
   const double peak = call.real("max_val");
-  return op("Log", {peak * peak / reduce("ReduceMean", as_vector(gaps * gaps), {0})}) *
+  const Integers axes = axes_between(call.is_from_tensorflow() ? gaps.rank() - 3 : 0, gaps.rank());
+  return op("Log", {peak * peak / reduce("ReduceMean", gaps * gaps, axes)}) *
          (10 / std::numbers::ln10);
 }
 
@@ -97,18 +98,24 @@ Outputs trapezoids(Called call) {
 }
 
 Outputs bin_counts(Called call) {
-  const Expr x = as_int64(call.tensor());
+  const Expr given = as_int64(call.tensor());
+  const Expr x = call.is_from_tensorflow() ? as_vector(given) : given;
+  call.setting("dtype");
+  if (call.flag("binary_output")) {
+    throw bad_setting("binary_output", call.setting("binary_output"));
+  }
   if (call.flag("sparse")) {
     throw bad_setting("sparse", call.setting("sparse"));
   }
   const Expr bins = iota(maximum(convert::length_to_hold(as_vector(x)),
                                  static_cast<double>(call.integer("minlength", 0))));
   const Expr hits = equal(unsqueeze(x, {-1}), bins);
-  return reduce("ReduceSum",
-                call.has("weights")
-                    ? where(hits, unsqueeze(call.tensor(Call::kByKeyword, "weights"), {-1}), 0)
-                    : cast(hits, DType::Int32),
-                {-2});
+  if (!call.has("weights")) {
+    return cast(reduce("ReduceSum", cast(hits, DType::Int32), {-2}),
+                call.dtype("dtype", DType::Int32));
+  }
+  const Expr weights = reshape(call.tensor(Call::kByKeyword, "weights"), shape_of(x));
+  return reduce("ReduceSum", where(hits, unsqueeze(weights, {-1}), 0), {-2});
 }
 
 Expr evenly(const Expr& start, const Expr& stop, int64_t count, int64_t steps, int64_t axis) {
@@ -152,13 +159,55 @@ Outputs spaced_by_ratio(Called call) {
   return sizes * unsqueeze(op("Sign", {call.floats(0, "start")}), {call.integer("axis", 0)});
 }
 
+/// The greedy decoding: [1, batch, steps], filled up with -1, and each one's score.
+Outputs decoded(Called call) {
+  if (call.text("strategy", "greedy") != "greedy") {
+    throw bad_setting("strategy", call.setting("strategy"));
+  }
+  call.setting("beam_width");
+  call.setting("top_paths");
+  const Expr scores = call.floats();
+  const Expr best = op("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}});
+  const Expr is_read =
+      positions(scores) < unsqueeze(call.optional(1, "sequence_lengths", DType::Int64), {1});
+  const Expr blank = op("Mod", {best.scalar(call.integer("mask_index", 0)), size_of(scores, 2)});
+  Expr is_kept = is_read & !equal(best, blank);
+  if (call.flag("merge_repeated", true)) {
+    is_kept = is_kept & !equal(best, concat({slice(best, 1, 0, 1) - 1, slice(best, 1, 0, -1)}, 1));
+  }
+  const Expr ranks = where(is_kept, positions(scores), size_of(scores, 1));
+  const Expr order = ops("TopK", 2, {ranks, size_of(scores, 1)}, {{"largest", 0}}).back();
+  const Expr labels = op("GatherElements", {where(is_kept, best, -1), order}, {{"axis", 1}});
+  return Exprs{
+      unsqueeze(cast(labels, DType::Int32), {0}),
+      -reduce("ReduceSum", where(is_read, reduce("ReduceMax", scores, {2}), 0), {1}, true)};
+}
+
+Outputs unique_values(Called call) {
+  const Expr x = as_vector(call.tensor());
+  const Exprs found = ops("Unique", 4, {x}, {{"sorted", call.flag("sorted", true) ? 1 : 0}});
+  Exprs results = {found[0]};
+  for (size_t index = 1;
+       const char* const flag : {"return_index", "return_inverse", "return_counts"}) {
+    if (call.flag(flag)) {
+      results.push_back(
+          cast(index == 2 ? reshape(found[index], shape_of(call.tensor())) : found[index],
+               DType::Int32));
+    }
+    ++index;
+  }
+  return results;
+}
+
 }  // namespace
 
 Rules statistical_operations() {
   return {
       operation("ops.BinaryCrossentropy", binary_cross_entropy),
-      operation("ops.Bincount", bin_counts),
+      operation("ops.Bincount tf.compat.v1.math.bincount tf.math.bincount", bin_counts),
       operation("ops.CategoricalCrossentropy", cross_entropy),
+      operation("ops.CTCDecode", decoded),
+      operation("ops.Unique", unique_values),
       operation("ops.Corrcoef", correlation_coefficients),
       operation("ops.Correlate", correlated),
       operation("ops.Cov", [](Called call) { return covariance(call.floats()); }),
@@ -167,7 +216,7 @@ Rules statistical_operations() {
       operation("ops.Linspace tf.linspace", [](Called call) { return spaced(call); }),
       operation("ops.Logspace",
                 [](Called call) { return power(call.real("base", 10), spaced(call)); }),
-      operation("ops.PSNR", peak_signal_to_noise),
+      operation("ops.PSNR tf.image.psnr", peak_signal_to_noise),
       operation("ops.SparseCategoricalCrossentropy", sparse_cross_entropy),
       operation("ops.Trapezoid", trapezoids),
   };

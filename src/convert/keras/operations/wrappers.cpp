@@ -25,9 +25,6 @@ Exprs inputs_of(const Operation& call, std::string_view inputs) {
 
 Rule wrapper(std::string_view classes, const char* type, const char* inputs = "") {
   return operation(classes, [=](const Operation& call) {
-    if (call.setting("bad_indices_policy").text() == "IGNORE") {
-      throw bad_setting("bad_indices_policy", call.setting("bad_indices_policy"));
-    }
     return cast(tensorflow(type, inputs_of(call, inputs)), call.tensor().dtype());
   });
 }
@@ -71,10 +68,80 @@ Outputs suppressed(const Operation& call) {
   return Exprs{results[0], results[1], to_float(results[2]), cast(results[3], DType::Int32)};
 }
 
+Outputs reinterpreted(const Operation& call) {
+  const Expr x = call.tensor();
+  const DType dtype = call.dtype("dtype type", x.dtype());
+  if (!call.is_from_tensorflow() && bits_of(dtype) != bits_of(x.dtype())) {
+    throw unsupported("it changes the width of the elements");
+  }
+  return cast(tensorflow("Bitcast", {x}, {tf::type_attribute("type", tf::from_dtype(dtype))}),
+              dtype);
+}
+
+Rule suppression(std::string_view classes, const char* type, size_t count) {
+  return operation(classes, [=](const Operation& call) {
+    const Expr boxes = call.floats();
+    Exprs inputs = {boxes, call.floats(1, "scores"), call.sizes("max_output_size"),
+                    boxes.like(call.real("iou_threshold", 0.5)),
+                    boxes.like(call.real("score_threshold", -HUGE_VAL))};
+    if (count == 2) {
+      inputs.push_back(boxes.like(call.real("soft_nms_sigma", 0)));
+    }
+    Exprs results = convert::apply_rule_for(type, inputs, {}, count);
+    results.resize(count);
+    results.front() = cast(results.front(), DType::Int32);
+    return results;
+  });
+}
+
+Rule unique_elements(std::string_view classes, size_t count) {
+  return operation(classes, [=](const Operation& call) {
+    Exprs results = convert::apply_rule_for("UniqueWithCounts", {call.tensor()}, {}, 3);
+    results.resize(count);
+    for (Expr& indices : std::span(results).subspan(1)) {
+      indices = cast(indices, call.dtype("out_idx", DType::Int32));
+    }
+    return results;
+  });
+}
+
 }  // namespace
 
 Rules wrapper_operations() {
   return {
+      operation("ops.View tf.bitcast", reinterpreted),
+      operation("tf.dynamic_partition",
+                [](const Operation& call) {
+                  return convert::apply_rule_for(
+                      "DynamicPartition", inputs_of(call, "#partitions"),
+                      {{"num_partitions", call.integer("num_partitions")}});
+                }),
+      operation("tf.histogram_fixed_width",
+                [](const Operation& call) {
+                  Exprs inputs = inputs_of(call, "value_range");
+                  inputs.push_back(inputs.front().scalar(call.integer("nbins", 100)));
+                  return cast(tensorflow("HistogramFixedWidth", inputs),
+                              call.dtype("dtype", DType::Int32));
+                }),
+      operation("tf.linalg.set_diag",
+                [](const Operation& call) {
+                  if (call.integer("k", 0) != 0) {
+                    throw bad_setting("k", call.setting("k"));
+                  }
+                  call.setting("align");
+                  return tensorflow("MatrixSetDiag", inputs_of(call, "diagonal"));
+                }),
+      operation("tf.math.accumulate_n",
+                [](const Operation& call) { return tensorflow("AddN", call.items()); }),
+      operation("tf.rank",
+                [](const Operation& call) {
+                  return cast(tensorflow("Rank", {call.tensor()}), DType::Int32);
+                }),
+      suppression("tf.image.non_max_suppression", "NonMaxSuppressionV3", 1),
+      suppression("tf.image.non_max_suppression_with_scores", "NonMaxSuppressionV5", 2),
+      unique_elements("tf.unique", 2),
+      unique_elements("tf.unique_with_counts", 3),
+      wrapper("tf.broadcast_dynamic_shape", "BroadcastArgs", "shape_y"),
       wrapper("tf.batch_to_space tf.compat.v1.batch_to_space_nd", "BatchToSpaceND",
               "#block_shape,#crops"),
       wrapper("tf.image.adjust_contrast", "AdjustContrastv2", "contrast_factor"),
