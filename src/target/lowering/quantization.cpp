@@ -154,7 +154,7 @@ void raise_opset_for_quantization(Model& model) {
       }
     }
   }
-  if (needed > find_opset_version(model.opsets, "")) {
+  if (needed > find_opset_version(model.opsets, "").value_or(0)) {
     convert_opset(model, needed);
   }
 }
