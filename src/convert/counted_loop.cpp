@@ -86,16 +86,18 @@ Expr CountedLoop::count() const {
   return as_int64(maximum(least, 0));
 }
 
-bool CountedLoop::takes_steps(const Expr& number) const {
+bool are_known_equal(const Expr& one, const Expr& other) {
   const auto symbol_of = [](const Expr& x) {
     const auto& elements = x.builder().fact(x.value()).elements;
     return elements && elements->size() == 1 ? elements->front().symbol : "";
   };
-  return std::ranges::all_of(limits, [&](const Expr& limit) {
-    return limit.value() == number.value() ||
-           (limit.element(0) && limit.element(0) == number.element(0)) ||
-           (!symbol_of(limit).empty() && symbol_of(limit) == symbol_of(number));
-  });
+  return one.value() == other.value() || (one.element(0) && one.element(0) == other.element(0)) ||
+         (!symbol_of(one).empty() && symbol_of(one) == symbol_of(other));
+}
+
+bool CountedLoop::takes_steps(const Expr& number) const {
+  return std::ranges::all_of(limits,
+                             [&](const Expr& limit) { return are_known_equal(limit, number); });
 }
 
 std::optional<CountedLoop> find_counted_loop(const Exprs& initial, const LoopStep& step,

@@ -6,6 +6,9 @@
 // outputs of a Loop, or the outputs of a recurrent operator.
 namespace graftwork::convert {
 
+/// Of two integers.
+bool are_known_equal(const Expr& one, const Expr& other);
+
 /// One pass through a loop's body.
 struct LoopStep {
   Exprs state;

@@ -285,6 +285,65 @@ Expr initial_state(const Expr& given) {
 }
 
 /// `carried` has the places of the hidden state and of any memory.
+Exprs run_cell(const Cell& cell, const Expr& hidden, Expr rows, const CountedLoop& loop,
+               const std::vector<size_t>& carried) {
+  if (!loop.takes_steps(size_of(rows, 0))) {
+    rows = slice(rows, {{0, rows.ints({0}), as_vector(loop.count()), rows.ints({1})}});
+  }
+  // The step broadcasts a batch of one, and the operators do not.
+  Exprs states;
+  for (const size_t place : carried) {
+    const Expr batch = size_of(states.emplace_back(loop.initial[place]), 0);
+    if (!are_known_equal(batch, size_of(rows, 1))) {
+      rows = with_shape(expand(rows, concat({batch, rows.ints({1})})),
+                        {rows.size(0).value_or(-1), -1, rows.size(2).value_or(-1)});
+    }
+  }
+  for (Expr& state : states) {
+    if (!are_known_equal(size_of(state, 0), size_of(rows, 1))) {
+      state = expand(state, concat({size_of(rows, 1), rows.ints({1})}));
+    }
+  }
+  // ONNX Runtime crashes on no steps, so it then takes one whose results are dropped.
+  const Expr count = size_of(rows, 0);
+  const bool may_be_empty = rows.size(0).value_or(0) == 0;
+  if (may_be_empty) {
+    rows = with_shape(
+        op("Pad", {rows, concat({rows.ints({0, 0, 0}), 1 - minimum(count, 1), rows.ints({0, 0})})}),
+        {-1, rows.size(1).value_or(-1), rows.size(2).value_or(-1)});
+  }
+  Exprs inputs = parameters_of(cell, hidden);
+  inputs.insert(inputs.begin(), rows);
+  inputs.emplace_back();  // The lengths of the sequences.
+  std::ranges::transform(states, std::back_inserter(inputs), initial_state);
+  while (!inputs.back().is_given()) {
+    inputs.pop_back();
+  }
+  Attributes attributes = {{"hidden_size", hidden.fixed_size(1)},
+                           {"activations", cell.activations}};
+  if (cell.after_reset) {
+    attributes.push_back({"linear_before_reset", int64_t{1}});
+  }
+  const Exprs outputs = ops(cell.type, 1 + carried.size(), inputs, attributes);
+  const auto or_if_empty = [&](const Expr& result, const Operand& otherwise) {
+    return may_be_empty ? where(count > 0, result, otherwise) : result;
+  };
+  Exprs results;
+  for (const CountedLoop::Role role : loop.roles) {
+    if (role == CountedLoop::Role::EveryItem) {
+      const Expr items = squeeze(outputs[0], {1});
+      results.push_back(may_be_empty ? slice(items, {{0, rows.ints({0}), count, rows.ints({1})}})
+                                     : items);
+    } else {
+      results.push_back(or_if_empty(outputs[1], 0));
+    }
+  }
+  for (size_t index = 0; index < carried.size(); ++index) {
+    results[carried[index]] = or_if_empty(squeeze(outputs[1 + index], {0}), states[index]);
+  }
+  return results;
+}
+
 std::optional<Exprs> with_states(const CountedLoop& loop, const LoopStep& step,
                                  const std::vector<size_t>& carried) {
   const Expr& hidden = step.state[carried.front()];
@@ -310,31 +369,7 @@ std::optional<Exprs> with_states(const CountedLoop& loop, const LoopStep& step,
   if (!cell || !rows.is_given() || std::ranges::any_of(step.next, collects_another)) {
     return std::nullopt;
   }
-  Exprs inputs = parameters_of(*cell, hidden);
-  inputs.insert(inputs.begin(),
-                loop.takes_steps(size_of(rows, 0))
-                    ? rows
-                    : slice(rows, {{0, rows.ints({0}), as_vector(loop.count()), rows.ints({1})}}));
-  inputs.emplace_back();  // The lengths of the sequences.
-  std::ranges::transform(carried, std::back_inserter(inputs),
-                         [&](size_t place) { return initial_state(loop.initial[place]); });
-  while (!inputs.back().is_given()) {
-    inputs.pop_back();
-  }
-  Attributes attributes = {{"hidden_size", hidden.fixed_size(1)},
-                           {"activations", cell->activations}};
-  if (cell->after_reset) {
-    attributes.push_back({"linear_before_reset", int64_t{1}});
-  }
-  const Exprs outputs = ops(cell->type, 1 + carried.size(), inputs, attributes);
-  Exprs results;
-  for (const CountedLoop::Role role : loop.roles) {
-    results.push_back(role == CountedLoop::Role::EveryItem ? squeeze(outputs[0], {1}) : outputs[1]);
-  }
-  for (size_t index = 0; index < carried.size(); ++index) {
-    results[carried[index]] = squeeze(outputs[1 + index], {0});
-  }
-  return results;
+  return run_cell(*cell, hidden, rows, loop, carried);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -113,3 +114,29 @@ def test_a_step_that_only_resembles_an_lstm(fault):
     assert_has(
         assert_converts(compute, normal(5, 2, 4)), **{"LSTM" if "early" in fault else "Loop": 1}
     )
+
+
+@pytest.mark.parametrize(("steps", "batch"), [(0, 2), (3, 1)])
+def test_no_steps_and_a_batch_that_broadcasts(steps, batch):
+    of_input, of_state = normal(4, 3), normal(3, 3)
+
+    def compute(a, b):
+        def step(state, row):
+            return tf.tanh(row @ of_input + state @ of_state)
+
+        return tf.foldl(step, a, b)
+
+    specs = [tf.TensorSpec([None, None, 4]), tf.TensorSpec([None, 3])]
+    module, inputs = tf.Module(), [normal(steps, batch, 4), normal(2, 3)]
+    module.compute = tf.function(compute, input_signature=specs)
+    tf.saved_model.save(module, "saved")
+    converted, actual = convert("saved", inputs=inputs)
+    assert_has(converted, RNN=1)
+    assert_close(actual, [module.compute(*inputs).numpy()], 1e-4)
+
+
+def test_an_exported_layer_in_bfloat16():
+    layer = keras.layers.LSTM(3, return_sequences=True, dtype="mixed_bfloat16")
+    model, x = keras.Sequential([keras.Input((None, 4)), layer, keras.layers.Dense(2)]), normal(2, 3, 4)
+    model.export("saved", verbose=False)
+    assert_close(convert("saved", inputs=[x])[1], [model(x).numpy()], 4e-2)

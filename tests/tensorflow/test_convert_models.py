@@ -234,3 +234,9 @@ def test_a_saved_model_for_sequences(build, library):
     model.export("saved") if library is keras else model.save("saved")
     tokens = np.int32([[1, 5, 2, 9, 0, 0, 0], [3, 3, 4, 1, 2, 8, 19]])
     assert_close(convert("saved", inputs=[tokens])[1], [model(tokens).numpy()], 1e-4)
+
+
+def test_keras_3_saved_by_tensorflow_itself():
+    model, x = randomize(keras.Sequential([keras.Input([4]), keras.layers.Dense(2)])), normal(3, 4)
+    tf.saved_model.save(model, "saved")
+    assert_close(convert("saved", inputs=[x])[1], [model(x).numpy()], 1e-5)

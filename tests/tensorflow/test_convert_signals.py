@@ -75,7 +75,9 @@ def test_suppression_in_each_class(sets, dynamic):
         yield from tf.image.combined_non_max_suppression(boxes, scores, 2, 99, 0.5, 2.0)
 
     boxes = np.concatenate([corners - 0.3, corners + 0.3], -1)
-    assert_converts(compute, boxes, rng.random((2, 20, 3), np.float32), dynamic=dynamic)
+    scores = rng.random((2, 20, 3), np.float32)
+    assert_converts(compute, boxes, scores, dynamic=dynamic)
+    assert_converts(compute, boxes[:, :0], scores[:, :0], dynamic=(1,))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -385,6 +385,12 @@ KERAS_3 = {
             ops.unique(ops.round(x), return_index=True, return_inverse=True, return_counts=True)
         ),
         *after(lambda x: ops.polar(x * x, x), each(ops, "abs imag real view_as_real")),
+        lambda x: [
+            ops.binary_crossentropy(ops.ones_like(x), ops.sigmoid(x * 30)),
+            ops.categorical_crossentropy(ops.softmax(-x), ops.softmax(x * 30)),
+            ops.einsum("bij,bkj", x, x),
+            ops.relu(ops.cast(x * 9, "int32")),
+        ],
         lambda x: ops.imag(ops.conj(ops.polar(x, x * x))),
     ],
 }
@@ -457,6 +463,14 @@ KERAS_2 = {
                 ],
             ],
         ),
+    ],
+    "arguments that decide a default or a type": [
+        *each(tf.nn, "avg_pool1d max_pool1d", 2, None, "VALID"),
+        lambda x: [tf.range(1, tf.reduce_max(x) + 2), tf.where(x > 0), x[x > 0]],
+        lambda x: [tf.one_hot(tf.argmax(x, 1), 4, True, False), tf.one_hot(tf.argmax(x, 1), 4, off_value=-1)],
+        lambda x: tf.abs(tf.signal.stft(x, 4, 2, window_fn=None)),
+        lambda x: tf.abs(tf.signal.stft(x, 3, 2, pad_end=True)),
+        lambda x: tf.abs(tf.signal.stft(x, 3, 4, window_fn=tf.signal.hamming_window, pad_end=True)),
     ],
     "signals": [
         *each(tf.signal, "dct fftshift idct ifftshift mfccs_from_log_mel_spectrograms"),

@@ -248,3 +248,26 @@ def test_a_user_s_class_with_a_known_name_is_refused_with_the_way_out():
     keras.Sequential([keras.Input((2,)), LayerScale(2)]).save("model.keras")
     message = refusal("convert", "model.keras", "-o", "out.onnx")
     assert "custom layer" in message and "model.export" in message
+
+
+@both_versions
+def test_tokens_that_are_bytes_or_look_like_line_ends(k):
+    adapted = k.layers.StringLookup()
+    adapted.adapt(["a", "a", "a", "b\r", "b\r", ""])
+    model = side_by_side(k, (1,), [k.layers.StringLookup(vocabulary=[b"a", b"b"]), adapted], "string")
+    assert_converts(model, np.array([["a"], ["b"], ["b\r"], [""]], object), **ARCHIVE)
+
+
+def test_no_texts():
+    layer = layers.TextVectorization(vocabulary=["a"], output_sequence_length=2)
+    assert_converts(side_by_side(keras, (1,), [layer], "string"), TEXTS[:0], **ARCHIVE)
+
+
+@both_versions
+def test_a_picture_smaller_than_its_crop(k):
+    assert_converts(side_by_side(k, (None, None, 3), [k.layers.CenterCrop(10, 5)]), PICTURES, **ARCHIVE)
+
+
+def test_keras_2_discretizes_float64_unrounded():
+    model = side_by_side(tf_keras, (1,), [tf_keras.layers.Discretization([0.1, 0.7])], "float64")
+    assert_converts(model, np.array([[0.1], [0.7]]), **ARCHIVE)

@@ -53,6 +53,7 @@ Call::Call(CallContext& context, const LayerSpec& layer, std::vector<Argument> a
   for (Masked& input : arguments_.front().tensors) {
     const DType dtype = input.data().dtype();
     if (kind_of(dtype) == DTypeKind::Float && dtype != DType::Float32) {
+      before_cast_ = input.data();
       input = {to_float(input.data()), input.mask()};
     }
   }
@@ -102,6 +103,11 @@ const Masked& Call::input() {
     throw unsupported(fmt::format("it is given {} tensors, but takes one", inputs().size()));
   }
   return inputs().front();
+}
+
+Expr Call::uncast_input() {
+  const Expr x = input().data();
+  return before_cast_.is_given() ? before_cast_ : x;
 }
 
 Expr Call::float_input() { return to_float(input().data()); }

@@ -86,6 +86,7 @@ class Call {
 
   /// These throw unless there is exactly one.
   const Masked& input();
+  Expr uncast_input();
   Expr float_input();
   Expr float_input(size_t rank);
 
@@ -107,6 +108,7 @@ class Call {
   CallContext* context_;
   const LayerSpec* layer_;
   std::vector<Argument> arguments_;
+  Expr before_cast_;
 };
 
 }  // namespace graftwork::keras

@@ -48,14 +48,13 @@ LayerBuilder resizing_layer(Settings& settings) {
 /// An image that is too small is resized. Keras 3 tells that only by the sizes that are fixed.
 LayerBuilder center_crop(Settings& settings) {
   const Shape size = read_size(settings);
-  return on_float_images(settings, [size, version = settings.version()](const Expr& images) {
+  return on_float_images(settings, [size](const Expr& images) {
     const auto cropped = [&] { return Exprs{center_of(images, images.ints(size))}; };
     const auto resized = [&] {
       return Exprs{resize_images(images, images.ints(size), {.crops = true})};
     };
-    if (version == 3 || (images.size(1) && images.size(2))) {
-      const bool fits = images.size(1).value_or(size[0]) >= size[0] &&
-                        images.size(2).value_or(size[1]) >= size[1];
+    if (images.size(1) && images.size(2)) {
+      const bool fits = images.size(1) >= size[0] && images.size(2) >= size[1];
       return (fits ? cropped() : resized()).front();
     }
     return convert::make_if(!reduce_any(sizes_of(images, 1, 3) < images.ints(size), {0}, false),
@@ -72,7 +71,8 @@ LayerBuilder augmentation(Settings& settings) {
 
 LayerBuilder random_crop(Settings& settings) {
   if (settings.version() == 3) {
-    return augmentation(settings);
+    settings.ignore_all();
+    return [](Call& call) -> Values { return {call.input().data()}; };
   }
   const Shape size = read_size(settings);
   return on_float_images(settings, [size](const Expr& images) {

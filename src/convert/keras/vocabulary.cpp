@@ -1,6 +1,8 @@
 // Layers that turn numbers, words and texts into indices, and indices into counts.
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -63,8 +65,10 @@ LayerBuilder discretization(Settings& settings) {
   }
   const Tensor bounds = to_tensor("bin_boundaries", settings.raw("bin_boundaries"));
   return [=](Call& call) -> Values {
+    const bool is_exact = call.version() == 2 && call.uncast_input().dtype() == DType::Float64;
+    const Expr x = is_exact ? call.uncast_input() : call.float_input();
     const Expr bins =
-        convert::places_among(call.parameter("bin_boundaries", bounds), call.float_input(), true);
+        convert::places_among(cast(call.parameter("bin_boundaries", bounds), x.dtype()), x, true);
     const Expr y = encode(as_int64(bins), mode, static_cast<int64_t>(bounds.element_count()) + 1);
     return {mode != "int" ? to_float(y)
                           : cast(y, call.version() == 2 ? DType::Int64 : DType::Int32)};
@@ -150,6 +154,10 @@ class Vocabulary {
   static constexpr int64_t kMostUnknown = 1 << 20;
 
   static std::string text_of(const Setting& token) {
+    if (!token.is_null() && token.get<int64_t>() == nullptr &&
+        token.get<std::string>() == nullptr) {
+      throw bad_setting("a token", token);
+    }
     return token.get<int64_t>() != nullptr ? std::to_string(*token.get<int64_t>()) : token.text();
   }
 
@@ -161,12 +169,17 @@ class Vocabulary {
     }
     const std::optional<std::string>& file = settings.layer().vocabulary;
     if (!file) {
-      throw unsupported("the file lacks its vocabulary; save the model as .keras");
+      throw unsupported(
+          "the file lacks its vocabulary; give the layer a list, and save the model as .keras");
     }
-    for (const std::string_view line : absl::StrSplit(*file, '\n')) {
-      tokens.emplace_back(line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0)));
-    }
-    while (!tokens.empty() && tokens.back().empty()) {
+    // Windows ends every line with a carriage return. Otherwise that is a part of its token.
+    const bool is_from_windows =
+        absl::StrContains(*file, "\r\n") &&
+        !absl::StrContains(absl::StrReplaceAll(*file, {{"\r\n", ""}}), '\n');
+    tokens = absl::StrSplit(*file, is_from_windows ? "\r\n" : "\n");
+    // The last token may be empty, which only the size tells from a final newline.
+    const int64_t size = settings.integer("vocabulary_size", 0);
+    while (std::ssize(tokens) > size && tokens.back().empty()) {
       tokens.pop_back();
     }
     return tokens;

@@ -104,13 +104,15 @@ Results select_boxes_of_all_classes(const Call& call) {
   const Exprs best = ops("TopK", 2, {concat({merge_axes(kept, 1, 3), none}, 1), total});
   const Expr is_valid = with_shape(best[0], {-1, total.element(0).value_or(-1)}) > -HUGE_VAL;
   const Expr places = where(is_valid, best[1], 0);
-  const Expr all_boxes = merge_axes(boxes, 1, 3);
+  // One more, so that there is always a first.
+  const Expr all_boxes = op("Pad", {merge_axes(boxes, 1, 3), boxes.ints({0, 0, 0, 0, 1, 0})});
   const Expr corners =
-      op("GatherND", {all_boxes, unsqueeze(op("Mod", {places, size_of(all_boxes, 1)}), {2})},
+      op("GatherND",
+         {all_boxes, unsqueeze(op("Mod", {places, maximum(size_of(all_boxes, 1) - 1, 1)}), {2})},
          {{"batch_dims", 1}});
   return Exprs{where(unsqueeze(is_valid, {2}),
                      call.flag("clip_boxes", true) ? clip(corners, 0, 1) : corners, 0),
-               where(is_valid, best[0], 0), places / size_of(scores, 2),
+               where(is_valid, best[0], 0), places / maximum(size_of(scores, 2), 1),
                reduce("ReduceSum", as_int64(is_valid), {1})};
 }
 

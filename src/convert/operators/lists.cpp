@@ -13,6 +13,9 @@
 namespace graftwork::convert {
 namespace {
 
+/// ONNX has no sequences of bfloat16.
+DType held_as(DType dtype) { return dtype == DType::BFloat16 ? DType::Float32 : dtype; }
+
 ListInfoPtr info_of(const Expr& list) {
   ListInfoPtr info = list_info(list);
   if (!info) {
@@ -218,7 +221,8 @@ Results join(const Expr& list) {
 }
 
 ListInfoPtr new_list(const Call& call, const Expr& sizes) {
-  return std::make_shared<ListInfo>(ListInfo{call.dtype("element_dtype"), shape_in(sizes)});
+  return std::make_shared<ListInfo>(
+      ListInfo{held_as(call.dtype("element_dtype")), shape_in(sizes)});
 }
 
 Results empty_list(const Call& call) {
@@ -251,7 +255,7 @@ Results scatter_to_new_list(const Call& call) {
 Results new_array(const Call& call) {
   const std::vector<tf::PartialShape> shapes = tf::shapes_in(call.node, "element_shape");
   const auto info =
-      std::make_shared<ListInfo>(ListInfo{.dtype = call.dtype("dtype"),
+      std::make_shared<ListInfo>(ListInfo{.dtype = held_as(call.dtype("dtype")),
                                           .declared = shapes.empty() ? std::nullopt : shapes[0],
                                           .grows = call.flag("dynamic_size")});
   const Expr sizes = info->declared ? call[0].ints(*info->declared) : call[0].scalar(-1);
@@ -318,43 +322,52 @@ bool is_one_tensor(const Expr& list) {
 }
 
 Family lists() {
-  return {"Tensor lists and arrays",
-          {
-              {"EmptyTensorList", empty_list},
-              {"TensorArrayConcatV3", [](const Call& call) { return join(call[1]); }},
-              {"TensorArrayGatherV3", [](const Call& call) { return pick(call[2], call[1]); }},
-              {"TensorArrayReadV3", [](const Call& call) { return read(call[2], call[1]); }},
-              {"TensorArrayScatterV3", scatter_to_array},
-              {"TensorArraySizeV3", [](const Call& call) { return length_of(call[1]); }},
-              {"TensorArraySplitV3",
-               [](const Call& call) { return cut(call[1], call[2], info_of(call[3])); }},
-              {"TensorArrayV3", new_array},
-              {"TensorArrayWriteV3",
-               [](const Call& call) {
-                 return write(call[3], call[1], call[2], info_of(call[3])->grows);
-               }},
-              {"TensorListConcatV2", [](const Call& call) { return join(call[0]); }},
-              {"TensorListFromTensor", list_of_rows},
-              {"TensorListGather", [](const Call& call) { return pick(call[0], call[1]); }},
-              {"TensorListGetItem", [](const Call& call) { return read(call[0], call[1]); }},
-              {"TensorListLength", [](const Call& call) { return length_of(call[0]); }},
-              {"TensorListPopBack", pop},
-              {"TensorListPushBack", push},
-              {"TensorListReserve",
-               [](const Call& call) { return reserve(new_list(call, call[0]), call[0], call[1]); }},
-              {"TensorListScatter", scatter_to_new_list},
-              {"TensorListScatterIntoExistingList",
-               [](const Call& call) { return scatter(call[0], call[2], call[1], true); }},
-              {"TensorListScatterV2", scatter_to_new_list},
-              {"TensorListSetItem",
-               [](const Call& call) {
-                 return write(call[0], call[1], call[2],
-                              call.flag("resize_if_index_out_of_bounds"));
-               }},
-              {"TensorListSplit",
-               [](const Call& call) { return cut(call[0], call[2], new_list(call, call[1])); }},
-              {"TensorListStack", [](const Call& call) { return stack(call[0]); }},
-          }};
+  Family family = {
+      "Tensor lists and arrays",
+      {
+          {"EmptyTensorList", empty_list},
+          {"TensorArrayConcatV3", [](const Call& call) { return join(call[1]); }},
+          {"TensorArrayGatherV3", [](const Call& call) { return pick(call[2], call[1]); }},
+          {"TensorArrayReadV3", [](const Call& call) { return read(call[2], call[1]); }},
+          {"TensorArrayScatterV3", scatter_to_array},
+          {"TensorArraySizeV3", [](const Call& call) { return length_of(call[1]); }},
+          {"TensorArraySplitV3",
+           [](const Call& call) { return cut(call[1], call[2], info_of(call[3])); }},
+          {"TensorArrayV3", new_array},
+          {"TensorArrayWriteV3",
+           [](const Call& call) {
+             return write(call[3], call[1], call[2], info_of(call[3])->grows);
+           }},
+          {"TensorListConcatV2", [](const Call& call) { return join(call[0]); }},
+          {"TensorListFromTensor", list_of_rows},
+          {"TensorListGather", [](const Call& call) { return pick(call[0], call[1]); }},
+          {"TensorListGetItem", [](const Call& call) { return read(call[0], call[1]); }},
+          {"TensorListLength", [](const Call& call) { return length_of(call[0]); }},
+          {"TensorListPopBack", pop},
+          {"TensorListPushBack", push},
+          {"TensorListReserve",
+           [](const Call& call) { return reserve(new_list(call, call[0]), call[0], call[1]); }},
+          {"TensorListScatter", scatter_to_new_list},
+          {"TensorListScatterIntoExistingList",
+           [](const Call& call) { return scatter(call[0], call[2], call[1], true); }},
+          {"TensorListScatterV2", scatter_to_new_list},
+          {"TensorListSetItem",
+           [](const Call& call) {
+             return write(call[0], call[1], call[2], call.flag("resize_if_index_out_of_bounds"));
+           }},
+          {"TensorListSplit",
+           [](const Call& call) { return cut(call[0], call[2], new_list(call, call[1])); }},
+          {"TensorListStack", [](const Call& call) { return stack(call[0]); }},
+      }};
+  for (auto& [type, rule] : family.rules) {
+    rule = [on_held_types = rule](Call call) {
+      for (Expr& x : call.inputs) {
+        x = list_info(x) || x.dtype() != DType::BFloat16 ? x : cast(x, held_as(x.dtype()));
+      }
+      return on_held_types(call);
+    };
+  }
+  return family;
 }
 
 }  // namespace graftwork::convert

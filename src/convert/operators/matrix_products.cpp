@@ -1,3 +1,5 @@
+#include <absl/strings/ascii.h>
+
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -64,12 +66,22 @@ Exprs with_equal_ellipses(Exprs operands, const std::string& terms) {
   return operands;
 }
 
-Results einsum(const Call& call) {
-  const std::string equation = in_small_letters(call.text("equation"));
-  const size_t arrow = equation.find("->");
-  if (arrow == std::string::npos) {
-    throw unsupported("has an equation with no result");
+/// An equation without an arrow keeps the letters that it has once, in alphabetical order.
+std::string with_result(const std::string& equation) {
+  if (equation.find("->") != std::string::npos) {
+    return equation;
   }
+  std::string result = equation;
+  std::erase_if(result, [&](char each) {
+    return !absl::ascii_isalpha(each) || std::ranges::count(equation, each) != 1;
+  });
+  std::ranges::sort(result);
+  return equation + (equation.find('.') != std::string::npos ? "->..." : "->") + result;
+}
+
+Results einsum(const Call& call) {
+  const std::string equation = in_small_letters(with_result(call.text("equation")));
+  const size_t arrow = equation.find("->");
   const std::string result = equation.substr(arrow + 2);
   for (const char letter : result) {
     if (letter != '.' && std::ranges::count(result, letter) != 1) {

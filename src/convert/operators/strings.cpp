@@ -117,10 +117,12 @@ Rule changing_case(const std::string& action) {
     if (!call.text("encoding").empty()) {
       throw unsupported("changes the case of letters beyond ASCII");
     }
-    return as_shaped(
-        op("StringNormalizer", {as_vector(call[0])},
-           {{"case_change_action", action}, {"is_case_sensitive", 1}, {"locale", "C"}}),
-        call[0]);
+    // One more, since ONNX Runtime fails on none.
+    const Expr texts = concat({as_vector(call[0]), as_vector(text_constant(call.builder, "x"))});
+    const Expr changed =
+        op("StringNormalizer", {texts},
+           {{"case_change_action", action}, {"is_case_sensitive", 1}, {"locale", "C"}});
+    return as_shaped(slice(changed, 0, 0, -1), call[0]);
   };
 }
 

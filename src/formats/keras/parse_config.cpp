@@ -18,7 +18,7 @@ Setting unwrap(Setting object) {
   if (kind == "__slice__") {
     return config;
   }
-  if (kind == "__numpy__" || kind == "__tensor__") {
+  if (kind == "__bytes__" || kind == "__numpy__" || kind == "__tensor__") {
     return config["value"];
   }
   if (kind != "__tuple__" && kind != "TensorShape") {

@@ -165,12 +165,37 @@ class Restorer {
   uint64_t steps_ = 0;
 };
 
+/// For a variable of Keras 3, tf.saved_model.save writes two handles. The functions read one, and
+/// the checkpoint restores a twin that starts as its copy.
+void restore_twins(Graph& graph, const Checkpoint& checkpoint) {
+  if (!checkpoint.tensors.contains("_CHECKPOINTABLE_OBJECT_GRAPH")) {
+    return;
+  }
+  const auto made_by = [](const Value* value, std::string_view type) {
+    Node* const node = value != nullptr ? value->producer() : nullptr;
+    return node != nullptr && node->op.type == type ? node : nullptr;
+  };
+  for (const Node& node : graph.nodes()) {
+    if (node.op.type != "AssignVariableOp") {
+      continue;
+    }
+    const Node* const twin = made_by(node.input(0), "VarHandleOp");
+    const Node* const read = made_by(node.input(1), "ReadVariableOp");
+    Node* const variable = read != nullptr ? made_by(read->input(0), "VarHandleOp") : nullptr;
+    if (twin != nullptr && variable != nullptr && twin->attribute(kRestoredValue) != nullptr &&
+        variable->attribute(kRestoredValue) == nullptr) {
+      variable->set_attribute(*twin->attribute(kRestoredValue));
+    }
+  }
+}
+
 }  // namespace
 
 void restore_variables(Model& model, Node* restorer, const Checkpoint& checkpoint) {
   Restorer variables(model, checkpoint);
   if (restorer != nullptr) {
     variables.follow(nodes_needed_by({restorer}), {}, 0);
+    restore_twins(*model.graph, checkpoint);
     return;
   }
   for (Node& node : model.graph->nodes()) {

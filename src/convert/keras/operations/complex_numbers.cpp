@@ -1,5 +1,7 @@
 // The operations that make or take complex tensors. Every other one refuses them.
 
+#include <absl/strings/strip.h>
+
 #include <bit>
 #include <numbers>
 
@@ -40,16 +42,24 @@ Rule along_last_axes(std::string_view classes, int64_t count, bool is_inverse) {
 Outputs tensorflow_short_time_fourier(Called call) {
   const int64_t length = call.integer("frame_length");
   const int64_t step = call.integer("frame_step");
-  const Expr x = call.floats();
-  if (length < 1 || step < 1 || call.flag("pad_end")) {
-    throw unsupported("it pads the end, or has a length or a step below 1");
+  if (length < 1 || step < 1) {
+    throw unsupported("it has a length or a step below 1");
   }
-  const Expr frames = convert::frames_of(x, length, step);
-  const ShortTimeFourier hann = {length, step, length, Setting{std::string("hann")}};
+  Expr x = call.floats();
+  if (call.flag("pad_end")) {
+    const Expr spare =
+        op("Mod", {-size_of(x, -1), x.ints({step})}) + static_cast<double>(length - step);
+    x = op("Pad", {x, concat({x.ints(Integers(2 * x.rank() - 1)), maximum(spare, 0)})});
+  }
+  Expr frames = convert::frames_of(x, length, step);
+  const Argument& window = call.argument(Call::kByKeyword, "window_fn");
+  if (window.keyword.empty() || !window.literal.is_null()) {  // None is not its default.
+    const std::string name(absl::StripSuffix(call.text("window_fn", "hann_window"), "_window"));
+    frames = frames * ShortTimeFourier{length, step, length, {name}}.padded_window(x.builder());
+  }
   return as_complex(convert::real_fourier(
-      frames * hann.padded_window(x.builder()),
-      call.integer("fft_length",
-                   static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))))));
+      frames, call.integer("fft_length",
+                           static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))))));
 }
 
 }  // namespace

@@ -95,6 +95,9 @@ Expr are_close(const Operation& call) {
 }
 
 Outputs choose_by_condition(const Operation& call) {
+  if (call.is_from_tensorflow() && call.argument(1, "x").literal.is_null()) {
+    return tensorflow("Where", {call.tensor(0, "condition")});
+  }
   const Exprs choices = call.promoted({"x1 x", "x2 y"}, 1);
   return where(cast(call.tensor(0, "condition"), DType::Bool), choices[0], choices[1]);
 }
@@ -151,6 +154,11 @@ Outputs saturated(const Operation& call) {
 }
 
 Outputs relu_with_options(const Operation& call) {
+  const bool is_plain = call.real("negative_slope", 0) == 0 && call.real("threshold", 0) == 0 &&
+                        !call.has("max_value");
+  if (is_plain && is_integer(call.tensor().dtype())) {
+    return maximum(call.tensor(), 0);
+  }
   return general_relu(call.floats(), {call.real("negative_slope", 0), call.real("threshold", 0),
                                       call.has("max_value") ? std::optional(call.real("max_value"))
                                                             : std::nullopt});

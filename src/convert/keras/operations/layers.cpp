@@ -43,7 +43,7 @@ Window window_of(Called call, const Shape& sizes, const Shape& usual_strides) {
 Rule pool_operation(std::string_view classes, const char* type) {
   return operation(classes, [=](Called call) {
     const Shape sizes = spatial_setting(call, "pool_size ksize", {});
-    const Window window = window_of(call, sizes, sizes);
+    const Window window = window_of(call, sizes, call.is_from_tensorflow() ? Shape{1} : sizes);
     return with_channels_first(call.floats(), window.is_channels_first, [&](const Expr& x) {
       return op(type, {x}, window.attributes_for(x));
     });

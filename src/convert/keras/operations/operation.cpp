@@ -17,19 +17,6 @@ bool has_number(const Setting& literal, bool (*test)(const Setting&)) {
   });
 }
 
-DType wider(DType one, DType other) {
-  if (one == other || one == DType::Bool || other == DType::Bool) {
-    return one == DType::Bool ? other : one;
-  }
-  if (is_integer(one) != is_integer(other)) {
-    return is_integer(one) ? other : one;
-  }
-  if (kind_of(one) != kind_of(other)) {
-    return std::max(bits_of(one), bits_of(other)) > 32 ? DType::Int64 : DType::Int32;
-  }
-  return bits_of(one) > bits_of(other) ? one : other;
-}
-
 /// A constant takes the type of the tensors beside it, if that is of its kind.
 DType common_type(std::span<const Argument* const> arguments) {
   DType dtype = DType::Bool;
@@ -201,6 +188,19 @@ Rule operation(std::string_view classes, std::function<Outputs(const Operation&)
     return Values(results.begin(), results.end());
   };
   return {absl::StrSplit(classes, ' '), [builder](Settings& /*settings*/) { return builder; }};
+}
+
+DType wider(DType one, DType other) {
+  if (one == other || one == DType::Bool || other == DType::Bool) {
+    return one == DType::Bool ? other : one;
+  }
+  if (is_integer(one) != is_integer(other)) {
+    return is_integer(one) ? other : one;
+  }
+  if (kind_of(one) != kind_of(other)) {
+    return std::max(bits_of(one), bits_of(other)) > 32 ? DType::Int64 : DType::Int32;
+  }
+  return bits_of(one) > bits_of(other) ? one : other;
 }
 
 Expr as_floats(const Expr& x) { return x.is_float() ? x : to_float(x); }

@@ -71,6 +71,9 @@ Rule image_operation(std::string_view classes, Expr (*build)(const Operation&, c
 
 Outputs rearranged(const Operation& call);
 
+/// The type that NumPy's rules give two operands.
+DType wider(DType one, DType other);
+
 /// Integers and bools become float32.
 Expr as_floats(const Expr& x);
 

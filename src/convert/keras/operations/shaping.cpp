@@ -102,9 +102,17 @@ class SubscriptReader {
   std::span<const Masked> tensors_;
 };
 
+Expr masked(const Expr& x, const Expr& mask, int64_t axis) {
+  return op("Compress", {convert::merge_axes(x, axis, axis + mask.rank()), as_vector(mask)},
+            {{"axis", axis}});
+}
+
 Outputs get_item(Given call) {
   const Expr x = call.tensor();
   const Argument& key = call.argument(1, "key slice_spec");
+  if (key.literal.get<TensorName>() != nullptr && key.tensors.at(0).data().dtype() == DType::Bool) {
+    return masked(x, key.tensors.front().data(), 0);
+  }
   const auto* const list = key.literal.get<Setting::List>();
   SubscriptReader read(x, key);
   std::vector<Subscript> subscripts;
@@ -292,7 +300,13 @@ Rule filled_like(std::string_view classes, std::optional<double> number) {
 }
 
 Outputs counted_up(Given call) {
-  const DType dtype = call.dtype("dtype", call.tensor(0, "start").dtype());
+  DType given = call.tensor(0, "start").dtype();
+  for (const auto& [place, names] : {std::pair{1, "stop limit"}, std::pair{2, "step delta"}}) {
+    if (!call.argument(place, names).literal.is_null()) {
+      given = wider(given, call.tensor(place, names).dtype());
+    }
+  }
+  const DType dtype = call.dtype("dtype", given);
   const Expr first = converted(call.tensor(0, "start"), dtype);
   const Expr end = call.optional(1, "stop limit", first.dtype());
   const Expr step = call.optional(2, "step delta", first.dtype());
@@ -316,8 +330,10 @@ Expr one_hot(Given call) {
 }
 
 Expr in_asked_type(Given call, const Expr& marks) {
-  const bool has_integers = call.setting("on_value").get<int64_t>() != nullptr;
-  return converted(marks, call.dtype("dtype", has_integers ? DType::Int32 : DType::Float32));
+  const char* const given = call.has("on_value") ? "on_value" : "off_value";
+  return converted(
+      marks, call.dtype("dtype", call.has(given) ? call.tensor(Call::kByKeyword, given).dtype()
+                                                 : DType::Float32));
 }
 
 Outputs grids(Given call) {
@@ -422,12 +438,8 @@ Rules shaping_operations() {
       operation("ops.UnravelIndex", unravelled),
       operation("tf.boolean_mask tf.compat.v1.boolean_mask",
                 [](Given call) {
-                  const Expr mask = call.optional(1, "mask", DType::Bool);
-                  const int64_t axis = call.integer("axis", 0);
-                  return op("Compress",
-                            {convert::merge_axes(call.tensor(), axis, axis + mask.rank()),
-                             as_vector(mask)},
-                            {{"axis", axis}});
+                  return masked(call.tensor(), call.optional(1, "mask", DType::Bool),
+                                call.integer("axis", 0));
                 }),
       operation("tf.compat.v1.nn.embedding_lookup tf.nn.embedding_lookup",
                 [](Given call) {

@@ -4,6 +4,7 @@
 
 #include "convert/indexing.h"
 #include "convert/keras/operations/operation.h"
+#include "internal/surgery/queries.h"
 
 namespace graftwork::keras {
 namespace {
@@ -14,21 +15,28 @@ constexpr double kEpsilon = 1e-7;  // keras.backend.epsilon()
 
 Expr log_of_share(const Expr& x) { return op("Log", {clip(x, kEpsilon, 1 - kEpsilon)}); }
 
+/// Left out for shares. As Keras does, it goes back behind the activation that made them.
+Expr logits_in(Called call, const char* activation) {
+  const Expr x = call.floats(1, "output");
+  const bool is_given = call.flag("from_logits");
+  return rules::made_by(x, activation) != nullptr ? rules::operand(x, 0) : is_given ? x : Expr();
+}
+
 Outputs binary_cross_entropy(Called call) {
   const Expr target = call.floats(0, "target");
   const Expr x = call.floats(1, "output");
-  return call.flag("from_logits")
-             ? tensorflow("Softplus", {x}) - x * target
-             : -(target * log_of_share(x) +
-                 (1 - target) * op("Log", {1 - clip(x, kEpsilon, 1 - kEpsilon)}));
+  const Expr logits = logits_in(call, "Sigmoid");
+  return logits.is_given() ? tensorflow("Softplus", {logits}) - logits * target
+                           : -(target * log_of_share(x) +
+                               (1 - target) * op("Log", {1 - clip(x, kEpsilon, 1 - kEpsilon)}));
 }
 
 Outputs cross_entropy(Called call) {
   const Expr x = call.floats(1, "output");
   const int64_t axis = call.integer("axis", -1);
-  const Expr logs = call.flag("from_logits")
-                        ? op("LogSoftmax", {x}, {{"axis", axis}})
-                        : log_of_share(x / reduce("ReduceSum", x, {axis}, true));
+  const Expr logits = logits_in(call, "Softmax");
+  const Expr logs = logits.is_given() ? op("LogSoftmax", {logits}, {{"axis", axis}})
+                                      : log_of_share(x / reduce("ReduceSum", x, {axis}, true));
   return -reduce("ReduceSum", call.floats(0, "target") * logs, {axis});
 }
 
@@ -36,8 +44,9 @@ Outputs sparse_cross_entropy(Called call) {
   const Expr x = call.floats(1, "output");
   const Expr target = as_int64(call.tensor(0, "target"));
   call.integer("axis", -1);  // Keras takes only the last.
+  const Expr logits = logits_in(call, "Softmax");
   const Expr logs =
-      op("LogSoftmax", {call.flag("from_logits") ? x : log_of_share(x)}, {{"axis", -1}});
+      op("LogSoftmax", {logits.is_given() ? logits : log_of_share(x)}, {{"axis", -1}});
   return -squeeze(
       op("GatherElements", {logs, target.rank() < x.rank() ? unsqueeze(target, {-1}) : target},
          {{"axis", -1}}),
