@@ -25,7 +25,7 @@ DEMO := build/demo
 DEMO_MODEL := $(or $(MODEL),$(DEMO)/model.onnx)
 
 .PHONY: build wheel demo test test-quick test-packages test-sanitized fuzz bench lint format clean
-.PHONY: configure quick-tools test-tools sanitized-tools lint-tools
+.PHONY: test-arm configure quick-tools test-tools sanitized-tools lint-tools
 .NOTPARALLEL:
 
 build: configure
@@ -54,6 +54,9 @@ test-quick: quick-tools
 
 test-packages: test-tools
 	$(TEST_PYTHON) -m pytest tests/packages $(PYTEST_FLAGS)
+
+test-arm: configure
+	$(PYTHON) scripts/test_on_arm.py
 
 test-sanitized: sanitized-tools
 	ASAN_OPTIONS=detect_container_overflow=0 LSAN_OPTIONS=suppressions=tests/fuzz/leaks.txt \

@@ -1,4 +1,13 @@
+# For code that builds a graph once or only translates, and never loops over weights. GCC compiles
+# it in half the time at -Og.
+set(GRAFTWORK_COLD_OPTIMIZATION -Og CACHE STRING "How far to optimize code that is not hot")
+function(graftwork_optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${GRAFTWORK_COLD_OPTIMIZATION}>)
+endfunction()
+
 function(graftwork_set_options target)
+  # GCC spends a tenth of its time on collecting garbage, unless it may use 512 MiB first.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=524288>)
   # Options structs are filled with designated initializers that leave the defaults out.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wno-sign-conversion
                                            -Wno-missing-field-initializers)
@@ -9,13 +18,17 @@ function(graftwork_set_options target)
 endfunction()
 
 # The sources of the current folder as the library graftwork_<name>.
-# BELOW lists the layers that it builds on, and USES its third-party libraries.
+# BELOW lists the layers that it builds on, and USES its third-party libraries. A COLD one is
+# optimized lightly.
 function(graftwork_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "BELOW;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 layer COLD "" "BELOW;USES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(TRANSFORM layer_BELOW PREPEND graftwork_)
   add_library(graftwork_${name} STATIC ${sources})
   graftwork_set_options(graftwork_${name})
+  if(layer_COLD)
+    graftwork_optimize_lightly(graftwork_${name})
+  endif()
   # Each subfolder is one unit of the unity build.
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)

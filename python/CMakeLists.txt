@@ -1,11 +1,12 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_DIR
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package_dir ${CMAKE_CURRENT_BINARY_DIR}/graftwork)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN graftwork ${sources})
+# From Python 3.12 on, one module serves every later version.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN graftwork ${sources})
 graftwork_set_options(_core)
 target_link_libraries(_core PRIVATE graftwork_commands)
 target_compile_definitions(_core PRIVATE GRAFTWORK_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,7 @@
 """Check that each folder includes only from the layers below it, as docs/architecture.md has them.
 
-Also checks that public headers include nothing but each other and the standard library.
+Also checks that public headers include nothing but each other and the standard library, and
+that Linux's own calls are in one file.
 """
 
 from __future__ import annotations
@@ -30,6 +31,12 @@ ROWS = [
 ]
 ROW_OF = {layer: row for row, layers in enumerate(ROWS) for layer in layers}
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]', re.MULTILINE)
+
+
+# POSIX has all other calls.
+LINUX_ONLY = re.compile(
+    r"<linux/|<malloc\.h>|<sched\.h>|\"/proc|\"/sys/|O_TMPFILE|::(statx|statfs|renameat2|fallocate)\("
+)
 
 
 def find_fault(layer: str, is_public: bool, quote: str, header: str) -> str | None:
@@ -62,7 +69,10 @@ def check(root: Path) -> list[str]:
             if layer not in ROW_OF:
                 faults.append(f"{name}: {layer} is not a known layer")
                 continue
-            for quote, header in INCLUDE.findall(path.read_text(encoding="utf-8")):
+            text = path.read_text(encoding="utf-8")
+            if path.name != "linux.cpp" and LINUX_ONLY.search(text):
+                faults.append(f"{name}: only base/linux.cpp may call Linux itself")
+            for quote, header in INCLUDE.findall(text):
                 if fault := find_fault(layer, top.name == "graftwork", quote, header):
                     faults.append(f"{name}: includes {header}: {fault}")
     return faults

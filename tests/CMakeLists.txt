@@ -2,6 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 graftwork_add_program(unit_tests ${sources})
+graftwork_optimize_lightly(unit_tests)
 target_link_libraries(unit_tests PRIVATE GTest::gtest_main hwy::hwy nlohmann_json::nlohmann_json)
 add_test(NAME unit_tests COMMAND unit_tests)
 

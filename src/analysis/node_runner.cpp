@@ -1,7 +1,6 @@
 #include "analysis/node_runner.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <cmath>
@@ -11,6 +10,7 @@
 #include "graftwork/graph/verify.h"
 #include "internal/analysis/float_range.h"
 #include "internal/base/foreign_call.h"
+#include "internal/base/system.h"
 #include "internal/base/text.h"
 #include "internal/formats/onnx/schema.h"
 #include "internal/formats/onnx/versions.h"
@@ -116,6 +116,9 @@ std::string NodeRunner::reason_to_leave(const Node& node, const Inference& facts
   if (is_quantization(node.op)) {
     return "tells the runtime how to quantize";
   }
+  if (runtime_trusts_attributes(node)) {
+    return "has attributes that the runtime follows without checking them";
+  }
   if (runtime_may_crash_on_empty(node, facts)) {
     return "has an empty operand, which runtimes may crash on";
   }
@@ -206,7 +209,7 @@ bool NodeRunner::has_runtime() {
 void NodeRunner::release_memory(double bytes_used) {
   unreleased_bytes_ += bytes_used;
   if (unreleased_bytes_ > kBytesBetweenReleases) {
-    ::malloc_trim(0);
+    os::release_free_pages();
     unreleased_bytes_ = 0;
   }
 }

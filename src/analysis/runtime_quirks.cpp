@@ -116,6 +116,14 @@ bool rank_is_disputed(const Node& node, const Inference& facts) {
                                 facts.fact(node.input(1)).type.fixed_shape() == Shape{0});
 }
 
+bool runtime_trusts_attributes(const Node& node) {
+  const auto padding = node.attribute_or("output_padding", Shape());
+  Shape strides = node.attribute_or("strides", Shape());
+  strides.resize(padding.size(), 1);
+  return node.op.type.starts_with("TreeEnsemble") || node.is("TfIdfVectorizer") ||
+         !std::ranges::equal(padding, strides, std::less());
+}
+
 bool runtime_may_crash_on_empty(const Node& node, const Inference& facts) {
   const auto is_empty = [&](const Value* input) {
     const std::optional<Shape> shape = facts.fact(input).type.fixed_shape();

@@ -12,6 +12,9 @@ bool runtime_may_stray(const Node& node, const Inference& facts);
 /// Runtime's kernels end the process.
 bool runtime_may_crash_on_empty(const Node& node, const Inference& facts);
 
+/// Whether wrong values in them would make ONNX Runtime crash or hang.
+bool runtime_trusts_attributes(const Node& node);
+
 /// Whether libonnx is known to infer another size for that axis of the node's results than runtimes
 /// give it. No size may be folded that depends on it.
 bool size_is_disputed(const Node& node, size_t axis, const Dimension& inferred,

@@ -1,7 +1,5 @@
 #include "graftwork/base/bytes.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -29,8 +27,6 @@ void copy_overlap(ConstBytes from, uint64_t from_offset, Bytes to, uint64_t to_o
     std::memcpy(&to[begin - to_offset], &from[begin - from_offset], end - begin);
   }
 }
-
-void release_free_pages() { ::malloc_trim(0); }
 
 Scratch::Scratch(size_t size) {
   auto& pool = thread_pool_of_buffers();

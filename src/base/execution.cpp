@@ -1,7 +1,5 @@
 #include "graftwork/base/execution.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -9,6 +7,7 @@
 #include <thread>
 #include <vector>
 #include "internal/base/parallel.h"
+#include "internal/base/system.h"
 
 namespace graftwork {
 namespace {
@@ -16,18 +15,18 @@ namespace {
 // Writes to one file take turns in the kernel, so more threads add buffers and no speed.
 constexpr unsigned kMostDefaultThreads = 16;
 
-unsigned default_thread_count() {
-  cpu_set_t allowed;
-  const bool known = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
-  const unsigned cores =
-      known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : std::thread::hardware_concurrency();
-  return std::clamp(cores, 1U, kMostDefaultThreads);
-}
-
 }  // namespace
 
+unsigned runtime_thread_count(unsigned asked) {
+  static const std::optional<unsigned> quota = os::cpu_quota();
+  return asked == 0 && quota && *quota < os::allowed_cores() ? *quota : asked;
+}
+
 unsigned thread_count(const Execution& execution) {
-  return execution.threads != 0 ? execution.threads : default_thread_count();
+  const unsigned limit = runtime_thread_count(execution.threads);
+  return execution.threads != 0
+             ? limit
+             : std::clamp(limit != 0 ? limit : os::allowed_cores(), 1U, kMostDefaultThreads);
 }
 
 void parallel_for(uint64_t count, const Execution& execution,

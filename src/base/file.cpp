@@ -1,10 +1,8 @@
 #include "internal/base/file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +10,7 @@
 #include <utility>
 
 #include "graftwork/base/error.h"
+#include "internal/base/system.h"
 
 namespace graftwork {
 namespace {
@@ -28,8 +27,7 @@ bool leaves_room(const Descriptor& descriptor) {
 /// /dev/stdout and /dev/fd lead into /proc, by a link that looks like the file that is open there.
 bool leads_through_proc(std::filesystem::path path) {
   for (int hop = 0; hop < kMostLinks; ++hop) {
-    struct statfs system{};
-    if (::statfs(folder_of(path).c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
+    if (os::is_process_folder(folder_of(path))) {
       return true;
     }
     std::error_code not_a_link;

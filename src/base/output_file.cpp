@@ -11,6 +11,7 @@
 
 #include "base/staging.h"
 #include "graftwork/base/error.h"
+#include "internal/base/system.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
@@ -22,13 +23,6 @@ constexpr mode_t kNewFileMode = 0666;
 
 /// Makes the renames so far durable before the next one. Not every file system can.
 void sync_folder(const fs::path& folder) { ::fsync(open_folder(folder).get()); }
-
-Descriptor open_unnamed(const fs::path& folder) {
-  if (::access("/proc/self/fd", X_OK) != 0) {
-    return {};  // Such a file gets its name through /proc.
-  }
-  return Descriptor(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode));
-}
 
 /// Makes `target` a second name of `existing`, or a copy where there are no hard links.
 void duplicate_over(const fs::path& existing, const fs::path& target) {
@@ -75,7 +69,7 @@ OutputFile::OutputFile(fs::path target) : target_(std::move(target)) {
   const fs::path folder = folder_of(target_);
   prepare_folder_of(target_);
 
-  descriptor_ = open_unnamed(folder);
+  descriptor_ = os::open_unnamed(folder, kNewFileMode);
   if (!descriptor_.is_open()) {
     hidden_name_ = unique_name(folder, kHiddenPrefix);
     const int flags = O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC;
@@ -97,9 +91,7 @@ OutputFile::~OutputFile() {
 }
 
 fs::path OutputFile::staged_path() const {
-  return hidden_name_.empty()
-             ? real_path_of("/proc/self") / "fd" / std::to_string(descriptor_.get())
-             : hidden_name_;
+  return hidden_name_.empty() ? os::path_of(descriptor_) : hidden_name_;
 }
 
 void OutputFile::stage_at(const fs::path& name) {
@@ -113,12 +105,10 @@ void OutputFile::stage_at(const fs::path& name) {
 }
 
 void OutputFile::reserve(uint64_t size) {
-  if (size == 0 || ::fallocate(descriptor_.get(), 0, 0, static_cast<off_t>(size)) == 0) {
-    return;
-  }
+  const int failure = size == 0 ? 0 : os::reserve_space(descriptor_, size);
   // Any other failure only says that the file system cannot reserve space.
-  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) {
-    throw Error::from_errno(errno, "write", target_);
+  if (failure == ENOSPC || failure == EDQUOT || failure == EFBIG) {
+    throw Error::from_errno(failure, "write", target_);
   }
 }
 

@@ -11,19 +11,11 @@
 
 #include "base/staging.h"
 #include "graftwork/base/error.h"
+#include "internal/base/system.h"
 
 namespace graftwork {
 namespace fs = std::filesystem;
 namespace {
-
-bool is_mount_point(const fs::path& folder) {
-  struct statx own{};
-  struct statx parent{};
-  return ::statx(AT_FDCWD, folder.c_str(), 0, 0, &own) == 0 &&
-         ::statx(AT_FDCWD, folder.parent_path().c_str(), 0, 0, &parent) == 0 &&
-         ((own.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 ||
-          own.stx_dev_major != parent.stx_dev_major || own.stx_dev_minor != parent.stx_dev_minor);
-}
 
 void require_replaceable(const fs::path& target) {
   struct stat folder{};
@@ -33,7 +25,7 @@ void require_replaceable(const fs::path& target) {
   if (!S_ISDIR(folder.st_mode)) {
     throw Error(ErrorCode::Io, "is a file, but the output is a folder", target);
   }
-  if (is_mount_point(target) || leads_into(".", target)) {
+  if (os::is_mount_point(target) || leads_into(".", target)) {
     throw Error(ErrorCode::Io,
                 "is a mount point or holds the current folder, so it cannot be replaced; name a "
                 "folder inside it, or run from outside it",
@@ -110,7 +102,7 @@ std::vector<fs::path> OutputFolder::carry_over(const std::set<fs::path>& superse
     const fs::path relative = entry->path().lexically_relative(target_);
     const fs::path kept = staging_ / relative;
     if (entry->is_directory() && !entry->is_symlink()) {
-      if (is_mount_point(entry->path())) {
+      if (os::is_mount_point(entry->path())) {
         throw Error(ErrorCode::Io, "is a mount point, so the folder around it cannot be replaced",
                     entry->path());
       }
@@ -142,15 +134,16 @@ void OutputFolder::sync_contents() const {
 }
 
 void OutputFolder::swap_into_place() const {
-  if (::renameat2(AT_FDCWD, staging_.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) == 0) {
+  const int failure = os::exchange(staging_, target_);
+  if (failure == 0) {
     return;
   }
-  if (errno == EXDEV) {
+  if (failure == EXDEV) {
     replace_by_removing(staging_, target_);
     return;
   }
-  if (errno != EINVAL && errno != ENOSYS) {
-    throw Error::from_errno(errno, "put the output in place", target_);
+  if (failure != EINVAL && failure != ENOSYS) {
+    throw Error::from_errno(failure, "put the output in place", target_);
   }
   // This file system cannot swap. A kill between the renames leaves the earlier folder under a
   // plain name, which no later run removes.

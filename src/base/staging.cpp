@@ -2,14 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <charconv>
 #include <csignal>
@@ -17,6 +13,7 @@
 #include <system_error>
 
 #include "graftwork/base/error.h"
+#include "internal/base/system.h"
 
 namespace graftwork::staging {
 namespace fs = std::filesystem;
@@ -27,30 +24,12 @@ constexpr size_t kPlaceDigits = 8;
 constexpr size_t kProcessDigits = 6;
 constexpr size_t kSuffixLength = kPlaceDigits + kProcessDigits + 6;
 
-/// Whether only one machine can have the folder's file system mounted.
-bool is_on_local_disk(const fs::path& folder) {
-  constexpr uint32_t kZfsMagic = 0x2FC12FC1;
-  constexpr std::array<uint32_t, 8> kLocal = {
-      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,     F2FS_SUPER_MAGIC,
-      kZfsMagic,        TMPFS_MAGIC,     OVERLAYFS_SUPER_MAGIC, MSDOS_SUPER_MAGIC};
-  struct statfs system{};
-  return ::statfs(folder.c_str(), &system) == 0 &&
-         std::ranges::count(kLocal, static_cast<uint32_t>(system.f_type)) != 0;
-}
-
-std::string boot_identifier() {
-  const Descriptor file(::open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-  std::array<char, 36> text{};
-  return ::read(file.get(), text.data(), text.size()) > 0 ? std::string(text.data(), text.size())
-                                                          : std::to_string(std::random_device()());
-}
-
 /// Processes with the same place see each other's locks. Shared storage may keep locks to each
 /// machine, so there that holds only under one kernel and through one mount.
 std::string place_of(const fs::path& folder) {
   uint32_t place = 0;
-  if (!is_on_local_disk(folder)) {
-    static const std::string boot = boot_identifier();
+  if (!os::is_on_local_disk(folder)) {
+    static const std::string boot = os::boot_identifier();
     struct stat status{};
     ::stat(folder.c_str(), &status);
     place = static_cast<uint32_t>(std::hash<std::string>()(boot + std::to_string(status.st_dev)));

@@ -6,6 +6,7 @@
 #include "graftwork/graph/edit.h"
 #include "graftwork/runtime/runner.h"
 #include "internal/base/scratch.h"
+#include "internal/base/system.h"
 #include "internal/surgery/part.h"
 #include "internal/tensor/spill.h"
 
@@ -238,7 +239,7 @@ void Activations::advance(const Stage& stage, const RunnerOptions& options, cons
       watch(batch, std::span(results).subspan(stores.size()));
     }
     if (batch % kBatchesBetweenReleases == 0) {
-      release_free_pages();
+      os::release_free_pages();
     }
   }
   for (const Value* const value : stage.unneeded) {

@@ -2,6 +2,4 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 graftwork_add_program(graftwork ${sources})
 target_link_libraries(graftwork PRIVATE graftwork_commands CLI11::CLI11)
 target_compile_definitions(graftwork PRIVATE GRAFTWORK_VERSION="${PROJECT_VERSION}")
-
-# It only parses and prints. Optimizing its large template libraries buys nothing.
-target_compile_options(graftwork PRIVATE $<$<CONFIG:Release>:-O1>)
+graftwork_optimize_lightly(graftwork)

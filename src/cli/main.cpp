@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -9,6 +7,7 @@
 #include "cli/crash_report.h"
 #include "cli/parser.h"
 #include "cli/terminal.h"
+#include "internal/base/system.h"
 
 namespace graftwork::cli {
 namespace {
@@ -50,8 +49,7 @@ int main(int argc, char** argv) try {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   // Loading ONNX Runtime sets this too, but by then other threads may be reading the variables.
   ::setenv("ORT_DISABLE_TELEMETRY", "1", /*replace=*/0);
-  // glibc's fast bins scatter a graph's nodes over the heap, and are slow to sweep up.
-  ::mallopt(M_MXFAST, 0);
+  graftwork::os::tune_heap_for_graphs();
   const int status = graftwork::cli::run({argv + 1, argv + argc});
 
   // Taking libonnx's table of operators apart would add a sixth to a short run.

@@ -1,8 +1,5 @@
-graftwork_add_layer(commands USES CLI11::CLI11 yaml-cpp::yaml-cpp)
+graftwork_add_layer(commands COLD USES absl::strings CLI11::CLI11 yaml-cpp::yaml-cpp)
 target_link_libraries(graftwork_commands PUBLIC graftwork_layers nlohmann_json::nlohmann_json)
-
-# They only translate. Optimizing their large template libraries buys nothing.
-target_compile_options(graftwork_commands PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # builtin/NAME.cpp defines register_NAME, and this header calls them all.
 file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/builtin builtin/*.cpp)

@@ -1,1 +1,1 @@
-graftwork_add_layer(debug BELOW engine USES re2::re2)
+graftwork_add_layer(debug COLD BELOW engine USES re2::re2)

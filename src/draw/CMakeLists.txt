@@ -1,2 +1,2 @@
-graftwork_add_layer(draw BELOW plugin weights USES nlohmann_json::nlohmann_json)
+graftwork_add_layer(draw COLD BELOW plugin weights USES nlohmann_json::nlohmann_json)
 graftwork_embed(draw page.html)

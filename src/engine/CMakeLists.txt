@@ -1,1 +1,1 @@
-graftwork_add_layer(engine BELOW network target weights USES absl::strings nlohmann_json::nlohmann_json)
+graftwork_add_layer(engine COLD BELOW network target weights USES absl::strings nlohmann_json::nlohmann_json)

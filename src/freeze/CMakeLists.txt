@@ -1,1 +1,1 @@
-graftwork_add_layer(freeze BELOW surgery USES absl::strings)
+graftwork_add_layer(freeze COLD BELOW surgery USES absl::strings)

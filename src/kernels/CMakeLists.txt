@@ -1,8 +1,12 @@
 graftwork_add_layer(kernels BELOW base USES hwy::hwy)
 
-# These targets add compile time and no instruction that the kernels use.
-target_compile_definitions(graftwork_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+# These x86 targets add compile time and no instruction that the kernels use. SVE is not tested.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(left_out HWY_ALL_SVE)
+else()
+  set(left_out "(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+endif()
+target_compile_definitions(graftwork_kernels PUBLIC "HWY_DISABLED_TARGETS=${left_out}")
 
 # Highway has each source include itself again for each instruction set.
 set_target_properties(graftwork_kernels PROPERTIES UNITY_BUILD OFF)

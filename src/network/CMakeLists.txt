@@ -1,1 +1,1 @@
-graftwork_add_layer(network BELOW plugin sparse USES nlohmann_json::nlohmann_json)
+graftwork_add_layer(network COLD BELOW plugin sparse USES nlohmann_json::nlohmann_json)

@@ -6,6 +6,7 @@
 
 #include "graftwork/formats/tensorflow/save.h"
 #include "internal/base/installation.h"
+#include "internal/base/parallel.h"
 #include "internal/formats/tensorflow/config.h"
 #include "internal/formats/tensorflow/nodes.h"
 #include "internal/tensor/tensor_message.h"
@@ -62,8 +63,8 @@ TensorFlowSession::TensorFlowSession(const Model& model, const RuntimeOptions& o
   }
   const TensorFlowOptions& own = options.tensorflow;
   worker_.talk(tensorflow_crash, [&](const Channel& channel) {
-    channel.send_bytes(
-        tf::session_config({own.gpu_memory_fraction, own.allow_growth, own.xla, options.threads}));
+    channel.send_bytes(tf::session_config({own.gpu_memory_fraction, own.allow_growth, own.xla,
+                                           runtime_thread_count(options.threads)}));
     send_source(channel, *to_graph_def(model));
     receive_from_tensorflow(channel);
   });

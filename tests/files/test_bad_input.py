@@ -4,6 +4,8 @@ import gzip
 import os
 import pickle
 import random
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from onnx import TensorProto
 
 from tests.support import models
 from tests.support.models import from_nodes, linear, normal, save
-from tests.support.programs import graftwork, refusal, run, with_faults
+from tests.support.programs import BUILD, ROOT, graftwork, refusal, run, with_faults
 
 GOOD = linear(normal(16, 16)).SerializeToString()
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
@@ -177,13 +179,28 @@ def test_a_link_to_a_model_finds_the_data_beside_the_real_file():
 
 @pytest.mark.parametrize("command", ["fold model.onnx -o out.onnx", "check model.onnx"])
 def test_a_crash_inside_libonnx_is_an_error(command):
-    text = """g (float[1, 8, 2, 3] x) => (float[1, 2, 4, 6] y) {
-        [spread] y = DepthToSpace <blocksize = 4294967296> (x) }"""
+    text = "g (float[2, 3] x) => (float[2, 3] y) { [spread] y = MatMul(x, x) }"
     save(models.build(text))
     error = refusal(*command.split(), env=with_faults(crash_in="onnx"))
     assert "libonnx crashed on this model" in error
     assert "spread" in error or command.startswith("check")
     assert not Path("out.onnx").exists()
+
+
+@pytest.mark.slow
+def test_a_python_host_survives_impossible_attributes():
+    known = (
+        "Attention Col2Im Conv ConvTranspose DepthToSpace GatherND GroupNormalization LpPool RNN"
+    )
+    campaign = [
+        sys.executable,
+        "-m",
+        "tests.files.attribute_campaign",
+        *known.split(),
+        "TreeEnsemble",
+    ]
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    assert subprocess.check_output(campaign, cwd=ROOT, env=environment, text=True) == ""
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,20 @@ from safetensors.numpy import load_file
 from tests.support.models import is_two_four, load_arrays, pruned, run_model
 from tests.support.programs import graftwork
 
+# Each folder has the kinds of file that came with its release.
 RELEASES = sorted((Path(__file__).parents[1] / "compatibility").iterdir())
 
 # The weight of model.onnx and of both checkpoints.
 WEIGHT = pruned((np.arange(64, dtype=np.float32).reshape(8, 8) % 7 + 1) / 8, 1)
 
+# That of the quantized files.
+STEPS = (np.arange(256, dtype=np.float32).reshape(8, 32) % 15 - 7) / 8
 
-@pytest.fixture(autouse=True, params=RELEASES, ids=lambda folder: folder.name)
-def stored_files(request, in_temporary_folder):
-    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+@pytest.fixture(autouse=True)
+def stored_files(in_temporary_folder):
+    for release in RELEASES:
+        shutil.copytree(release, ".", dirs_exist_ok=True)
 
 
 def test_a_stripped_model():
@@ -56,3 +62,23 @@ def test_a_built_networks_profiles_and_record_of_its_checkpoint():
     assert "input_ids:1x1" in json.dumps(graftwork("inspect", "built.onnx")["profiles"])
     graftwork("prune", "built.onnx", "-o", "pruned.onnx", "--save-checkpoint", "saved")
     assert load_file("saved/model.safetensors")["model.embed_tokens.weight"].shape == (8, 4)
+
+
+def test_a_quantized_checkpoint_and_a_recipe():
+    graftwork("pipeline", "w4a16", "-o", "half", "--recipe", "recipe.yaml")
+    weight = load_file("half/model.safetensors")["up_proj.weight"]
+    assert weight.dtype == np.float16
+    np.testing.assert_allclose(weight, STEPS, atol=0.07)
+
+
+def test_a_quantized_models_notes():
+    graftwork("draw", "int8.onnx", "-o", "int8.dot")
+    assert r"w8a8\nerror 0.89%" in Path("int8.dot").read_text()
+    graftwork("dequantize", "int8.onnx", "-o", "float.onnx")
+    (rows,) = run_model("float.onnx", x=np.eye(32, dtype=np.float32))
+    np.testing.assert_allclose(rows, STEPS.T, atol=0.02)
+
+
+def test_a_decoder_stops_at_its_stored_context_length():
+    report = graftwork("run", "decoder/model.onnx", "--prompt", "1 2", "--python", sys.executable)
+    assert report["tokens"] == [2, 2, 13, 2, 2, 2, 2]

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -45,20 +44,11 @@ def fuzz(target, *flags):
         )
 
 
-def is_foreign_crash(log):
-    """The program reports a crash inside libonnx or ONNX Runtime as an error; see ForeignCall."""
-    frames = re.findall(r"^ +#\d+ 0x.*", log, re.MULTILINE)
-    ours_or_theirs = [frame for frame in frames if re.search("graftwork::|/libonnx", frame)]
-    is_signal = re.search("libFuzzer: deadly signal|AddressSanitizer: (SEGV|FPE)", log)
-    return bool(is_signal and ours_or_theirs and "/libonnx" in ours_or_theirs[0])
-
-
 def report(target, result):
     log = result.stderr.decode(errors="replace")
-    is_fine = result.returncode == 0 or is_foreign_crash(log)
     shown = log.splitlines()[-80 if result.returncode else -1 :]
     print(f"{target}:", *shown, sep="\n  ", flush=True)
-    return is_fine
+    return result.returncode == 0
 
 
 def short_pass(target):

@@ -10,6 +10,7 @@ import onnx
 import safetensors.numpy
 
 from tests.support import node_tests
+from tests.support.large_models import llama_shapes
 from tests.support.models import integers, normal, pruned
 from tests.support.programs import ROOT, TENSORFLOW_PYTHON, graftwork
 
@@ -85,6 +86,34 @@ def keras_files(folder):
     yield (folder / "0.keras").read_bytes()
 
 
+def decoders(folder):
+    shapes = llama_shapes(layers=1, vocabulary=16, width=16)
+    tensors = {name: normal(*shape) for name, shape in shapes.items()}
+    safetensors.numpy.save_file(tensors, folder / "decoder.safetensors")
+    sizes = {"vocab_size": 16, "hidden_size": 16, "intermediate_size": 44, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 8, "num_key_value_heads": 1, "max_position_embeddings": 32}
+    scaled = {"factor": 2.0, "original_max_position_embeddings": 16}
+    for family, settings in [
+        ("llama", {"rope_scaling": {"rope_type": "yarn", "beta_fast": 8, **scaled}}),
+        (
+            "llama",
+            {
+                "rope_parameters": {
+                    "rope_type": "longrope",
+                    "short_factor": [1],
+                    "long_factor": [2],
+                    **scaled,
+                }
+            },
+        ),
+        ("mistral", {"sliding_window": 4, "head_dim": 2, "rope_theta": 1e4}),
+        ("smollm3", {"no_rope_layers": [1], "layer_types": ["full_attention"]}),
+        ("granite", {"logits_scaling": 2.0, "attention_multiplier": 0.5}),
+    ]:
+        config = json.dumps({"model_type": family, **sizes, **settings})
+        yield config.encode() + SEPARATOR + b'{"eos_token_id": [1, 2], "top_k": 5}'
+
+
 def samples(folder):
     arrays = {"0/x": normal(2, 3).T, "0/s": np.array(["a", "bc"]), "1/x": np.ones(2, ">i2")}
     for write in (np.savez, np.savez_compressed):
@@ -135,6 +164,7 @@ MAKERS = {
     "graphdef": graphs,
     "tables": tables,
     "keras": keras_files,
+    "decoder": decoders,
     "npz": samples,
     "patterns": patterns,
     "config": configs,

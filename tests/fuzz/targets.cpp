@@ -14,6 +14,7 @@
 #include "graftwork/formats/tensorflow/load.h"
 #include "graftwork/graph/copy.h"
 #include "graftwork/inspect/summary.h"
+#include "graftwork/language/convert.h"
 #include "graftwork/plugin/config.h"
 #include "graftwork/quant/dequantize.h"
 #include "graftwork/rewrite/match.h"
@@ -181,6 +182,21 @@ void keras_file(const std::string& input, const Folders& folders) {
   save(convert_keras(path, {.runtime = {.threads = 1}, .execution = kOneThread}).model, folders);
 }
 
+/// A language model's config.json, and perhaps its generation_config.json, beside fixed weights.
+void decoder(const std::string& input, const Folders& folders) {
+  const fs::path folder = folders.scratch / "decoder";
+  fs::create_directory(folder);
+  fs::copy(folders.weights / "decoder.safetensors", folder / "model.safetensors",
+           fs::copy_options::skip_existing);
+  const size_t end = input.find(kSeparator);
+  put(folder / "config.json", input.substr(0, end));
+  put(folder / "generation_config.json",
+      end == std::string::npos ? "{}" : input.substr(end + kSeparator.size()));
+  using Runtime = graftwork::Target;
+  const Runtime target = input.size() % 2 == 0 ? Runtime::OnnxRuntime : Runtime::TensorRt;
+  convert_decoder(folder, {.target = target, .execution = kOneThread});
+}
+
 void npz(const std::string& input, const Folders& folders) {
   for (const Sample& sample : load_samples(put(folders.scratch / "samples", input))) {
     for (const NamedTensor& array : sample) {
@@ -217,11 +233,18 @@ void recipe(const std::string& input, const Folders& folders) {
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
-  static const std::map<std::string, Target> kTargets = {
-      {"onnx", onnx_file},    {"safetensors", safetensors}, {"sparse", sparse_file},
-      {"graphdef", graphdef}, {"tables", tables},           {"keras", keras_file},
-      {"npz", npz},           {"patterns", patterns},       {"config", config},
-      {"recipe", recipe},     {"quantized", quantized_file}};
+  static const std::map<std::string, Target> kTargets = {{"onnx", onnx_file},
+                                                         {"safetensors", safetensors},
+                                                         {"sparse", sparse_file},
+                                                         {"graphdef", graphdef},
+                                                         {"tables", tables},
+                                                         {"keras", keras_file},
+                                                         {"npz", npz},
+                                                         {"patterns", patterns},
+                                                         {"config", config},
+                                                         {"recipe", recipe},
+                                                         {"quantized", quantized_file},
+                                                         {"decoder", decoder}};
   return kTargets;
 }
 

@@ -16,12 +16,18 @@ STACKS = [
     ((3,), layers.Embedding(5, 2, mask_zero=True), layers.TimeDistributed(layers.Dense(2))),
     ((4, 2), layers.LayerNormalization(), layers.Reshape((2, -1)), layers.PReLU()),
     ((4, 2), layers.GroupNormalization(2), layers.EinsumDense("abc,cd->abd", (4, 3))),
+    ((6, 6, 2), layers.Resizing(4, 3, antialias=True), layers.CenterCrop(2, 2)),
+    ((2, 3, 3, 1), layers.ConvLSTM2D(1, 2)),
+    ((32,), layers.MelSpectrogram(8, 4, num_mel_bins=2), layers.Discretization([0.0, 1.0])),
+    ((3,), layers.IntegerLookup(vocabulary=[4, 7]), layers.CategoryEncoding(3)),
 ]
 
 models = [keras.Sequential([keras.Input(shape), *stack]) for shape, *stack in STACKS]
 x = keras.Input((3, 4))
 joined = layers.Concatenate()([x * 2, layers.MultiHeadAttention(2, 2)(x, x)])
 models.append(keras.Model(x, keras.ops.mean(joined[:, 1:], axis=1)))
+image = keras.ops.image.gaussian_blur(keras.ops.pad(x, [[0, 0], [1, 1], [0, 1]])[..., None])
+models.append(keras.Model(x, [keras.ops.roll(image, 1, 2), *keras.ops.stft(x, 3, 1, 4)]))
 for index, model in enumerate(models):
     model.save(f"{index}.keras")
     with zipfile.ZipFile(f"{index}.keras") as archive:

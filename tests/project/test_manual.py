@@ -176,7 +176,9 @@ def test_the_example_in_the_readme_prints_what_it_shows():
         assert set(shown) - {"..."} <= set(result.stdout.splitlines())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("docs/guides/*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
@@ -185,3 +187,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_page_of_flags_is_todays():
+    assert run("flags").stdout == (ROOT / "docs" / "flags.md").read_text()
+
+
+def test_the_chart_has_todays_figures():
+    drawn = subprocess.check_output([sys.executable, ROOT / "scripts" / "draw_chart.py"])
+    assert drawn == (ROOT / "docs" / "chart.svg").read_bytes()

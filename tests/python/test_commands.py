@@ -44,7 +44,8 @@ def test_each_flag_is_a_typed_keyword():
             hints = dict(getattr(gw, "_".join(words)).__annotations__)
             typed = getattr(options, hints.pop("options").removeprefix("Unpack[takes.")[:-1])
             offered = {*hints, *typed.__annotations__}
-            offered -= {"return", "progress", "model", "engine", "other", "paths", "feed", "steps"}
+            offered -= {"model", "engine", "other", "paths", "feed", "steps", "shell"}
+            offered -= {"return", "progress"}
             assert offered == {flag.replace("-", "_") for flag in flags} - {"help", "json", "quiet"}
     assert "keep_fp32: Also keep" in gw.cast.__doc__
     assert "keep_fp32: Also keep" in gw.Model.cast.__doc__

@@ -137,6 +137,9 @@ def test_no_steps_and_a_batch_that_broadcasts(steps, batch):
 
 def test_an_exported_layer_in_bfloat16():
     layer = keras.layers.LSTM(3, return_sequences=True, dtype="mixed_bfloat16")
-    model, x = keras.Sequential([keras.Input((None, 4)), layer, keras.layers.Dense(2)]), normal(2, 3, 4)
+    model, x = (
+        keras.Sequential([keras.Input((None, 4)), layer, keras.layers.Dense(2)]),
+        normal(2, 3, 4),
+    )
     model.export("saved", verbose=False)
     assert_close(convert("saved", inputs=[x])[1], [model(x).numpy()], 4e-2)

@@ -92,11 +92,14 @@ def test_an_application(name):
     keep_the_signal_alive(model, images)
     expected = model(images).numpy()
     assert np.abs(expected[0] - expected[1]).max() > 1e-3
+    # In the deepest of them, the inputs' last bits move Keras's own logits by nearly 1e-4.
+    noise = np.abs(model(np.nextafter(images, np.float32(9e9))).numpy() - expected).max()
     model.export("saved", verbose=False)
     model.save("model.keras")
     for source in ("saved", "model.keras"):
         converted, actual = convert(source, inputs=[images])
-        assert_close(actual, [expected], 1e-4)
+        assert_close(actual, [expected], max(1e-4, 5 * noise))
+        assert_close([tf.nn.softmax(actual[0])], [tf.nn.softmax(expected)], 1e-5)
         assert not any(
             map(onnx.external_data_helper.uses_external_data, converted.graph.initializer)
         )

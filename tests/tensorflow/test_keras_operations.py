@@ -467,7 +467,10 @@ KERAS_2 = {
     "arguments that decide a default or a type": [
         *each(tf.nn, "avg_pool1d max_pool1d", 2, None, "VALID"),
         lambda x: [tf.range(1, tf.reduce_max(x) + 2), tf.where(x > 0), x[x > 0]],
-        lambda x: [tf.one_hot(tf.argmax(x, 1), 4, True, False), tf.one_hot(tf.argmax(x, 1), 4, off_value=-1)],
+        lambda x: [
+            tf.one_hot(tf.argmax(x, 1), 4, True, False),
+            tf.one_hot(tf.argmax(x, 1), 4, off_value=-1),
+        ],
         lambda x: tf.abs(tf.signal.stft(x, 4, 2, window_fn=None)),
         lambda x: tf.abs(tf.signal.stft(x, 3, 2, pad_end=True)),
         lambda x: tf.abs(tf.signal.stft(x, 3, 4, window_fn=tf.signal.hamming_window, pad_end=True)),

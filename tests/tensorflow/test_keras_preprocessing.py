@@ -254,7 +254,9 @@ def test_a_user_s_class_with_a_known_name_is_refused_with_the_way_out():
 def test_tokens_that_are_bytes_or_look_like_line_ends(k):
     adapted = k.layers.StringLookup()
     adapted.adapt(["a", "a", "a", "b\r", "b\r", ""])
-    model = side_by_side(k, (1,), [k.layers.StringLookup(vocabulary=[b"a", b"b"]), adapted], "string")
+    model = side_by_side(
+        k, (1,), [k.layers.StringLookup(vocabulary=[b"a", b"b"]), adapted], "string"
+    )
     assert_converts(model, np.array([["a"], ["b"], ["b\r"], [""]], object), **ARCHIVE)
 
 
@@ -265,7 +267,9 @@ def test_no_texts():
 
 @both_versions
 def test_a_picture_smaller_than_its_crop(k):
-    assert_converts(side_by_side(k, (None, None, 3), [k.layers.CenterCrop(10, 5)]), PICTURES, **ARCHIVE)
+    assert_converts(
+        side_by_side(k, (None, None, 3), [k.layers.CenterCrop(10, 5)]), PICTURES, **ARCHIVE
+    )
 
 
 def test_keras_2_discretizes_float64_unrounded():

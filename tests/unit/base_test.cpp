@@ -1,8 +1,10 @@
 #include <atomic>
+#include <fstream>
 
 #include "helpers.h"
 #include "internal/base/name_filter.h"
 #include "internal/base/parallel.h"
+#include "internal/base/system.h"
 #include "internal/base/text.h"
 
 namespace graftwork::test {
@@ -21,6 +23,27 @@ TEST(Text, AMarkedFileIsDecodedOrRefused) {
   EXPECT_EQ(decode_text("\xEF\xBB\xBFx\xE9"), "x\xE9");
   EXPECT_ERROR(decode_text("\xFF\xFE\x3D\xD8x\0"s), "not valid UTF-16");
   EXPECT_ERROR(to_utf32("\xE9"), "not valid UTF-8");
+}
+
+TEST(System, TheLeastQuotaAboveTheProcessCounts) {
+  const TemporaryFolder root;
+  const auto put = [&](const std::string& name, const std::string& text) {
+    std::filesystem::create_directories((root.path() / name).parent_path());
+    std::ofstream(root.path() / name) << text;
+  };
+  const auto quota = [&] { return os::cpu_quota(root.path()); };
+  put("proc/self/cgroup", "0::/pod/job\n");
+  put("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  EXPECT_EQ(quota(), std::nullopt);
+  put("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(quota(), 3U);
+
+  put("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/a\n");
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(quota(), std::nullopt);
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(quota(), 1U);
 }
 
 TEST(Text, SizesAreBinary) {

@@ -18,12 +18,16 @@ namespace graftwork::test {
 
 /// Runs `body` once for each instruction set that is compiled in and that this machine has.
 inline void on_each_target(const std::function<void()>& body) {
+#ifdef HWY_HEADER_ONLY  // The build for Arm has one, and no library that would choose.
+  body();
+#else
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     body();
   }
   hwy::SetSupportedTargetsForTest(0);
+#endif
 }
 
 /// Random bytes, or bytes rich in zeros, ties, negative zeros and extreme values.

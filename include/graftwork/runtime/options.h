@@ -35,7 +35,7 @@ struct RuntimeOptions {
   /// In order of preference, such as "cuda" or "CUDAExecutionProvider". The CPU takes what is left.
   std::vector<std::string> providers;
 
-  unsigned threads = 0;  ///< 0 leaves it to the runtime.
+  unsigned threads = 0;  ///< 0 leaves it to the runtime, within a container's quota.
 
   TensorFlowOptions tensorflow;  ///< For a model of that dialect.
 

@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "formats/onnx/export.h"
+#include "formats/onnx/fatal_attributes.h"
 #include "formats/onnx/gate.h"
+#include "graftwork/graph/edit.h"
 #include "graftwork/graph/verify.h"
 #include "internal/base/foreign_call.h"
 #include "internal/base/text.h"
@@ -16,6 +18,13 @@ namespace graftwork {
 namespace {
 
 void run_checker(const Model& model) {
+  for (const Graph* const graph : all_graphs(model)) {
+    for (const Node& node : graph->nodes()) {
+      const Value* const input = node.input(0);
+      onnx_io::refuse_fatal_attributes(node,
+                                       input != nullptr ? declared_type(*input) : ValueType());
+    }
+  }
   // The checker walks a sparse tensor's indices, so those it must have, whatever their size.
   std::vector<const Constant*> sparse_indices;
   for (const SparseConstant* const sparse : all_sparse_constants(model)) {

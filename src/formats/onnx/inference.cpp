@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/onnx/fatal_attributes.h"
 #include "formats/onnx/inference_context.h"
 #include "formats/onnx/proto.h"
 #include "formats/onnx/schema_access.h"
@@ -161,6 +162,7 @@ std::vector<ValueType> Inference::infer_call(const Node& call, const Function& f
 
 std::vector<ValueType> Inference::infer_operator(const Node& node, const Schema& schema,
                                                  bool& is_well_formed) {
+  onnx_io::refuse_fatal_attributes(node, fact(node.input(0)).type);
   const onnx::OpSchema& op = SchemaAccess::of(schema);
   NodeContext context(*this, node);
   bool has_shapes = false;

@@ -7,6 +7,9 @@
 
 namespace graftwork {
 
+/// For a runtime, which takes 0 for all cores and knows nothing of a container's quota.
+unsigned runtime_thread_count(unsigned asked);
+
 unsigned thread_count(const Execution& execution);
 
 /// Calls `task(0)` to `task(count - 1)`, starting them in that order, on the calling thread and

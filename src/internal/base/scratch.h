@@ -27,10 +27,6 @@ class Scratch {
   Bytes bytes_;
 };
 
-/// Hands the heap's free pages back to the system. glibc seldom uses a freed aligned block again,
-/// so a loop that runs a model would grow without this.
-void release_free_pages();
-
 /// Has `fill(bytes)` make the `size` bytes from `start` of some run, and keeps those that lie in
 /// `to`, a window on that run at `to_offset`. They are made in place if they all do.
 template <typename Fill>

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "internal/base/foreign_call.h"
+#include "internal/base/parallel.h"
 #include "runtime/onnxruntime/values.h"
 
 namespace graftwork {
@@ -17,7 +18,8 @@ Owned<OrtSessionOptions> make_options(const Library& library, const RuntimeOptio
   OrtSessionOptions* made = nullptr;
   library.check(api.CreateSessionOptions(&made));
   Owned<OrtSessionOptions> owner(made, api.ReleaseSessionOptions);
-  library.check(api.SetIntraOpNumThreads(made, static_cast<int>(options.threads)));
+  library.check(
+      api.SetIntraOpNumThreads(made, static_cast<int>(runtime_thread_count(options.threads))));
   if (!optimize) {
     // Such a session runs once or twice. An arena would keep its largest tensors' memory.
     library.check(api.SetSessionGraphOptimizationLevel(made, ORT_DISABLE_ALL));

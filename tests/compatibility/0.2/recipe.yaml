@@ -1,0 +1,3 @@
+steps:
+  - dequantize
+  - cast: {to: fp16}
