@@ -31,7 +31,9 @@ add_subdirectory(src/worker)
 # The project's own programs link the layers statically, and so start sooner.
 list(TRANSFORM layers PREPEND graftwork_)
 add_library(graftwork_layers INTERFACE)
-target_link_libraries(graftwork_layers INTERFACE ${layers})
+# The linker keeps the first copy of an inline function, so the fully optimized objects go first.
+get_property(hot_objects GLOBAL PROPERTY graftwork_hot_objects)
+target_link_libraries(graftwork_layers INTERFACE ${hot_objects} ${layers})
 
 include(cmake/library.cmake)
 

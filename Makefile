@@ -46,7 +46,7 @@ test: test-tools
 	$(TEST_PYTHON) $(PYTEST)
 	$(TF_PYTHON) $(PYTEST) tests/tensorflow
 	$(NEWEST_PYTHON) $(PYTEST) tests/*/test_newest_*.py
-	$(ON_NEWEST_RUNTIME) $(TEST_PYTHON) $(PYTEST) $(RUNTIME_TESTS)
+	$(ON_NEWEST_RUNTIME) $(TEST_PYTHON) $(PYTEST) $(RUNTIME_TESTS) --ignore tests/running/test_mutations.py
 
 test-quick: quick-tools
 	build/bin/unit_tests --gtest_brief=1

@@ -1,6 +1,6 @@
 """Usage: gptq_job CHECKPOINT SAMPLES.npz OUTPUT_FOLDER
 
-GPTQ in llm-compressor: 4 bits in groups of 64. It computes in float32, which is its fastest on a CPU.
+GPTQ in llm-compressor: 4 bits in groups of 64. It computes in float32, its fastest on a CPU.
 """
 
 from __future__ import annotations

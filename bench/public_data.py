@@ -1,4 +1,4 @@
-"""Text, pictures and speech from Debian's packages, a part to calibrate on and a part to judge by."""
+"""Text, pictures and speech from Debian's packages: a part to calibrate on, a part to judge by."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Quantizing ONNX models beside cp and onnxruntime.quantization: cost, size, accuracy and latency."""
+"""Quantizing ONNX models beside cp and onnxruntime.quantization: cost, size, accuracy, latency."""
 
 from __future__ import annotations
 
@@ -82,7 +82,9 @@ def vit(_settings: Settings) -> Subject:
 
 def whisper(_settings: Settings) -> Subject:
     features = WhisperFeatureExtractor()(public_data.speech(18), sampling_rate=16000).input_features
-    samples, test = ({"speech": np.float32(part)} for part in (features[:10], features[10:]))
+    samples, test = (
+        {"speech": np.asarray(part, np.float32)} for part in (features[:10], features[10:])
+    )
     path, _ = export("whisper_encoder", "torchscript")
     choices = (W8A8, FOR_TENSORRT, "peer MinMax products")
     return Subject(
@@ -161,7 +163,7 @@ def run_speed(settings: Settings) -> None:
 
 def run_cost(settings: Settings) -> None:
     rows = [["", "Samples", "Graftwork", "onnxruntime.quantization"]]
-    samples = settings.folder / "samples.npz"
+    samples, output = settings.folder / "samples.npz", settings.folder / "quantized.onnx"
     for subject in (minilm(settings), resnet(settings)):
         for times in (1, 10):
             repeated = {name: np.concatenate(times * [x]) for name, x in subject.samples.items()}

@@ -27,7 +27,7 @@ def main(source: str, samples: str, output: str, method: str, *is_for_products: 
         {name: x[at : at + size] for name, x in arrays.items()} for at in range(0, count, size)
     )
     options = PRODUCTS if is_for_products else {}
-    peer.quantize(
+    peer.quantize(  # type: ignore[no-untyped-call]
         source, output, "QDQ", batches, calibrate_method=CalibrationMethod[method], **options
     )
 

@@ -28,6 +28,8 @@ function(graftwork_add_layer name)
   graftwork_set_options(graftwork_${name})
   if(layer_COLD)
     graftwork_optimize_lightly(graftwork_${name})
+  else()
+    set_property(GLOBAL APPEND PROPERTY graftwork_hot_objects $<TARGET_OBJECTS:graftwork_${name}>)
   endif()
   # Each subfolder is one unit of the unity build.
   foreach(source IN LISTS sources)

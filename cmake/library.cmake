@@ -6,7 +6,7 @@ add_library(graftwork::graftwork ALIAS graftwork_library)
 set_target_properties(graftwork_library PROPERTIES
   OUTPUT_NAME graftwork EXPORT_NAME graftwork LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_link_libraries(graftwork_library PRIVATE graftwork_layers)
+target_link_libraries(graftwork_library PRIVATE ${layers})
 target_link_options(graftwork_library PRIVATE LINKER:--as-needed LINKER:--no-undefined
                                               LINKER:--exclude-libs,libonnx.a:libonnx_proto.a)
 target_compile_features(graftwork_library PUBLIC cxx_std_20)

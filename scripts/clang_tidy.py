@@ -49,6 +49,7 @@ def clang_tidy_command() -> list[str]:
     machine = subprocess.check_output(["c++", "-dumpmachine"], text=True).strip()
     # One Highway target is enough: the others are the same source again.
     extra = [f"--target={machine}", "--sysroot=/", "-DHWY_COMPILE_ONLY_STATIC", "-Wno-error"]
+    extra.append("-Qunused-arguments")  # GCC's own.
     program = ROOT / ".deps" / "lint" / "bin" / "clang-tidy"
     return [str(program), "--quiet", "-p", "build", *(f"--extra-arg={flag}" for flag in extra)]
 

@@ -53,7 +53,8 @@ def figures(start: str, index: int) -> tuple[str, str]:
 def main() -> None:
     height = TOP + ROW_HEIGHT * len(JOBS)
     print(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" font-family="sans-serif" font-size="13">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}"',
+        'font-family="sans-serif" font-size="13">',
     )
     print('<rect width="100%" height="100%" fill="white"/>')
     for title, _, left, _, _ in PANELS:

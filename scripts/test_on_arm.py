@@ -31,7 +31,14 @@ LEFT_OUT = "Compress.*:View.*:*.Refuses*"
 def compile_together(name: str, flags: str, sources: list[Path]) -> Path:
     unit, result = BUILD / f"{name}.cpp", BUILD / f"{name}.o"
     unit.write_text("".join(f'#include "{os.path.relpath(each, BUILD)}"\n' for each in sources))
-    command = [DEPENDENCIES / "bin" / "ccache", COMPILER, *flags.split(), *FLAGS, "-c", unit]
+    command: list[str | Path] = [
+        DEPENDENCIES / "bin" / "ccache",
+        COMPILER,
+        *flags.split(),
+        *FLAGS,
+        "-c",
+        unit,
+    ]
     subprocess.run(
         [*command, "-o", result], check=True, env=os.environ | {"CCACHE_BASEDIR": str(ROOT)}
     )

@@ -128,7 +128,9 @@ quant::Scales search_scales(const quant::Grid& grid, const Block& weights, const
       const quant::Scales scales = quant::fit_rows(grid, all_of(rows), rows.columns,
                                                    1 - kShrinkStep * static_cast<float>(shrink));
       const Floats errors = group_errors(grid, scales, rows, moments);
-      least = shrink == 0 ? errors : std::move(least);
+      if (shrink == 0) {
+        least = errors;
+      }
       for (size_t index = 0; index < errors.size(); ++index) {
         if (errors[index] < least[index]) {
           least[index] = errors[index];

@@ -36,7 +36,7 @@ struct Gate {
   /// False unless those columns of `x` are such a sum.
   bool add(const Expr& x, Columns columns) {
     if (const std::optional<Tensor> bias = x.constant()) {
-      const int64_t size = static_cast<int64_t>(bias->element_count());
+      const auto size = static_cast<int64_t>(bias->element_count());
       if (size != 1 && (size != bias->shape().back() || size < columns.first + columns.count)) {
         return false;
       }
@@ -149,9 +149,10 @@ class CellReader {
       }
       for (const auto& [kept, fresh] : either_order(next_memory, "Add")) {
         for (const auto& [input, candidate] : either_order(fresh, "Mul")) {
-          const std::optional<Gate> i = gate(input), o = gate(output),
-                                    f = gate(beside(kept, memory)),
-                                    g = gate(candidate);  // NOLINT(*-isolate-declaration)
+          const std::optional<Gate> i = gate(input);
+          const std::optional<Gate> o = gate(output);
+          const std::optional<Gate> f = gate(beside(kept, memory));
+          const std::optional<Gate> g = gate(candidate);
           if (i && o && f && g && i->activation == o->activation &&
               i->activation == f->activation) {
             return Cell{

@@ -32,7 +32,7 @@ class Modules {
   /// In the type that it is stored in, or else that of the network.
   Variable stored_matrix(const std::string& key, const Shape& shape);
   Variable linear(const Variable& x, const std::string& name, int64_t outputs, bool has_bias);
-  Variable project(const Variable& x, const Variable& matrix, bool has_inputs_first);
+  Variable project(const Variable& x, const Variable& matrix, bool has_inputs_first) const;
   Variable norm(const Variable& x, const std::string& name);
   Variable activate(const Variable& x);
 

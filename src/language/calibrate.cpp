@@ -91,6 +91,11 @@ struct Feeder {
 
 std::vector<Feeder> find_feeders(const DecoderSpec& spec) {
   const ModuleNames& names = spec.names;
+  using Names = std::vector<std::string>;
+  const Names qkv =
+      names.joined_qkv.empty() ? Names{"q_proj", "k_proj", "v_proj"} : Names{names.joined_qkv};
+  const Names gate_up =
+      names.joined_gate_up.empty() ? Names{names.gate, names.up} : Names{names.joined_gate_up};
   std::vector<Feeder> feeders;
   for (size_t index = 0; index < spec.layers.size(); ++index) {
     const std::string layer = key_of({names.root, names.layers, std::to_string(index)});
@@ -103,19 +108,13 @@ std::vector<Feeder> find_feeders(const DecoderSpec& spec) {
         }
       }
     };
-    using Names = std::vector<std::string>;
-    const bool has_joined_qkv = !names.joined_qkv.empty();
-    add(names.attention, names.norm_before_attention, true,
-        has_joined_qkv ? Names{names.joined_qkv} : Names{"q_proj", "k_proj", "v_proj"});
+    add(names.attention, names.norm_before_attention, true, qkv);
     if (spec.heads == spec.key_heads) {
-      add(names.attention, has_joined_qkv ? names.joined_qkv : "v_proj", false,
-          {names.attention_output});
+      add(names.attention, qkv.back(), false, {names.attention_output});
     }
-    const bool has_joined_gate = !names.joined_gate_up.empty();
     if (!spec.layers[index].has_experts) {
-      add("mlp", names.norm_before_mlp, true,
-          has_joined_gate ? Names{names.joined_gate_up} : Names{names.gate, names.up});
-      add("mlp", has_joined_gate ? names.joined_gate_up : names.up, false, {names.down});
+      add("mlp", names.norm_before_mlp, true, gate_up);
+      add("mlp", gate_up.back(), false, {names.down});
     }
   }
   return feeders;

@@ -114,7 +114,7 @@ Tensor LanguageModel::advance(const Tokens& more, State& state) const {
   const int64_t known = std::ssize(state.tokens);
   const bool restarts = known <= restart_length_ && known + std::ssize(more) > restart_length_;
   const int64_t first = empty_cache_.empty() || restarts ? 0 : known;
-  Sample inputs = first == 0 ? empty_cache_ : std::move(state.cache);
+  Sample inputs = first == 0 ? Sample(empty_cache_) : std::move(state.cache);
   state.tokens.insert(state.tokens.end(), more.begin(), more.end());
   Tokens positions(state.tokens.size() - first);
   std::iota(positions.begin(), positions.end(), first);

@@ -69,7 +69,8 @@ std::string genai_config(const DecoderSpec& spec, const PythonJson& settings, bo
   const Tokens ends = tokens_at(settings, "eos_token_id");
   const auto token = [&](const char* key) {
     const Tokens own = tokens_at(settings, key);
-    return own.empty() ? (ends.empty() ? 0 : ends.front()) : own.front();
+    const Tokens& known = own.empty() ? ends : own;
+    return known.empty() ? 0 : known.front();
   };
   const PythonJson decoder = {{"filename", model_file},
                               {"session_options", {{"provider_options", PythonJson::array()}}},

@@ -49,7 +49,7 @@ Variable Modules::stored_matrix(const std::string& key, const Shape& shape) {
       "weight", shape, {.dtype = keeps_type ? found->second.dtype() : options->dtype, .key = key});
 }
 
-Variable Modules::project(const Variable& x, const Variable& matrix, bool has_inputs_first) {
+Variable Modules::project(const Variable& x, const Variable& matrix, bool has_inputs_first) const {
   const Variable wide = layers::cast(matrix, options->dtype);
   return layers::matmul(x, has_inputs_first ? wide : layers::transpose(wide, {1, 0}));
 }

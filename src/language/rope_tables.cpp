@@ -20,7 +20,7 @@ Variable vector_of(Network& network, const std::vector<double>& values) {
 
 Variable frequencies_at(const Rope& rope, const Variable& longest) {
   Network network = longest.network();
-  const Variable usual = vector_of(network, rope.frequencies);
+  Variable usual = vector_of(network, rope.frequencies);
   const auto limit = static_cast<double>(rope.switches_after);
   if (rope.switches_after == 0) {
     return usual;

@@ -209,10 +209,11 @@ class StripQuantizer {
   }
 
   void publish(const Strip& strip, Slot& slot) {
-    slot = {.sums = Sums()};
+    Sums total;
     for (const auto& [errors, values] : strip.sums) {
-      slot.sums = {slot.sums->first + errors, slot.sums->second + values};
+      total = {total.first + errors, total.second + values};
     }
+    slot = {.sums = total};
     for (const Part part : {Part::Codes, Part::Scales, Part::Zeros}) {
       const auto index = static_cast<size_t>(part);
       slot.parts.at(index) = strip.parts.at(index);

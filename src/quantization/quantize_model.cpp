@@ -132,7 +132,7 @@ class ModelQuantizer {
   }
 
   bool has_bits_of(const quant::StoredGrid& stored) const {
-    return stored.bits == (recipe_.has_four_bits() ? 4 : 8) &&
+    return std::cmp_equal(stored.bits, recipe_.has_four_bits() ? 4 : 8) &&
            stored.is_float8 == (recipe_.scheme == Scheme::Fp8);
   }
 

@@ -20,6 +20,7 @@ from tests.support.programs import run
 )
 def test_commands_flags_and_choices(typed, offered):
     words = " ".join(f"'{word}'" for word in f"graftwork {typed}".split(" "))
-    ask = f'COMP_WORDS=({words}); COMP_CWORD={typed.count(" ") + 1}; _graftwork; echo "${{COMPREPLY[@]}}"'
+    ask = f"COMP_WORDS=({words}); COMP_CWORD={typed.count(' ') + 1}; _graftwork; "
+    ask += 'echo "${COMPREPLY[@]}"'
     script = run("completion", "bash").stdout + ask
     assert subprocess.check_output(["bash", "-c", script], text=True).split() == offered

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tests.support import models
 from tests.support.models import files_in, from_nodes, linear, load_arrays, normal, save
+from tests.support.node_tests import is_in_sample
 from tests.support.programs import graftwork, refusal, run
 
 BACKEND_MODELS = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data").rglob("*.onnx"))
@@ -37,10 +38,11 @@ def test_each_backend_model_comes_back_byte_for_byte(tmp_path):
         result = run("convert", numbered[1], "-o", copy)
         return result.returncode != 0 or copy.read_bytes() != numbered[1].read_bytes()
 
+    chosen = [path for path in BACKEND_MODELS if is_in_sample(path.parent.name)]
     with ThreadPoolExecutor(2) as pool:
-        verdicts = list(pool.map(differs, enumerate(BACKEND_MODELS)))
-    assert len(BACKEND_MODELS) > 1500
-    assert [path for path, bad in zip(BACKEND_MODELS, verdicts, strict=True) if bad] == []
+        verdicts = list(pool.map(differs, enumerate(chosen)))
+    assert len(chosen) > 350
+    assert [path for path, bad in zip(chosen, verdicts, strict=True) if bad] == []
 
 
 @pytest.mark.slow

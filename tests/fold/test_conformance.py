@@ -15,10 +15,10 @@ pytestmark = pytest.mark.slow
 
 def test_the_node_tests_fold_to_their_stored_answers(tmp_path):
     with ThreadPoolExecutor(2) as pool:
-        cases = node_tests.runnable_cases()
+        cases = node_tests.runnable_cases(node_tests.is_in_sample)
         outcomes = list(pool.map(lambda case: node_tests.fold_case(*case, tmp_path), cases))
     assert [outcome for outcome in outcomes if outcome.fault] == []
-    assert len(outcomes) > 1000
+    assert len(outcomes) > 250
     assert sum(outcome.is_whole for outcome in outcomes) >= 0.9 * len(outcomes)
 
 

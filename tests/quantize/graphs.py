@@ -32,7 +32,8 @@ def transformer_block(sizes="n, 5"):
     text = f"""g (float[{sizes}, 128] x) => (float[n, 16] y) {{
         normed = LayerNormalization(x, gain, shift)  q = MatMul(normed, wq)  k = MatMul(normed, wk)
         gate = Sigmoid(q)  mixed = Mul(gate, k)  o = MatMul(mixed, wo)  biased = Add(o, bias)
-        mean = ReduceMean <axes = [1], keepdims = 0> (biased)  y = Gemm <transB = 1> (mean, head, last) }}"""
+        mean = ReduceMean <axes = [1], keepdims = 0> (biased)
+        y = Gemm <transB = 1> (mean, head, last) }}"""
     matrices = {name: weight(128, 128, seed=seed) for seed, name in enumerate(("wq", "wk", "wo"))}
     gain = np.where(np.arange(128) % 40 == 3, 30, 1).astype(np.float32)
     for name in ("wq", "wk"):

@@ -135,7 +135,8 @@ def test_a_shared_sweep_also_prunes_what_is_not_quantized():
 
 def tied(rows, width):
     text = f"""g (int64[n, 40] tokens) => (float[n, 40, {rows}] y) {{
-        x = Gather(table, tokens)  h = Mul(x, gain)  head = Transpose(table)  y = MatMul(h, head) }}"""
+        x = Gather(table, tokens)  h = Mul(x, gain)
+        head = Transpose(table)  y = MatMul(h, head) }}"""
     gain = np.float32(np.geomspace(0.1, 30, width))
     samples = np.random.default_rng(0).integers(0, rows, (20, 40))
     return build(text, '"": 17', table=random(rows, width), gain=gain), samples
@@ -222,7 +223,8 @@ NESTED = """g (float[n, 64] x) => (float[n, 64] y, float[3, n, 64] all) {
         more = Identity(go)  is_first = Less(i, one)  never = Less(three, i)
         a = If(is_first) <then_branch = t () => (float[n, 64] u) { s = Abs(h)  u = MatMul(s, w0) },
                           else_branch = e () => (float[n, 64] v) { v = Neg(h) }>
-        b = If(never) <then_branch = t () => (float[n, 64] p) { r = Abs(a)  p = MatMul(r, unreached) },
+        b = If(never) <then_branch = t () => (float[n, 64] p) {
+                r = Abs(a)  p = MatMul(r, unreached) },
                        else_branch = e () => (float[n, 64] q) { q = Tanh(a) }>
         next = Scan(b) <num_scan_inputs = 1, scan_output_axes = [0],
                         body = row (float[64] one_row) => (float[64] z) { z = MatMul(one_row, w1) }>

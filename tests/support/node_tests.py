@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,3 +100,8 @@ def fold_case(case: Path, model: onnx.ModelProto, folder: Path) -> Outcome:
             if fault := find_fault(folded[port.name], expected):
                 return Outcome(case.name, not graph.node, f"'{port.name}' {fault}")
     return Outcome(case.name, not graph.node, None)
+
+
+def is_in_sample(name: str) -> bool:
+    """A fixed quarter of the names, or with ALL_NODE_TESTS=1 each."""
+    return bool(os.environ.get("ALL_NODE_TESTS")) or zlib.crc32(name.encode()) % 4 == 0

@@ -1,4 +1,4 @@
-"""Small models in the manner of Keras's own examples. Each function gives a model and its inputs."""
+"""Small models in the manner of Keras's own examples. Each gives a model and its inputs."""
 
 import keras
 import numpy as np

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import onnx
 import pytest
 import tensorflow as tf
 import tf_keras

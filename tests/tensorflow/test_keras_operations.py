@@ -44,9 +44,10 @@ KERAS_3 = {
     "elements": [
         *each(
             ops,
-            """abs absolute angle arcsinh arctan cbrt ceil conj conjugate copy cos cosh deg2rad erf erfc exp exp2 expm1
-            fabs floor imag isfinite isinf isnan isneginf isposinf isreal logical_not negative rad2deg real reciprocal round sign
-            signbit sin sinc sinh square stop_gradient tan tanh trunc""",
+            """abs absolute angle arcsinh arctan cbrt ceil conj conjugate copy cos cosh deg2rad
+            erf erfc exp exp2 expm1 fabs floor imag isfinite isinf isnan isneginf isposinf isreal
+            logical_not negative rad2deg real reciprocal round sign signbit sin sinc sinh square
+            stop_gradient tan tanh trunc""",
         ),
         *after(ops.tanh, each(ops, "arccos arcsin arctanh")),
         *after(
@@ -54,9 +55,10 @@ KERAS_3 = {
         ),
         *with_itself_turned(
             ops,
-            """add allclose arctan2 copysign divide divide_no_nan equal floor_divide fmax fmin fmod greater greater_equal
-            heaviside hypot isclose less less_equal logaddexp logaddexp2 logical_and logical_or logical_xor maximum minimum mod
-            multiply not_equal subtract true_divide""",
+            """add allclose arctan2 copysign divide divide_no_nan equal floor_divide fmax fmin
+            fmod greater greater_equal heaviside hypot isclose less less_equal logaddexp
+            logaddexp2 logical_and logical_or logical_xor maximum minimum mod multiply not_equal
+            subtract true_divide""",
         ),
         *after(ops.abs, with_itself_turned(ops, "float_power gammainc power")),
         *each(ops, "add maximum greater", ROW),
@@ -83,8 +85,9 @@ KERAS_3 = {
     "activations": [
         *each(
             ops,
-            """celu elu gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid log_softmax relu relu6 selu
-            sigmoid silu soft_shrink softmax softplus softsign sparse_plus sparse_sigmoid sparsemax squareplus tanh_shrink""",
+            """celu elu gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu
+            log_sigmoid log_softmax relu relu6 selu sigmoid silu soft_shrink softmax softplus
+            softsign sparse_plus sparse_sigmoid sparsemax squareplus tanh_shrink""",
         ),
         *each(ops, "celu elu hard_shrink leaky_relu soft_shrink squareplus", 0.7),
         *each(ops, "glu log_softmax softmax sparsemax", 1),
@@ -493,14 +496,18 @@ KERAS_2 = {
     "elements": [
         *each(
             tf.math,
-            "abs asinh atan ceil cos cosh erf erfc exp expm1 floor is_finite is_inf is_nan log_sigmoid negative reciprocal rint round sigmoid sign sin sinh softplus square tan tanh",
+            """abs asinh atan ceil cos cosh erf erfc exp expm1 floor is_finite is_inf is_nan
+            log_sigmoid negative reciprocal rint round sigmoid sign sin sinh softplus square tan
+            tanh""",
         ),
         *each(tf.nn, "elu gelu leaky_relu log_softmax relu relu6 selu silu softmax softsign"),
         *after(tf.tanh, each(tf.math, "acos asin atanh")),
         *after(lambda x: tf.abs(x) + 1, each(tf.math, "acosh lgamma log log1p rsqrt sqrt")),
         *with_itself_turned(
             tf.math,
-            "add atan2 divide divide_no_nan equal floordiv floormod greater greater_equal less less_equal maximum minimum multiply multiply_no_nan not_equal squared_difference subtract truediv xdivy",
+            """add atan2 divide divide_no_nan equal floordiv floormod greater greater_equal less
+            less_equal maximum minimum multiply multiply_no_nan not_equal squared_difference
+            subtract truediv xdivy""",
         ),
         *after(tf.abs, with_itself_turned(tf.math, "igamma pow xlogy")),
         lambda x: [
@@ -526,7 +533,8 @@ KERAS_2 = {
             for keywords in ({}, {"axis": [0, -1], "keepdims": True})
             for function in each(
                 tf.math,
-                "reduce_euclidean_norm reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_std reduce_sum reduce_variance",
+                """reduce_euclidean_norm reduce_logsumexp reduce_max reduce_mean reduce_min
+                reduce_prod reduce_std reduce_sum reduce_variance""",
                 **keywords,
             )
         ),
@@ -593,7 +601,8 @@ KERAS_2 = {
         *each(tf.math, "segment_max segment_mean segment_min segment_prod segment_sum", [0, 0, 1]),
         *each(
             tf,
-            "tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min tensor_scatter_nd_sub",
+            """tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min
+            tensor_scatter_nd_sub""",
             [[1, 2]],
             ROW[None],
         ),
@@ -709,7 +718,8 @@ def test_integers_take_the_types_that_keras_gives_them():
         *each(ops, "abs bitwise_not cumsum mean negative sign sqrt square sum var"),
         *each(
             ops,
-            "add bitwise_and bitwise_or bitwise_xor divide floor_divide fmod left_shift maximum mod power right_shift",
+            """add bitwise_and bitwise_or bitwise_xor divide floor_divide fmod left_shift maximum
+            mod power right_shift""",
             3,
         ),
         *each(ops, "add greater multiply", 0.5),

@@ -59,8 +59,11 @@ def test_whole_pixels_stay_whole():
 
 
 def test_augmentation_is_off():
-    plain = "AugMix CutMix MixUp Mosaic RandAugment RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective RandomShear"
-    graded = "RandomBrightness RandomColorDegeneration RandomContrast RandomHue RandomRotation RandomSaturation RandomSharpness RandomZoom Solarization"
+    plain = """AugMix CutMix MixUp Mosaic RandAugment RandomElasticTransform RandomErasing
+        RandomFlip RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective
+        RandomShear"""
+    graded = """RandomBrightness RandomColorDegeneration RandomContrast RandomHue RandomRotation
+        RandomSaturation RandomSharpness RandomZoom Solarization"""
     chosen = [getattr(layers, name)() for name in plain.split()]
     chosen += [getattr(layers, name)(0.3) for name in graded.split()]
     chosen += [

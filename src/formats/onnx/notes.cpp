@@ -67,7 +67,7 @@ void set_precision_note(Node& node, const std::optional<PrecisionNote>& note) {
     const auto is_ours = [](const onnx::StringStringEntryProto& entry) {
       return entry.key() == kPrecisionKey || entry.key() == kErrorKey;
     };
-    entries.erase(std::remove_if(entries.begin(), entries.end(), is_ours), entries.end());
+    entries.erase(std::ranges::remove_if(entries, is_ours).begin(), entries.end());
     node.unmodelled = message.SerializeAsString();
   }
   if (note) {

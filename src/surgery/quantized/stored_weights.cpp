@@ -166,10 +166,10 @@ Expr dequantized(const Expr& codes, const Expr& scales, const Expr& zeros, int64
 }
 
 std::vector<Rule> restate_weights(const WeightForm& form) {
-  const auto rule = [&](const char* name, OneOf pattern, auto* rewrite) {
-    return Rule{.name = name,
-                .pattern = std::move(pattern),
-                .rewrite = [=](const RuleMatch& match) { return rewrite(match, form); }};
+  const auto rule = [&](const char* name, const OneOf& pattern, auto* rewrite) {
+    return Rule{.name = name, .pattern = pattern, .rewrite = [=](const RuleMatch& match) {
+                  return rewrite(match, form);
+                }};
   };
   return {rule("restate-weight", {"DequantizeLinear", "com.microsoft::DequantizeLinear"},
                restate_constant),

@@ -179,7 +179,7 @@ Expr Operation::sizes(std::string_view names) const {
 }
 
 Rule operation(std::string_view classes, std::function<Outputs(const Operation&)> build) {
-  const LayerBuilder builder = [build = std::move(build)](Call& call) {
+  LayerBuilder builder = [build = std::move(build)](Call& call) {
     const Operation called(call);
     if (const Setting& policy = called.setting("bad_indices_policy"); policy.text() == "IGNORE") {
       throw bad_setting("bad_indices_policy", policy);
@@ -187,7 +187,8 @@ Rule operation(std::string_view classes, std::function<Outputs(const Operation&)
     const Exprs results = build(called).all;
     return Values(results.begin(), results.end());
   };
-  return {absl::StrSplit(classes, ' '), [builder](Settings& /*settings*/) { return builder; }};
+  return {absl::StrSplit(classes, ' '),
+          [builder = std::move(builder)](Settings& /*settings*/) { return builder; }};
 }
 
 DType wider(DType one, DType other) {

@@ -88,9 +88,8 @@ Outputs scaled_and_translated(Called call) {
   Expr x = call.tensor();
   require_float(x);
   const std::string method = call.text("method");
-  const std::string kernel = method.ends_with("cubic")       ? "keyscubic"
-                             : method.starts_with("lanczos") ? method
-                                                             : "triangle";
+  const std::string other = method.ends_with("cubic") ? "keyscubic" : "triangle";
+  const std::string kernel = method.starts_with("lanczos") ? method : other;
   const Expr sizes = call.optional(1, "output_shape", DType::Int64);
   for (int64_t index = 0; const int64_t given : call.integers("spatial_dims")) {
     const int64_t axis = x.axis(given);

@@ -18,8 +18,8 @@ Expr log_of_share(const Expr& x) { return op("Log", {clip(x, kEpsilon, 1 - kEpsi
 /// Left out for shares. As Keras does, it goes back behind the activation that made them.
 Expr logits_in(Called call, const char* activation) {
   const Expr x = call.floats(1, "output");
-  const bool is_given = call.flag("from_logits");
-  return rules::made_by(x, activation) != nullptr ? rules::operand(x, 0) : is_given ? x : Expr();
+  const Expr given = call.flag("from_logits") ? x : Expr();
+  return rules::made_by(x, activation) != nullptr ? rules::operand(x, 0) : given;
 }
 
 Outputs binary_cross_entropy(Called call) {
