@@ -1,3 +1,5 @@
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 
 #include "graftwork/freeze/freeze.h"
@@ -6,6 +8,19 @@
 #include "internal/surgery/literals.h"
 
 namespace graftwork {
+namespace {
+
+/// Null if there is none. A cut at one of a node's several results, "a:1", makes the input "a_1:0".
+Value* input_named(Model& model, const std::string& name) {
+  for (const std::string& each : {name, absl::StrReplaceAll(name, {{":", "_"}}) + ":0"}) {
+    if (Value* const value = find_value(model, each); value != nullptr && value->is_input()) {
+      return value;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 void add_placeholders(Model& model, const TensorMap& values) {
   GraphCut cut;
@@ -13,8 +28,7 @@ void add_placeholders(Model& model, const TensorMap& values) {
     cut.inputs.push_back({input->name()});
   }
   for (const auto& [name, literal] : values) {
-    if (const Value* const value = find_value(model, name);
-        value == nullptr || !value->is_input()) {
+    if (input_named(model, name) == nullptr) {
       cut.inputs.push_back({name});
     }
   }
@@ -28,10 +42,10 @@ TensorMap make_placeholders_constant(Model& model, const TensorMap& values) {
   TensorMap constants;
   try {
     for (const auto& [name, literal] : values) {
-      const Value& input = require_value(model, name);
+      const Value* const cut = input_named(model, name);
+      const Value& input = cut != nullptr ? *cut : require_value(model, name);
       if (!input.is_input()) {
-        throw Error(ErrorCode::Unsupported,
-                    "is one of several results of its node, so it cannot be constant", {},
+        throw Error(ErrorCode::Unsupported, "cannot be made an input", {},
                     describe("tensor", name));
       }
       if (!constants.emplace(input.name(), literal_for_input(literal, input)).second) {

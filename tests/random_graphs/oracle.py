@@ -97,6 +97,8 @@ class Oracle:
             return "the optimizer rounds the input of a quantized weight to int8"
         if passes_with("session.disable_double_qdq_remover", "1"):
             return "the optimizer merges two Q/DQ pairs, which rounds otherwise"
+        if len({problem(self._hosts.run(written, [feed])[0], trial) for _ in range(30)}) > 1:
+            return "the optimized session reads stray memory: its results vary from run to run"
         return None
 
     def judge(self, written, feeds, *, problem=None, precision="fp32", optimized=True):

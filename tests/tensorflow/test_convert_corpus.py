@@ -147,4 +147,9 @@ def test_a_keyword_spotter_cut_at_its_samples(path):
     assert "DecodeWav" in error
     assert not Path("whole.onnx").exists()
     samples = np.random.default_rng(0).standard_normal((16000, 1), np.float32) / 4
-    assert_converts_like_frozen(path, ["--inputs", "decoded_sample_data:0:[16000,1]"], [samples])
+    cut = ["--inputs", "decoded_sample_data:0:[16000,1]", "decoded_sample_data:1:[]"]
+    report, frozen = freeze(path, *cut)
+    feeds = dict(zip(port_names(report, "inputs"), [samples, 16000], strict=True))
+    rate = ["--constant-inputs", "decoded_sample_data:1=16000"]
+    _, actual = convert(path, *cut, *rate, inputs=[samples])
+    assert_close(actual, run_graph(frozen, port_names(report, "outputs"), feeds), 1e-4)

@@ -373,7 +373,8 @@ def test_a_vocabulary_file_is_taken_in_and_state_is_refused():
     _, graph = freeze("asset")
     Path("asset/assets/words.txt").unlink()
     assert "words.txt" in refusal("freeze", "asset", "-o", "out.pb")
-    assert "words.txt" not in str(graph)
+    assert not [node.op for node in graph.node if "File" in node.op]
+    assert 'string_val: "b"' in str(graph)
     mutable = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
     save_module(lambda x: mutable.lookup(x), [words], "mutable", table=mutable)
     assert "holds state" in refusal("freeze", "mutable", "-o", "out.pb")

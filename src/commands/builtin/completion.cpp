@@ -56,7 +56,7 @@ std::string completion_script() {
   }
   std::string groups;
   for (const auto& [typed, words] : next_words) {
-    groups += fmt::format("    '{}') flags=--help choices='{}' ;;\n", typed, fmt::join(words, " "));
+    groups += fmt::format("    '{}') choices='{}' ;;\n", typed, fmt::join(words, " "));
   }
   return fmt::format(kCompletionScript, groups + commands);
 }
