@@ -100,6 +100,7 @@ test-tools: quick-tools
 	@$(INSTALL) tests/environments/tensorflow.yml .deps/tf
 	@$(INSTALL) tests/environments/newest.yml .deps/newest
 	@$(INSTALL) tests/environments/compressor.yml .deps/compressor
+	@$(INSTALL) tests/environments/tokenizers.yml .deps/tokenizers
 	@mkdir -p $(NEWEST_RUNTIME)
 	@ln -sfn ../lib/python3.11/site-packages/onnxruntime $(NEWEST_RUNTIME)/onnxruntime
 	@$(INSTALL) tests/environments/openvino.yml .deps/openvino

@@ -14,18 +14,27 @@ import graftwork_channel as channel
 LONGEST_CAUSE = 500
 
 
+def load_tokenizer(path: str) -> Any:
+    """One that neither cuts nor pads."""
+    tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(path)
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1 on.
+        tokenizer.truncation = tokenizer.padding = None
+        return tokenizer.compile()
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
 def find_prefix(tokenizer: Any) -> list[int]:
-    whole = tokenizer.encode("a")
-    added = whole.special_tokens_mask
-    return list(whole.ids[: added.index(0) if 0 in added else 0])
+    whole, own = tokenizer.encode("a").ids, tokenizer.encode("a", add_special_tokens=False).ids
+    starts = [start for start in range(len(whole)) if own and whole[start:][: len(own)] == own]
+    return list(whole[: max(starts, default=0)])
 
 
 def main() -> None:
     path = channel.receive()
     try:
-        tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(path)
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
+        tokenizer = load_tokenizer(path)
         channel.send(find_prefix(tokenizer))
         while True:
             request = channel.receive()

@@ -2,6 +2,7 @@
 
 import json
 import pydoc_data.topics
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from tests.language.models import WITH_TOKENIZERS, convert, decoder, distance, load, logits_of, save
 from tests.quantize.models import names_that_differ, tensors_in
 from tests.support.models import is_two_four
-from tests.support.programs import graftwork, refusal
+from tests.support.programs import ROOT, graftwork, refusal
 
 TEXT = " ".join(pydoc_data.topics.topics["types"].split())[:6400]
 WIDE = {"hidden_size": 128, "intermediate_size": 256}
@@ -172,3 +173,19 @@ def test_pruning_survives_gptq_in_one_pipeline():
         *WITH_TOKENIZERS,
     )
     assert is_two_four(tensors_in("solved")["model.layers.1.mlp.up_proj.weight"].numpy(), 1)
+
+
+@pytest.mark.parametrize("environment", ["newest", "tokenizers"])
+def test_each_version_of_tokenizers_gives_a_start_token_and_neither_cuts_nor_pads(environment):
+    stored = ROOT / "tests" / "compatibility" / "0.2" / "decoder"
+    shutil.copytree(stored, "decoder")
+    words = tokenizers.Tokenizer.from_file("decoder/tokenizer.json")
+    ends = [("start", 0), ("end", 9)]
+    words.post_processor = tokenizers.processors.TemplateProcessing("start $A end", special_tokens=ends)
+    words.enable_truncation(3)
+    words.enable_padding(length=7)
+    words.save("decoder/tokenizer.json")
+    python = ROOT / ".deps" / environment / "bin" / "python"
+    report = graftwork("run", "decoder/model.onnx", "--prompt", "1 2 3 4", "--python", python)
+    assert report["prompt_tokens"] == [0, 1, 2, 3, 4]
+    assert report["text"].split() == [str(token) for token in report["tokens"]]
