@@ -181,7 +181,9 @@ def test_each_version_of_tokenizers_gives_a_start_token_and_neither_cuts_nor_pad
     shutil.copytree(stored, "decoder")
     words = tokenizers.Tokenizer.from_file("decoder/tokenizer.json")
     ends = [("start", 0), ("end", 9)]
-    words.post_processor = tokenizers.processors.TemplateProcessing("start $A end", special_tokens=ends)
+    words.post_processor = tokenizers.processors.TemplateProcessing(
+        "start $A end", special_tokens=ends
+    )
     words.enable_truncation(3)
     words.enable_padding(length=7)
     words.save("decoder/tokenizer.json")
