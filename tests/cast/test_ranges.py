@@ -103,6 +103,7 @@ OUT_OF_RANGE = [
 
 
 @pytest.mark.parametrize(("nodes", "fill"), OUT_OF_RANGE, ids=range(len(OUT_OF_RANGE)))
+@pytest.mark.slow
 def test_values_out_of_range_survive_real_float16(nodes, fill):
     report, result = cast(nodes)
     assert report["converted_nodes"] > 0

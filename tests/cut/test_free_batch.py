@@ -93,6 +93,7 @@ STEPS_FIRST = "t = Transpose <perm = [1, 0, 2, 3]> (x)  s = Reshape(t, steps)"
         ),
     ],
 )
+@pytest.mark.slow
 def test_any_batch_gives_what_the_old_one_gives_in_turn(nodes, rank, axis, batch):
     flags = ("--override-input-shapes", "x:[batch,8,4,4]")
     report, result = edit("fold", exported(nodes, batch, rank), *flags)

@@ -37,6 +37,7 @@ def steps_of(model, ids, cuts):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_prompts_and_steps_match_beyond_the_window_and_the_original_context(case, target):
     model = decoder(case)
     assert not convert(save(model), "--target", target)["warnings"]
@@ -54,6 +55,7 @@ def test_prompts_and_steps_match_beyond_the_window_and_the_original_context(case
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("case", ["llama", "llama tied, with odd heads", "gemma2", "gpt2"])
 @pytest.mark.parametrize("side", ["left", "right", "middle"])
+@pytest.mark.slow
 def test_a_padded_batch_is_right_or_fails(case, target, side):
     model = decoder(case)
     convert(save(model), "--target", target)
@@ -105,6 +107,7 @@ def test_a_bfloat16_checkpoint_keeps_its_size_and_computes_in_float32(family):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("flags", "limit"), [("--dtype fp16", 0.02), ("--quantize w8a16", 0.1)])
+@pytest.mark.slow
 def test_fewer_bits_stay_close(family, target, flags, limit):
     if (family, flags) == ("gemma3_text", "--dtype fp16"):
         return  # Refused: see test_refusals.py.

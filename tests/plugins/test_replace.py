@@ -120,6 +120,7 @@ def test_two_instances_that_would_close_a_cycle_together_are_not_both_replaced()
 @pytest.mark.parametrize(
     ("layout", "found", "skipped"), [("u-net", 0, 0), ("towers", 2000, 0), ("crossed", 2000, 1000)]
 )
+@pytest.mark.slow
 def test_instances_whose_nodes_lie_far_apart(layout, found, skipped):
     add_plugin("pair", PAIR_PATTERN, "pattern.onnxtxt")
     model = onnx.load(write_long_pairs(Path("long.onnx"), 8000, layout))

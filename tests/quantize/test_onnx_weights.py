@@ -77,6 +77,7 @@ def test_zero_points(shape):
 
 @pytest.mark.parametrize("flags", [(), TENSORRT], ids=["onnxruntime", "tensorrt"])
 @pytest.mark.parametrize("scheme", ["w4a16", "w8a16"])
+@pytest.mark.slow
 def test_a_matrix_of_several_strips_is_the_same_in_any_order_and_on_any_threads(scheme, flags):
     matrix = np.resize(random(100_003), (1664, 8300))
     quantize(product(matrix), scheme, *flags, "--threads", 1)

@@ -61,6 +61,7 @@ def rebuild(model, *flags):
 
 @pytest.mark.parametrize("shape", [(), (3,), (64, 33), (0, 4)], ids=str)
 @pytest.mark.parametrize("dtype", DTYPES, ids=TensorProto.DataType.Name)
+@pytest.mark.slow
 def test_every_dtype_and_rank(dtype, shape):
     """Polygraphy crashes on scalars and the newer types, and wraps unsigned values round."""
     graftwork("reconstruct", stripped_by_hand(dtype, shape, "TRT_WEIGHTLESS/"), "-o", "r.onnx")
