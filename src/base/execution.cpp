@@ -23,10 +23,11 @@ unsigned runtime_thread_count(unsigned asked) {
 }
 
 unsigned thread_count(const Execution& execution) {
-  const unsigned limit = runtime_thread_count(execution.threads);
-  return execution.threads != 0
-             ? limit
-             : std::clamp(limit != 0 ? limit : os::allowed_cores(), 1U, kMostDefaultThreads);
+  if (execution.threads != 0) {
+    return execution.threads;
+  }
+  const unsigned quota = runtime_thread_count(0);
+  return std::clamp(quota != 0 ? quota : os::allowed_cores(), 1U, kMostDefaultThreads);
 }
 
 void parallel_for(uint64_t count, const Execution& execution,

@@ -37,6 +37,33 @@ Integers sorted_axes(const Expr& x, const Integers& axes) {
   return result;
 }
 
+Integers from_the_front(const Expr& x, Integers axes) {
+  std::ranges::for_each(axes, [&](int64_t& axis) { axis = x.axis(axis); });
+  return axes;
+}
+
+Expr swapped(const Expr& x, int64_t one, int64_t other) {
+  Integers order = axes_between(0, x.rank());
+  std::swap(order[x.axis(one)], order[x.axis(other)]);
+  return transpose(x, order);
+}
+
+Expr with_axes_last(const Expr& x, const Integers& axes) {
+  const Integers last = from_the_front(x, axes);
+  Integers order = axes_between(0, x.rank());
+  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(last, axis) != 0; });
+  order.insert(order.end(), last.begin(), last.end());
+  return transpose(x, order);
+}
+
+Expr quarter_turned(Expr x, int64_t turns, const Integers& plane) {
+  const Integers axes = from_the_front(x, plane);
+  for (turns &= 3; turns > 0; --turns) {
+    x = swapped(flip(x, {axes.at(1)}), axes[0], axes[1]);
+  }
+  return x;
+}
+
 Expr reduce_any(const Expr& x, const Integers& axes, bool keeps_axes) {
   return cast(reduce("ReduceSum", to_float(x), axes, keeps_axes), DType::Bool);
 }

@@ -14,6 +14,16 @@ void require_rank(const Expr& x, int64_t rank);
 /// Counted from the front. Throws if one is there twice.
 Integers sorted_axes(const Expr& x, const Integers& axes);
 
+Integers from_the_front(const Expr& x, Integers axes);
+
+Expr swapped(const Expr& x, int64_t one, int64_t other);
+
+/// The other axes keep their order.
+Expr with_axes_last(const Expr& x, const Integers& axes);
+
+/// Counterclockwise, in the plane of two axes.
+Expr quarter_turned(Expr x, int64_t turns, const Integers& plane);
+
 /// Of bools: whether any element along the axes is true.
 Expr reduce_any(const Expr& x, const Integers& axes, bool keeps_axes);
 

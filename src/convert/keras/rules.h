@@ -49,10 +49,13 @@ Rules sound_rules();
 Rules vocabulary_rules();
 
 // Those in operations/.
+Rules activating_operations();
 Rules complex_operations();
 Rules elementwise_operations();
+Rules filling_operations();
 Rules formula_operations();
 Rules image_operations();
+Rules indexing_operations();
 Rules layer_operations();
 Rules matrix_operations();
 Rules reducing_operations();

@@ -11,8 +11,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 Rule of_complex(std::string_view classes, std::function<Outputs(Called)> build) {
   Rule rule = operation(classes, std::move(build));
   rule.takes_complex = true;

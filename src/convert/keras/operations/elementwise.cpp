@@ -1,8 +1,8 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "convert/control_flow.h"
-#include "convert/keras/activations.h"
 #include "convert/keras/images.h"
 #include "convert/keras/operations/operation.h"
 
@@ -64,11 +64,6 @@ Rule unary(std::string_view classes, As how, const char* type) {
 
 Rule binary(std::string_view classes, As how, const char* type) {
   return binary(classes, how, [=](X x, X y) { return tensorflow(type, {x, y}); });
-}
-
-Rule activation(std::string_view classes, const char* name) {
-  return operation(classes,
-                   [=](const Operation& call) { return find_activation(name, 3)(call.floats()); });
 }
 
 Expr absolute(X x) { return op("Abs", {x}); }
@@ -153,78 +148,6 @@ Outputs saturated(const Operation& call) {
              : converted(clip(x, -largest, largest), dtype);
 }
 
-Outputs relu_with_options(const Operation& call) {
-  const bool is_plain = call.real("negative_slope", 0) == 0 && call.real("threshold", 0) == 0 &&
-                        !call.has("max_value");
-  if (is_plain && is_integer(call.tensor().dtype())) {
-    return maximum(call.tensor(), 0);
-  }
-  return general_relu(call.floats(), {call.real("negative_slope", 0), call.real("threshold", 0),
-                                      call.has("max_value") ? std::optional(call.real("max_value"))
-                                                            : std::nullopt});
-}
-
-Outputs gated_halves(const Operation& call) {
-  const Exprs halves = split(call.floats(), call.integer("axis", -1), 2);
-  return halves[0] * op("Sigmoid", {halves[1]});
-}
-
-/// `formula` takes the input and one setting.
-Rule with_number(std::string_view classes, const char* names, double usual,
-                 Expr (*formula)(X, double)) {
-  return operation(classes, [=](const Operation& call) {
-    return formula(call.floats(), call.real(names, usual));
-  });
-}
-
-Expr with_alpha(const char* type, X x, double alpha) {
-  return op(type, {x}, {{"alpha", static_cast<float>(alpha)}});
-}
-
-Rules activations() {
-  return {
-      activation("ops.HardSigmoid", "hard_sigmoid"),
-      activation("ops.HardSilu", "hard_silu"),
-      activation("ops.HardTanh", "hard_tanh"),
-      activation("ops.LogSigmoid tf.math.log_sigmoid", "log_sigmoid"),
-      activation("ops.Relu6 tf.nn.relu6", "relu6"),
-      activation("ops.Selu tf.nn.selu", "selu"),
-      activation("ops.Sigmoid tf.math.sigmoid", "sigmoid"),
-      activation("ops.Silu tf.nn.silu", "silu"),
-      activation("ops.Softplus tf.math.softplus", "softplus"),
-      activation("ops.Softsign tf.nn.softsign", "softsign"),
-      activation("ops.SparsePlus", "sparse_plus"),
-      activation("ops.SparseSigmoid", "sparse_sigmoid"),
-      activation("ops.Tanh tf.math.tanh", "tanh"),
-      activation("ops.TanhShrink", "tanh_shrink"),
-      operation("ops.Gelu tf.nn.gelu",
-                [](const Operation& call) {
-                  return call.flag("approximate", !call.is_from_tensorflow())
-                             ? gelu_tanh(call.floats())
-                             : gelu(call.floats());
-                }),
-      operation("ops.Glu", gated_halves),
-      operation("ops.ReLU ops.Relu tf.nn.relu", relu_with_options),
-      operation("ops.Threshold",
-                [](const Operation& call) {
-                  return where(call.floats() > call.real("threshold"), call.floats(),
-                               call.real("default_value"));
-                }),
-      with_number("ops.Celu", "alpha", 1,
-                  [](X x, double alpha) { return with_alpha("Elu", x / alpha, 1) * alpha; }),
-      with_number("ops.Elu tf.nn.elu", "alpha", 1,
-                  [](X x, double alpha) { return with_alpha("Elu", x, alpha); }),
-      with_number("ops.HardShrink", "threshold", 0.5,
-                  [](X x, double edge) { return where(absolute(x) > edge, x, 0); }),
-      with_number("ops.LeakyRelu tf.nn.leaky_relu", "negative_slope alpha", 0.2,
-                  [](X x, double slope) { return with_alpha("LeakyRelu", x, slope); }),
-      with_number("ops.SoftShrink", "threshold", 0.5,
-                  [](X x, double edge) { return x - clip(x, -edge, edge); }),
-      with_number("ops.Squareplus", "b", 4,
-                  [](X x, double b) { return (x + op("Sqrt", {x * x + b})) * 0.5; }),
-  };
-}
-
 Rules of_one_operand() {
   using enum As;
   constexpr double kDegree = std::numbers::pi / 180;
@@ -249,10 +172,6 @@ Rules of_one_operand() {
       unary("ops.Expm1 tf.math.expm1", Floats, "Expm1"),
       unary("ops.Fabs", Floats, "Abs"),
       unary("ops.Floor tf.math.floor", Floats, "Floor"),
-      binary("ops.Gcd", Given, greatest_common_divisor),
-      binary(
-          "ops.Lcm", Given,
-          [](X a, X b) { return op("Abs", {a / maximum(greatest_common_divisor(a, b), 1) * b}); }),
       unary("ops.I0 tf.math.bessel_i0", Floats, "BesselI0"),
       unary("tf.math.bessel_i0e", Floats, "BesselI0e"),
       unary("tf.math.bessel_i1", Floats, "BesselI1"),
@@ -271,8 +190,7 @@ Rules of_one_operand() {
       unary("ops.Log10", Floats, [](X x) { return op("Log", {x}) / std::numbers::ln10; }),
       unary("ops.Log1p tf.math.log1p", Floats, "Log1p"),
       unary("ops.Log2", Floats, [](X x) { return op("Log", {x}) / std::numbers::ln2; }),
-      unary("ops.Lgamma tf.math.lgamma", Floats,
-            [](X x) { return cast(tensorflow("Lgamma", {x}), x.dtype()); }),
+      unary("ops.Lgamma tf.math.lgamma", Floats, "Lgamma"),
       unary("ops.LogicalNot tf.math.logical_not", Bools, "LogicalNot"),
       unary("ops.Negative tf.math.negative", Given, "Neg"),
       unary("ops.Rad2deg", Floats, [](X x) { return x / kDegree; }),
@@ -327,6 +245,10 @@ Rules of_two_operands() {
       binary("ops.Fmin", Given, [](X x, X y) { return where(is_nan(y) | (x < y), x, y); }),
       binary("ops.Fmod", Given, "TruncateMod"),
       binary_of("ops.Gammainc tf.math.igamma", "x1 a", "Igamma"),
+      binary("ops.Gcd", Given, greatest_common_divisor),
+      binary(
+          "ops.Lcm", Given,
+          [](X a, X b) { return op("Abs", {a / maximum(greatest_common_divisor(a, b), 1) * b}); }),
       binary("ops.Greater tf.math.greater", Given, "Greater"),
       binary("ops.GreaterEqual tf.math.greater_equal", Given, "GreaterEqual"),
       binary("ops.Heaviside", Floats,
@@ -380,10 +302,8 @@ Rules of_two_operands() {
 }  // namespace
 
 Rules elementwise_operations() {
-  Rules all = activations();
-  for (const Rules& more : {of_one_operand(), of_two_operands()}) {
-    all.insert(all.end(), more.begin(), more.end());
-  }
+  Rules all = of_one_operand();
+  std::ranges::move(of_two_operands(), std::back_inserter(all));
   return all;
 }
 

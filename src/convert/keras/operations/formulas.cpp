@@ -10,8 +10,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 Expr sum_of(const Expr& x, const Integers& axes, bool keeps_axes = false) {
   return reduce("ReduceSum", x, axes, keeps_axes);
 }
@@ -170,9 +168,7 @@ Rules formula_operations() {
   return {
       loss("tf.nn.log_poisson_loss",
            [](Called call, const Expr& targets, const Expr& logs) {
-             if (call.flag("compute_full_loss")) {
-               throw bad_setting("compute_full_loss", call.setting("compute_full_loss"));
-             }
+             call.require_off("compute_full_loss");
              return op("Exp", {logs}) - logs * targets;
            }),
       loss("tf.compat.v1.nn.sigmoid_cross_entropy_with_logits "

@@ -10,8 +10,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 Expr resized_as_asked(Called call, const Expr& images) {
   if (call.text("fill_mode", "constant") != "constant" || call.flag("preserve_aspect_ratio")) {
     throw unsupported("it has a fill_mode other than constant, or preserves the aspect ratio");
@@ -137,14 +135,6 @@ Expr standardized(Called /*call*/, const Expr& images) {
   const Expr count = cast(reduce("ReduceProd", sizes_of(images, 1), {0}), gaps.dtype());
   return gaps /
          op("Sqrt", {maximum(reduce("ReduceMean", gaps * gaps, {1, 2, 3}, true), 1 / count)});
-}
-
-Expr turned(Called call, const Expr& images) {
-  Expr result = images;
-  for (int64_t turns = call.integer("k", 1) & 3; turns > 0; --turns) {
-    result = transpose(flip(result, {2}), {0, 2, 1, 3});
-  }
-  return result;
 }
 
 Expr offsets_of(Called call) {
@@ -322,7 +312,10 @@ Rules image_operations() {
                       }),
       image_operation("tf.image.per_image_standardization", standardized),
       image_operation("tf.image.resize_with_crop_or_pad", cropped_or_padded),
-      image_operation("tf.image.rot90", turned),
+      image_operation("tf.image.rot90",
+                      [](Called call, const Expr& images) {
+                        return quarter_turned(images, call.integer("k", 1), {1, 2});
+                      }),
       image_operation(
           "tf.image.transpose",
           [](Called /*call*/, const Expr& images) { return transpose(images, {0, 2, 1, 3}); }),

@@ -10,8 +10,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 constexpr double kUsualEpsilon = 1e-7;
 
 /// One for each spatial axis. TensorFlow may also give one for the batch and the channels.
@@ -168,9 +166,7 @@ Outputs tensorflow_batch_norm(Called call) {
 Outputs layer_norm_operation(Called call) {
   const Expr x = call.floats();
   const Integers axes = sorted_axes(x, call.integers("axis", {-1}));
-  if (call.flag("rms_scaling")) {
-    throw bad_setting("rms_scaling", call.setting("rms_scaling"));
-  }
+  call.require_off("rms_scaling");
   return with_affine(call,
                      with_affine(call, standardize(x, axes, call.real("epsilon", kUsualEpsilon)),
                                  axes, 1, "gamma", "Mul"),

@@ -8,13 +8,11 @@
 namespace graftwork::keras {
 namespace {
 
-using Asked = const Operation&;
-
 constexpr int64_t kHighestMatrixPower = 64;
 
-Exprs factors_of(Asked call) { return call.promoted({"x1 x a", "x2 y b"}); }
+Exprs factors_of(Called call) { return call.promoted({"x1 x a", "x2 y b"}); }
 
-Outputs matrix_product(Asked call) {
+Outputs matrix_product(Called call) {
   const Exprs both = factors_of(call);
   const auto turned = [&](const Expr& x, const std::string& name) {
     call.flag(name + "_is_sparse");  // These two only choose a kernel.
@@ -30,22 +28,15 @@ Expr contracted(const Exprs& both, const std::array<Integers, 2>& summed) {
   Exprs matrices;
   Exprs sizes = {both[0].ints({})};
   for (size_t side = 0; side < 2; ++side) {
-    const Expr& x = both[side];
-    Integers own = summed.at(side);
-    std::ranges::for_each(own, [&](int64_t& axis) { axis = x.axis(axis); });
-    Integers order = axes_between(0, x.rank());
-    std::erase_if(order, [&](int64_t axis) { return std::ranges::count(own, axis) != 0; });
-    std::ranges::transform(order, std::back_inserter(sizes),
-                           [&](int64_t axis) { return size_of(x, axis); });
-    const auto free = std::ssize(order);
-    order.insert(order.end(), own.begin(), own.end());
-    matrices.push_back(
-        convert::merge_axes(convert::merge_axes(transpose(x, order), free, x.rank()), 0, free));
+    const Expr x = with_axes_last(both[side], summed.at(side));
+    const int64_t free = x.rank() - std::ssize(summed.at(side));
+    std::ranges::move(each_size_of(x, 0, free), std::back_inserter(sizes));
+    matrices.push_back(convert::merge_axes(convert::merge_axes(x, free, x.rank()), 0, free));
   }
   return reshape(matmul(matrices[0], swap_last_axes(matrices[1])), concat(sizes));
 }
 
-Outputs tensor_product(Asked call) {
+Outputs tensor_product(Called call) {
   const auto* const lists = call.setting("axes").get<Setting::List>();
   if (lists != nullptr && lists->size() == 2) {
     return contracted(factors_of(call),
@@ -56,7 +47,7 @@ Outputs tensor_product(Asked call) {
 }
 
 Rule dot_product(std::string_view classes, int64_t right_axis) {
-  return operation(classes, [=](Asked call) {
+  return operation(classes, [=](Called call) {
     const Exprs both = factors_of(call);
     return both[0].rank() == 0 || both[1].rank() == 0
                ? both[0] * both[1]
@@ -64,20 +55,17 @@ Rule dot_product(std::string_view classes, int64_t right_axis) {
   });
 }
 
-Outputs summed_by_equation(Asked call) {
+Outputs summed_by_equation(Called call) {
   return tensorflow("Einsum", call.all_positional(), {{"equation", call.text("subscripts")}});
 }
 
 /// Along a new last axis.
 Expr diagonal_of(const Expr& x, int64_t offset, int64_t first, int64_t second) {
-  Integers order = axes_between(0, x.rank());
-  std::erase_if(order,
-                [&](int64_t axis) { return axis == x.axis(first) || axis == x.axis(second); });
-  order.insert(order.end(), {x.axis(first), x.axis(second)});
-  return tensorflow("MatrixDiagPartV3", {transpose(x, order), x.scalar(offset), x.like(0)});
+  return tensorflow("MatrixDiagPartV3",
+                    {with_axes_last(x, {first, second}), x.scalar(offset), x.like(0)});
 }
 
-Expr asked_diagonal(Asked call) {
+Expr asked_diagonal(Called call) {
   return diagonal_of(call.tensor(), call.integer("offset", 0), call.integer("axis1", 0),
                      call.integer("axis2", 1));
 }
@@ -87,7 +75,7 @@ Expr diagonal_matrix(const Expr& x, int64_t offset) {
 }
 
 Rule triangle(std::string_view classes, bool is_upper) {
-  return operation(classes, [=](Asked call) {
+  return operation(classes, [=](Called call) {
     const Expr x = call.tensor();
     const Expr offsets = iota(size_of(x, -1)) - unsqueeze(iota(size_of(x, -2)), {1});
     const auto edge = static_cast<double>(call.integer("k", 0));
@@ -95,18 +83,16 @@ Rule triangle(std::string_view classes, bool is_upper) {
   });
 }
 
-Expr matrix_in(Asked call) {
+Expr matrix_in(Called call) {
   return call.flag("adjoint") ? swap_last_axes(call.floats()) : call.floats();
 }
 
 Rule of_a_matrix(std::string_view classes, const char* type) {
-  return operation(classes, [=](Asked call) {
-    return cast(tensorflow(type, {matrix_in(call)}), call.floats().dtype());
-  });
+  return operation(classes, [=](Called call) { return tensorflow(type, {matrix_in(call)}); });
 }
 
 Rule solving(std::string_view classes, const char* type) {
-  return operation(classes, [=](Asked call) {
+  return operation(classes, [=](Called call) {
     const Expr matrix = matrix_in(call);
     const bool is_lower = call.flag("lower", call.is_from_tensorflow()) != call.flag("adjoint");
     const Expr sides = call.floats(1, "b rhs");
@@ -117,12 +103,12 @@ Rule solving(std::string_view classes, const char* type) {
   });
 }
 
-Outputs cholesky_factor(Asked call) {
-  const Expr lower = cast(tensorflow("Cholesky", {call.floats()}), call.floats().dtype());
+Outputs cholesky_factor(Called call) {
+  const Expr lower = tensorflow("Cholesky", {call.floats()});
   return call.flag("upper") ? swap_last_axes(lower) : lower;
 }
 
-Outputs matrix_power(Asked call) {
+Outputs matrix_power(Called call) {
   const int64_t exponent = call.integer("n");
   if (exponent == 0 || std::abs(exponent) > kHighestMatrixPower) {
     throw bad_setting("n", call.setting("n"));
@@ -136,7 +122,7 @@ Outputs matrix_power(Asked call) {
   return product;
 }
 
-Outputs cross_product(Asked call) {
+Outputs cross_product(Called call) {
   const Exprs both = factors_of(call);
   const auto axis = [&](const char* name) {
     const int64_t own = call.integer(name, -1);
@@ -150,7 +136,7 @@ Outputs cross_product(Asked call) {
   return move_axis(tensorflow("Cross", {left, right}), -1, axis("axisc"));
 }
 
-Outputs inverse_from_cholesky(Asked call) {
+Outputs inverse_from_cholesky(Called call) {
   const Expr lower = call.flag("upper") ? swap_last_axes(call.floats()) : call.floats();
   const Expr ones = diagonal_matrix(expand(lower.like(1), sizes_of(lower, 0, lower.rank() - 1)), 0);
   const Expr inverse =
@@ -158,7 +144,7 @@ Outputs inverse_from_cholesky(Asked call) {
   return matmul(swap_last_axes(inverse), inverse);
 }
 
-Outputs kronecker_product(Asked call) {
+Outputs kronecker_product(Called call) {
   Exprs both = factors_of(call);
   const int64_t rank = std::max(both[0].rank(), both[1].rank());
   Integers odd;
@@ -174,21 +160,21 @@ Outputs kronecker_product(Asked call) {
                  shape_of(both[0]) * shape_of(both[1]));
 }
 
-Outputs powers_in_columns(Asked call) {
+Outputs powers_in_columns(Called call) {
   const Expr x = call.floats();
   const Expr exponents = cast(iota(call.has("N") ? call.sizes("N") : size_of(x, 0)), x.dtype());
   return cast(power(unsqueeze(x, {1}), call.flag("increasing") ? exponents : flip(exponents, {0})),
               call.tensor().dtype());
 }
 
-Outputs matrix_times_vector(Asked call) {
+Outputs matrix_times_vector(Called call) {
   const Exprs both = factors_of(call);
   const bool is_adjoint = call.flag("adjoint_a");
   const Expr matrix = call.flag("transpose_a") || is_adjoint ? swap_last_axes(both[0]) : both[0];
   return squeeze(matmul(matrix, unsqueeze(both[1], {-1})), {-1});
 }
 
-Outputs distances(Asked call) {
+Outputs distances(Called call) {
   const Expr gaps = unsqueeze(call.floats(), {-2}) - unsqueeze(call.floats(1, "y"), {-3});
   return op("Sqrt", {reduce("ReduceSum", gaps * gaps, {-1})});
 }
@@ -202,7 +188,7 @@ Rules matrix_operations() {
       operation("ops.CholeskyInverse", inverse_from_cholesky),
       operation("ops.Kron", kronecker_product),
       operation("ops.Slogdet",
-                [](Asked call) {
+                [](Called call) {
                   Exprs both =
                       convert::apply_rule_for("LogMatrixDeterminant", {call.floats()}, {}, 2);
                   return Exprs{cast(both[0], call.floats().dtype()),
@@ -212,20 +198,20 @@ Rules matrix_operations() {
       operation("tf.linalg.matvec", matrix_times_vector),
       operation("ops.Cross tf.linalg.cross", cross_product),
       operation("ops.Diag",
-                [](Asked call) {
+                [](Called call) {
                   const Expr x = call.tensor();
                   return x.rank() == 1 ? diagonal_matrix(x, call.integer("k", 0))
                                        : diagonal_of(x, call.integer("k", 0), 0, 1);
                 }),
       operation("ops.Diagflat",
-                [](Asked call) {
+                [](Called call) {
                   return diagonal_matrix(as_vector(call.tensor()), call.integer("k", 0));
                 }),
       operation("ops.Diagonal", asked_diagonal),
       operation("ops.Einsum", summed_by_equation),
       operation(
           "ops.Logdet tf.linalg.logdet",
-          [](Asked call) {
+          [](Called call) {
             return cast(
                 convert::apply_rule_for("LogMatrixDeterminant", {call.floats()}, {}, 2).back(),
                 call.floats().dtype());
@@ -233,32 +219,32 @@ Rules matrix_operations() {
       operation("ops.Matmul tf.linalg.matmul", matrix_product),
       operation("ops.MatrixPower", matrix_power),
       operation("ops.Outer",
-                [](Asked call) {
+                [](Called call) {
                   const Exprs both = factors_of(call);
                   return unsqueeze(as_vector(both[0]), {1}) * as_vector(both[1]);
                 }),
       operation("ops.Tensordot tf.tensordot", tensor_product),
       operation("ops.Trace",
-                [](Asked call) { return reduce("ReduceSum", asked_diagonal(call), {-1}); }),
+                [](Called call) { return reduce("ReduceSum", asked_diagonal(call), {-1}); }),
       operation("ops.Vdot",
-                [](Asked call) {
+                [](Called call) {
                   const Exprs both = factors_of(call);
                   return reduce("ReduceSum", as_vector(both[0]) * as_vector(both[1]), {0});
                 }),
       operation("tf.linalg.band_part",
-                [](Asked call) {
+                [](Called call) {
                   return tensorflow("MatrixBandPart", {call.tensor(), call.sizes("num_lower"),
                                                        call.sizes("num_upper")});
                 }),
       operation("tf.linalg.diag",
-                [](Asked call) { return diagonal_matrix(call.tensor(), call.integer("k", 0)); }),
+                [](Called call) { return diagonal_matrix(call.tensor(), call.integer("k", 0)); }),
       operation(
           "tf.linalg.diag_part",
-          [](Asked call) { return diagonal_of(call.tensor(), call.integer("k", 0), -2, -1); }),
+          [](Called call) { return diagonal_of(call.tensor(), call.integer("k", 0), -2, -1); }),
       operation("tf.linalg.adjoint tf.linalg.matrix_transpose",
-                [](Asked call) { return swap_last_axes(call.tensor()); }),
+                [](Called call) { return swap_last_axes(call.tensor()); }),
       operation("tf.linalg.trace",
-                [](Asked call) {
+                [](Called call) {
                   return reduce("ReduceSum", diagonal_of(call.tensor(), 0, -2, -1), {-1});
                 }),
       dot_product("ops.Dot", -2),

@@ -169,6 +169,12 @@ DType Operation::dtype(std::string_view names, DType usual) const {
   throw bad_setting("dtype", setting(names));
 }
 
+void Operation::require_off(std::string_view name) const {
+  if (flag(name)) {
+    throw bad_setting(name, setting(name));
+  }
+}
+
 bool Operation::has_channels_first() const {
   const std::string format = text("data_format", "channels_last");
   return format == "channels_first" || format.starts_with("NC");

@@ -19,6 +19,9 @@ class Operation {
   Expr tensor(size_t place = 0, std::string_view names = {}) const;
   Expr floats(size_t place = 0, std::string_view names = {}) const;
 
+  /// The first argument; without an axis, all its elements in a row.
+  Expr flat_without_axis() const { return has("axis") ? tensor() : as_vector(tensor()); }
+
   /// Left out if it is not given.
   Expr optional(size_t place, std::string_view names, DType dtype) const;
 
@@ -42,6 +45,7 @@ class Operation {
   std::string text(std::string_view names, const std::string& usual = {}) const;
   DType dtype(std::string_view names, DType usual) const;
 
+  void require_off(std::string_view name) const;
   bool has_channels_first() const;
 
   /// Sizes or indices, as int64. Some may be tensors.
@@ -54,6 +58,8 @@ class Operation {
 
   Call* call_;
 };
+
+using Called = const Operation&;
 
 /// One result or several.
 struct Outputs {

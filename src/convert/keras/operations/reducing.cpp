@@ -27,11 +27,7 @@ struct Reduced {
 
   /// The reduced axes as one, at the end.
   Expr in_rows(const Expr& values) const {
-    Integers order = axes_between(0, x.rank());
-    std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) != 0; });
-    const auto others = std::ssize(order);
-    order.insert(order.end(), axes.begin(), axes.end());
-    return convert::merge_axes(transpose(values, order), others, x.rank());
+    return convert::merge_axes(with_axes_last(values, axes), x.rank() - std::ssize(axes), x.rank());
   }
 
   Expr kept_as_asked(const Expr& result) const {
@@ -272,7 +268,6 @@ Rule shares(std::string_view classes, const char* type) {
 }  // namespace
 
 Rules reducing_operations() {
-  using C = const Operation&;
   return {
       reduction("ops.All tf.math.reduce_all",
                 [](Of r) { return r.by("All", cast(r.x, DType::Bool)); }),
@@ -280,7 +275,7 @@ Rules reducing_operations() {
                 [](Of r) { return r.by("Any", cast(r.x, DType::Bool)); }),
       reduction("ops.CountNonzero", nonzero_count),
       operation("tf.math.count_nonzero",
-                [](C call) {
+                [](Called call) {
                   return cast(nonzero_count(Reduced(call)), call.dtype("dtype", DType::Int64));
                 }),
       reduction("ops.Logsumexp tf.math.reduce_logsumexp", log_of_summed_powers),
@@ -331,18 +326,18 @@ Rules reducing_operations() {
       operation("ops.Diff", differences),
       operation("ops.Digitize", bin_numbers),
       operation("ops.InTopK tf.math.in_top_k",
-                [](C call) {
+                [](Called call) {
                   return tensorflow(
                       "InTopKV2", {call.floats(1, "predictions"), call.tensor(), call.sizes("k")});
                 }),
       operation("tf.compat.v1.math.in_top_k",
-                [](C call) {
+                [](Called call) {
                   return tensorflow("InTopKV2",
                                     {call.floats(), call.tensor(1, "targets"), call.sizes("k")});
                 }),
       operation("ops.IsIn", is_among),
       operation("ops.Moments tf.nn.moments",
-                [](C call) {
+                [](Called call) {
                   call.flag("synchronized");
                   const Reduced r(call);
                   return Exprs{r.by("Mean", r.x), variance(r)};
@@ -351,7 +346,7 @@ Rules reducing_operations() {
       operation("ops.Normalize tf.math.l2_normalize", normalized),
       operation("ops.SearchSorted tf.searchsorted", sorted_places),
       operation("ops.Sparsemax",
-                [](C call) { return sparsemax(call.floats(), call.integer("axis", -1)); }),
+                [](Called call) { return sparsemax(call.floats(), call.integer("axis", -1)); }),
       operation("ops.TopK tf.math.top_k", largest_few),
   };
 }

@@ -9,8 +9,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 Expr mirrored(const Expr& index, const Expr& size) {
   return op("Abs", {op("Mod", {index + size - 1, maximum(2 * (size - 1), 1)}) - (size - 1)}) *
          minimum(size - 1, 1);

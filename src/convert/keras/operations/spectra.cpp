@@ -7,8 +7,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 Exprs as_pair(const convert::Complex& z) { return {z.real, z.imaginary}; }
 
 convert::Complex pair_in(Called call) {

@@ -9,8 +9,6 @@
 namespace graftwork::keras {
 namespace {
 
-using Called = const Operation&;
-
 constexpr double kEpsilon = 1e-7;  // keras.backend.epsilon()
 
 Expr log_of_share(const Expr& x) { return op("Log", {clip(x, kEpsilon, 1 - kEpsilon)}); }
@@ -110,12 +108,8 @@ Outputs bin_counts(Called call) {
   const Expr given = as_int64(call.tensor());
   const Expr x = call.is_from_tensorflow() ? as_vector(given) : given;
   call.setting("dtype");
-  if (call.flag("binary_output")) {
-    throw bad_setting("binary_output", call.setting("binary_output"));
-  }
-  if (call.flag("sparse")) {
-    throw bad_setting("sparse", call.setting("sparse"));
-  }
+  call.require_off("binary_output");
+  call.require_off("sparse");
   const Expr bins = iota(maximum(convert::length_to_hold(as_vector(x)),
                                  static_cast<double>(call.integer("minlength", 0))));
   const Expr hits = equal(unsqueeze(x, {-1}), bins);
