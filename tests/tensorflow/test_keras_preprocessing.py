@@ -1,6 +1,7 @@
 """Keras's layers for images, sound, categories and text."""
 
 import json
+import os
 import zipfile
 from pathlib import Path
 
@@ -278,3 +279,14 @@ def test_a_picture_smaller_than_its_crop(k):
 def test_keras_2_discretizes_float64_unrounded():
     model = side_by_side(tf_keras, (1,), [tf_keras.layers.Discretization([0.1, 0.7])], "float64")
     assert_converts(model, np.array([[0.1], [0.7]]), **ARCHIVE)
+
+
+def test_a_vocabulary_past_the_limit_is_refused_and_not_cut():
+    layer = layers.StringLookup()
+    layer.adapt(["a", "b"])
+    side_by_side(keras, (1,), [layer], "string").save("model.keras")
+    with zipfile.ZipFile("model.keras") as archive:
+        archive.extractall("folder")
+    (vocabulary,) = Path("folder").rglob("vocabulary.txt")
+    os.truncate(vocabulary, 101 << 20)
+    assert "vocabulary.txt of over 100 MiB" in refusal("convert", "folder", "-o", "out.onnx")

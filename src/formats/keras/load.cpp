@@ -87,9 +87,6 @@ void read_h5(const SourcePtr& bytes, KerasFile& result) {
 void read_members(const ReadMember& read, KerasFile& result) {
   const auto text_of = [&](const char* name) {
     const SourcePtr bytes = read(name, true);
-    if (bytes->size() > limits::kTextFileBytes) {
-      throw Error(ErrorCode::LimitExceeded, fmt::format("has a {} of over 100 MiB", name));
-    }
     return decode_text(bytes->read_string(0, bytes->size()));
   };
   result.is_archive = true;
@@ -112,10 +109,15 @@ void read_archive(const SourcePtr& bytes, KerasFile& result) {
 
 void read_folder(KerasFile& result) {
   const auto read = [&](const std::string& name, bool is_required) -> SourcePtr {
-    const bool is_read = is_required || std::filesystem::exists(result.path / name);
-    return is_read ? file_source(
-                         result.files.emplace_back(std::make_shared<InputFile>(result.path / name)))
-                   : nullptr;
+    if (!is_required && !std::filesystem::exists(result.path / name)) {
+      return nullptr;
+    }
+    SourcePtr bytes =
+        file_source(result.files.emplace_back(std::make_shared<InputFile>(result.path / name)));
+    if (name != kWeightsMember && bytes->size() > limits::kTextFileBytes) {
+      throw Error(ErrorCode::LimitExceeded, fmt::format("has a {} of over 100 MiB", name));
+    }
+    return bytes;
   };
   read_members(read, result);
 }

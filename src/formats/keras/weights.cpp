@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include "internal/base/limits.h"
 #include "internal/base/text.h"
 
 namespace graftwork::keras {
@@ -170,7 +169,7 @@ class ArchiveBinder {
 
   void read_vocabulary(LayerSpec& layer, const std::string& prefix) {
     if (const SourcePtr text = read_("assets/" + prefix + "vocabulary.txt", false)) {
-      layer.vocabulary = text->read_string(0, std::min(text->size(), limits::kTextFileBytes));
+      layer.vocabulary = text->read_string(0, text->size());
     }
     if (const std::string path = prefix + "vars/idf_weights"; file_->has(path)) {
       layer.weights = {file_->tensor(path)};
