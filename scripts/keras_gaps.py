@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import inspect
 import json
+import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from itertools import groupby
 from types import ModuleType
 
 import keras
@@ -20,6 +21,29 @@ import tf_keras
 STRUCTURAL = {"GRUCell", "InputLayer", "LSTMCell", "Pipeline", "RNN", "SimpleRNNCell"}
 ABSTRACT = {"AbstractRNNCell", "Layer", "Wrapper", "ops.SegmentReduction"}
 ABSTRACT |= {"ops.ElementwiseBinaryOperation", "ops.ElementwiseUnaryOperation"}
+
+# Why a call is not converted, and a pattern for the last part of its name.
+REASONS = {
+    "It holds Python code or another model": """Lambda (Flax|Jax|TFSM)Layer TorchModuleWrapper
+        (Associative)?Scan Cond (Fori|While)Loop JVP (Vectorized)?Map Switch case cond fold[lr]
+        scan (numpy|py)_function with_space_to_batch inverse_stft_window_fn""",
+    "It draws random or quasi-random numbers": """ElasticTransform .*random_.* dropout
+        .*sample_distorted.* fractional_.* sobol_sample""",
+    "It serves training only": """.*_backprop_.* .*_grad .*_sampler compute_.* nce_loss
+        sampled_softmax_loss scale_regularization_loss ctc_unique_labels""",
+    "ONNX has no hash, image codec or number formatting": """Hash.* fingerprint as_string
+        .*code_.* .*jpeg.* draw_bounding_boxes""",
+    "It takes or gives sparse or ragged tensors": """DenseFeatures .*_sparse ctc_.*_decoder
+        edit_distance ragged_.*""",
+    "ONNX has no such decomposition or solver": """Eigh? eig.* Lstsq MatrixRank matrix_rank
+        [Pp]inv [Qq]r SVD svd sqrtm isotonic_regression""",
+    "Its result depends on Keras's backend, which the file does not name": "LuFactor",
+    "It checks, prints or times, and computes no tensor": """[Aa]ssert.* check_pinned no_op print
+        timestamp broadcast_static_shape""",
+    "Keras cannot save and load it again": """ViewAsComplex einsum meshgrid parallel_stack
+        linear_to_mel_weight_matrix""",
+    "TensorFlow cannot run it on a CPU": "i?r?fftnd generate_bounding_box_proposals",
+}
 
 
 def layers_in(module: ModuleType) -> set[str]:
@@ -49,29 +73,29 @@ def tensorflow_calls(module: ModuleType) -> set[str]:
     }
 
 
-def row(title: str, names: Iterable[str]) -> str:
-    return f"| {title} | {', '.join(sorted(name.rsplit('.')[-1] for name in names))} |"
+def reason_for(name: str) -> str:
+    for reason, patterns in REASONS.items():
+        if re.fullmatch("|".join(patterns.split()), name.rsplit(".")[-1]):
+            return reason
+    return "It is not written yet"
 
 
 def main() -> None:
     printed = subprocess.check_output([sys.argv[1], "operators", "--json"])
     known = STRUCTURAL.union(ABSTRACT, *json.loads(printed)["keras"].values())
     layers = layers_in(keras.layers) | descendants(keras.Layer, "keras.src.applications")
-    print("# What Keras has and `convert` lacks\n")
-    print("`scripts/keras_gaps.py` prints this page from the Keras that the tests use.")
-    print("Most of these hold Python code, are random, decode files or serve training, or need")
-    print("what ONNX has no operator for, such as a hash or a matrix decomposition.")
-    print("A model with one of them may still convert from `model.export`.\n")
-    print("| Where | Not converted from a Keras file |\n|---|---|")
-    print(row("Keras 3's layers", layers - known))
-    print(row("`keras.ops`, by class", operations() - known))
-    print(row("Keras 2's own layers", layers_in(tf_keras.layers) - layers - known))
-    seen: set[str] = set()
+    everything = layers | operations() | layers_in(tf_keras.layers)
     for name in ("math", "nn", "linalg", "image", "signal", "bitwise", ""):
-        calls = tensorflow_calls(getattr(tf, name, tf)) - seen
-        seen |= calls
-        if calls - known:
-            print(row(f"`tf.{name or '*'}` in Keras 2", calls - known))
+        everything |= tensorflow_calls(getattr(tf, name, tf))
+    print("# What Keras has and `convert` lacks\n")
+    print(
+        "`scripts/keras_gaps.py` prints this page. It walks the layers, `keras.ops` and Keras 2's"
+    )
+    print("`tf.*` calls in the releases that the tests use. Operations are named by their class.")
+    print("A model with one of these may still convert from `model.export`.\n")
+    print("| Why | Not converted from a Keras file |\n|---|---|")
+    for reason, names in groupby(sorted(sorted(everything - known), key=reason_for), reason_for):
+        print(f"| {reason} | {', '.join(names)} |")
 
 
 if __name__ == "__main__":

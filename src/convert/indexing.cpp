@@ -1,5 +1,9 @@
 #include "convert/indexing.h"
 
+#include <cmath>
+
+#include "convert/control_flow.h"
+
 #include <algorithm>
 
 namespace graftwork::convert {
@@ -37,6 +41,19 @@ Expr merge_axes(const Expr& x, int64_t first_axis, int64_t end_axis) {
   return reshape(x, concat(sizes));
 }
 
+Expr pad_axis(const Expr& x, int64_t axis, const Operand& before, const Operand& after,
+              const char* mode) {
+  Exprs amounts(2 * x.rank(), x.ints({0}));
+  const auto as_amount = [&](const Operand& given) {
+    return given.number ? x.ints({static_cast<int64_t>(*given.number)}) : given.tensor;
+  };
+  amounts[x.axis(axis)] = as_amount(before);
+  amounts[x.rank() + x.axis(axis)] = as_amount(after);
+  Shape shape = partial_shape(x);
+  shape[x.axis(axis)] = -1;
+  return with_shape(op("Pad", {x, concat(amounts)}, {{"mode", mode}}), shape);
+}
+
 Expr nonzero_indices(const Expr& mask) {
   return squeeze(with_shape(op("NonZero", {mask}), {1, -1}), {0});
 }
@@ -66,6 +83,21 @@ Expr places_among(const Expr& bounds, const Expr& values, bool counts_equals) {
   const Expr each = unsqueeze(values, {-1});
   const Expr is_past = counts_equals ? op("Not", {each < bounds}) : each > bounds;
   return reduce("ReduceSum", cast(is_past, DType::Int32), {-1});
+}
+
+Selection select_greedily(const Expr& scores, const Expr& is_open, const Expr& most,
+                          const std::function<Expr(const Expr&)>& rivals_of) {
+  const Expr slots = iota(most);
+  const auto step = [&](const Expr& slot, const Exprs& state) {
+    const Expr best = op("ArgMax", {where(state[0], scores, -HUGE_VAL)}, {{"axis", 1}});
+    const Expr is_found = op("GatherElements", {state[0], best}, {{"axis", 1}});
+    return Exprs{state[0] & !rivals_of(best) & !equal(iota(size_of(scores, 1)), best),
+                 where(is_found & equal(slots, slot), best, state[1])};
+  };
+  const Expr none = expand(slots.like(-1), concat({size_of(scores, 0), as_vector(most)}));
+  const Expr places =
+      make_for(minimum(as_vector(most), size_of(scores, 1)), {is_open, none}, step).back();
+  return {maximum(places, 0), reduce("ReduceSum", as_int64(places >= 0), {1})};
 }
 
 Expr round_half_up(const Expr& x) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "convert/indexing.h"
+
 namespace graftwork::convert {
 namespace {
 
@@ -20,18 +22,6 @@ double angle_of(int64_t sample, int64_t frequency, int64_t length) {
 /// Cuts it if it may be longer.
 Expr at_most(const Expr& x, int64_t length) {
   return x.size(-1).value_or(INT64_MAX) <= length ? x : slice(x, x.rank() - 1, 0, length);
-}
-
-Expr with_length(const Expr& x, int64_t length) {
-  const Expr cut = at_most(x, length);
-  if (cut.size(-1) == length) {
-    return cut;
-  }
-  Shape shape = partial_shape(x);
-  shape.back() = length;
-  const Expr amounts =
-      concat({x.ints(Integers(2 * x.rank() - 1)), static_cast<double>(length) - size_of(cut, -1)});
-  return with_shape(op("Pad", {cut, amounts}), shape);
 }
 
 Complex by_operator(const Expr& x, int64_t length) {
@@ -56,6 +46,16 @@ Expr matrix_of(const Expr& like, int64_t rows, int64_t columns,
     values.push_back(element(index / columns, index % columns));
   }
   return like.builder().constant(Tensor::from_numbers(like.dtype(), {rows, columns}, values));
+}
+
+Expr with_length(const Expr& x, int64_t length) {
+  const Expr cut = at_most(x, length);
+  if (cut.size(-1) == length) {
+    return cut;
+  }
+  Shape shape = partial_shape(x);
+  shape.back() = length;
+  return with_shape(pad_axis(cut, -1, 0, static_cast<double>(length) - size_of(cut, -1)), shape);
 }
 
 Expr frames_of(const Expr& x, int64_t length, int64_t stride) {

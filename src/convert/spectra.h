@@ -5,6 +5,9 @@
 // Fourier transforms and what is built on them, all along the last axis.
 namespace graftwork::convert {
 
+/// Cut, or padded with zeros.
+Expr with_length(const Expr& x, int64_t length);
+
 /// A new last axis of `length` samples, which start every `stride`. The rest is dropped.
 Expr frames_of(const Expr& x, int64_t length, int64_t stride);
 

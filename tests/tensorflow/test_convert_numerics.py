@@ -72,3 +72,26 @@ def test_gamma_functions(dtype, tolerance):
     edges = [0, 1, 2, -1, -7, 0.5, -0.5, 1e-20, 1e30, np.inf, np.nan]
     x = np.concatenate([normal(200) * 8, edges]).astype(dtype)
     assert_converts(lambda x: [tf.math.lgamma(x), tf.math.digamma(x)], x, tolerance=tolerance)
+
+
+def test_hyperbolic_functions_at_the_ends_of_float64():
+    x = np.float64([0, 1e-200, -0.3, 800, -800, 1e200, -1e200, np.inf, -np.inf, np.nan])
+    functions = [tf.asinh, tf.acosh, tf.atanh, tf.sinh, tf.cosh, tf.math.expm1, tf.math.log1p]
+    assert_converts(lambda x: [function(x) for function in functions], x, tolerance=1e-9)
+
+
+def test_zeta_and_its_kin():
+    def every_pair(function):
+        return lambda x, y: function(x[:, None], y)
+
+    places = np.float64([-30.5, -2, -0.25, 0, 1e-3, 0.7, 1, 12, 4000])
+    orders = np.float64([-1, 0, 0.5, 1, 1.001, 2, 3, 4.5, 40])
+    assert_converts(every_pair(tf.math.zeta), orders, places, tolerance=1e-9)
+    assert_converts(every_pair(tf.math.polygamma), orders, places[4:], tolerance=1e-9)
+
+
+def test_incomplete_beta_function():
+    sizes = np.float64([1e-3, 0.5, 1, 7, 900])
+    x = np.float64([-1, 0, 1e-9, 0.01, 0.5, 0.992, 1, 2])
+    grid = np.meshgrid(sizes, sizes, x)
+    assert_converts(tf.math.betainc, *grid, tolerance=1e-9)

@@ -10,7 +10,147 @@ from tests.tensorflow.keras_oracle import assert_converts, side_by_side
 from tests.tensorflow.operation_cases import ROW, X, after, each, with_itself_turned
 from tests.tensorflow.oracle import normal
 
+
+def images(x):
+    return tf.reshape(x, (-1, 4, 2, 3))
+
+
+def squares(x):
+    return x[..., :4]
+
+
+def boxes(x):
+    corners = tf.sigmoid(tf.reshape(x, (3, 6, 4)))
+    return tf.concat([corners[..., :2] * 0.4, corners[..., 2:] + 0.3], -1)
+
+
+def with_factors(use):
+    return lambda x: use(*tf.linalg.lu(squares(x)), x)
+
+
+def labels(x):
+    return tf.argmax(x[..., :3], 1, tf.int32)
+
+
 KERAS_2 = {
+    "special functions": [
+        *after(
+            lambda x: tf.exp(x * 1.5),
+            [
+                lambda x: tf.math.betainc(x, x[::-1], tf.sigmoid(2 - x[:, ::-1])),
+                lambda x: tf.math.log(tf.math.zeta(tf.minimum(x, 9) + 1, x[::-1])),
+                lambda x: tf.asinh(tf.math.polygamma(tf.floor(tf.minimum(x, 5)), x[::-1])),
+            ],
+        ),
+        lambda x: tf.asinh(tf.math.zeta(tf.ones_like(x) * 2, tf.round(x) + 2.3)),
+        lambda x: tf.bitcast(tf.math.nextafter(x, x[::-1]), tf.int32),
+    ],
+    "solving": [
+        with_factors(lambda both, order, x: [both, order]),
+        with_factors(lambda both, order, x: tf.linalg.lu_solve(both, order, x)),
+        with_factors(lambda both, order, x: tf.linalg.lu_reconstruct(both, order)),
+        with_factors(lambda both, order, x: tf.linalg.lu_matrix_inverse(both, order)),
+        lambda x: [
+            tf.linalg.expm(squares(x)),
+            tf.linalg.lstsq(x, x[..., :2] + 1, 0.1),
+            tf.linalg.lstsq(x[..., :2], x),
+            tf.linalg.tridiagonal_matmul(x[:, :3, :4], x),
+            tf.linalg.tridiagonal_matmul(squares(x), x, "matrix"),
+            tf.linalg.tridiagonal_solve(x[:, :3], x[:, 3]),
+            tf.linalg.tridiagonal_solve(x[:, :3], x, transpose_rhs=True),
+            tf.linalg.tridiagonal_solve([x[:, 0, :3], x[:, 1, :4], x[:, 2, :3]], x, "sequence"),
+        ],
+    ],
+    "windows and frames": [
+        *(
+            lambda x, name=name, more=more: getattr(tf.signal, name)(tf.shape(x)[0] + more)
+            for name in ("hamming_window", "hann_window", "kaiser_window", "vorbis_window")
+            for more in (-2, 2, 3)
+        ),
+        *(
+            lambda x, keywords=keywords: [
+                tf.signal.mdct(tf.tile(x, [1, 1, 3]), 8, pad_end=True, **keywords),
+                tf.signal.inverse_mdct(x, **keywords),
+            ]
+            for keywords in (
+                {},
+                {"norm": "ortho", "window_fn": None},
+                {"window_fn": tf.signal.kaiser_bessel_derived_window},
+            )
+        ),
+        lambda x: [
+            tf.signal.hann_window(tf.shape(x)[1], periodic=False),
+            tf.signal.kaiser_bessel_derived_window(tf.shape(x)[2], 4.0),
+            tf.signal.frame(x, 4, 3, pad_end=True),
+            tf.signal.inverse_stft(tf.signal.stft(x, 3, 1), 3, 2),
+            tf.signal.inverse_stft(tf.complex(x, x * x), 12, 5, 10, tf.signal.hamming_window),
+            tf.abs(tf.signal.fft(tf.cast(x, tf.complex64))),
+        ],
+    ],
+    "boxes": [
+        lambda x: [
+            *tf.image.non_max_suppression_padded(boxes(x), x[:, 0], 5, 0.4, -0.5, True),
+            *tf.image.non_max_suppression_padded(boxes(x)[1], x[1, 1], 8, 0.3),
+            *tf.image.non_max_suppression_padded(boxes(x)[1], x[1, 1], 3, sorted_input=True),
+            tf.image.non_max_suppression_overlaps(squares(x)[0], x[1, 0, :4], 3, 0.2),
+            tf.image.non_max_suppression_overlaps(squares(x)[2], x[2, 0, :4], 9, 0.9, 0.0),
+        ],
+        *(
+            lambda x, flags=(centered, normalized): tf.image.extract_glimpse(
+                x[..., None], [3, 2], x[:, 0, :2], *flags, noise="zero"
+            )
+            for centered in (False, True)
+            for normalized in (False, True)
+        ),
+    ],
+    "labels": [
+        lambda x: [
+            *tf.nn.collapse_repeated(tf.argmax(x, 1, tf.int32), [6, 3, 0]),
+            tf.nn.ctc_loss(labels(x) + 1, x, [2, 1, 3], [4, 3, 4], False),
+            tf.nn.ctc_loss(
+                labels(x), tf.transpose(x, [1, 0, 2]), [2, 0, 1], [4, 3, 1], True, None, -1
+            ),
+        ],
+    ],
+    "lists and sums": [
+        lambda x: [
+            tf.clip_by_global_norm([x, x[0]], 2.0),
+            tf.clip_by_global_norm([x], 99.0),
+            tf.identity_n([x, x > 0]),
+            tf.tuple([x, x * 2]),
+            *tf.math.approx_max_k(x, 2),
+            *tf.approx_top_k(x, 1),
+            tf.shape_n([x, x[0]]),
+            tf.dynamic_stitch([tf.argsort(x[0, 0, :3]), tf.range(3, tf.shape(x)[1])], [x, x[:1]]),
+            tf.unravel_index(tf.argmax(x[0], 1, tf.int32), [2, 3]),
+            tf.histogram_fixed_width_bins(x, [-1.0, 1.0], 5),
+            tf.strided_slice(x, [0, 3, 1], [2, 0, 2], [1, -2, 1], end_mask=2, shrink_axis_mask=4),
+            tf.strided_slice(x, [1], [2]),
+            tf.nn.normalize_moments(*tf.nn.sufficient_statistics(x, [0, 2], x[0, 0, 0])),
+        ],
+    ],
+    "volumes and pools": after(
+        images,
+        [
+            lambda x: [
+                *tf.nn.max_pool_with_argmax(x, 2, [1, 2, 1, 1], "SAME"),
+                tf.extract_volume_patches(x[..., None], [1, 2, 2, 2, 1], [1, 2, 1, 1, 1], "SAME"),
+                tf.conv(x, normal(2, 2, 3, 2), [1, 1, 1, 1], "SAME"),
+                tf.nn.batch_norm_with_global_normalization(
+                    x, ROW[:3], abs(ROW[3:]), ROW[3:], ROW[:3], 0.1, True
+                ),
+                tf.nn.depthwise_conv2d_backprop_input(
+                    tf.shape(x) * [1, 2, 2, 1], normal(3, 3, 3, 1), x, [1, 2, 2, 1], "SAME"
+                ),
+            ],
+            lambda x: tf.image.ssim_multiscale(
+                *[tf.image.resize(y, (13, 18)) for y in (tf.sigmoid(x), tf.sigmoid(x * x + 2 * x))],
+                1.0,
+                (0.2, 0.3, 0.5),
+                3,
+            ),
+        ],
+    ),
     "formulas": [
         *each(tf.math, "bessel_i0 bessel_i1 count_nonzero is_non_decreasing zero_fraction"),
         *after(lambda x: x * 90, each(tf.math, "bessel_i0e bessel_i1e")),

@@ -369,6 +369,22 @@ KERAS_3 = {
         ],
         lambda x: ops.image.ssim(x[..., None], ops.tanh(x)[..., None], 2.0, 3),
         lambda x: [ops.i0(x * 3), ops.erfinv(ops.tanh(x)), ops.view(x, "int32")],
+        *(
+            lambda x, fewest=fewest: ops.ctc_loss(
+                ops.argmax(x[..., :3], 1),
+                x,
+                ops.argmax(x[:, 0, :4], 1),
+                ops.argmax(x[:, 1, : 5 - fewest], 1) + fewest,
+                5,
+            )
+            for fewest in (1, 4)
+        ),
+        lambda x: [
+            ops.argpartition(x, 2),
+            ops.argpartition(x, 1, 1),
+            ops.view(ops.nextafter(ops.round(x), x[:, ::-1]), "int32"),
+            ops.view(ops.nextafter(x, x), "int32"),
+        ],
         lambda x: list(ops.ctc_decode(x[..., :3], np.int32([4, 2, 3]))),
         lambda x: list(
             ops.unique(ops.round(x), return_index=True, return_inverse=True, return_counts=True)

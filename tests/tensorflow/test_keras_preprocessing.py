@@ -54,6 +54,17 @@ def test_resizing_and_cropping(k, shape):
     assert_converts(side_by_side(k, shape, chosen), PICTURES, tolerance=1e-3, **ARCHIVE)
 
 
+@pytest.mark.parametrize("shape", [(9, 14, 3), (None, None, 3)])
+def test_adaptive_equalization(shape):
+    equalization = layers.ContrastLimitedAdaptiveHistogramEqualization
+    chosen = [
+        equalization(),
+        equalization((-10, 300), 0, (3, 2)),
+        equalization(clip_limit=30.0, tile_grid_size=(2, 4)),
+    ]
+    assert_converts(side_by_side(keras, shape, chosen), PICTURES, tolerance=1e-3, **ARCHIVE)
+
+
 def test_whole_pixels_stay_whole():
     model = side_by_side(keras, (9, 14, 3), [layers.Resizing(18, 28, "nearest")], "uint8")
     assert_converts(model, np.uint8(PICTURES), **ARCHIVE)

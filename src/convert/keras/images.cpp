@@ -80,11 +80,35 @@ LayerBuilder random_crop(Settings& settings) {
   });
 }
 
-LayerBuilder auto_contrast(Settings& settings) {
-  const std::vector<double> range =
+std::vector<double> read_value_range(Settings& settings) {
+  std::vector<double> range =
       to_tensor("value_range", settings.raw("value_range")).leading_numbers(3);
-  if (range.size() != 2 || settings.is_channels_first()) {
-    throw unsupported("it is supported for channels_last, and a value_range of two numbers");
+  if (range.size() != 2) {
+    throw bad_setting("value_range", settings.raw("value_range"));
+  }
+  return range;
+}
+
+LayerBuilder adaptive_equalization(Settings& settings) {
+  const std::vector<double> range = read_value_range(settings);
+  const double clip_limit = settings.real("clip_limit", 4);
+  const Shape grid = settings.integers("tile_grid_size", {8, 8});
+  if (grid.size() != 2 || std::ranges::min(grid) < 1) {
+    throw bad_setting("tile_grid_size", settings.raw("tile_grid_size"));
+  }
+  return on_float_images(settings, [=](const Expr& x) {
+    const double span = range[1] - range[0];
+    return range[0] == 0 && span == 255
+               ? equalize_tiles(x, grid, clip_limit)
+               : equalize_tiles((x - range[0]) / span * 255, grid, clip_limit) / 255 * span +
+                     range[0];
+  });
+}
+
+LayerBuilder auto_contrast(Settings& settings) {
+  const std::vector<double> range = read_value_range(settings);
+  if (settings.is_channels_first()) {
+    throw unsupported("it is supported for channels_last");
   }
   return on_float_images(settings, [range](const Expr& x) {
     const Expr low = reduce("ReduceMin", x, {1, 2}, true);
@@ -156,6 +180,7 @@ Rules image_rules() {
   return {
       {{"AutoContrast"}, auto_contrast},
       {{"CenterCrop"}, center_crop},
+      {{"ContrastLimitedAdaptiveHistogramEqualization"}, adaptive_equalization},
       {{"Resizing"}, resizing_layer},
       {{"RandomCrop"}, random_crop},
       {{"AugMix",

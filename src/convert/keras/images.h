@@ -20,6 +20,9 @@ struct Resizing {
 /// As tf.image.resize: the result is float32, unless the method is "nearest".
 Expr resize_images(Expr images, const Expr& size, const Resizing& how);
 
+/// Equalizes the histogram of each tile of a grid, in levels from 0 to 255.
+Expr equalize_tiles(const Expr& images, const Shape& grid, double clip_limit);
+
 /// Rounds and saturates for an integer type.
 Expr as_pixels(const Expr& x, DType dtype);
 

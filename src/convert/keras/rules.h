@@ -50,9 +50,12 @@ Rules vocabulary_rules();
 
 // Those in operations/.
 Rules activating_operations();
+Rules box_operations();
 Rules complex_operations();
+Rules ctc_operations();
 Rules elementwise_operations();
 Rules filling_operations();
+Rules filtering_operations();
 Rules formula_operations();
 Rules image_operations();
 Rules indexing_operations();
@@ -61,8 +64,10 @@ Rules matrix_operations();
 Rules reducing_operations();
 Rules sampling_operations();
 Rules shaping_operations();
+Rules solving_operations();
 Rules spectral_operations();
 Rules statistical_operations();
+Rules windowed_operations();
 Rules wrapper_operations();
 
 }  // namespace graftwork::keras

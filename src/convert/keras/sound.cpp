@@ -12,13 +12,6 @@ namespace {
 
 constexpr double kSmallestPower = 1e-7;  // keras.backend.epsilon()
 
-Expr pad_last_axis(const Expr& x, int64_t before, int64_t after, const char* mode) {
-  Integers amounts(2 * x.rank());
-  amounts[x.rank() - 1] = before;
-  amounts.back() = after;
-  return op("Pad", {x, x.ints(amounts)}, {{"mode", mode}});
-}
-
 LayerBuilder mel_spectrogram(Settings& settings) {
   const int64_t length = settings.positive("fft_length");
   const ShortTimeFourier transform = {settings.positive("sequence_length", length),
@@ -59,7 +52,7 @@ Expr spectrum_in_mode(const std::string& mode, const std::function<Expr(size_t)>
   }
   const Expr squares = real * real + imaginary * imaginary;
   if (mode == "psd") {
-    return squares + op("Pad", {slice(squares, 1, 1, -1), real.ints({0, 1, 0, 0, 1, 0})});
+    return squares + convert::pad_axis(slice(squares, 1, 1, -1), 1, 1, 1);
   }
   const Expr magnitude = op("Sqrt", {maximum(squares, kSmallestPower)});
   return mode == "log" ? op("Log", {magnitude}) : magnitude;
@@ -104,12 +97,14 @@ Expr ShortTimeFourier::padded_window(Builder& builder) const {
                          DType::Float32, {window_length},
                          convert::cosine_window(window_length, window_length - window_length % 2,
                                                 name == "hann" ? 0.5 : 0.54));
-  const int64_t spare = fft_length - window_length;
-  return pad_last_axis(builder.constant(shares), spare / 2, spare - spare / 2, "constant");
+  const Expr weights = builder.constant(shares);
+  const Expr spare = weights.ints({fft_length - window_length});
+  return convert::pad_axis(weights, 0, spare / 2, spare - spare / 2);
 }
 
 convert::Complex ShortTimeFourier::operator()(const Expr& x) const {
-  const Expr padded = is_centred ? pad_last_axis(x, fft_length / 2, fft_length / 2, "reflect") : x;
+  const Expr margin = x.ints({fft_length / 2});
+  const Expr padded = is_centred ? convert::pad_axis(x, -1, margin, margin, "reflect") : x;
   const Expr frames = convert::frames_of(padded, fft_length, stride);
   return convert::real_fourier(window.is_null() ? frames : frames * padded_window(x.builder()),
                                fft_length);

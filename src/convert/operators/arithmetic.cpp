@@ -41,8 +41,9 @@ Expr log_of_one_more(const Expr& x) {
 Expr sinh(const Expr& x) { return (exp_less_one(x) - exp_less_one(-x)) * 0.5; }
 
 Expr inverse_sinh(const Expr& x) {
-  const Expr square = x * x;
-  return op("Sign", {x}) * log_of_one_more(abs(x) + square / (1 + sqrt(square + 1)));
+  const Expr inverse = 1 / abs(x);  // The square of x itself might overflow.
+  return op("Sign", {x}) *
+         log_of_one_more(abs(x) + abs(x) / (inverse + sqrt(inverse * inverse + 1)));
 }
 
 Expr angle(const Expr& y, const Expr& x) {

@@ -108,8 +108,21 @@ Results reinterpret_bits(const Call& call) {
   return is_integer(target) ? codes : float_of(codes, target);
 }
 
+Results next_after(const Call& call) {
+  const Expr& x = call[0];
+  const Expr& goal = call[1];
+  // From zero, the way is outwards from the zero that has the goal's sign.
+  const Expr code =
+      where(equal(x, 0), as_int64(goal < 0) * FloatLayout(x.dtype()).sign, code_of(x));
+  const Expr is_outwards = op("Xor", {goal > x, code < 0});
+  const Expr next = float_of(code + 2 * as_int64(is_outwards) - 1, x.dtype());
+  return where((x < goal) | (x > goal), next, where(equal(x, x), goal, x));
+}
+
 }  // namespace
 
-Family bit_casts() { return {"Bit casts", {{"Bitcast", reinterpret_bits}}}; }
+Family bit_casts() {
+  return {"Bit casts", {{"Bitcast", reinterpret_bits}, {"NextAfter", next_after}}};
+}
 
 }  // namespace graftwork::convert

@@ -7,9 +7,9 @@ namespace graftwork::convert {
 namespace {
 
 int64_t patch_setting(const Call& call, const std::string& name, int64_t axis) {
-  const Integers all = call.integers(name);
-  if (all.size() != 4 || all.front() != 1 || all.back() != 1 || all[axis] < 1) {
-    throw unsupported("has " + name + " that are not of the form [1, height, width, 1]");
+  const Integers all = call.integers(name, Integers(call[0].rank(), 1));
+  if (std::ssize(all) != call[0].rank() || all.front() != 1 || all.back() != 1 || all[axis] < 1) {
+    throw unsupported("has " + name + " that are not one for each axis, with 1 at both ends");
   }
   return all[axis];
 }
@@ -28,17 +28,55 @@ Expr cut_along(const Call& call, const Expr& x, int64_t axis) {
     return gather(x, places, axis);
   }
   const Expr padding = maximum((count - 1) * stride + reach - length, 0);
-  const Expr before = padding / 2;
-  const Expr amounts = concat({x.ints(Integers(axis)), before, x.ints(Integers(x.rank() - 1)),
-                               padding - before, x.ints(Integers(x.rank() - 1 - axis))});
-  Shape shape = partial_shape(x);
-  shape[axis] = -1;
-  return gather(with_shape(op("Pad", {x, amounts}), shape), places, axis);
+  return gather(pad_axis(x, axis, padding / 2, padding - padding / 2), places, axis);
 }
 
-Results extract_patches(const Call& call) {
-  const Expr columns = cut_along(call, with_shape(call[0], Shape(4, -1)), 2);
-  return merge_axes(transpose(cut_along(call, columns, 1), {0, 1, 3, 2, 4, 5}), 3, 6);
+Rule extract_patches(int64_t rank) {
+  return [=](const Call& call) {
+    Expr x = with_shape(call[0], Shape(rank, -1));
+    Integers order = {0};
+    for (int64_t axis = rank - 2; axis > 0; --axis) {
+      x = cut_along(call, x, axis);
+      order.insert(order.begin() + 1, 2 * axis - 1);
+    }
+    for (int64_t axis = 1; axis < rank - 1; ++axis) {
+      order.push_back(2 * axis);
+    }
+    order.push_back(x.rank() - 1);
+    return merge_axes(transpose(x, order), rank - 1, x.rank());
+  };
+}
+
+/// A window of each image, with zeros where it reaches past an edge.
+Results extract_glimpses(const Call& call) {
+  if (call.text("noise", "uniform") != "zero") {
+    throw unsupported("fills with random noise; give it noise='zero'");
+  }
+  const Expr size = as_int64(call[1]);
+  const Expr whole = cast(sizes_of(with_shape(call[0], Shape(4, -1)), 1, 3), DType::Float32);
+  const bool is_normalized = call.flag("normalized", true);
+  Expr corners = is_normalized ? call[2] * whole : call[2];
+  if (call.flag("centered", true)) {
+    corners = is_normalized ? corners / 2 + whole / 2 - cast(size, DType::Float32) / 2
+                            : corners + whole / 2;
+  }
+  const auto cut_rows = [&](const Expr& x, int64_t axis) {
+    const Expr rows = as_int64(slice(corners, 1, axis, axis + 1)) + iota(take(size, axis));
+    const Expr inside = where((rows >= 0) & (rows < size_of(x, 1)), rows, size_of(x, 1));
+    return transpose(
+        op("GatherND", {pad_axis(x, 1, 0, 1), unsqueeze(inside, {2})}, {{"batch_dims", 1}}),
+        {0, 2, 1, 3});
+  };
+  return cut_rows(cut_rows(call[0], 0), 1);
+}
+
+Results select_by_overlaps(const Call& call) {
+  const Expr scores = unsqueeze(call[1], {0});
+  const auto [places, counts] =
+      select_greedily(scores, scores > call[4], as_int64(call[2]), [&](const Expr& chosen) {
+        return gather(swap_last_axes(call[0]), as_vector(chosen)) > call[3];
+      });
+  return gather(take(places, 0), iota(counts));
 }
 
 /// Later versions of the operator have more inputs, and the same ones first.
@@ -61,8 +99,7 @@ Expr padded_if_asked(const Call& call, const Expr& selected) {
     return selected;
   }
   const Expr missing = as_int64(call[2]) - size_of(selected, 0);
-  return with_shape(op("Pad", {selected, concat({selected.ints({0}), missing})}),
-                    {call[2].element(0).value_or(-1)});
+  return with_shape(pad_axis(selected, 0, 0, missing), {call[2].element(0).value_or(-1)});
 }
 
 Results select_and_count_boxes(const Call& call) {
@@ -105,7 +142,7 @@ Results select_boxes_of_all_classes(const Call& call) {
   const Expr is_valid = with_shape(best[0], {-1, total.element(0).value_or(-1)}) > -HUGE_VAL;
   const Expr places = where(is_valid, best[1], 0);
   // One more, so that there is always a first.
-  const Expr all_boxes = op("Pad", {merge_axes(boxes, 1, 3), boxes.ints({0, 0, 0, 0, 1, 0})});
+  const Expr all_boxes = pad_axis(merge_axes(boxes, 1, 3), 1, 0, 1);
   const Expr corners =
       op("GatherND",
          {all_boxes, unsqueeze(op("Mod", {places, maximum(size_of(all_boxes, 1) - 1, 1)}), {2})},
@@ -122,12 +159,15 @@ Family images() {
   return {"Patches and boxes",
           {
               {"CombinedNonMaxSuppression", select_boxes_of_all_classes},
-              {"ExtractImagePatches", extract_patches},
+              {"ExtractGlimpseV2", extract_glimpses},
+              {"ExtractImagePatches", extract_patches(4)},
+              {"ExtractVolumePatches", extract_patches(5)},
               {"NonMaxSuppression", select_boxes},
               {"NonMaxSuppressionV2", select_boxes},
               {"NonMaxSuppressionV3", select_boxes},
               {"NonMaxSuppressionV4", select_and_count_boxes},
               {"NonMaxSuppressionV5", select_boxes_with_scores},
+              {"NonMaxSuppressionWithOverlaps", select_by_overlaps},
           }};
 }
 

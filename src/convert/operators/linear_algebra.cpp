@@ -1,4 +1,6 @@
+#include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "convert/control_flow.h"
 #include "convert/rules.h"
@@ -21,27 +23,37 @@ Expr column_of(const Expr& x, const Expr& index) { return gather(x, as_vector(in
 /// As a column.
 Expr row_numbers(const Expr& x) { return unsqueeze(iota(size_of(x, -2)), {1}); }
 
+Expr identity_like(const Expr& x) { return widened(equal(row_numbers(x), iota(size_of(x, -1)))); }
+
 struct Elimination {
   Expr reduced;  ///< The identity, followed by the solutions.
   Expr pivots;   ///< A column whose product is the determinant.
 };
 
+/// The order of the rows that brings the largest of a column's remaining elements to the diagonal.
+Expr pivoting_order(const Expr& x, const Expr& index) {
+  const Expr rows = row_numbers(x);
+  const Expr sizes = where(rows >= index, op("Abs", {column_of(x, index)}), -1);
+  const Expr best = op("ArgMax", {sizes}, {{"axis", x.axis(-2)}});
+  return where(equal(rows, index), best, where(equal(rows, best), index, rows));
+}
+
+Expr with_rows_in(const Expr& order, const Expr& x) {
+  return op("GatherElements", {x, expand(order, shape_of(x))}, {{"axis", x.axis(-2)}});
+}
+
 /// Gauss-Jordan elimination with partial pivoting, of square matrices followed by right-hand sides.
 Elimination eliminate(const Expr& augmented) {
   const Expr rows = row_numbers(augmented);
-  const int64_t row_axis = augmented.axis(-2);
   const auto step = [&](const Expr& index, const Exprs& state) {
     const Expr is_current = equal(rows, index);
-    const Expr sizes = where(rows >= index, op("Abs", {column_of(state[0], index)}), -1);
-    const Expr best = op("ArgMax", {sizes}, {{"axis", row_axis}});
-    const Expr order = where(is_current, best, where(equal(rows, best), index, rows));
-    const Expr swapped =
-        op("GatherElements", {state[0], expand(order, shape_of(augmented))}, {{"axis", row_axis}});
+    const Expr order = pivoting_order(state[0], index);
+    const Expr swapped = with_rows_in(order, state[0]);
     const Expr column = column_of(swapped, index);
     const Expr pivot = row_of(column, index);
     const Expr unit_row = row_of(swapped, index) / where(equal(pivot, 0), 1, pivot);
     const Expr reduced = where(is_current, unit_row, swapped - column * unit_row);
-    const Expr pivots = where(is_current, where(equal(best, index), pivot, -pivot), state[1]);
+    const Expr pivots = where(is_current, where(equal(order, index), pivot, -pivot), state[1]);
     return Exprs{with_shape(reduced, partial_shape(augmented)), pivots};
   };
   const Expr ones = expand(augmented.like(1), concat({sizes_of(augmented, 0, -1), rows.ints({1})}));
@@ -65,8 +77,7 @@ Expr solve(const Expr& matrices, const Expr& sides) {
 
 Results inverse(const Call& call) {
   const Expr matrices = matrices_of(call);
-  const Expr identity = widened(equal(row_numbers(matrices), iota(size_of(matrices, -1))));
-  return solve(matrices, expand(identity, shape_of(matrices)));
+  return solve(matrices, expand(identity_like(matrices), shape_of(matrices)));
 }
 
 Results determinant(const Call& call) {
@@ -111,6 +122,63 @@ Results cholesky(const Call& call) {
   return where(rows >= columns, unless_any(op("IsNaN", {factors}), factors), 0);
 }
 
+Results lower_and_upper(const Call& call) {
+  const Expr matrices = matrices_of(call);
+  const Expr rows = row_numbers(matrices);
+  const Expr columns = iota(size_of(matrices, -1));
+  const auto step = [&](const Expr& index, const Exprs& state) {
+    const Expr order = pivoting_order(state[0], index);
+    const Expr x = with_rows_in(order, state[0]);
+    const Expr factors = column_of(x, index) / row_of(column_of(x, index), index);
+    const Expr below = where(equal(columns, index), factors, x - factors * row_of(x, index));
+    return Exprs{
+        with_shape(where((rows > index) & (columns >= index), below, x), partial_shape(matrices)),
+        with_rows_in(order, state[1])};
+  };
+  const Expr unmoved = expand(rows, concat({sizes_of(matrices, 0, -1), rows.ints({1})}));
+  const Exprs results = make_for(size_of(matrices, -1), {matrices, unmoved}, step);
+  return Exprs{results[0], squeeze(results[1], {-1})};
+}
+
+/// By the normal equations, as TensorFlow's fast method.
+Results least_squares(const Call& call) {
+  if (!call.flag("fast", true)) {
+    throw unsupported("has fast=False, which needs an orthogonal decomposition");
+  }
+  const Expr matrices = matrices_of(call);
+  const Expr turned = swap_last_axes(matrices);
+  const auto damped = [&](const Expr& square) {
+    return square + identity_like(square) * widened(call[2]);
+  };
+  return make_if(
+      as_scalar(size_of(matrices, -2) >= size_of(matrices, -1)),
+      [&] {
+        return Exprs{solve(damped(matmul(turned, matrices)), matmul(turned, widened(call[1])))};
+      },
+      [&] {
+        return Exprs{matmul(turned, solve(damped(matmul(matrices, turned)), widened(call[1])))};
+      });
+}
+
+/// Taylor's series of each matrix halved until it is small, and then squared as often.
+Results exponential(const Call& call) {
+  const Expr matrices = matrices_of(call);
+  const Expr norms = reduce("ReduceL1", matrices, {-2, -1}, true);
+  const Expr halvings =
+      where(norms < HUGE_VAL, op("Floor", {op("Log", {maximum(norms, 1)}) / std::numbers::ln2}), 0);
+  const Expr small = matrices / power(2, halvings);
+  const Expr identity = identity_like(matrices);
+  Expr sum = identity;
+  for (int order = 24; order > 0; --order) {
+    sum = identity + matmul(small, sum) / order;
+  }
+  return make_for(
+      as_int64(reduce("ReduceMax", as_vector(halvings), {0})), {sum},
+      [&](const Expr& turn, const Exprs& state) {
+        return Exprs{where(widened(turn) < halvings, matmul(state[0], state[0]), state[0])};
+      });
+}
+
 Results cross_product(const Call& call) {
   const auto turned = [](const Expr& x, int64_t by) {
     return gather(x, x.ints({by, (by + 1) % 3, (by + 2) % 3}), -1);
@@ -126,10 +194,13 @@ Family linear_algebra() {
               {"Cholesky", cholesky},
               {"Cross", cross_product},
               {"LogMatrixDeterminant", log_determinant},
+              {"Lu", lower_and_upper},
               {"MatrixDeterminant", determinant},
+              {"MatrixExponential", exponential},
               {"MatrixInverse", inverse},
               {"MatrixSolve",
                [](const Call& call) { return solve(matrices_of(call), widened(call[1])); }},
+              {"MatrixSolveLs", least_squares},
               {"MatrixTriangularSolve", solve_triangular},
           }};
 }

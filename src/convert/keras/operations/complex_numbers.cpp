@@ -1,21 +1,12 @@
-// The operations that make or take complex tensors. Every other one refuses them.
+// The parts of complex tensors, and their Fourier transforms.
 
-#include <absl/strings/strip.h>
-
-#include <bit>
 #include <numbers>
 
 #include "convert/keras/operations/operation.h"
-#include "convert/keras/sound.h"
+#include "convert/spectra.h"
 
 namespace graftwork::keras {
 namespace {
-
-Rule of_complex(std::string_view classes, std::function<Outputs(Called)> build) {
-  Rule rule = operation(classes, std::move(build));
-  rule.takes_complex = true;
-  return rule;
-}
 
 /// TensorFlow's operator `type` for a complex tensor, and `for_real` for another.
 Rule part(std::string_view classes, const char* type, const char* for_real) {
@@ -34,30 +25,6 @@ Rule along_last_axes(std::string_view classes, int64_t count, bool is_inverse) {
     }
     return as_complex(z);
   });
-}
-
-/// TensorFlow's own, which pads a window at its end and not on both sides.
-Outputs tensorflow_short_time_fourier(Called call) {
-  const int64_t length = call.integer("frame_length");
-  const int64_t step = call.integer("frame_step");
-  if (length < 1 || step < 1) {
-    throw unsupported("it has a length or a step below 1");
-  }
-  Expr x = call.floats();
-  if (call.flag("pad_end")) {
-    const Expr spare =
-        op("Mod", {-size_of(x, -1), x.ints({step})}) + static_cast<double>(length - step);
-    x = op("Pad", {x, concat({x.ints(Integers(2 * x.rank() - 1)), maximum(spare, 0)})});
-  }
-  Expr frames = convert::frames_of(x, length, step);
-  const Argument& window = call.argument(Call::kByKeyword, "window_fn");
-  if (window.keyword.empty() || !window.literal.is_null()) {  // None is not its default.
-    const std::string name(absl::StripSuffix(call.text("window_fn", "hann_window"), "_window"));
-    frames = frames * ShortTimeFourier{length, step, length, {name}}.padded_window(x.builder());
-  }
-  return as_complex(convert::real_fourier(
-      frames, call.integer("fft_length",
-                           static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))))));
 }
 
 }  // namespace
@@ -87,7 +54,6 @@ Rules complex_operations() {
                 }),
       operation("tf.dtypes.complex",
                 [](Called call) { return tensorflow("Complex", call.promoted({"real", "imag"})); }),
-      operation("tf.signal.stft", tensorflow_short_time_fourier),
       along_last_axes("tf.signal.fft", 1, false),
       along_last_axes("tf.signal.fft2d", 2, false),
       along_last_axes("tf.signal.fft3d", 3, false),

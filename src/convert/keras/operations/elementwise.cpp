@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "convert/complex.h"
 #include "convert/control_flow.h"
 #include "convert/keras/images.h"
 #include "convert/keras/operations/operation.h"
@@ -135,6 +136,10 @@ Outputs as_type(const Operation& call) {
   const Expr x = call.tensor();
   if (call.flag("sparse") || call.flag("ragged")) {
     throw unsupported("it makes a sparse or a ragged tensor");
+  }
+  if (const std::string& name = call.setting("dtype").text(); name.starts_with("complex")) {
+    return convert::as_complex(
+        convert::parts_of(cast(x, name == "complex64" ? DType::Float32 : DType::Float64)));
   }
   return converted(x, call.dtype("dtype", x.dtype()));
 }

@@ -102,13 +102,6 @@ Expr class_cross_entropy(const Expr& shares, const Expr& logits, int64_t axis) {
   return -sum_of(shares * op("LogSoftmax", {logits}, {{"axis", axis}}), {axis});
 }
 
-Outputs solved_from_cholesky(Called call) {
-  const auto solve = [&](const Expr& right, int64_t is_adjoint) {
-    return tensorflow("MatrixTriangularSolve", {call.floats(), right}, {{"adjoint", is_adjoint}});
-  };
-  return solve(solve(call.floats(1, "rhs"), 0), 1);
-}
-
 Outputs identity_matrices(Called call) {
   const Expr rows = call.optional(0, "num_rows", DType::Int64);
   const Expr columns = call.has("num_columns") ? call.sizes("num_columns") : rows;
@@ -124,6 +117,19 @@ Expr global_norm_of(const Exprs& tensors) {
     squares.push_back(total_of(x * x));
   }
   return op("Sqrt", {op("Sum", squares)});
+}
+
+Outputs clipped_by_global_norm(Called call) {
+  Exprs results = call.items();
+  const Expr norm = call.has("use_norm") ? call.floats(2, "use_norm") : global_norm_of(results);
+  const Expr limit = cast(call.floats(1, "clip_norm"), norm.dtype());
+  // A norm that is not finite makes all NaN, as in TensorFlow.
+  const Expr scale = limit / maximum(norm, limit) + norm * 0;
+  for (Expr& x : results) {
+    x = x * scale;
+  }
+  results.push_back(norm);
+  return results;
 }
 
 Outputs weighted_moments(Called call) {
@@ -186,9 +192,9 @@ Rules formula_operations() {
                  equal(unsqueeze(as_int64(labels), {-1}), iota(size_of(logits, -1)));
              return class_cross_entropy(cast(chosen, logits.dtype()), logits, -1);
            }),
+      operation("tf.clip_by_global_norm", clipped_by_global_norm),
       operation("tf.clip_by_norm", clipped_by_norm),
       operation("tf.eye", identity_matrices),
-      operation("tf.linalg.cholesky_solve", solved_from_cholesky),
       operation("tf.linalg.global_norm", [](Called call) { return global_norm_of(call.items()); }),
       operation("tf.compat.v1.nn.weighted_moments tf.nn.weighted_moments", weighted_moments),
       morphology("tf.compat.v1.nn.dilation2d tf.nn.dilation2d", false),

@@ -1,7 +1,5 @@
 #include "convert/keras/images.h"
 
-#include <cmath>
-
 #include "convert/indexing.h"
 #include "convert/keras/operations/operation.h"
 #include "internal/base/limits.h"
@@ -61,57 +59,16 @@ Exprs margins_of(Called call, const Expr& images, const std::string& kind) {
   return {concat(before), concat(after)};
 }
 
-Integers pair_of(Called call, std::string_view name, const Integers& usual) {
-  Integers sizes = call.integers(name, usual);
-  if (sizes.empty() || sizes.size() > 2) {
-    throw bad_setting(name, call.setting(name));
-  }
-  return {sizes.front(), sizes.back()};
-}
-
-/// `kernels` is [height, width, 1, count], and each is applied to every channel.
-Expr filtered(const Expr& images, const Expr& kernels, const char* padding) {
-  const Expr shape = concat({sizes_of(kernels, 0, 2), size_of(images, 3), size_of(kernels, 3)});
-  return tensorflow("DepthwiseConv2dNative", {images, expand(kernels, shape)},
-                    {{"strides", Integers(4, 1)}, {"padding", padding}});
-}
-
-/// A Gaussian about the middle, whose sum is 1.
-Expr bell_curve(int64_t size, const Expr& sigma) {
-  const Expr places =
-      (to_float(iota(sigma.scalar(size))) - static_cast<double>(size - 1) / 2) / sigma;
-  return op("Softmax", {places * places * -0.5});
-}
-
-Expr blurred(Called call, const Expr& images) {
-  const Integers sizes = pair_of(call, "kernel_size", {3});
-  const Expr sigmas = expand(call.floats(Call::kByKeyword, "sigma"), images.ints({2}));
-  const auto bell = [&](int64_t axis) { return bell_curve(sizes[axis], take(sigmas, axis)); };
-  return filtered(images, unsqueeze(unsqueeze(bell(0), {1}) * bell(1), {2, 3}), "SAME");
-}
-
-Outputs sobel_edges(Called call) {
-  const Expr images = call.has_channels_first() ? move_axis(call.floats(), 1, -1) : call.floats();
-  const Expr kernels = images.builder().constant(Tensor::from_numbers(
-      images.dtype(), {3, 3, 1, 2},
-      std::vector<double>{-1, -1, -2, 0, -1, 1, 0, -2, 0, 0, 0, 2, 1, -1, 2, 0, 1, 1}));
-  const Expr padded =
-      op("Pad", {images, images.ints({0, 1, 1, 0, 0, 1, 1, 0})}, {{"mode", "reflect"}});
-  const Expr edges =
-      reshape(filtered(padded, kernels, "VALID"), concat({shape_of(images), images.ints({2})}));
-  return call.has_channels_first() ? move_axis(edges, 3, 1) : edges;
-}
-
 /// From [batch, channels, height, width] to a column for each patch.
 Outputs unfolded(Called call) {
-  const Integers size = pair_of(call, "kernel_size", {});
+  const Integers size = call.pair("kernel_size");
   const auto of_four = [](const Integers& pair) { return Integers{1, pair[0], pair[1], 1}; };
-  const Expr margins = call.tensor().ints(pair_of(call, "padding", {0}));
+  const Expr margins = call.tensor().ints(call.pair("padding", {0}));
   const Expr images = pad_images(move_axis(call.tensor(), 1, -1), margins, margins);
   const Expr patches = tensorflow("ExtractImagePatches", {images},
                                   {{"ksizes", of_four(size)},
-                                   {"strides", of_four(pair_of(call, "stride", {1}))},
-                                   {"rates", of_four(pair_of(call, "dilation", {1}))},
+                                   {"strides", of_four(call.pair("stride", {1}))},
+                                   {"rates", of_four(call.pair("dilation", {1}))},
                                    {"padding", "VALID"}});
   const Expr apart = reshape(
       patches,
@@ -121,13 +78,13 @@ Outputs unfolded(Called call) {
 
 Outputs folded(Called call) {
   const Expr columns = call.floats();
-  const Integers margins = pair_of(call, "padding", {0});
-  return op("Col2Im",
-            {columns, columns.ints(pair_of(call, "output_size", {})),
-             columns.ints(pair_of(call, "kernel_size", {}))},
-            {{"dilations", pair_of(call, "dilation", {1})},
-             {"strides", pair_of(call, "stride", {1})},
-             {"pads", Integers{margins[0], margins[1], margins[0], margins[1]}}});
+  const Integers margins = call.pair("padding", {0});
+  return op(
+      "Col2Im",
+      {columns, columns.ints(call.pair("output_size")), columns.ints(call.pair("kernel_size"))},
+      {{"dilations", call.pair("dilation", {1})},
+       {"strides", call.pair("stride", {1})},
+       {"pads", Integers{margins[0], margins[1], margins[0], margins[1]}}});
 }
 
 Expr standardized(Called /*call*/, const Expr& images) {
@@ -170,53 +127,6 @@ Outputs in_another_type(Called call) {
   }
   return x.is_float() ? cast(clip(x * (largest_value(dtype) + 0.5), 0, largest_value(dtype)), dtype)
                       : converted(x, dtype) * (1 / largest_value(x.dtype()));
-}
-
-/// Applies `build` to the first argument, and drops the batch axis that one image was given.
-Expr per_image(Called call, const std::function<Expr(const Expr&)>& build) {
-  const Expr x = call.floats();
-  return x.rank() == 3 ? squeeze(build(unsqueeze(x, {0})), {0}) : build(x);
-}
-
-Outputs structural_similarity(Called call) {
-  const int64_t size = call.integer("filter_size", 11);
-  const double peak = call.real("max_val", 1);
-  const auto laid_out = [&](const Expr& x) {
-    return call.has_channels_first() ? move_axis(x, -3, -1) : x;
-  };
-  return per_image(call, [&](const Expr& first) {
-    const Expr x = laid_out(first);
-    const Expr y = reshape(laid_out(call.floats(1, "image2 img2")), shape_of(x));
-    const Expr bell = bell_curve(size, x.like(call.real("filter_sigma", 1.5)));
-    const auto local = [&](const Expr& values) {
-      return filtered(values, unsqueeze(unsqueeze(bell, {1}) * bell, {2, 3}), "VALID");
-    };
-    const Expr product = local(x) * local(y) * 2;
-    const Expr squares = power(local(x), 2) + power(local(y), 2);
-    const double c1 = std::pow(call.real("k1", 0.01) * peak, 2);
-    const double c2 = std::pow(call.real("k2", 0.03) * peak, 2);
-    return reduce("ReduceMean",
-                  (product + c1) / (squares + c1) * (local(x * y) * 2 - product + c2) /
-                      (local(x * x + y * y) - squares + c2),
-                  {1, 2, 3});
-  });
-}
-
-Expr steps_along(const Expr& images, int64_t axis) {
-  return slice(images, axis, 1) - slice(images, axis, 0, -1);
-}
-
-Outputs image_gradients(Called call) {
-  const Expr x = call.floats();
-  return Exprs{pad_images(steps_along(x, 1), x.ints({0, 0}), x.ints({1, 0})),
-               pad_images(steps_along(x, 2), x.ints({0, 0}), x.ints({0, 1}))};
-}
-
-Outputs total_variation(Called call) {
-  const auto along = [&](int64_t axis) {
-    return reduce("ReduceL1", steps_along(call.floats(), axis), {-3, -2, -1});
-  };
-  return along(-3) + along(-2);
 }
 
 Expr resized_with_padding(Called call, const Expr& images) {
@@ -263,9 +173,6 @@ Rules image_operations() {
                         return power(images, call.real("gamma", 1)) * call.real("gain", 1);
                       }),
       image_operation("tf.image.resize_with_pad", resized_with_padding),
-      operation("ops.SSIM tf.image.ssim", structural_similarity),
-      operation("tf.image.image_gradients", image_gradients),
-      operation("tf.image.total_variation", total_variation),
       image_operation("ops.CropImages",
                       [](Called call, const Expr& images) {
                         const Exprs margins = margins_of(call, images, "cropping");
@@ -290,7 +197,6 @@ Rules image_operations() {
                       [](Called /*call*/, const Expr& images) { return flip(images, {2}); }),
       image_operation("tf.image.flip_up_down",
                       [](Called /*call*/, const Expr& images) { return flip(images, {1}); }),
-      image_operation("ops.GaussianBlur", blurred),
       image_operation("tf.image.adjust_brightness",
                       [](Called call, const Expr& images) {
                         require_float(images);
@@ -320,7 +226,6 @@ Rules image_operations() {
           "tf.image.transpose",
           [](Called /*call*/, const Expr& images) { return transpose(images, {0, 2, 1, 3}); }),
       operation("ops.Fold", folded),
-      operation("ops.SobelEdges tf.image.sobel_edges", sobel_edges),
       operation("ops.Unfold", unfolded),
       operation("tf.image.convert_image_dtype", in_another_type),
   };

@@ -73,6 +73,15 @@ Outputs unravelled(Called call) {
   return places;
 }
 
+/// TensorFlow's, which gives one tensor and takes the sizes as another.
+Outputs unravelled_into_rows(Called call) {
+  const Expr sizes = call.optional(1, "dims", DType::Int64);
+  const Expr later =
+      tensorflow("Cumprod", {sizes, sizes.scalar(0)}, {{"exclusive", 1}, {"reverse", 1}});
+  const Expr places = op("Mod", {unsqueeze(as_int64(call.tensor()), {-1}) / later, sizes});
+  return cast(move_axis(places, -1, 0), call.tensor().dtype());
+}
+
 Outputs taken(Called call) {
   const Expr x = call.is_from_tensorflow() ? call.tensor() : call.flat_without_axis();
   const int64_t batch_axes = call.integer("batch_dims", 0);
@@ -146,6 +155,7 @@ Rules indexing_operations() {
                   return rows;
                 }),
       operation("ops.UnravelIndex", unravelled),
+      operation("tf.unravel_index", unravelled_into_rows),
       operation("tf.boolean_mask tf.compat.v1.boolean_mask",
                 [](Called call) {
                   return masked(call.tensor(), call.optional(1, "mask", DType::Bool),

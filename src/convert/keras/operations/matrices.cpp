@@ -2,7 +2,6 @@
 
 #include "convert/indexing.h"
 #include "convert/keras/operations/operation.h"
-#include "convert/rules.h"
 #include "internal/base/limits.h"
 
 namespace graftwork::keras {
@@ -83,31 +82,6 @@ Rule triangle(std::string_view classes, bool is_upper) {
   });
 }
 
-Expr matrix_in(Called call) {
-  return call.flag("adjoint") ? swap_last_axes(call.floats()) : call.floats();
-}
-
-Rule of_a_matrix(std::string_view classes, const char* type) {
-  return operation(classes, [=](Called call) { return tensorflow(type, {matrix_in(call)}); });
-}
-
-Rule solving(std::string_view classes, const char* type) {
-  return operation(classes, [=](Called call) {
-    const Expr matrix = matrix_in(call);
-    const bool is_lower = call.flag("lower", call.is_from_tensorflow()) != call.flag("adjoint");
-    const Expr sides = call.floats(1, "b rhs");
-    const bool is_a_vector = sides.rank() < matrix.rank();
-    const Expr solved = tensorflow(type, {matrix, is_a_vector ? unsqueeze(sides, {-1}) : sides},
-                                   {{"lower", is_lower ? 1 : 0}});
-    return cast(is_a_vector ? squeeze(solved, {-1}) : solved, matrix.dtype());
-  });
-}
-
-Outputs cholesky_factor(Called call) {
-  const Expr lower = tensorflow("Cholesky", {call.floats()});
-  return call.flag("upper") ? swap_last_axes(lower) : lower;
-}
-
 Outputs matrix_power(Called call) {
   const int64_t exponent = call.integer("n");
   if (exponent == 0 || std::abs(exponent) > kHighestMatrixPower) {
@@ -134,14 +108,6 @@ Outputs cross_product(Called call) {
     throw unsupported("it is supported for vectors of 3");
   }
   return move_axis(tensorflow("Cross", {left, right}), -1, axis("axisc"));
-}
-
-Outputs inverse_from_cholesky(Called call) {
-  const Expr lower = call.flag("upper") ? swap_last_axes(call.floats()) : call.floats();
-  const Expr ones = diagonal_matrix(expand(lower.like(1), sizes_of(lower, 0, lower.rank() - 1)), 0);
-  const Expr inverse =
-      cast(tensorflow("MatrixTriangularSolve", {lower, ones}, {{"lower", 1}}), lower.dtype());
-  return matmul(swap_last_axes(inverse), inverse);
 }
 
 Outputs kronecker_product(Called call) {
@@ -184,16 +150,7 @@ Outputs distances(Called call) {
 Rules matrix_operations() {
   return {
       operation("ops.CDist", distances),
-      operation("ops.Cholesky tf.linalg.cholesky", cholesky_factor),
-      operation("ops.CholeskyInverse", inverse_from_cholesky),
       operation("ops.Kron", kronecker_product),
-      operation("ops.Slogdet",
-                [](Called call) {
-                  Exprs both =
-                      convert::apply_rule_for("LogMatrixDeterminant", {call.floats()}, {}, 2);
-                  return Exprs{cast(both[0], call.floats().dtype()),
-                               cast(both[1], call.floats().dtype())};
-                }),
       operation("ops.Vander", powers_in_columns),
       operation("tf.linalg.matvec", matrix_times_vector),
       operation("ops.Cross tf.linalg.cross", cross_product),
@@ -209,13 +166,6 @@ Rules matrix_operations() {
                 }),
       operation("ops.Diagonal", asked_diagonal),
       operation("ops.Einsum", summed_by_equation),
-      operation(
-          "ops.Logdet tf.linalg.logdet",
-          [](Called call) {
-            return cast(
-                convert::apply_rule_for("LogMatrixDeterminant", {call.floats()}, {}, 2).back(),
-                call.floats().dtype());
-          }),
       operation("ops.Matmul tf.linalg.matmul", matrix_product),
       operation("ops.MatrixPower", matrix_power),
       operation("ops.Outer",
@@ -249,10 +199,6 @@ Rules matrix_operations() {
                 }),
       dot_product("ops.Dot", -2),
       dot_product("ops.Inner", -1),
-      of_a_matrix("ops.Det tf.linalg.det", "MatrixDeterminant"),
-      of_a_matrix("ops.Inv tf.linalg.inv", "MatrixInverse"),
-      solving("ops.Solve tf.linalg.solve", "MatrixSolve"),
-      solving("ops.SolveTriangular tf.linalg.triangular_solve", "MatrixTriangularSolve"),
       triangle("ops.Tril", false),
       triangle("ops.Triu", true),
   };

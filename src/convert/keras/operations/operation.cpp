@@ -142,6 +142,14 @@ Integers Operation::integers(std::string_view names, const Integers& usual) cons
   return has(names) ? to_integers(names, setting(names)) : usual;
 }
 
+Integers Operation::pair(std::string_view names, const Integers& usual) const {
+  const Integers sizes = integers(names, usual);
+  if (sizes.empty() || sizes.size() > 2) {
+    throw bad_setting(names, setting(names));
+  }
+  return {sizes.front(), sizes.back()};
+}
+
 double Operation::real(std::string_view names, std::optional<double> usual) const {
   return !has(names) && usual ? *usual : to_real(names, setting(names));
 }
@@ -195,6 +203,12 @@ Rule operation(std::string_view classes, std::function<Outputs(const Operation&)
   };
   return {absl::StrSplit(classes, ' '),
           [builder = std::move(builder)](Settings& /*settings*/) { return builder; }};
+}
+
+Rule of_complex(std::string_view classes, std::function<Outputs(const Operation&)> build) {
+  Rule rule = operation(classes, std::move(build));
+  rule.takes_complex = true;
+  return rule;
 }
 
 DType wider(DType one, DType other) {

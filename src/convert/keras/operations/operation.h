@@ -40,6 +40,7 @@ class Operation {
   bool has(std::string_view names) const { return !setting(names).is_null(); }
   int64_t integer(std::string_view names, std::optional<int64_t> usual = {}) const;
   Integers integers(std::string_view names, const Integers& usual = {}) const;
+  Integers pair(std::string_view names, const Integers& usual = {}) const;  ///< Or one for both.
   double real(std::string_view names, std::optional<double> usual = {}) const;
   bool flag(std::string_view names, bool usual = false) const;
   std::string text(std::string_view names, const std::string& usual = {}) const;
@@ -71,6 +72,9 @@ struct Outputs {
 
 /// `classes` has the names, between spaces.
 Rule operation(std::string_view classes, std::function<Outputs(const Operation&)> build);
+
+/// As `operation`, for one that takes complex tensors. Every other one refuses them.
+Rule of_complex(std::string_view classes, std::function<Outputs(const Operation&)> build);
 
 /// `build` is given the first argument as [batch, height, width, channels].
 Rule image_operation(std::string_view classes, Expr (*build)(const Operation&, const Expr&));

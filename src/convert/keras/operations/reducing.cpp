@@ -169,6 +169,7 @@ Rule sorting(std::string_view classes, size_t result) {
         call.has("axis") || call.is_from_tensorflow() ? call.tensor() : as_vector(call.tensor());
     const int64_t axis = call.integer("axis", -1);
     call.flag("stable");
+    call.setting("kth");  // A whole order is a partition at any place, and is what Keras gives.
     const Expr sorted =
         in_order(move_axis(x, axis, -1), call.text("direction") == "DESCENDING")[result];
     return cast(move_axis(sorted, -1, axis), result == 0 ? x.dtype() : DType::Int32);
@@ -208,6 +209,21 @@ Outputs largest_few(const Operation& call) {
   const Exprs results = convert::apply_rule_for(
       "TopKV2", {call.tensor(), call.has("k") ? call.sizes("k") : call.tensor().scalar(1)});
   return Exprs{results[0], cast(results[1], call.dtype("index_type", DType::Int32))};
+}
+
+/// Exact, as it is everywhere but on a TPU.
+Rule approximate_few(std::string_view classes, bool takes_largest) {
+  return operation(classes, [=](const Operation& call) {
+    if (!call.flag("aggregate_to_topk", true)) {
+      throw bad_setting("aggregate_to_topk", call.setting("aggregate_to_topk"));
+    }
+    call.setting("recall_target");
+    call.setting("reduction_input_size_override");
+    const Exprs both = ops("TopK", 2, {call.tensor(), as_vector(call.sizes("k"))},
+                           {{"axis", call.integer("reduction_dimension", -1)},
+                            {"largest", call.flag("is_max_k", takes_largest) ? 1 : 0}});
+    return Exprs{both[0], cast(both[1], DType::Int32)};
+  });
 }
 
 Outputs differences(const Operation& call) {
@@ -312,7 +328,9 @@ Rules reducing_operations() {
       running("ops.Cumsum tf.math.cumsum", "Cumsum"),
       running("ops.Nancumprod", "Cumprod", 1),
       running("ops.Nancumsum", "Cumsum", 0),
-      sorting("ops.Argsort tf.argsort", 1),
+      sorting("ops.Argpartition ops.Argsort tf.argsort", 1),
+      approximate_few("tf.approx_top_k tf.math.approx_max_k", true),
+      approximate_few("tf.math.approx_min_k", false),
       sorting("ops.Sort tf.sort", 0),
       quantile("ops.Nanpercentile ops.Percentile", 100),
       quantile("ops.Nanquantile ops.Quantile", 1),

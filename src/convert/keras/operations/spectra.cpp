@@ -89,12 +89,6 @@ Rules spectral_operations() {
                   const Expr frames = call.floats();
                   return overlap_and_add(frames, frames.fixed_size(-1), call.integer("frame_step"));
                 }),
-      operation("ops.ExtractSequences tf.signal.frame",
-                [](Called call) {
-                  return convert::frames_of(call.tensor(),
-                                            call.integer("sequence_length frame_length"),
-                                            call.integer("sequence_stride frame_step"));
-                }),
       operation("ops.FFT",
                 [](Called call) { return as_pair(complex_fourier(pair_in(call), false)); }),
       operation("ops.FFT2",

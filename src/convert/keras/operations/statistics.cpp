@@ -143,6 +143,34 @@ Outputs histogram(Called call) {
   return Exprs{reduce("ReduceSum", cast(hits, x.dtype()), {0}), edges};
 }
 
+Outputs histogram_bins(Called call) {
+  const Exprs both = call.promoted({"values", "value_range"});
+  const auto count = static_cast<double>(call.integer("nbins", 100));
+  const Expr range = as_floats(both[1]);
+  const Expr shares = (as_floats(both[0]) - take(range, 0)) / (take(range, 1) - take(range, 0));
+  call.setting("dtype");  // TensorFlow does not use it.
+  return cast(clip(op("Floor", {count * shares}), 0, count - 1), DType::Int32);
+}
+
+Outputs sums_for_moments(Called call) {
+  const Expr x = call.floats();
+  const Integers axes = sorted_axes(x, call.integers("axes"));
+  const Expr shift = call.optional(2, "shift", x.dtype());
+  const Expr gaps = shift.is_given() ? x - shift : x;
+  const bool keeps_axes = call.flag("keepdims keep_dims");
+  return Exprs{cast(reduce("ReduceProd", gather(shape_of(x), x.ints(axes)), {0}), x.dtype()),
+               reduce("ReduceSum", gaps, axes, keeps_axes),
+               reduce("ReduceSum", gaps * gaps, axes, keeps_axes),
+               shift.is_given() ? shift : x.like(0)};
+}
+
+Outputs moments_from_sums(Called call) {
+  const Exprs sums = call.promoted({"counts", "mean_ss", "variance_ss"});
+  const Expr mean = sums[1] / sums[0];
+  const Expr shift = call.optional(3, "shift", mean.dtype());
+  return Exprs{shift.is_given() ? mean + shift : mean, sums[2] / sums[0] - mean * mean};
+}
+
 Expr spaced(Called call, const Expr& start, const Expr& stop) {
   if (call.flag("retstep") || call.dtype("dtype", start.dtype()) != start.dtype()) {
     throw unsupported("it returns its step, or has a dtype of its own");
@@ -160,30 +188,6 @@ Outputs spaced_by_ratio(Called call) {
   };
   const Expr sizes = op("Exp", {spaced(call, log(0, "start"), log(1, "stop"))});
   return sizes * unsqueeze(op("Sign", {call.floats(0, "start")}), {call.integer("axis", 0)});
-}
-
-/// The greedy decoding: [1, batch, steps], filled up with -1, and each one's score.
-Outputs decoded(Called call) {
-  if (call.text("strategy", "greedy") != "greedy") {
-    throw bad_setting("strategy", call.setting("strategy"));
-  }
-  call.setting("beam_width");
-  call.setting("top_paths");
-  const Expr scores = call.floats();
-  const Expr best = op("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}});
-  const Expr is_read =
-      positions(scores) < unsqueeze(call.optional(1, "sequence_lengths", DType::Int64), {1});
-  const Expr blank = op("Mod", {best.scalar(call.integer("mask_index", 0)), size_of(scores, 2)});
-  Expr is_kept = is_read & !equal(best, blank);
-  if (call.flag("merge_repeated", true)) {
-    is_kept = is_kept & !equal(best, concat({slice(best, 1, 0, 1) - 1, slice(best, 1, 0, -1)}, 1));
-  }
-  const Expr ranks = where(is_kept, positions(scores), size_of(scores, 1));
-  const Expr order = ops("TopK", 2, {ranks, size_of(scores, 1)}, {{"largest", 0}}).back();
-  const Expr labels = op("GatherElements", {where(is_kept, best, -1), order}, {{"axis", 1}});
-  return Exprs{
-      unsqueeze(cast(labels, DType::Int32), {0}),
-      -reduce("ReduceSum", where(is_read, reduce("ReduceMax", scores, {2}), 0), {1}, true)};
 }
 
 Outputs unique_values(Called call) {
@@ -209,7 +213,10 @@ Rules statistical_operations() {
       operation("ops.BinaryCrossentropy", binary_cross_entropy),
       operation("ops.Bincount tf.compat.v1.math.bincount tf.math.bincount", bin_counts),
       operation("ops.CategoricalCrossentropy", cross_entropy),
-      operation("ops.CTCDecode", decoded),
+      operation("tf.histogram_fixed_width_bins", histogram_bins),
+      operation("tf.nn.normalize_moments", moments_from_sums),
+      operation("tf.compat.v1.nn.sufficient_statistics tf.nn.sufficient_statistics",
+                sums_for_moments),
       operation("ops.Unique", unique_values),
       operation("ops.Corrcoef", correlation_coefficients),
       operation("ops.Correlate", correlated),

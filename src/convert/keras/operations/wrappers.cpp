@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
+
 #include "convert/keras/operations/operation.h"
 #include "convert/rules.h"
 
@@ -46,28 +48,6 @@ Outputs local_response_norm(const Operation& call) {
                      number("beta", 0.5)});
 }
 
-Outputs cropped_and_resized(const Operation& call) {
-  return tensorflow(
-      "CropAndResize",
-      {call.tensor(), call.floats(1, "boxes"), call.sizes("box_indices box_ind"),
-       call.sizes("crop_size")},
-      {{"method", call.text("method", "bilinear")},
-       {"extrapolation_value", static_cast<float>(call.real("extrapolation_value", 0))}});
-}
-
-Outputs suppressed(const Operation& call) {
-  const Expr boxes = call.floats();
-  const Exprs results = convert::apply_rule_for(
-      "CombinedNonMaxSuppression",
-      {boxes, call.floats(1, "scores"), call.sizes("max_output_size_per_class"),
-       call.sizes("max_total_size"), boxes.like(call.real("iou_threshold", 0.5)),
-       boxes.like(call.real("score_threshold", -HUGE_VAL))},
-      {{"pad_per_class", call.flag("pad_per_class") ? 1 : 0},
-       {"clip_boxes", call.flag("clip_boxes", true) ? 1 : 0}},
-      4);
-  return Exprs{results[0], results[1], to_float(results[2]), cast(results[3], DType::Int32)};
-}
-
 Outputs reinterpreted(const Operation& call) {
   const Expr x = call.tensor();
   const DType dtype = call.dtype("dtype type", x.dtype());
@@ -78,18 +58,69 @@ Outputs reinterpreted(const Operation& call) {
               dtype);
 }
 
-Rule suppression(std::string_view classes, const char* type, size_t count) {
+/// Its masks are bit sets, as those of the operator.
+Outputs sliced_with_strides(const Operation& call) {
+  Exprs inputs = inputs_of(call, "#begin,#end");
+  inputs.push_back(call.has("strides") ? call.sizes("strides")
+                                       : inputs[0].ints(Integers(inputs[1].fixed_size(0), 1)));
+  Attributes masks;
+  for (const char* const name :
+       {"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"}) {
+    masks.push_back({name, call.integer(name, 0)});
+  }
+  return tensorflow("StridedSlice", inputs, masks);
+}
+
+Outputs stitched(const Operation& call) {
+  Exprs inputs = call.items(0, "indices");
+  std::ranges::copy(call.items(1, "data"), std::back_inserter(inputs));
+  return tensorflow("DynamicStitch", inputs);
+}
+
+/// The settings that TensorFlow's convolutions and pools share, and the lists in `others`.
+Attributes window_attributes(const Operation& call, std::initializer_list<const char*> others) {
+  Attributes attributes = {{"padding", call.text("padding")},
+                           {"data_format", call.text("data_format", "NHWC")}};
+  for (const char* const name : others) {
+    const Integers sizes = call.integers(name, {1});
+    attributes.push_back(
+        {name, sizes.size() <= 2 ? Integers{1, sizes.at(0), sizes.back(), 1} : sizes});
+  }
+  return attributes;
+}
+
+Outputs pooled_with_places(const Operation& call) {
+  Attributes attributes = window_attributes(call, {"ksize", "strides"});
+  attributes.push_back({"include_batch_in_index", call.flag("include_batch_in_index") ? 1 : 0});
+  const Exprs both = convert::apply_rule_for("MaxPoolWithArgmax", {call.tensor()}, attributes, 2);
+  return Exprs{both[0], cast(both[1], call.dtype("output_dtype Targmax", DType::Int64))};
+}
+
+Outputs convolved_in_any_rank(const Operation& call) {
+  Attributes attributes = {{"padding", call.text("padding")},
+                           {"data_format", call.text("data_format", "CHANNELS_LAST")},
+                           {"batch_dims", call.integer("batch_dims", 1)},
+                           {"groups", call.integer("groups", 1)}};
+  for (const char* const name : {"strides", "dilations", "explicit_paddings"}) {
+    attributes.push_back({name, call.integers(name)});
+  }
+  return tensorflow("Conv", inputs_of(call, "filter"), attributes);
+}
+
+Outputs globally_normalized(const Operation& call) {
+  return tensorflow(
+      "BatchNormWithGlobalNormalization", inputs_of(call, "mean m,variance v,beta,gamma"),
+      {{"variance_epsilon", static_cast<float>(call.real("variance_epsilon"))},
+       {"scale_after_normalization", call.flag("scale_after_normalization") ? 1 : 0}});
+}
+
+/// `build` is applied to each tensor of a list.
+Rule for_each_item(std::string_view classes, Expr (*build)(const Operation&, const Expr&)) {
   return operation(classes, [=](const Operation& call) {
-    const Expr boxes = call.floats();
-    Exprs inputs = {boxes, call.floats(1, "scores"), call.sizes("max_output_size"),
-                    boxes.like(call.real("iou_threshold", 0.5)),
-                    boxes.like(call.real("score_threshold", -HUGE_VAL))};
-    if (count == 2) {
-      inputs.push_back(boxes.like(call.real("soft_nms_sigma", 0)));
+    Exprs results;
+    for (const Masked& each : call.argument(0, {}).tensors) {
+      results.push_back(build(call, each.data()));
     }
-    Exprs results = convert::apply_rule_for(type, inputs, {}, count);
-    results.resize(count);
-    results.front() = cast(results.front(), DType::Int32);
     return results;
   });
 }
@@ -137,8 +168,37 @@ Rules wrapper_operations() {
                 [](const Operation& call) {
                   return cast(tensorflow("Rank", {call.tensor()}), DType::Int32);
                 }),
-      suppression("tf.image.non_max_suppression", "NonMaxSuppressionV3", 1),
-      suppression("tf.image.non_max_suppression_with_scores", "NonMaxSuppressionV5", 2),
+      operation("tf.conv", convolved_in_any_rank),
+      operation("tf.dynamic_stitch", stitched),
+      operation("tf.extract_volume_patches",
+                [](const Operation& call) {
+                  return tensorflow("ExtractVolumePatches", {call.tensor()},
+                                    window_attributes(call, {"ksizes", "strides"}));
+                }),
+      operation("tf.compat.v1.nn.batch_norm_with_global_normalization "
+                "tf.nn.batch_norm_with_global_normalization",
+                globally_normalized),
+      operation("tf.nn.depthwise_conv2d_backprop_input",
+                [](const Operation& call) {
+                  return tensorflow(
+                      "DepthwiseConv2dNativeBackpropInput",
+                      {call.tensor(), call.floats(1, "filter"), call.floats(2, "out_backprop")},
+                      window_attributes(call, {"strides", "dilations"}));
+                }),
+      operation("tf.compat.v1.nn.max_pool_with_argmax tf.nn.max_pool_with_argmax",
+                pooled_with_places),
+      operation("tf.strided_slice", sliced_with_strides),
+      for_each_item("tf.compat.v1.tuple tf.identity_n tf.tuple",
+                    [](const Operation& /*call*/, const Expr& x) { return x; }),
+      for_each_item("tf.shape_n",
+                    [](const Operation& call, const Expr& x) {
+                      return cast(shape_of(x), call.dtype("out_type", DType::Int32));
+                    }),
+      operation("ops.Nextafter tf.math.nextafter",
+                [](const Operation& call) {
+                  const Exprs both = call.promoted({"x1", "x2"});
+                  return tensorflow("NextAfter", {as_floats(both[0]), as_floats(both[1])});
+                }),
       unique_elements("tf.unique", 2),
       unique_elements("tf.unique_with_counts", 3),
       wrapper("tf.broadcast_dynamic_shape", "BroadcastArgs", "shape_y"),
@@ -149,15 +209,18 @@ Rules wrapper_operations() {
       wrapper("tf.image.adjust_saturation", "AdjustSaturation", "saturation_factor"),
       wrapper("tf.linalg.tensor_diag", "Diag"),
       wrapper("tf.linalg.tensor_diag_part", "DiagPart"),
+      wrapper("tf.math.betainc", "Betainc", "b,x"),
       wrapper("tf.math.digamma", "Digamma"),
       wrapper("tf.math.igammac", "Igammac", "x"),
       wrapper("tf.math.invert_permutation", "InvertPermutation"),
+      wrapper("tf.math.polygamma", "Polygamma", "x"),
       wrapper("tf.math.segment_max", "SegmentMax", "#segment_ids"),
       wrapper("tf.math.segment_mean", "SegmentMean", "#segment_ids"),
       wrapper("tf.math.segment_min", "SegmentMin", "#segment_ids"),
       wrapper("tf.math.segment_prod", "SegmentProd", "#segment_ids"),
       wrapper("tf.math.segment_sum", "SegmentSum", "#segment_ids"),
       wrapper("tf.math.xlog1py", "Xlog1py", "y"),
+      wrapper("tf.math.zeta", "Zeta", "q"),
       wrapper("tf.nn.l2_loss", "L2Loss"),
       wrapper("tf.space_to_batch tf.space_to_batch_nd", "SpaceToBatchND", "#block_shape,#paddings"),
       wrapper("tf.tensor_scatter_nd_add", "TensorScatterAdd", "#indices,updates"),
@@ -166,8 +229,6 @@ Rules wrapper_operations() {
       wrapper("tf.tensor_scatter_nd_sub", "TensorScatterSub", "#indices,updates"),
       wrapper("tf.truncatediv", "TruncateDiv", "y"),
       wrapper("tf.truncatemod", "TruncateMod", "y"),
-      operation("tf.image.combined_non_max_suppression", suppressed),
-      operation("tf.image.crop_and_resize", cropped_and_resized),
       operation("tf.nn.local_response_normalization", local_response_norm),
       operation("tf.reverse_sequence", reversed_sequences),
   };
