@@ -4,13 +4,18 @@
 
 namespace graftwork::convert {
 
+void require_aligned_in_3d(int64_t stride, int64_t reach) {
+  if (stride > reach + 1) {
+    throw unsupported("pads in 3D with a stride far beyond its window");
+  }
+}
+
 std::optional<Integers> SlidingWindow::same_pads(const Expr& x) const {
   Integers pads(2 * sizes.size());
   bool is_fixed = true;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes.size() == 3 && strides[axis] > reach(axis) + 1) {
-      // On a CPU TensorFlow shifts such a window, against its own definition.
-      throw unsupported("pads in 3D with a stride far beyond its window");
+    if (sizes.size() == 3) {
+      require_aligned_in_3d(strides[axis], reach(axis));
     }
     const bool size_matters = strides[axis] != 1 && reach(axis) != 1;
     const std::optional<int64_t> size = size_matters ? x.size(static_cast<int64_t>(axis) + 2) : 1;

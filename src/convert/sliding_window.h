@@ -24,4 +24,7 @@ struct SlidingWindow {
   bool leaves_gaps() const;
 };
 
+/// Throws for a padded window that TensorFlow shifts on a CPU, against its own definition.
+void require_aligned_in_3d(int64_t stride, int64_t reach);
+
 }  // namespace graftwork::convert

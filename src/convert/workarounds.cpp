@@ -37,6 +37,11 @@ bool is_small(const Expr& x) {
          });
 }
 
+bool is_one(const Expr& x) {
+  const std::optional<Tensor> known = x.constant();
+  return known && known->leading_numbers(2) == std::vector{1.0};
+}
+
 /// The high halves decide, and then the low halves of those that tie. Both are exact in float64.
 Expr reduce_in_halves(const std::string& type, Exprs inputs, const Attributes& attributes) {
   const Expr x = inputs.front();
@@ -87,6 +92,10 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
   const bool is_double = x.dtype() == DType::Float64;
   if (type == "MatMul" && is_double && std::min(x.rank(), inputs.at(1).rank()) > 1) {
     return multiply_without_matmul(x, inputs.at(1));
+  }
+  // The runtime's optimizer takes 1 / x * y for y / x.
+  if (type == "Div" && !x.is_float() && is_one(x) && !is_small(inputs.at(1))) {
+    return x * where(equal(op("Abs", {inputs.at(1)}), 1), inputs[1], 0);
   }
   // The runtime's fusions of these three take float32 for granted.
   if (type == "Sigmoid" && is_double) {

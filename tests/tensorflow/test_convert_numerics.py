@@ -80,11 +80,15 @@ def test_hyperbolic_functions_at_the_ends_of_float64():
     assert_converts(lambda x: [function(x) for function in functions], x, tolerance=1e-9)
 
 
+def test_a_whole_reciprocal_is_rounded_before_it_is_multiplied():
+    assert_converts(lambda x, y: tf.truncatediv(1, x) * y, np.int32([1, -1, 2, -3]), np.int32(12))
+
+
 def test_zeta_and_its_kin():
     def every_pair(function):
         return lambda x, y: function(x[:, None], y)
 
-    places = np.float64([-30.5, -2, -0.25, 0, 1e-3, 0.7, 1, 12, 4000])
+    places = np.float64([-30.5, -2, -0.25, 0, 1e-3, 0.7, 1, 12, 4000, np.inf])
     orders = np.float64([-1, 0, 0.5, 1, 1.001, 2, 3, 4.5, 40])
     assert_converts(every_pair(tf.math.zeta), orders, places, tolerance=1e-9)
     assert_converts(every_pair(tf.math.polygamma), orders, places[4:], tolerance=1e-9)

@@ -82,6 +82,7 @@ KERAS_2 = {
             tf.signal.hann_window(tf.shape(x)[1], periodic=False),
             tf.signal.kaiser_bessel_derived_window(tf.shape(x)[2], 4.0),
             tf.signal.frame(x, 4, 3, pad_end=True),
+            tf.signal.frame(x, 3, 1, axis=1),
             tf.signal.inverse_stft(tf.signal.stft(x, 3, 1), 3, 2),
             tf.signal.inverse_stft(tf.complex(x, x * x), 12, 5, 10, tf.signal.hamming_window),
             tf.abs(tf.signal.fft(tf.cast(x, tf.complex64))),
@@ -464,6 +465,21 @@ def test_keras_2(group):
 def test_an_imaginary_part_is_never_dropped(use):
     side_by_side(tf_keras, (4, 6), [lambda x: use(tf.complex(x, x))]).save("model.h5")
     assert "complex" in refusal("convert", "model.h5", "-o", "out.onnx")
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda x: tf.extract_volume_patches(x, [1] * 5, [1, 1, 1, 3, 1], "SAME"), "stride far"),
+        (
+            lambda x: tf.image.non_max_suppression_padded(x[0, 0, 0], x[0, 0, 0, :, 0], 2, 0.0),
+            "iou",
+        ),
+    ],
+)
+def test_what_tensorflow_computes_against_its_definition_is_refused(call, cause):
+    side_by_side(tf_keras, (1, 1, 6, 4), [call]).save("model.h5")
+    assert cause in refusal("convert", "model.h5", "-o", "out.onnx")
 
 
 def test_locally_connected_layers():

@@ -2,6 +2,7 @@
 
 #include "convert/indexing.h"
 #include "convert/rules.h"
+#include "convert/sliding_window.h"
 
 namespace graftwork::convert {
 namespace {
@@ -22,6 +23,9 @@ Expr cut_along(const Call& call, const Expr& x, int64_t axis) {
   const Expr reach = x.scalar((size - 1) * rate + 1);
   const Expr length = size_of(x, axis);
   const bool is_padded = call.text("padding") == "SAME";
+  if (is_padded && call[0].rank() == 5) {
+    require_aligned_in_3d(stride.integer(), size);
+  }
   const Expr count = (length + stride - (is_padded ? x.scalar(1) : reach)) / stride;
   const Expr places = unsqueeze(iota(count), {1}) * stride + iota(x.scalar(size)) * x.scalar(rate);
   if (!is_padded) {

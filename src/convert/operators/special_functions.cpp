@@ -132,7 +132,9 @@ Expr hurwitz_zeta(const Expr& s, const Expr& q) {
     corrections = kDigammaSeries.at(index) +
                   corrections * (s + (order - 1)) * (s + order) / (order * (order + 1) * z * z);
   }
-  const Expr sum = sums[0] + power(z, -s) * (z / (s - 1) + 0.5 + corrections * s / z);
+  const Expr scale = power(z, 1 - s);
+  const Expr sum =
+      sums[0] + where(scale > 0, scale * (1 / (s - 1) + (0.5 + corrections * s / z) / z), 0);
   const Expr is_odd_pole = (q <= 0) & is_whole(q) & !is_whole(s / 2);
   return where(equal(s, 1), HUGE_VAL, where((s < 1) | is_odd_pole, kNan, sum));
 }

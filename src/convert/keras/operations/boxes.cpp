@@ -70,6 +70,10 @@ Expr overlap_of(const Expr& one, const Expr& other) {
 /// every box's corners from the first one.
 Outputs suppressed_in_batches(Called call) {
   const int64_t batch_axes = call.floats().rank() - 2;
+  const double threshold = call.real("iou_threshold", 0.5);
+  if (threshold <= 0) {  // TensorFlow's result then depends on its tiles.
+    throw bad_setting("iou_threshold", call.setting("iou_threshold"));
+  }
   call.setting("tile_size");
   Expr scores = convert::merge_axes(call.floats(1, "scores"), 0, batch_axes);
   Expr boxes = where(unsqueeze(scores > call.real("score_threshold", -HUGE_VAL), {2}),
@@ -87,7 +91,7 @@ Outputs suppressed_in_batches(Called call) {
   const auto [places, counts] = convert::select_greedily(
       scores, reduce_any(boxes > 0, {2}, false), most, [&](const Expr& chosen) {
         const Expr best = op("GatherND", {boxes, unsqueeze(chosen, {2})}, {{"batch_dims", 1}});
-        return overlap_of(best, boxes) >= call.real("iou_threshold", 0.5);
+        return overlap_of(best, boxes) >= threshold;
       });
   const Expr batch = sizes_of(call.floats(), 0, batch_axes);
   return Exprs{

@@ -45,7 +45,6 @@ Outputs sobel_edges(Called call) {
 /// As [batch, height, width, channels].
 Expr batch_of(Called call, size_t place, std::string_view names) {
   const Expr x = call.floats(place, names);
-  require_float(call.tensor(place, names));
   return convert::merge_axes(call.has_channels_first() ? move_axis(x, -3, -1) : x, 0, x.rank() - 3);
 }
 

@@ -66,14 +66,21 @@ Expr windowed(Called call, const Expr& frames, const char* usual, double flat = 
   return frames * cast(named_window(call.text("window_fn", usual), length), frames.dtype());
 }
 
-Expr framed(Called call, int64_t length, int64_t step) {
-  Expr x = call.tensor();
+Expr framed(Called call, Expr x, int64_t length, int64_t step) {
   if (call.flag("pad_end") && step > 0) {
     const Expr spare =
         op("Mod", {-size_of(x, -1), x.ints({step})}) + static_cast<double>(length - step);
     x = convert::pad_axis(x, -1, 0, maximum(spare, 0));
   }
   return convert::frames_of(x, length, step);
+}
+
+Outputs frames_along_axis(Called call) {
+  const int64_t axis = call.tensor().axis(call.integer("axis", -1));
+  const Expr frames =
+      framed(call, move_axis(call.tensor(), axis, -1), call.integer("sequence_length frame_length"),
+             call.integer("sequence_stride frame_step"));
+  return move_axis(move_axis(frames, -1, axis), -1, axis);
 }
 
 int64_t fourier_length(Called call) {
@@ -83,7 +90,8 @@ int64_t fourier_length(Called call) {
 
 /// Unlike Keras's, it pads a window at its end and not on both sides.
 Outputs spectra_of_frames(Called call) {
-  const Expr frames = framed(call, call.integer("frame_length"), call.integer("frame_step"));
+  const Expr frames =
+      framed(call, call.floats(), call.integer("frame_length"), call.integer("frame_step"));
   return as_complex(
       convert::real_fourier(windowed(call, frames, "hann_window"), fourier_length(call)));
 }
@@ -108,7 +116,7 @@ Expr lapped_cosines(Called call, const Expr& like, int64_t bins, double scale) {
 
 Outputs modified_cosine(Called call) {
   const int64_t bins = call.integer("frame_length") / 2;
-  const Expr frames = framed(call, 2 * bins, bins);
+  const Expr frames = framed(call, call.floats(), 2 * bins, bins);
   return matmul(windowed(call, frames, "vorbis_window", 1 / std::numbers::sqrt2),
                 lapped_cosines(call, frames, bins, 2));
 }
@@ -126,11 +134,7 @@ Outputs inverse_modified_cosine(Called call) {
 
 Rules windowed_operations() {
   return {
-      operation("ops.ExtractSequences tf.signal.frame",
-                [](Called call) {
-                  return framed(call, call.integer("sequence_length frame_length"),
-                                call.integer("sequence_stride frame_step"));
-                }),
+      operation("ops.ExtractSequences tf.signal.frame", frames_along_axis),
       operation("tf.signal.inverse_mdct", inverse_modified_cosine),
       of_complex("tf.signal.inverse_stft", signal_of_spectra),
       operation("tf.signal.mdct", modified_cosine),

@@ -114,6 +114,11 @@ Outputs globally_normalized(const Operation& call) {
        {"scale_after_normalization", call.flag("scale_after_normalization") ? 1 : 0}});
 }
 
+Outputs next_float(const Operation& call) {
+  const Exprs both = call.promoted({"x1", "x2"});
+  return tensorflow("NextAfter", {as_floats(both[0]), as_floats(both[1])});
+}
+
 /// `build` is applied to each tensor of a list.
 Rule for_each_item(std::string_view classes, Expr (*build)(const Operation&, const Expr&)) {
   return operation(classes, [=](const Operation& call) {
@@ -194,11 +199,7 @@ Rules wrapper_operations() {
                     [](const Operation& call, const Expr& x) {
                       return cast(shape_of(x), call.dtype("out_type", DType::Int32));
                     }),
-      operation("ops.Nextafter tf.math.nextafter",
-                [](const Operation& call) {
-                  const Exprs both = call.promoted({"x1", "x2"});
-                  return tensorflow("NextAfter", {as_floats(both[0]), as_floats(both[1])});
-                }),
+      operation("ops.Nextafter tf.math.nextafter", next_float),
       unique_elements("tf.unique", 2),
       unique_elements("tf.unique_with_counts", 3),
       wrapper("tf.broadcast_dynamic_shape", "BroadcastArgs", "shape_y"),
