@@ -20,12 +20,7 @@ void absorb_assignment(Node& variable, const Value* value, std::vector<std::stri
   const bool is_restored = variable.attribute(kRestoredValue) != nullptr;
   const Tensor restored = variable.attribute_or(kRestoredValue, Constant()).tensor;
   const std::string name = describe("variable", variable.name());
-  if (is_restored && !given) {
-    warnings.push_back(fmt::format(
-        "TensorFlow sets {} anew when it loads the model; the checkpoint's value is frozen", name));
-    return;
-  }
-  if (is_restored && restored.is_readable() &&
+  if (is_restored && given && restored.is_readable() &&
       (restored.shape() != given->shape() || compare_tensors(restored, *given).differing != 0)) {
     warnings.push_back(
         fmt::format("the model overwrites the checkpoint's value of {} when it is loaded, so that "

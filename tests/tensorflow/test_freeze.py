@@ -380,6 +380,19 @@ def test_a_vocabulary_file_is_taken_in_and_state_is_refused():
     assert "holds state" in refusal("freeze", "mutable", "-o", "out.pb")
 
 
+def test_a_variable_that_is_computed_at_loading_is_refused():
+    builder = v1.saved_model.Builder("saved")
+    with session() as opened:
+        x = v1.placeholder(tf.float32, [], "x")
+        w = variable("w", 5.0, resource=True)
+        signatures = {"only": v1.saved_model.predict_signature_def({"in": x}, {"out": x * w})}
+        opened.run(v1.global_variables_initializer())
+        start_up = tf.group(w.assign(tf.random.normal([]), read_value=False))
+        builder.add_meta_graph_and_variables(opened, ["serve"], signatures, main_op=start_up)
+    builder.save()
+    assert "computed when the model is loaded" in refusal("freeze", "saved", "-o", "out.pb")
+
+
 def test_tags_choose_among_graphs():
     builder = v1.saved_model.Builder("saved")
     for tags, factor in [(["train"], 2.0), (["serve", "gpu"], 3.0)]:
