@@ -198,3 +198,30 @@ def test_what_needs_its_last_bits_keeps_them(nodes, scale, offset, flags, arrays
     actual, expected = rounded_results(nodes, x, *flags, **arrays)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+def feed_forward_blocks(weight_size):
+    """Two blocks as T5's, of which one channel is thousands of times the others."""
+    block = """s{n} = Mul(x{n}, x{n})  m{n} = ReduceMean(s{n}, last)  e{n} = Add(m{n}, eps)
+        r{n} = Sqrt(e{n})  d{n} = Div(x{n}, r{n})  g{n} = Mul(d{n}, gain)
+        u{n} = MatMul(g{n}, up)  h{n} = Relu(u{n})
+        o{n} = MatMul(h{n}, down)  x{after} = Add(x{n}, o{n})"""
+    nodes = " ".join(block.format(n=n, after=n + 1) for n in (0, 1))
+    up, down = (normal(SIZE, SIZE) * np.float32(weight_size) for _ in range(2))
+    up[:, -1], down[-1, 0] = 20 * weight_size, 40 * weight_size
+    text = f"""g (float[n, {SIZE}] x0) => (float[n, {SIZE}] y) {{ {nodes} y = Tanh(x2) }}"""
+    gain = np.ones(SIZE, np.float32)
+    return build(text, up=up, down=down, gain=gain, eps=ARRAYS["eps"], last=ARRAYS["last"])
+
+
+def test_blocks_that_amplify_much_end_in_float32():
+    _, half = edit("cast", feed_forward_blocks(1), *HALF)
+    assert [dtypes(half)[name] for name in ("u0", "o0")] == [TensorProto.FLOAT16, TensorProto.FLOAT]
+    x = np.abs(normal(4, SIZE))
+    (actual,) = ReferenceEvaluator(half).run(None, {"x0": x})
+    assert np.mean(np.abs(actual - models.run_model("model.onnx", x0=x)[0]) < 0.01) > 0.99
+
+
+def test_ordinary_blocks_are_converted_whole():
+    _, half = edit("cast", feed_forward_blocks(0.1), *HALF)
+    assert dtypes(half)["o0"] == TensorProto.FLOAT16

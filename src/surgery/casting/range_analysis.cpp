@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "graftwork/graph/edit.h"
+#include "surgery/casting/amplifying_layers.h"
 #include "surgery/casting/range_rules.h"
 
 namespace graftwork::casting {
@@ -43,6 +44,10 @@ std::unordered_set<const Value*> find_masks(const TypedModel& types) {
 RangeAnalysis::RangeAnalysis(const TypedModel& types, ConstantRanges& constants)
     : types_(&types), constants_(&constants), masks_(find_masks(types)) {
   analyze(*types.model().graph);
+  amplifying_ = find_amplifying_layers(types, *this);
+  if (!amplifying_.empty()) {
+    analyze(*types.model().graph);
+  }
 }
 
 const Range& RangeAnalysis::of(const Value* value) const {
@@ -108,6 +113,9 @@ void RangeAnalysis::analyze(const Graph& graph) {
       ranges_[output] = constant && constant->element_count() <= kLargestFormulaConstant
                             ? constants_->of(*constant)
                             : range_of_result({node, slot, *types_, *this, of_type(*output)});
+      if (amplifying_.contains(&node)) {
+        ranges_[output] = Range::open(++origins_);
+      }
     }
   }
 }

@@ -8,7 +8,7 @@
 
 namespace graftwork::casting {
 
-/// The range of each value of a model, found in one pass from its inputs and constants.
+/// The range of each value of a model, found from its inputs and constants.
 class RangeAnalysis {
  public:
   RangeAnalysis(const TypedModel& types, ConstantRanges& constants);
@@ -24,6 +24,7 @@ class RangeAnalysis {
   const TypedModel* types_;
   ConstantRanges* constants_;
   std::unordered_set<const Value*> masks_;
+  std::unordered_set<const Node*> amplifying_;
   std::unordered_map<const Value*, Range> ranges_;
   uint64_t origins_ = 0;
 };
