@@ -108,6 +108,9 @@ class ModelQuantizer {
     facts_ = infer_shapes(model_);
     report_ = {.scheme = recipe_.name, .warnings = notes_};
     weights_ = find_weights(model_, *facts_, *options_, report_);
+    const std::set<const Value*> sensitive = recipe_.has_four_bits() && !recipe_.has_samples
+                                                 ? find_sensitive_heads(weights_, *facts_)
+                                                 : std::set<const Value*>();
     std::erase_if(weights_, [&](Weight& weight) {
       const auto stored = grids_->find(weight.name);
       if (stored != grids_->end() && (only_keeps_codes_ || has_bits_of(stored->second)) &&
@@ -118,7 +121,9 @@ class ModelQuantizer {
       if (only_keeps_codes_) {
         return true;
       }
-      const std::optional<Precision> precision = recipe_.precision_for(weight, *facts_);
+      const std::optional<Precision> precision =
+          (sensitive.contains(weight.origin) ? recipe_.widened() : recipe_)
+              .precision_for(weight, *facts_);
       if (precision) {
         weight.precision = *precision;
       } else {

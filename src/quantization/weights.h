@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "graftwork/formats/onnx/inference.h"
 #include "graftwork/quantization/quantize_model.h"
@@ -89,5 +90,9 @@ struct Twin {
 /// The selected weights, with no precision yet. The report gets the others.
 std::vector<Weight> find_weights(const Model& model, const Inference& facts,
                                  const QuantizeModelOptions& options, QuantizeModelReport& report);
+
+/// The origins of the heads that cannot be rounded to 4 bits without samples.
+std::set<const Value*> find_sensitive_heads(std::span<const Weight> weights,
+                                            const Inference& facts);
 
 }  // namespace graftwork::quantization

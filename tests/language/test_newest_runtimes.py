@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import onnxruntime_genai
 import pytest
 import torch
@@ -12,7 +13,7 @@ import transformers
 
 from tests.language.models import CASES, FAMILIES, WITH_TOKENIZERS, convert, decoder, save, tokens
 from tests.support import real_models
-from tests.support.programs import NEWEST_LIBRARY, WITH_TENSORRT, graftwork
+from tests.support.programs import NEWEST_LIBRARY, ROOT, WITH_TENSORRT, graftwork
 
 PROMPT = "The three most important things about rivers are"
 
@@ -60,6 +61,22 @@ def test_a_real_model_writes_transformers_text(download):
     )
     assert PROMPT + report["text"] == tokenizer.decode(expected)
     assert report["tokens_per_second"] > 0
+
+
+@pytest.mark.slow
+def test_gpt2_in_4_bits_still_predicts_what_transformers_does():
+    folder = real_models.distilgpt2()
+    text = (ROOT / "LICENSE").read_text().split()
+    ids = np.array([transformers.AutoTokenizer.from_pretrained(folder).encode(" ".join(text[:99]))])
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    expected = model(torch.from_numpy(ids)).logits.detach().log_softmax(-1)
+    convert(folder, "--quantize", "w4a16")
+    session = onnxruntime.InferenceSession("out/model.onnx")
+    feed = {port.name: np.zeros((1, 12, 0, 64), np.float32) for port in session.get_inputs()}
+    feed |= {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    actual = torch.from_numpy(session.run(["logits"], feed)[0]).log_softmax(-1)
+    divergence = (expected.exp() * (expected - actual)).sum(-1).mean()
+    assert divergence < 0.3
 
 
 FORMS = [
