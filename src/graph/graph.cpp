@@ -78,6 +78,16 @@ void Graph::set_initializer(Value& value, SparseConstantPtr constant) {
   value.sparse_initializer_ = std::move(constant);
 }
 
+void Graph::replace_initializer(Value& value, Constant constant) {
+  value.sparse_initializer_.reset();
+  value.initializer_ = std::make_unique<Constant>(std::move(constant));
+}
+
+void Graph::replace_initializer(Value& value, SparseConstantPtr constant) {
+  value.initializer_.reset();
+  value.sparse_initializer_ = std::move(constant);
+}
+
 void Graph::unmark_input(Value& value) {
   value.is_input_ = false;
   std::erase(inputs_, &value);

@@ -8,14 +8,16 @@
 
 #include "internal/analysis/weights.h"
 #include "internal/base/text.h"
+#include "internal/formats/onnx/schema.h"
 #include "internal/formats/onnx/source_notes.h"
 #include "internal/formats/onnx/weightless.h"
+#include "internal/tensor/file_source.h"
 #include "internal/tensor/two_four.h"
 
 namespace graftwork {
 namespace {
 
-/// Data that can carry no marker, and so is never stripped.
+/// What is left in lists of floats and in sparse tensors.
 uint64_t unmarkable_bytes(const Model& model) {
   uint64_t bytes = 0;
   for (const SparseConstant* const sparse : all_sparse_constants(model)) {
@@ -31,6 +33,62 @@ uint64_t unmarkable_bytes(const Model& model) {
   }
   return bytes;
 }
+
+/// Only a dense tensor can carry a marker. This puts one in the place of each sparse initializer
+/// and each Constant's list or sparse value, and can put those back.
+class DenseStandIns {
+ public:
+  explicit DenseStandIns(const Model& model) {
+    for (Graph* const graph : all_graphs(model)) {
+      for (Value* const value : graph->values()) {
+        if (const SparseConstant* const sparse = value->sparse_initializer()) {
+          initializers_.emplace_back(value, std::make_shared<SparseConstant>(*sparse));
+          graph->replace_initializer(*value, unread(*initializers_.back().second));
+        }
+      }
+      for (Node& node : graph->nodes()) {
+        if (node.is("Constant") && node.attributes().size() == 1) {
+          replace_value(node);
+        }
+      }
+    }
+  }
+
+  void restore_unstripped() const {
+    for (const auto& [value, sparse] : initializers_) {
+      if (!value->initializer()->tensor.is_absent()) {
+        value->graph().replace_initializer(*value, sparse);
+      }
+    }
+    for (const auto& [node, attribute] : attributes_) {
+      if (!node->attribute_or("value", Constant()).tensor.is_absent()) {
+        node->remove_attribute("value");
+        node->set_attribute(attribute);
+      }
+    }
+  }
+
+ private:
+  static Constant unread(const SparseConstant& sparse) {
+    const Tensor absent(sparse.values.tensor.dtype(), sparse.shape, nullptr);
+    const Error reason(ErrorCode::Unsupported, "is stored as a sparse tensor");
+    return {.tensor = absent.with_source(unreadable_source(absent.byte_size(), reason))};
+  }
+
+  void replace_value(Node& node) {
+    const Attribute old = node.attributes().front();
+    const auto* const sparse = old.get<SparseConstantPtr>();
+    const std::optional<Constant> dense = sparse != nullptr ? unread(**sparse) : constant_of(old);
+    if (dense && (sparse != nullptr || old.name == "value_floats")) {
+      attributes_.emplace_back(&node, old);
+      node.remove_attribute(old.name);
+      node.set_attribute({.name = "value", .value = *dense});
+    }
+  }
+
+  std::vector<std::pair<Value*, SparseConstantPtr>> initializers_;
+  std::vector<std::pair<Node*, Attribute>> attributes_;
+};
 
 /// For each weight, whether it is 2:4. One that cannot be read counts as dense.
 std::vector<bool> find_two_four(const std::vector<const ConstantInfo*>& weights,
@@ -48,8 +106,9 @@ std::vector<bool> find_two_four(const std::vector<const ConstantInfo*>& weights,
     }
   }
   if (unread != 0) {
-    report.warnings.push_back(fmt::format("{} marked dense unseen, since external data is ignored",
-                                          count_of(unread, "weight")));
+    report.warnings.push_back(
+        fmt::format("{} marked dense unseen, being in sparse tensors or ignored external data",
+                    count_of(unread, "weight")));
   }
   const std::vector<ScanResult> results = scan_tensors(requests, ScanDepth::PatternOnly, execution);
   std::vector<bool> is_two_four(weights.size());
@@ -64,6 +123,7 @@ std::vector<bool> find_two_four(const std::vector<const ConstantInfo*>& weights,
 StripReport strip(Model& model, const StripOptions& options) {
   const std::set<std::string> excluded(options.exclude.begin(), options.exclude.end());
   std::set<std::string> unmatched = excluded;
+  const DenseStandIns stand_ins(model);
   const std::vector<ConstantInfo> infos = analyze_constants(model);
 
   StripReport report = {.remaining_bytes = unmarkable_bytes(model)};
@@ -94,6 +154,7 @@ StripReport strip(Model& model, const StripOptions& options) {
     set_weightless_mark(constant,
                         is_two_four[index] ? WeightlessMark::Sparse : WeightlessMark::Dense);
   }
+  stand_ins.restore_unstripped();
   // The model's mark may have gone with its doc string.
   if (!weights.empty() || (report.already_stripped != 0 && model.doc.empty())) {
     set_weightless_mark(model, true);

@@ -223,6 +223,28 @@ def test_a_copy_of_a_weight_on_a_function_call_goes_too():
     assert list(by_name(report["stripped"])) == ["y.copy"]
 
 
+def test_weights_in_sparse_tensors_and_lists_go_too():
+    secret = np.float32([1.25, -7.5, 3.125])
+
+    def sparse(name):
+        parts = map(onnx.numpy_helper.from_array, (secret, int64(1, 9, 20)), (name, ""))
+        return helper.make_sparse_tensor(*parts, [8, 3])
+
+    model = models.build(
+        """g (float[2, 8] x) => (float[2, 3] y) {
+             v = Constant <value_float = 0.0> ()  b = Constant <value_floats = [1.25, -7.5, 3.125]> ()
+             p = MatMul(x, w)  q = MatMul(x, v)  r = MatMul(x, kept)  y = Sum(p, q, r, b) }"""
+    )
+    model.graph.node[0].attribute[0].CopyFrom(helper.make_attribute("sparse_value", sparse("v")))
+    model.graph.sparse_initializer.extend([sparse("w"), sparse("kept")])
+    Path("keep.txt").write_text("kept\n")
+    graftwork("strip", save(model), "-o", "s.onnx", "--exclude-list", "keep.txt")
+    assert list(onnx.load("s.onnx").graph.sparse_initializer) == [sparse("kept")]
+    assert Path("s.onnx").read_bytes().count(secret[:1].tobytes()) == 1
+    graftwork("reconstruct", "s.onnx", "-o", "proxy.onnx")
+    assert np.isfinite(models.run_model("proxy.onnx", x=normal(2, 8))[0]).all()
+
+
 def test_weights_left_on_disk_by_stripping_in_place_are_named():
     report = graftwork("strip", save(linear(M), external=True), "-o", "model.onnx")
     assert "model.onnx.data" in report["warnings"][0]

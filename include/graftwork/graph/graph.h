@@ -69,6 +69,10 @@ class Graph {
   void set_initializer(Value& value, Constant constant);
   void set_initializer(Value& value, SparseConstantPtr constant);
 
+  /// For a value that has an initializer of either kind.
+  void replace_initializer(Value& value, Constant constant);
+  void replace_initializer(Value& value, SparseConstantPtr constant);
+
   /// Makes an undefined value or an initializer the next input.
   void mark_input(Value& value);
 
