@@ -232,7 +232,8 @@ def test_weights_in_sparse_tensors_and_lists_go_too():
 
     model = models.build(
         """g (float[2, 8] x) => (float[2, 3] y) {
-             v = Constant <value_float = 0.0> ()  b = Constant <value_floats = [1.25, -7.5, 3.125]> ()
+             v = Constant <value_float = 0.0> ()
+             b = Constant <value_floats = [1.25, -7.5, 3.125]> ()
              p = MatMul(x, w)  q = MatMul(x, v)  r = MatMul(x, kept)  y = Sum(p, q, r, b) }"""
     )
     model.graph.node[0].attribute[0].CopyFrom(helper.make_attribute("sparse_value", sparse("v")))
