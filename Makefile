@@ -34,7 +34,8 @@ build: configure
 wheel:
 	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
 
-demo: build
+demo: configure
+	$(BUILD) --target graftwork make_demo_model
 	$(if $(MODEL),,build/bin/make_demo_model $(DEMO_MODEL))
 	$(GRAFTWORK) prune "$(DEMO_MODEL)" -o $(DEMO)/pruned.onnx
 	$(GRAFTWORK) strip $(DEMO)/pruned.onnx -o $(DEMO)/stripped.onnx

@@ -58,13 +58,10 @@ def main() -> None:
             "-Og -ffp-contract=off",
             [ROOT / "tests" / "unit" / f"{name}_test.cpp" for name in TESTS],
         ),
+        ("kernels", "-O2 -ffp-contract=off", [source / "kernels" / "kernels.cpp"]),
         ("tensor", "-Og", below),
         ("gtest", "-O0", [GTEST / "src" / "gtest-all.cc", GTEST / "src" / "gtest_main.cc"]),
     ]
-    for kernel in sorted(source.glob("kernels/*.cpp")):  # With the flags of their CMakeLists.txt.
-        units.append(
-            (kernel.stem, "-O2 -ffp-contract=off" if kernel.stem == "floats" else "-O2", [kernel])
-        )
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         objects = list(pool.map(lambda unit: compile_together(*unit), units))
     program = BUILD / "kernel_tests"

@@ -1,3 +1,2 @@
-graftwork_add_layer(jobs BELOW formats USES nlohmann_json::nlohmann_json)
-set_source_files_properties(tasks.cpp PROPERTIES COMPILE_DEFINITIONS
-                            GRAFTWORK_VERSION="${PROJECT_VERSION}")
+graftwork_add_layer(jobs COLD BELOW formats USES nlohmann_json::nlohmann_json)
+target_compile_definitions(graftwork_jobs PRIVATE GRAFTWORK_VERSION="${PROJECT_VERSION}")

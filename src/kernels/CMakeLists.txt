@@ -8,8 +8,5 @@ else()
 endif()
 target_compile_definitions(graftwork_kernels PUBLIC "HWY_DISABLED_TARGETS=${left_out}")
 
-# Highway has each source include itself again for each instruction set.
-set_target_properties(graftwork_kernels PROPERTIES UNITY_BUILD OFF)
-
 # A fused multiply-add rounds otherwise, and not every instruction set has one.
-set_source_files_properties(floats.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+target_compile_options(graftwork_kernels PRIVATE -ffp-contract=off)

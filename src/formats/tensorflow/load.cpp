@@ -16,7 +16,7 @@ namespace {
 
 using namespace tf;
 
-void note_files(const Checkpoint& checkpoint, Origin& origin) {
+void note_files(const tf::Checkpoint& checkpoint, Origin& origin) {
   for (const auto& file : checkpoint.files) {
     origin.data_files.push_back(file);
     origin.data_paths.push_back(file->path());
@@ -34,7 +34,7 @@ void refuse_unused_options(const TensorFlowLoadOptions& options, FileKind kind) 
 }
 
 Model load_variables(const fs::path& prefix) {
-  const Checkpoint checkpoint = load_checkpoint(prefix);
+  const tf::Checkpoint checkpoint = tf::load_checkpoint(prefix);
   Model model = {.dialect = Dialect::TensorFlow,
                  .origin = {.model_file = checkpoint.files.front()}};
   add_variables(model, checkpoint);
@@ -95,7 +95,7 @@ class GraphLoader {
     if (location_->prefix.empty()) {
       return;
     }
-    const Checkpoint checkpoint = load_checkpoint(location_->prefix);
+    const tf::Checkpoint checkpoint = tf::load_checkpoint(location_->prefix);
     const StartUpStep step = find_step(checkpoint.name);
     Node* const restorer = model.graph->find_node(step.node);
     restore_variables(model, restorer, checkpoint);

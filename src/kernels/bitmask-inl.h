@@ -6,10 +6,6 @@
 
 #include "kernels/shuffle_tables.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/bitmask.cpp"
-#include <hwy/foreach_target.h>
-// Must follow foreach_target.h.
 #include <hwy/highway.h>
 
 #include "kernels/lanes-inl.h"

@@ -1,9 +1,5 @@
 #include "internal/kernels/two_four.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/two_four.cpp"
-#include <hwy/foreach_target.h>
-// Must follow foreach_target.h.
 #include <hwy/highway.h>
 
 #include "kernels/lanes-inl.h"

@@ -1,9 +1,5 @@
 #include "internal/kernels/packing.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/packing.cpp"
-#include <hwy/foreach_target.h>
-// Must follow foreach_target.h.
 #include <hwy/highway.h>
 
 #include "kernels/lanes-inl.h"
