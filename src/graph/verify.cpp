@@ -1,5 +1,6 @@
 #include "graftwork/graph/verify.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -123,6 +124,9 @@ void verify_functions(const Model& model) {
     const std::string name = format_operator(model.functions[index].id);
     return Error(ErrorCode::InvalidInput, cause, {}, describe("function", name));
   };
+  if (model.functions.empty()) {
+    return;
+  }
   const std::map<Operator, size_t> indices = function_indices(model);
   for (size_t index = 0; index < model.functions.size(); ++index) {
     if (indices.at(model.functions[index].id) != index) {
@@ -135,7 +139,20 @@ void verify_functions(const Model& model) {
   }
 }
 
-/// Looking for cycles finds each ONNX graph's order, which `use_order` gets.
+/// A quick look that spares most graphs the search for an order. It does not follow subgraphs.
+bool is_plainly_sorted(const Graph& graph) {
+  absl::flat_hash_set<const Node*> earlier(graph.node_count());
+  const auto is_ready = [&](const Value* input) {
+    return input == nullptr || input->producer() == nullptr || earlier.contains(input->producer());
+  };
+  return graph.subgraphs().empty() && std::ranges::all_of(graph.nodes(), [&](const Node& node) {
+           return std::ranges::all_of(node.inputs(), is_ready) && node.control_inputs().empty() &&
+                  earlier.insert(&node).second;
+         });
+}
+
+/// Looking for cycles finds the order of an ONNX graph that may be unsorted, which `use_order`
+/// gets.
 void verify_graphs(const Model& model, void (*use_order)(Graph&, const std::vector<Node*>&)) {
   try {
     for (Graph* const graph : all_graphs(model)) {
@@ -143,7 +160,7 @@ void verify_graphs(const Model& model, void (*use_order)(Graph&, const std::vect
         verify_inputs(node);
       }
       verify_inputs(graph->results());
-      if (model.dialect == Dialect::Onnx) {
+      if (model.dialect == Dialect::Onnx && !is_plainly_sorted(*graph)) {
         use_order(*graph, topological_order(*graph));
       }
     }

@@ -64,14 +64,16 @@ std::optional<Tensor> tensor_of(const Attribute& attribute, DType dtype) {
 std::optional<Schema> Schema::find(const Operator& op, std::span<const Opset> opsets) {
   const std::string domain = is_default_domain(op.domain) ? "" : op.domain;
   const std::optional<int64_t> version = find_opset_version(opsets, domain);
-  // The first lookup fills the table of versions.
-  if (!version || onnx::OpSchemaRegistry::Schema(op.type, domain) == nullptr ||
+  const onnx::OpSchema* const schema =
+      version && *version >= 0 && *version <= INT32_MAX
+          ? onnx::OpSchemaRegistry::Schema(op.type, static_cast<int>(*version), domain)
+          : nullptr;
+  // That lookup has filled the table of versions.
+  if (schema == nullptr ||
       *version > onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(domain).second) {
     return std::nullopt;
   }
-  const onnx::OpSchema* const schema =
-      onnx::OpSchemaRegistry::Schema(op.type, static_cast<int>(*version), domain);
-  return schema != nullptr ? std::optional(Schema(schema)) : std::nullopt;
+  return Schema(schema);
 }
 
 std::optional<Schema> Schema::find(const Node& node, std::span<const Opset> opsets) {

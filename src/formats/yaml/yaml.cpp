@@ -1,7 +1,7 @@
 #include "internal/formats/yaml.h"
 
 #include <fmt/format.h>
-#include <yaml-cpp/emitfromevents.h>
+#include <yaml-cpp/eventhandler.h>
 
 #include <sstream>
 #include <utility>
@@ -10,15 +10,24 @@ namespace graftwork {
 namespace {
 
 /// At a stray comma, yaml-cpp finds empty documents for ever.
-class StallGuard final : public YAML::EmitFromEvents {
+class StallGuard final : public YAML::EventHandler {
  public:
-  using EmitFromEvents::EmitFromEvents;
-
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (std::exchange(last_start_, mark.pos) == mark.pos) {
       throw fault_at(mark, "this is not YAML; look for a stray comma");
     }
   }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
 
  private:
   int last_start_ = -1;
@@ -35,8 +44,7 @@ Error fault_at(const YAML::Mark& mark, const std::string& cause) {
 
 std::vector<YAML::Node> load_yaml_documents(const std::string& text) {
   std::istringstream stream(text);
-  YAML::Emitter unused;
-  StallGuard guard(unused);
+  StallGuard guard;
   for (YAML::Parser parser(stream); parser.HandleNextDocument(guard);) {
   }
   return YAML::LoadAll(text);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 
 #include "graftwork/graph/edit.h"
 #include "internal/analysis/shapes.h"
@@ -14,17 +15,29 @@ const Model& sorted(Model& model) {
   return model;
 }
 
-/// Calls `visit` with each node of the model that has the operator of `wanted`.
-template <typename Visit>
-void for_each_like(const Node& wanted, const Model& model, const Visit& visit) {
-  for (const Graph* const graph : graphs_within(*model.graph)) {
-    for (Node& node : graph->nodes()) {
-      if (have_same_operator(wanted, node)) {
-        visit(node);
+/// The model's nodes by operator, so that many patterns cost one walk over the graph.
+class NodeIndex {
+ public:
+  explicit NodeIndex(const Model& model) {
+    for (const Graph* const graph : graphs_within(*model.graph)) {
+      for (Node& node : graph->nodes()) {
+        by_type_[node.op.type].push_back(&node);
       }
     }
   }
-}
+
+  template <typename Visit>
+  void for_each_like(const Node& wanted, const Visit& visit) {
+    for (Node* const node : by_type_[wanted.op.type]) {
+      if (have_same_operator(wanted, *node)) {
+        visit(*node);
+      }
+    }
+  }
+
+ private:
+  std::unordered_map<std::string, std::vector<Node*>> by_type_;
+};
 
 void add_computed_attributes(Match& match, SearchContext& context) {
   if (!match.pattern->computed_attributes) {
@@ -38,8 +51,9 @@ void add_computed_attributes(Match& match, SearchContext& context) {
 }
 
 /// A pattern that fails at its last node shows only when it is tried from another.
-std::vector<Miss> find_misses(SearchContext& context, std::span<const Pattern> patterns,
-                              const std::vector<Match>& matches, size_t count) {
+std::vector<Miss> find_misses(SearchContext& context, NodeIndex& index,
+                              std::span<const Pattern> patterns, const std::vector<Match>& matches,
+                              size_t count) {
   std::unordered_set<const Node*> matched;
   for (const Match& match : matches) {
     matched.insert(match.nodes.begin(), match.nodes.end());
@@ -48,7 +62,7 @@ std::vector<Miss> find_misses(SearchContext& context, std::span<const Pattern> p
   for (const Pattern& pattern : patterns) {
     for (const Node* const wanted : operators_of(*pattern.function().body)) {
       const std::vector<SearchStep> plan = plan_search(*wanted);
-      for_each_like(*wanted, context.model(), [&](Node& node) {
+      index.for_each_like(*wanted, [&](Node& node) {
         Attempt attempt(context, pattern, plan);
         const Failure& failure = attempt.failure();
         if (matched.contains(&node) || attempt.run(node) || failure.node == nullptr ||
@@ -95,11 +109,12 @@ std::string SearchContext::find_fault(const Match& match) const {
 
 MatchReport search_model(SearchContext& context, std::span<const Pattern> patterns, size_t misses) {
   MatchReport report;
+  NodeIndex index(context.model());
   std::set<std::pair<std::string, std::vector<Node*>>> found;
   for (const Pattern& pattern : patterns) {
     const Node& last = *pattern.function().body->outputs().front()->producer();
     const std::vector<SearchStep> plan = plan_search(last);
-    for_each_like(last, context.model(), [&](Node& node) {
+    index.for_each_like(last, [&](Node& node) {
       std::optional<Match> match = Attempt(context, pattern, plan).run(node);
       if (!match) {
         return;
@@ -113,7 +128,7 @@ MatchReport search_model(SearchContext& context, std::span<const Pattern> patter
     });
   }
   if (misses != 0) {
-    report.misses = find_misses(context, patterns, report.matches, misses);
+    report.misses = find_misses(context, index, patterns, report.matches, misses);
   }
   return report;
 }
