@@ -39,7 +39,6 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     "quantize-onnx-cost": quantizing_onnx.run_cost,
     "quantize-onnx-accuracy": quantizing_onnx.run_accuracy,
     "decoders": decoders.run_speed,
-    "decoders-scale": decoders.run_scale,
     "decoders-builder": decoders.run_builder,
     "decoders-gptq": decoders.run_gptq,
     "accuracy": accuracy.run_methods,

@@ -18,7 +18,6 @@ from bench.timing import (
     print_ratios,
     print_table,
     run_apart,
-    run_once,
 )
 from tests.support import real_models
 from tests.support.large_models import write_checkpoint
@@ -49,9 +48,9 @@ def convert(source: Path, folder: Path, flags: str) -> Command:
     return [GRAFTWORK, "convert", source, "-o", folder / "model.onnx", *flags.split()]
 
 
-def write_llama(folder: Path, layers: int, shards: int) -> Path:
-    write_checkpoint(folder, layers, vocabulary=32000, shards=shards)
-    sizes = {"vocab_size": 32000, "hidden_size": 2048, "intermediate_size": 5632}
+def write_llama(folder: Path, layers: int, shards: int, vocabulary: int = 32000) -> Path:
+    write_checkpoint(folder, layers, vocabulary, shards)
+    sizes = {"vocab_size": vocabulary, "hidden_size": 2048, "intermediate_size": 5632}
     heads = {"num_attention_heads": 32, "num_key_value_heads": 4, "num_hidden_layers": layers}
     config = {"model_type": "llama", "dtype": "bfloat16", **sizes, **heads}
     (folder / "config.json").write_text(json.dumps(config))
@@ -63,16 +62,6 @@ def run_speed(settings: Settings) -> None:
     commands = {"cp": copy_command(sorted(source.iterdir()), settings)}
     commands |= {f"convert {flags}": convert(source, settings.output, flags) for flags in FORMS}
     print_ratios("Converting a bfloat16 Llama of 2.20 GB", "x cp", commands, settings, run_apart)
-
-
-def run_scale(settings: Settings) -> None:
-    source = write_llama(settings.folder / "llama", layers=168, shards=30)
-    rows = [["", "Cost"]]
-    for flags in FORMS[:2]:
-        result = run_once(convert(source, settings.output, flags), settings)
-        assert result.status == 0, result.errors
-        rows.append([f"convert {flags}", cost(result)])
-    print_table("Converting a bfloat16 Llama of 15 GB", rows)
 
 
 def printed_by(command: Command) -> list[str]:

@@ -7,8 +7,11 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import onnx
+
+from bench.decoders import write_llama
 from bench.timing import Command, Settings, copy_command, print_table, run_once
-from tests.support.large_models import write_checkpoint, write_decoder
+from tests.support.large_models import write_adapter, write_decoder
 from tests.support.programs import GRAFTWORK, Measurement
 
 Results = dict[str, Measurement]
@@ -32,6 +35,13 @@ def keep_output(folder: Path, settings: Settings) -> None:
     settings.output.rename(folder)
 
 
+def write_head(path: Path) -> Path:
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        head (float16[length, tokens] scores) => (float16[length, tokens] y) { y = Neg(scores) }"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
 def time_onnx(layers: int, vocabulary: int, settings: Settings) -> Results:
     results: Results = {}
     time, folder = timer(results, settings), settings.folder / "in"
@@ -39,14 +49,27 @@ def time_onnx(layers: int, vocabulary: int, settings: Settings) -> Results:
     model = write_decoder(folder / "m.onnx", layers, vocabulary, transposed=False)
     output = settings.output / model.name
     time("cp", copy_command(list(folder.iterdir()), settings))
-    for words in (["convert"], ["fold"], ["cast", "--to", "bf16"], ["prune"]):
-        time(words[0], [GRAFTWORK, words[0], model, *words[1:], "-o", output])
+    head = write_head(settings.folder / "head.onnx")
+    logits = onnx.load(model, load_external_data=False).graph.output[0].name
+    for name, *flags in (
+        ["convert", "--opset", "21"],
+        ["fold"],
+        ["optimize"],
+        ["rename", "--names", "tokens=ids"],
+        ["merge", str(head), "--connect", f"{logits}=scores"],
+        ["cast", "--to", "bf16"],
+        ["pipeline", "--step", "fold", "--step", "prune"],
+        ["prune"],
+    ):
+        time(name, [GRAFTWORK, name, model, *flags, "-o", output])
     keep_output(folder, settings)
     time("sparsity", [GRAFTWORK, "sparsity", model])
     time("diff", [GRAFTWORK, "diff", model, model])
     time("strip", [GRAFTWORK, "strip", model, "-o", output])
     keep_output(folder, settings)
-    time("reconstruct", [GRAFTWORK, "reconstruct", model, "-o", output])
+    for name, *flags in (["reconstruct"], ["quantize", "--scheme", "w4a16"], ["dequantize"]):
+        time(name, [GRAFTWORK, name, model, *flags, "-o", output])
+        keep_output(folder, settings)
     shutil.rmtree(folder)
     return results
 
@@ -54,9 +77,14 @@ def time_onnx(layers: int, vocabulary: int, settings: Settings) -> Results:
 def time_checkpoint(layers: int, vocabulary: int, settings: Settings) -> Results:
     results: Results = {}
     time, folder = timer(results, settings), settings.folder / "in"
-    shutil.rmtree(settings.output)
-    write_checkpoint(folder, layers, vocabulary, shards=max(layers // 16, 2))
+    write_llama(folder, layers, max(layers // 16, 2), vocabulary)
+    to_onnx: Command = [GRAFTWORK, "convert", folder, "-o", settings.output / "m.onnx"]
+    time("convert a language model", to_onnx)
+    time("that to w4a16", [*to_onnx, "--quantize", "w4a16"])
+    queries = {f"model.layers.{index}.self_attn.q_proj": (2048, 2048) for index in range(layers)}
+    adapter = write_adapter(settings.folder / "adapter", queries)
     for name, *flags in (
+        ["merge", str(adapter)],
         ["prune", "--include", "*_proj.weight", "lm_head"],
         ["compress"],
         ["decompress"],
@@ -65,7 +93,7 @@ def time_checkpoint(layers: int, vocabulary: int, settings: Settings) -> Results
         ["quantize", "--scheme", "nvfp4a16"],
         ["dequantize"],
     ):
-        time(f"{name} a checkpoint", [GRAFTWORK, name, folder, "-o", settings.output, *flags])
+        time(f"{name} a checkpoint", [GRAFTWORK, name, folder, *flags, "-o", settings.output])
         keep_output(folder, settings)
     shutil.rmtree(folder)
     return results

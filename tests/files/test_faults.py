@@ -117,7 +117,7 @@ def test_two_runs_on_one_target(scene):
 def test_output_over_the_input(job, scene):
     """It is replaced by its own kind of thing, and by nothing else. Two joined models are not."""
     result = run(*job.command(scene.source, scene.source))
-    if scene.source.suffix == scene.target.suffix and job.name != "merge":
+    if scene.source.suffix == scene.target.suffix and str(job) != "merge to out.onnx":
         assert (result.returncode, content(scene.source)) == (0, scene.new)
     elif scene.source.suffix == ".pbtxt" and scene.target.suffix:
         assert (result.returncode, graftwork("inspect", scene.source)["nodes"]) == (0, 3)

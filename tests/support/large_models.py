@@ -286,3 +286,17 @@ def write_checkpoint(
     if shards > 1:
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     (folder / "config.json").write_text('{"model_type": "llama"}')
+
+
+def write_adapter(folder: Path, layers: dict[str, tuple[int, int]], rank: int = 8) -> Path:
+    """A LoRA adapter as PEFT saves it, for Linear layers of those [out, in] shapes."""
+    pool = random_pool().astype(np.float32)
+    tensors = {}
+    for name, (outputs, inputs) in layers.items():
+        tensors[f"base_model.model.{name}.lora_A.weight"] = np.resize(pool, (rank, inputs))
+        tensors[f"base_model.model.{name}.lora_B.weight"] = np.resize(pool, (outputs, rank))
+    folder.mkdir(exist_ok=True)
+    save_file(tensors, folder / "adapter_model.safetensors")
+    config = {"peft_type": "LORA", "r": rank, "lora_alpha": rank}
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+    return folder

@@ -14,7 +14,7 @@ import safetensors.numpy
 import torch
 
 from tests.support import checkpoints
-from tests.support.large_models import llama_shapes
+from tests.support.large_models import llama_shapes, write_adapter
 from tests.support.models import build, normal, pruned, save
 from tests.support.plugins import EXAMPLES
 from tests.support.programs import (
@@ -80,6 +80,17 @@ def compressed(folder, seed):
     path = shards(folder, seed)
     graftwork("compress", path, "-o", path)
     return path
+
+
+def quantized(folder, seed):
+    path = shards(folder, seed)
+    graftwork("quantize", path, "-o", path, "--scheme", "w8a8")
+    return path
+
+
+def with_adapter(folder, seed):
+    write_adapter(Path("adapter"), {"q_proj": (8, 8)})
+    return shards(folder, seed)
 
 
 def decoder(folder, seed):
@@ -185,6 +196,8 @@ JOBS = [
     Job("compress", shards, "out"),
     Job("pipeline", shards, "out", ("--step", "prune", "--step", "compress", "-o")),
     Job("quantize", shards, "out", ("--scheme", "w8a8", "-o")),
+    Job("dequantize", quantized, "out"),
+    Job("merge", with_adapter, "out", ("adapter", "-o")),
     Job("cast", shards, "out", ("--to", "bf16", "-o")),
     Job("convert", shards, "out", ("--max-shard-size", "1K", "-o")),
     Job("decompress", compressed, "out"),
