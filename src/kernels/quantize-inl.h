@@ -162,6 +162,15 @@ float largest_on_target(FloatFormat format, ConstBytes elements) {
   return magnitude;
 }
 
+float pairs_on_target(std::span<const float> values) {
+  Reals largest = real(0);
+  for_each_vector(values.size() / 2 * 2, [&](size_t at, size_t lanes) HWY_ATTR {
+    const Reals vector = load_floats(&values[at], lanes);
+    largest = hn::Max(largest, hn::Abs(hn::Add(vector, hn::Reverse2(Floats(), vector))));
+  });
+  return hn::ReduceMax(Floats(), largest);
+}
+
 void ranges_on_target(std::span<const float> values, size_t group, std::span<float> lows,
                       std::span<float> highs) {
   for_each_group(values.size(), group, [=](size_t index, size_t first, size_t count) HWY_ATTR {
@@ -321,6 +330,7 @@ namespace graftwork::kernels {
 
 HWY_EXPORT(magnitudes_on_target);
 HWY_EXPORT(largest_on_target);
+HWY_EXPORT(pairs_on_target);
 HWY_EXPORT(ranges_on_target);
 HWY_EXPORT(scales_on_target);
 HWY_EXPORT(encode_on_target);
@@ -333,6 +343,10 @@ void find_magnitudes(std::span<const float> values, size_t group, std::span<floa
 
 float find_largest_magnitude(FloatFormat format, ConstBytes elements) {
   return HWY_DYNAMIC_DISPATCH(largest_on_target)(format, elements);
+}
+
+float find_largest_pair(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(pairs_on_target)(values);
 }
 
 void find_ranges(std::span<const float> values, size_t group, std::span<float> lows,

@@ -46,11 +46,8 @@ void find_extremes(const Grid& grid, std::span<const float> values, size_t group
                    std::span<float> lows, std::span<float> highs) {
   kernels::find_ranges(values, group, lows, highs);
   for (size_t index = 0; grid.limits_pairs && index < lows.size(); ++index) {
-    float largest = highs[index];
-    for (size_t at = index * group; at + 1 < (index + 1) * group; at += 2) {
-      largest = std::max(largest, std::abs(values[at] + values[at + 1]));
-    }
-    highs[index] = largest;
+    highs[index] =
+        std::max(highs[index], kernels::find_largest_pair(values.subspan(index * group, group)));
   }
 }
 

@@ -61,13 +61,17 @@ class TakenSource final : public DerivedSource {
 
   /// Calls `copy(from, to)` with each slab's offset in the piece's rows and in the result.
   template <typename Copy>
-  void for_each_slab(const Piece& piece, const Copy& copy) const {
+  void for_each_slab(const Piece& piece, const Copy& given) const {
     indices_.for_each_block(piece.begin, piece.end, [&](uint64_t first, const auto& block) {
+      // These are local, since a copy through bytes might change any member for all the compiler
+      // knows.
       const uint64_t slab = slab_bytes_;
+      const Copy copy = given;
+      const std::span<const int64_t> list = block;
       for (uint64_t row = 0; row < piece.rows; ++row) {
         const uint64_t from = row * row_bytes_;
         uint64_t to = (row * (piece.end - piece.begin) + first - piece.begin) * slab;
-        for (const int64_t index : block) {
+        for (const int64_t index : list) {
           copy(from + index * slab, to);
           to += slab;
         }

@@ -186,6 +186,19 @@ std::vector<float> normal_values(size_t count, unsigned seed) {
   return values;
 }
 
+TEST(Quantize, FindTheLargestSumOfNeighbours) {
+  const std::vector<float> values = normal_values(70, 2);
+  test::on_each_target([&] {
+    float expected = 0;
+    for (size_t count = 0; count <= values.size(); ++count) {
+      if (count != 0 && count % 2 == 0) {
+        expected = std::max(expected, std::abs(values[count - 2] + values[count - 1]));
+      }
+      EXPECT_EQ(kernels::find_largest_pair(std::span(values).first(count)), expected) << count;
+    }
+  });
+}
+
 TEST(Quantize, FindTheExtremesOfGroupsAndSumTheErrors) {
   const std::vector<float> values = normal_values(203, 1);
   test::on_each_target([&] {

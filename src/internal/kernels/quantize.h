@@ -46,6 +46,9 @@ float find_largest_magnitude(FloatFormat format, ConstBytes elements);
 void find_ranges(std::span<const float> values, size_t group, std::span<float> lows,
                  std::span<float> highs);
 
+/// The largest magnitude of a sum of the values at 2i and 2i + 1.
+float find_largest_pair(std::span<const float> values);
+
 /// One number of each for a group. A value is (code - zero) * step.
 struct GroupScales {
   std::span<float> scales;  ///< As they are stored.
