@@ -55,7 +55,19 @@ class LinearMap {
     const std::vector<float> steps = floats_at(scales_, begin, end - begin);
     const std::vector<float> zeros =
         zeros_ ? floats_at(*zeros_, begin, end - begin) : std::vector<float>(steps.size());
-    for (uint64_t done = 0; done < count;) {
+    // Whole blocks along the last axis follow each other as their scales do, also across rows.
+    const bool is_in_even_blocks = inner_ == 1 && block_ != 0 && length_ % block_ == 0;
+    uint64_t done = 0;
+    for (uint64_t at = 0; is_in_even_blocks && done < count; ++at) {
+      const uint64_t length = std::min(at == 0 ? block_ - first % block_ : block_, count - done);
+      const float step = steps[at];
+      const float zero = zeros[at];
+      for (float& value : std::span(values).subspan(done, length)) {
+        value = change(value, step, zero);
+      }
+      done += length;
+    }
+    while (done < count) {
       const auto [length, stride] = run_at(first + done);
       uint64_t at = scale_index(first + done) - begin;
       for (const uint64_t stop = std::min(done + length, count); done < stop; at += stride) {

@@ -93,6 +93,17 @@ void Converter::convert(size_t count, ConstBytes from, Bytes to) const {
   }
   const unsigned from_bits = bits_of(from_);
   const unsigned to_bits = bits_of(to_);
+  if (to_bits == 32 && (from_bits == 4 || from_bits == 8)) {  // The codes of quantized weights.
+    const uint64_t* const table = table_.data();
+    for (size_t index = 0; index < count; ++index) {
+      const auto code = from_bits == 8
+                            ? std::to_integer<unsigned>(from[index])
+                            : std::to_integer<unsigned>(from[index / 2]) >> index % 2 * 4 & 15U;
+      const auto word = static_cast<uint32_t>(table[code]);
+      std::memcpy(&to[index * sizeof(word)], &word, sizeof(word));
+    }
+    return;
+  }
   for (size_t index = 0; index < count; ++index) {
     const uint64_t code = load_code(from, index, from_bits);
     store_code(table_.empty() ? convert_one(code) : table_[code], to, index, to_bits);

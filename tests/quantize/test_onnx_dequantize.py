@@ -102,3 +102,13 @@ def test_a_float_model_passes_and_an_integer_one_is_refused():
     text = "g (uint8[2, 4] x) => (int32[2, 4] y) { y = MatMulInteger(x, w) }"
     path = save(build(text, w=integers(4, 4, dtype=np.int8)))
     assert "MatMulInteger that cannot be" in refusal("dequantize", path, "-o", "out.onnx")
+
+
+@pytest.mark.slow
+def test_a_very_large_matrix_keeps_its_layout():
+    outputs = 1_100_000
+    text = f"g (float[1, 64] x) => (float[1, {outputs}] y) {{ y = MatMul(x, w) }}"
+    quantize(build(text, w=np.resize(random(1009), (64, outputs))), "w8a16")
+    dequantize("out.onnx")
+    assert set(operators("float.onnx")) == {"Transpose", "MatMul"}
+    assert error_of("float.onnx", x=random(1, 64)) < 0.02

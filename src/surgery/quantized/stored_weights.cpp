@@ -146,8 +146,14 @@ std::string weight_name_of(const Value& codes) {
 
 Expr as_float_constant(Builder& builder, const StoredWeight& weight) {
   const Tensor values = cast_tensor(quant::dequantize_linear(weight.stored), weight.dtype);
-  return builder.constant(weight.is_transposed ? transpose_tensor(values, Shape{1, 0}) : values,
-                          weight.name);
+  // A matrix is transposed in bands, each of which decodes a part of every row. For a large one
+  // that is quadratic, so a node does it, which runtimes fold as they load.
+  constexpr uint64_t kLargestTransposed = uint64_t{256} << 20;
+  if (weight.is_transposed && values.byte_size() <= kLargestTransposed) {
+    return builder.constant(transpose_tensor(values, Shape{1, 0}), weight.name);
+  }
+  const Expr stored = builder.constant(values, weight.name);
+  return weight.is_transposed ? transpose(stored, {1, 0}) : stored;
 }
 
 Expr dequantized(const Expr& codes, const Expr& scales, const Expr& zeros, int64_t axis,
