@@ -8,11 +8,10 @@
 
 #include "internal/analysis/weights.h"
 #include "internal/base/text.h"
-#include "internal/formats/onnx/schema.h"
 #include "internal/formats/onnx/source_notes.h"
 #include "internal/formats/onnx/weightless.h"
-#include "internal/tensor/file_source.h"
 #include "internal/tensor/two_four.h"
+#include "weights/dense_stand_ins.h"
 
 namespace graftwork {
 namespace {
@@ -34,62 +33,6 @@ uint64_t unmarkable_bytes(const Model& model) {
   return bytes;
 }
 
-/// Only a dense tensor can carry a marker. This puts one in the place of each sparse initializer
-/// and each Constant's list or sparse value, and can put those back.
-class DenseStandIns {
- public:
-  explicit DenseStandIns(const Model& model) {
-    for (Graph* const graph : all_graphs(model)) {
-      for (Value* const value : graph->values()) {
-        if (const SparseConstant* const sparse = value->sparse_initializer()) {
-          initializers_.emplace_back(value, std::make_shared<SparseConstant>(*sparse));
-          graph->replace_initializer(*value, unread(*initializers_.back().second));
-        }
-      }
-      for (Node& node : graph->nodes()) {
-        if (node.is("Constant") && node.attributes().size() == 1) {
-          replace_value(node);
-        }
-      }
-    }
-  }
-
-  void restore_unstripped() const {
-    for (const auto& [value, sparse] : initializers_) {
-      if (!value->initializer()->tensor.is_absent()) {
-        value->graph().replace_initializer(*value, sparse);
-      }
-    }
-    for (const auto& [node, attribute] : attributes_) {
-      if (!node->attribute_or("value", Constant()).tensor.is_absent()) {
-        node->remove_attribute("value");
-        node->set_attribute(attribute);
-      }
-    }
-  }
-
- private:
-  static Constant unread(const SparseConstant& sparse) {
-    const Tensor absent(sparse.values.tensor.dtype(), sparse.shape, nullptr);
-    const Error reason(ErrorCode::Unsupported, "is stored as a sparse tensor");
-    return {.tensor = absent.with_source(unreadable_source(absent.byte_size(), reason))};
-  }
-
-  void replace_value(Node& node) {
-    const Attribute old = node.attributes().front();
-    const auto* const sparse = old.get<SparseConstantPtr>();
-    const std::optional<Constant> dense = sparse != nullptr ? unread(**sparse) : constant_of(old);
-    if (dense && (sparse != nullptr || old.name == "value_floats")) {
-      attributes_.emplace_back(&node, old);
-      node.remove_attribute(old.name);
-      node.set_attribute({.name = "value", .value = *dense});
-    }
-  }
-
-  std::vector<std::pair<Value*, SparseConstantPtr>> initializers_;
-  std::vector<std::pair<Node*, Attribute>> attributes_;
-};
-
 /// For each weight, whether it is 2:4. One that cannot be read counts as dense.
 std::vector<bool> find_two_four(const std::vector<const ConstantInfo*>& weights,
                                 const Execution& execution, StripReport& report) {
@@ -107,7 +50,7 @@ std::vector<bool> find_two_four(const std::vector<const ConstantInfo*>& weights,
   }
   if (unread != 0) {
     report.warnings.push_back(
-        fmt::format("{} marked dense unseen, being in sparse tensors or ignored external data",
+        fmt::format("{} marked dense unseen, being in ignored external data or in sparse tensors",
                     count_of(unread, "weight")));
   }
   const std::vector<ScanResult> results = scan_tensors(requests, ScanDepth::PatternOnly, execution);
@@ -123,7 +66,7 @@ std::vector<bool> find_two_four(const std::vector<const ConstantInfo*>& weights,
 StripReport strip(Model& model, const StripOptions& options) {
   const std::set<std::string> excluded(options.exclude.begin(), options.exclude.end());
   std::set<std::string> unmatched = excluded;
-  const DenseStandIns stand_ins(model);
+  const weights::DenseStandIns stand_ins(model);
   const std::vector<ConstantInfo> infos = analyze_constants(model);
 
   StripReport report = {.remaining_bytes = unmarkable_bytes(model)};
@@ -133,6 +76,7 @@ StripReport strip(Model& model, const StripOptions& options) {
     if (info.tensor().is_absent()) {
       ++report.already_stripped;
     } else if (info.is_weight && !excluded.contains(info.site.name)) {
+      stand_ins.require_strippable(info.site);
       weights.push_back(&info);
     } else {
       report.remaining.push_back(label_of(info));

@@ -246,6 +246,24 @@ def test_weights_in_sparse_tensors_and_lists_go_too():
     assert np.isfinite(models.run_model("proxy.onnx", x=normal(2, 8))[0]).all()
 
 
+def test_a_sparse_mask_stays():
+    model = from_nodes("s = Add(x, mask)  y = Softmax(s)")
+    parts = map(onnx.numpy_helper.from_array, (np.float32([-1e9] * 2), int64(1, 6)), ("mask", ""))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [4, 4]))
+    graftwork("strip", save(model), "-o", "s.onnx")
+    assert onnx.load("s.onnx").graph.sparse_initializer == model.graph.sparse_initializer
+
+
+def test_a_weight_in_a_function_s_list_attribute_is_never_left_unseen():
+    function = """<domain: "local", opset_import: ["": 21]> F <b: floats = [1.5, 2.0]> (p) => (q) {
+        k = Constant <value_floats: floats = @b> ()  q = %s }"""
+    bias = save(from_nodes("y = local.F(x)", function % "Add(p, k)"))
+    assert "attribute 'b'" in refusal("strip", bias, "-o", "s.onnx")
+    scales = from_nodes("y = local.F(x)", function % 'Resize(p, "", k)')
+    graftwork("strip", save(scales), "-o", "s.onnx")
+    assert onnx.load("s.onnx").functions == scales.functions
+
+
 def test_weights_left_on_disk_by_stripping_in_place_are_named():
     report = graftwork("strip", save(linear(M), external=True), "-o", "model.onnx")
     assert "model.onnx.data" in report["warnings"][0]
