@@ -222,6 +222,11 @@ def test_blocks_that_amplify_much_end_in_float32():
     assert np.mean(np.abs(actual - models.run_model("model.onnx", x0=x)[0]) < 0.01) > 0.99
 
 
+def test_bfloat16_has_room_for_blocks_that_amplify():
+    _, half = edit("cast", feed_forward_blocks(1), "--to", "bf16")
+    assert dtypes(half)["o0"] == TensorProto.BFLOAT16
+
+
 def test_ordinary_blocks_are_converted_whole():
     _, half = edit("cast", feed_forward_blocks(0.1), *HALF)
     assert dtypes(half)["o0"] == TensorProto.FLOAT16

@@ -13,6 +13,7 @@ namespace {
 constexpr double kLargestOrdinaryResult = 16;
 
 constexpr size_t kSampledWeights = 1024;
+constexpr size_t kMostSampledWeights = size_t{1} << 20;
 
 struct Estimate {
   double size = 1;  ///< The root mean square.
@@ -27,12 +28,12 @@ class BlockSearch {
 
   std::unordered_set<const Node*> run() && {
     std::unordered_set<const Node*> last_layers;
-    int64_t excess = 0;  // Of large blocks over ordinary ones.
+    size_t large = 0;
     for (const Node* const node : types_->nodes()) {
       const std::optional<Estimate> estimate = estimate_result(*node);
       if (estimate && estimate->layers == 2) {
         last_layers.insert(node);
-        excess += estimate->size > kLargestOrdinaryResult ? 1 : -1;
+        large += estimate->size > kLargestOrdinaryResult ? 1 : 0;
       } else if (estimate) {
         for (const Value* const output :
              node->outputs().first(node->is("Split") ? node->outputs().size() : 1)) {
@@ -40,7 +41,7 @@ class BlockSearch {
         }
       }
     }
-    return excess >= 0 ? last_layers : std::unordered_set<const Node*>();
+    return 2 * large >= last_layers.size() ? last_layers : std::unordered_set<const Node*>();
   }
 
  private:
@@ -59,15 +60,23 @@ class BlockSearch {
     if (!tensor || !tensor->is_readable() || !is_real(tensor->dtype())) {
       return std::nullopt;
     }
-    const std::vector<double> sample = tensor->leading_numbers(kSampledWeights);
+    // Pruning may have left whole rows of zeros.
+    std::vector<double> sample;
+    for (size_t count = kSampledWeights; sample.empty() && count <= kMostSampledWeights;
+         count *= 32) {
+      sample = tensor->leading_numbers(count);
+      std::erase(sample, 0.0);
+    }
     const double squares = std::inner_product(sample.begin(), sample.end(), sample.begin(), 0.0);
-    return Estimate{std::sqrt(squares / static_cast<double>(sample.size()))};
+    return Estimate{std::sqrt(squares / std::max(static_cast<double>(sample.size()), 1.0))};
   }
 
   std::optional<Estimate> of_factor(const Value* value) const {
     const Range& range = ranges_->of(value);
     if (range.is_constant()) {
-      return of_constant(value);
+      // One that is still to be computed, such as 1 + gain, is taken at the middle of its range.
+      return of_constant(value).value_or(
+          Estimate{(range.least_magnitude() + range.magnitude()) / 2});
     }
     return range.degree == 0 ? Estimate() : of(value);  // A gate, such as a sigmoid.
   }
@@ -119,8 +128,10 @@ class BlockSearch {
       return ranges_->of(node.input(1 - varying)).is_constant() ? of(node.input(varying))
                                                                 : std::nullopt;
     }
-    return is_one_of(node, {"Identity", "Cast", "Reshape", "Flatten", "Dropout", "Split", "Slice",
-                            "Relu", "Gelu", "FastGelu", "BiasGelu", "QuickGelu", "Swish"})
+    return is_one_of(node, {"Identity", "Cast",      "Reshape", "Flatten",   "Dropout",
+                            "Split",    "Slice",     "Relu",    "Gelu",      "FastGelu",
+                            "BiasGelu", "QuickGelu", "Swish",   "HardSwish", "LeakyRelu",
+                            "PRelu",    "Elu",       "Selu",    "Mish",      "Softplus"})
                ? of(node.input(0))
                : std::nullopt;
   }

@@ -21,7 +21,7 @@ class Planner {
           ConstantRanges& constants)
       : types_(&types), options_(&options), plan_{.from = from, .to = to} {
     if (narrows() && options.keep_sensitive) {
-      ranges_.emplace(types, constants);
+      ranges_.emplace(types, constants, plan_.to);
     }
     if (narrows()) {
       sensitive_ = find_sensitive_nodes(types, ranges_ ? &*ranges_ : nullptr);

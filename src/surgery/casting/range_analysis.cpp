@@ -41,10 +41,12 @@ std::unordered_set<const Value*> find_masks(const TypedModel& types) {
 
 }  // namespace
 
-RangeAnalysis::RangeAnalysis(const TypedModel& types, ConstantRanges& constants)
+RangeAnalysis::RangeAnalysis(const TypedModel& types, ConstantRanges& constants, DType to)
     : types_(&types), constants_(&constants), masks_(find_masks(types)) {
   analyze(*types.model().graph);
-  amplifying_ = find_amplifying_layers(types, *this);
+  if (to == DType::Float16) {
+    amplifying_ = find_amplifying_layers(types, *this);
+  }
   if (!amplifying_.empty()) {
     analyze(*types.model().graph);
   }

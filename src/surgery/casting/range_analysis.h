@@ -11,7 +11,7 @@ namespace graftwork::casting {
 /// The range of each value of a model, found from its inputs and constants.
 class RangeAnalysis {
  public:
-  RangeAnalysis(const TypedModel& types, ConstantRanges& constants);
+  RangeAnalysis(const TypedModel& types, ConstantRanges& constants, DType to);
 
   /// Zero for null.
   const Range& of(const Value* value) const;
