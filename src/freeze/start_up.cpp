@@ -15,11 +15,25 @@ namespace {
 
 using namespace tf;
 
+bool is_drawn_at_random(const Value& value) {
+  return value.producer() != nullptr &&
+         std::ranges::any_of(nodes_needed_by({value.producer()}), [](const Node* node) {
+           return is_any_of(*node, {"RandomUniform", "RandomStandardNormal", "TruncatedNormal"});
+         });
+}
+
 void absorb_assignment(Node& variable, const Value* value, std::vector<std::string>& warnings) {
   const std::optional<Tensor> given = constant_value(value);
   const bool is_restored = variable.attribute(kRestoredValue) != nullptr;
   const Tensor restored = variable.attribute_or(kRestoredValue, Constant()).tensor;
   const std::string name = describe("variable", variable.name());
+  // No value is the right one then, and the saved one is what its author had.
+  if (is_restored && !given && value != nullptr && is_drawn_at_random(*value)) {
+    warnings.push_back(fmt::format(
+        "TensorFlow gives {} random values when it loads the model; the checkpoint's are frozen",
+        name));
+    return;
+  }
   if (is_restored && given && restored.is_readable() &&
       (restored.shape() != given->shape() || compare_tensors(restored, *given).differing != 0)) {
     warnings.push_back(

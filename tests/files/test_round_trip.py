@@ -155,7 +155,8 @@ def test_what_is_not_modelled_survives_every_command():
     original = decorated_model()
     assert_comes_back(original)
     graftwork("prune", "model.onnx", "-o", "out.onnx")
-    graftwork("strip", "out.onnx", "-o", "out.onnx")
+    Path("keep.txt").write_text("sparse\n")
+    graftwork("strip", "out.onnx", "-o", "out.onnx", "--exclude-list", "keep.txt")
     graftwork("reconstruct", "out.onnx", "-o", "out.onnx", "--save-external-data")
     graftwork("convert", "out.onnx", "-o", "out.onnx", "--inline")
 

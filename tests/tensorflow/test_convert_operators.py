@@ -248,14 +248,14 @@ def test_matrix_products(dynamic, dtype):
 
 def test_one_error_lists_every_node_that_cannot_be_converted():
     def function(x, wide):
-        strange = tf.math.zeta(x, x, name="first") + tf.math.zeta(x, x + 1, name="second")
+        strange = raw.Dawsn(x=x, name="first") + raw.Dawsn(x=x + 1, name="second")
         pooled = raw.MaxPool(
             input=strange, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID"
         )
         return pooled[0, 0], tf.math.erf(wide), tf.signal.fft3d(tf.cast(x, tf.complex64))
 
     error = refusal_of(function, normal(1, 2, 2, 4), np.ones(3))
-    assert "Zeta is not supported ('first', 'second')" in error
+    assert "Dawsn is not supported ('first', 'second')" in error
     assert "across the batch or the channels" in error
     assert "needs Erf on float64, which ONNX Runtime lacks" in error
     assert "FFT3D is not supported" in error

@@ -387,7 +387,7 @@ def test_a_variable_that_is_computed_at_loading_is_refused():
         w = variable("w", 5.0, resource=True)
         signatures = {"only": v1.saved_model.predict_signature_def({"in": x}, {"out": x * w})}
         opened.run(v1.global_variables_initializer())
-        start_up = tf.group(w.assign(tf.random.normal([]), read_value=False))
+        start_up = tf.group(w.assign(tf.sin(w), read_value=False))
         builder.add_meta_graph_and_variables(opened, ["serve"], signatures, main_op=start_up)
     builder.save()
     assert "computed when the model is loaded" in refusal("freeze", "saved", "-o", "out.pb")
