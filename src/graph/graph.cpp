@@ -23,11 +23,15 @@ Graph::NodeIterator& Graph::NodeIterator::operator++() {
   return *this;
 }
 
-void Graph::require_undefined(const Value& value) const {
+void Graph::require_own(const Value& value) const {
   if (value.graph_ != this || value.is_erased_) {
     throw Error(ErrorCode::InvalidArgument, "is not a value of this graph", {},
                 describe("tensor", value.name()));
   }
+}
+
+void Graph::require_undefined(const Value& value) const {
+  require_own(value);
   if (value.is_defined()) {
     throw defined_twice(value.name());
   }
@@ -79,11 +83,13 @@ void Graph::set_initializer(Value& value, SparseConstantPtr constant) {
 }
 
 void Graph::replace_initializer(Value& value, Constant constant) {
+  require_own(value);
   value.sparse_initializer_.reset();
   value.initializer_ = std::make_unique<Constant>(std::move(constant));
 }
 
 void Graph::replace_initializer(Value& value, SparseConstantPtr constant) {
+  require_own(value);
   value.initializer_.reset();
   value.sparse_initializer_ = std::move(constant);
 }

@@ -8,5 +8,10 @@ else()
 endif()
 target_compile_definitions(graftwork_kernels PUBLIC "HWY_DISABLED_TARGETS=${left_out}")
 
+# kernels.cpp includes the other sources.
+file(GLOB included *.cpp)
+list(FILTER included EXCLUDE REGEX "/kernels\\.cpp$")
+set_source_files_properties(${included} PROPERTIES HEADER_FILE_ONLY ON)
+
 # A fused multiply-add rounds otherwise, and not every instruction set has one.
 target_compile_options(graftwork_kernels PRIVATE -ffp-contract=off)

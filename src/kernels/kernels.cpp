@@ -4,11 +4,12 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/kernels.cpp"
 #include <hwy/foreach_target.h>
-// These must follow foreach_target.h.
-#include "kernels/bitmask-inl.h"
-#include "kernels/float_arrays-inl.h"
-#include "kernels/packing-inl.h"
-#include "kernels/quantize-inl.h"
-#include "kernels/random-inl.h"
-#include "kernels/transpose-inl.h"
-#include "kernels/two_four-inl.h"
+// These must follow foreach_target.h. NOLINTBEGIN(bugprone-suspicious-include)
+#include "kernels/bitmask.cpp"
+#include "kernels/floats.cpp"
+#include "kernels/packing.cpp"
+#include "kernels/quantize.cpp"
+#include "kernels/random.cpp"
+#include "kernels/transpose.cpp"
+#include "kernels/two_four.cpp"
+// NOLINTEND(bugprone-suspicious-include)

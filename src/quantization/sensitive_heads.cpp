@@ -21,11 +21,12 @@ std::optional<Tensor> gain_behind(const Value* value, const Inference& facts) {
     if (node->op.type.ends_with("Normalization")) {
       return constant(node->op.type.starts_with("Skip") ? 2 : 1);
     }
-    if (node->is("Mul") && constant(1 - varying) && constant(1 - varying)->element_count() > 1) {
-      return constant(1 - varying);
+    std::optional<Tensor> fixed = constant(1 - varying);
+    if (node->is("Mul") && fixed && fixed->element_count() > 1) {
+      return fixed;
     }
     const bool passes = is_one_of(*node, {"Add", "Mul"})
-                            ? constant(1 - varying).has_value()
+                            ? fixed.has_value()
                             : is_one_of(*node, {"Reshape", "Cast", "Identity", "Slice", "Gather",
                                                 "Squeeze", "Unsqueeze", "Flatten", "Dropout"});
     if (!passes || node->input(varying) == nullptr) {

@@ -157,6 +157,7 @@ class Graph {
  private:
   friend class Node;
 
+  void require_own(const Value& value) const;
   void require_undefined(const Value& value) const;
   void require_free_name(const std::string& name) const;
   void link(Node& node, Node* before);
