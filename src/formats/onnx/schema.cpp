@@ -64,10 +64,11 @@ std::optional<Tensor> tensor_of(const Attribute& attribute, DType dtype) {
 std::optional<Schema> Schema::find(const Operator& op, std::span<const Opset> opsets) {
   const std::string domain = is_default_domain(op.domain) ? "" : op.domain;
   const std::optional<int64_t> version = find_opset_version(opsets, domain);
+  if (!version || *version < 0 || *version > INT32_MAX) {
+    return std::nullopt;
+  }
   const onnx::OpSchema* const schema =
-      version && *version >= 0 && *version <= INT32_MAX
-          ? onnx::OpSchemaRegistry::Schema(op.type, static_cast<int>(*version), domain)
-          : nullptr;
+      onnx::OpSchemaRegistry::Schema(op.type, static_cast<int>(*version), domain);
   // That lookup has filled the table of versions.
   if (schema == nullptr ||
       *version > onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(domain).second) {
