@@ -1,1 +1,1 @@
-graftwork_add_layer(graph BELOW tensor USES absl::flat_hash_set OpenSSL::Crypto)
+graftwork_add_layer(graph BELOW tensor USES absl::flat_hash_map absl::flat_hash_set OpenSSL::Crypto)

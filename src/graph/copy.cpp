@@ -84,7 +84,10 @@ void GraphCopier::copy_body(const Graph& graph, Graph& into, Node* before) {
   }
   std::unordered_map<const Node*, Node*> nodes;
   for (const Node& node : graph.nodes()) {
-    nodes.emplace(&node, &copy_node(node, into, before));
+    Node& copy = copy_node(node, into, before);
+    if (!node.control_inputs().empty() || !node.control_users().empty()) {
+      nodes.emplace(&node, &copy);
+    }
   }
   for (const Node& node : graph.nodes()) {
     for (const Node* const earlier : node.control_inputs()) {
@@ -94,6 +97,7 @@ void GraphCopier::copy_body(const Graph& graph, Graph& into, Node* before) {
 }
 
 void GraphCopier::copy_graph(const Graph& graph, Graph& into) {
+  into.reserve(graph.node_count());
   into.name = graph.name;
   into.loose_declarations = graph.loose_declarations;
   into.unmodelled = graph.unmodelled;

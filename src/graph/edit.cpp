@@ -1,5 +1,7 @@
 #include "graftwork/graph/edit.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <ranges>
 #include <unordered_set>
@@ -54,7 +56,7 @@ std::vector<Graph*> subgraphs_of(const Node& node) {
 
 std::vector<Value*> values_read_by(const Node& node) {
   std::vector<Value*> values;
-  std::unordered_set<const Value*> seen = {nullptr};
+  absl::flat_hash_set<const Value*> seen;
   const auto add_unless_inside = [&](const Graph* inside, std::span<Value* const> read) {
     for (Value* const value : read) {
       if (value != nullptr && &value->graph() != inside && seen.insert(value).second) {

@@ -1,6 +1,7 @@
 #include "graftwork/graph/graph.h"
 
-#include <unordered_set>
+#include <absl/container/flat_hash_set.h>
+
 #include <utility>
 
 #include "graftwork/base/error.h"
@@ -13,6 +14,32 @@ Error defined_twice(std::string_view name) {
 }
 
 }  // namespace
+
+struct Graph::Names {
+  /// Lets a set of values or nodes be searched by name.
+  struct ByName {
+    using is_transparent = void;
+
+    static std::string_view key(std::string_view name) { return name; }
+    static std::string_view key(const auto* named) { return named->name(); }
+
+    size_t operator()(const auto& one) const { return absl::HashOf(key(one)); }
+    bool operator()(const auto& one, const auto& other) const { return key(one) == key(other); }
+  };
+
+  absl::flat_hash_set<Value*, ByName, ByName> values;
+  absl::flat_hash_set<Node*, ByName, ByName> first_nodes;
+};
+
+Graph::Graph(Graph* parent)
+    : parent_(parent), names_(std::make_unique<Names>()), results_(*this, {}, {}) {}
+
+Graph::~Graph() = default;
+
+void Graph::reserve(size_t node_count) {
+  names_->values.reserve(names_->values.size() + node_count);
+  names_->first_nodes.reserve(names_->first_nodes.size() + node_count);
+}
 
 Graph::NodeIterator& Graph::NodeIterator::operator++() {
   // An erased node keeps its link forward, which leads back into the list.
@@ -41,7 +68,7 @@ void Graph::require_free_name(const std::string& name) const {
   if (name.empty()) {
     throw Error(ErrorCode::InvalidInput, "an input, output or initializer has no name");
   }
-  if (values_by_name_.contains(name)) {
+  if (find_value(name) != nullptr) {
     throw defined_twice(name);
   }
 }
@@ -49,7 +76,7 @@ void Graph::require_free_name(const std::string& name) const {
 Value& Graph::add_value(std::string name) {
   require_free_name(name);
   Value& value = values_.emplace_back(*this, std::move(name));
-  values_by_name_.emplace(value.name_, &value);
+  names_->values.insert(&value);
   return value;
 }
 
@@ -118,28 +145,29 @@ void Graph::rename(Value& value, std::string name) {
     return;
   }
   require_free_name(name);
-  values_by_name_.erase(value.name_);
+  names_->values.erase(&value);
   value.name_ = std::move(name);
-  values_by_name_.emplace(value.name_, &value);
+  names_->values.insert(&value);
 }
 
 void Graph::erase(Value& value) {
-  if (find_value(value.name_) != &value || !value.uses_.empty() || value.producer_ != nullptr) {
+  if (value.graph_ != this || value.is_erased_ || !value.uses_.empty() ||
+      value.producer_ != nullptr) {
     throw Error(ErrorCode::InvalidArgument, "is in use, or is not a value of this graph", {},
                 describe("tensor", value.name()));
   }
   if (std::exchange(value.is_input_, false)) {
     std::erase(inputs_, &value);
   }
-  values_by_name_.erase(value.name_);
+  names_->values.erase(&value);
   value.initializer_.reset();
   value.sparse_initializer_.reset();
   value.is_erased_ = true;
 }
 
 Value* Graph::find_value(std::string_view name) const {
-  const auto found = values_by_name_.find(name);
-  return found == values_by_name_.end() ? nullptr : found->second;
+  const auto found = names_->values.find(name);
+  return found == names_->values.end() ? nullptr : *found;
 }
 
 Value* Graph::resolve(std::string_view name) const {
@@ -153,7 +181,7 @@ Value* Graph::resolve(std::string_view name) const {
 
 std::vector<Value*> Graph::values() const {
   std::vector<Value*> live;
-  live.reserve(values_by_name_.size());
+  live.reserve(names_->values.size());
   for (const Value& value : values_) {
     if (!value.is_erased_) {
       live.push_back(const_cast<Value*>(&value));  // As with nodes, constness is shallow.
@@ -190,6 +218,24 @@ void Graph::link(Node& node, Node* before) {
   (before != nullptr ? before->previous_ : last_) = &node;
 }
 
+void Graph::add_name(Node& node) {
+  Node& first = **names_->first_nodes.insert(&node).first;
+  node.later_namesake_ = &first;
+  node.earlier_namesake_ = std::exchange(first.earlier_namesake_, &node);
+  node.earlier_namesake_->later_namesake_ = &node;
+}
+
+void Graph::remove_name(Node& node) {
+  node.earlier_namesake_->later_namesake_ = node.later_namesake_;
+  node.later_namesake_->earlier_namesake_ = node.earlier_namesake_;
+  if (const auto first = names_->first_nodes.find(&node); *first == &node) {
+    names_->first_nodes.erase(first);
+    if (node.later_namesake_ != &node) {
+      names_->first_nodes.insert(node.later_namesake_);
+    }
+  }
+}
+
 Node& Graph::add_node(Operator op, std::string name, Node* before) {
   if (before != nullptr && (before->graph_ != this || before->is_erased_)) {
     throw Error(ErrorCode::InvalidArgument, "is not a node of this graph", {}, describe(*before));
@@ -198,9 +244,7 @@ Node& Graph::add_node(Operator op, std::string name, Node* before) {
   link(node, before);
   ++node_count_;
   if (!node.name_.empty()) {
-    // The key stays valid: an erased node keeps its address and its name.
-    std::list<Node*>& namesakes = nodes_by_name_[node.name_];
-    node.namesake_position_ = namesakes.insert(namesakes.end(), &node);
+    add_name(node);
   }
   return node;
 }
@@ -236,19 +280,19 @@ void Graph::erase(Node& node) {
   (node.previous_ != nullptr ? node.previous_->next_ : first_) = node.next_;
   (node.next_ != nullptr ? node.next_->previous_ : last_) = node.previous_;
   if (!node.name_.empty()) {
-    nodes_by_name_[node.name_].erase(node.namesake_position_);
+    remove_name(node);
   }
   node.is_erased_ = true;
   --node_count_;
 }
 
 Node* Graph::find_node(std::string_view name) const {
-  const auto found = nodes_by_name_.find(name);
-  return found == nodes_by_name_.end() || found->second.empty() ? nullptr : found->second.front();
+  const auto found = names_->first_nodes.find(name);
+  return found == names_->first_nodes.end() ? nullptr : *found;
 }
 
 void Graph::reorder(std::span<Node* const> order) {
-  std::unordered_set<const Node*> distinct;
+  absl::flat_hash_set<const Node*> distinct;
   for (const Node* const node : order) {
     if (node->graph_ == this && !node->is_erased_) {
       distinct.insert(node);

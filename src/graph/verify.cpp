@@ -1,5 +1,6 @@
 #include "graftwork/graph/verify.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
@@ -8,7 +9,6 @@
 #include <map>
 #include <queue>
 #include <ranges>
-#include <unordered_map>
 
 #include "graftwork/base/error.h"
 #include "graftwork/graph/edit.h"
@@ -77,7 +77,8 @@ Ordering sort_items(const Successors& successors) {
 void verify_inputs(const Node& node) {
   const Graph& graph = node.graph();
   for (const Value* const value : node.inputs()) {
-    if (value == nullptr || (value->is_defined() && graph.resolve(value->name()) == value)) {
+    if (value == nullptr || (value->is_defined() && (&value->graph() == &graph ||
+                                                     graph.resolve(value->name()) == value))) {
       continue;
     }
     const char* const fault = value->is_defined()
@@ -175,11 +176,15 @@ void verify_graphs(const Model& model, void (*use_order)(Graph&, const std::vect
 std::vector<Node*> topological_order(const Graph& graph,
                                      const std::function<bool(const Node&)>& leads_back) {
   std::vector<Node*> nodes;
-  std::unordered_map<const Node*, size_t> positions;
-  positions.reserve(graph.node_count());
   for (Node& node : graph.nodes()) {
-    positions.emplace(&node, nodes.size());
     nodes.push_back(&node);
+  }
+  if (is_plainly_sorted(graph)) {
+    return nodes;
+  }
+  absl::flat_hash_map<const Node*, size_t> positions(nodes.size());
+  for (const Node* const node : nodes) {
+    positions.emplace(node, positions.size());
   }
 
   Successors successors(nodes.size());

@@ -13,14 +13,18 @@ namespace {
 
 using Scalar = ConfigAttribute::Scalar;
 
+// YAML takes a longer key only after a question mark.
+constexpr size_t kLongestSimpleKey = 1000;
+
 /// Text that YAML might take for a number, a date, a boolean or null is quoted.
-void emit_text(YAML::Emitter& out, const std::string& text) {
+std::string format_text(const std::string& text) {
   static const RE2 plain(R"([A-Za-z_/][\w/.\-]*(::?[\w/.\-]+)*)");
   static const RE2 keyword("(?i)yes|no|true|false|on|off|null|nan|inf|infinity");
-  if (!RE2::FullMatch(text, plain) || RE2::FullMatch(text, keyword)) {
-    out << YAML::DoubleQuoted;
+  if (RE2::FullMatch(text, plain) && !RE2::FullMatch(text, keyword)) {
+    return text;
   }
-  out << text;
+  YAML::Emitter out;
+  return (out << YAML::DoubleQuoted << text).c_str();
 }
 
 /// PyYAML reads "1e-05" as text: it wants a point before the exponent.
@@ -36,43 +40,47 @@ std::string format_float(double value) {
   return text;
 }
 
-void emit_scalar(YAML::Emitter& out, const Scalar& value) {
+std::string format_scalar(const Scalar& value) {
   if (const auto* const text = std::get_if<std::string>(&value)) {
-    emit_text(out, *text);
-  } else if (const auto* const number = std::get_if<double>(&value)) {
-    out << format_float(*number);
-  } else if (const auto* const integer = std::get_if<int64_t>(&value)) {
-    out << *integer;
-  } else {
-    out << std::get<bool>(value);
+    return format_text(*text);
   }
+  if (const auto* const number = std::get_if<double>(&value)) {
+    return format_float(*number);
+  }
+  const auto* const integer = std::get_if<int64_t>(&value);
+  return integer != nullptr ? std::to_string(*integer) : fmt::to_string(std::get<bool>(value));
 }
 
-template <typename Items, typename Emit>
-void emit_list(YAML::Emitter& out, const Items& items, const Emit& emit) {
-  out << (items.empty() ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
+/// What follows a key's colon.
+template <typename Items, typename Format>
+std::string format_list(const Items& items, size_t indent, const Format& format) {
+  std::string text = items.empty() ? " []" : "";
   for (const auto& item : items) {
-    emit(out, item);
+    text += fmt::format("\n{:{}}- {}", "", indent, format(item));
   }
-  out << YAML::EndSeq;
+  return text;
 }
 
-void emit_instance(YAML::Emitter& out, const PluginInstance& instance) {
-  emit_list(out << YAML::BeginMap << "inputs", instance.inputs, emit_text);
-  emit_list(out << "outputs", instance.outputs, emit_text);
+std::string format_attribute(const ConfigAttribute& attribute) {
+  const std::string key = format_text(attribute.name);
+  return fmt::format("\n      {}:{}",
+                     key.size() > kLongestSimpleKey ? "? " + key + "\n      " : key,
+                     attribute.is_list ? format_list(attribute.values, 8, format_scalar)
+                                       : " " + format_scalar(attribute.values.at(0)));
+}
+
+/// yaml-cpp's emitter would take as long for these lines as the search for the instance does.
+std::string format_instance(const PluginInstance& instance) {
+  std::string text =
+      fmt::format("inputs:{}\n    outputs:{}", format_list(instance.inputs, 6, format_text),
+                  format_list(instance.outputs, 6, format_text));
   if (instance.attributes) {
-    out << "attributes" << (instance.attributes->empty() ? YAML::Flow : YAML::Block)
-        << YAML::BeginMap;
-    for (const auto& [name, values, is_list] : *instance.attributes) {
-      emit_text(out, name);
-      is_list ? emit_list(out, values, emit_scalar) : emit_scalar(out, values.at(0));
+    text += instance.attributes->empty() ? "\n    attributes: {}" : "\n    attributes:";
+    for (const ConfigAttribute& attribute : *instance.attributes) {
+      text += format_attribute(attribute);
     }
-    out << YAML::EndMap;
   }
-  if (!instance.graph.empty()) {
-    emit_text(out << "graph", instance.graph);
-  }
-  out << YAML::EndMap;
+  return instance.graph.empty() ? text : text + "\n    graph: " + format_text(instance.graph);
 }
 
 }  // namespace
@@ -99,12 +107,9 @@ std::optional<ConfigAttribute> ConfigAttribute::from(const Attribute& attribute)
 std::string to_yaml(const PluginConfig& config) {
   std::string text;
   for (const PluginEntry& entry : config) {
-    YAML::Emitter out;
-    emit_text(out << YAML::BeginMap << "name", entry.name);
-    emit_text(out << "op", entry.op);
-    emit_list(out << "instances", entry.instances, emit_instance);
-    out << YAML::EndMap;
-    text += fmt::format("{}{}\n", text.empty() ? "" : "---\n", out.c_str());
+    text += fmt::format("{}name: {}\nop: {}\ninstances:{}\n", text.empty() ? "" : "---\n",
+                        format_text(entry.name), format_text(entry.op),
+                        format_list(entry.instances, 2, format_instance));
   }
   return text;
 }

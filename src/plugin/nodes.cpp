@@ -39,8 +39,9 @@ Function declared_for(const Node& node, const Function& body) {
 }
 
 /// TensorRT reads a reference as 0 if the call lacks that attribute, and inside a subgraph or on
-/// the call of another function. Those get their values here.
-void resolve_fragile_references(Function& function, const Node& call, const Model& model) {
+/// the call of another function. Those get their values here. Returns whether there were any.
+bool resolve_fragile_references(Function& function, const Node& call, const Model& model) {
+  bool has_resolved = false;
   const GraphCopier copier = GraphCopier::for_call(call, function);
   for (const Graph* const graph : graphs_within(*function.body)) {
     for (Node& node : graph->nodes()) {
@@ -52,6 +53,7 @@ void resolve_fragile_references(Function& function, const Node& call, const Mode
         return !each.reference.empty() && (is_nested || call.attribute(each.reference) == nullptr);
       });
       for (const Attribute& reference : fragile) {
+        has_resolved = true;
         node.remove_attribute(reference.name);
         if (std::optional<Attribute> value = copier.resolve_reference(reference)) {
           node.add_attribute(std::move(*value));
@@ -59,6 +61,16 @@ void resolve_fragile_references(Function& function, const Node& call, const Mode
       }
     }
   }
+  return has_resolved;
+}
+
+/// All that decides a node's function, unless a reference is fragile.
+std::string signature_of(const Node& node, const Function* fallback) {
+  std::string text = format_operator(node.op);
+  for (const Attribute& attribute : node.attributes()) {
+    text += fmt::format(" {}:{}", attribute.name.size(), attribute.name);
+  }
+  return fallback != nullptr ? text + ';' + to_bytes(*fallback) : text;
 }
 
 }  // namespace
@@ -99,14 +111,22 @@ std::string PluginNodes::claim_overload(Operator op) {
 void PluginNodes::adopt(Node& node, const Function* fallback) {
   set_text_attribute(node, "plugin_version", "1");
   set_text_attribute(node, "plugin_namespace", "");
+  std::string signature = signature_of(node, fallback);
+  if (const auto known = by_signature_.find(signature); known != by_signature_.end()) {
+    node.op.overload = known->second;
+    return;
+  }
   Function function = fallback != nullptr ? declared_for(node, *fallback) : Function();
-  resolve_fragile_references(function, node, *model_);
+  const bool has_own_values = resolve_fragile_references(function, node, *model_);
   const auto [entry, is_new] =
       overloads_.try_emplace(fallback != nullptr ? to_bytes(function) : format_operator(node.op));
   if (is_new) {
     entry->second = claim_overload(node.op);
   }
   node.op.overload = entry->second;
+  if (!has_own_values) {
+    by_signature_.emplace(std::move(signature), node.op.overload);
+  }
   import_domain(*model_, node.op.domain);
   if (is_new && fallback != nullptr) {
     function.id = node.op;

@@ -38,7 +38,8 @@ void check_body(const Replacement& replacement, const Model& model) {
   }
   for (const Graph* const graph : graphs_within(*body->body)) {
     for (const Node& node : graph->nodes()) {
-      if (find_opset_version(model.opsets, node.op.domain) &&
+      const std::optional<int64_t> version = find_opset_version(model.opsets, node.op.domain);
+      if (version && version != find_opset_version(body->opsets, node.op.domain) &&
           Schema::find(node, body->opsets) != Schema::find(node, model.opsets)) {
         throw fault(fmt::format("{} means something else in the model's opset", describe(node)));
       }
@@ -87,6 +88,15 @@ class Replacer {
 
   void finish() {
     sweep_constants();
+    if (!calls_to_inline_.empty()) {
+      inline_bodies();
+    }
+    std::ranges::move(separate_fallbacks(*model_), std::back_inserter(report_->warnings));
+    sort_nodes(*model_);
+  }
+
+ private:
+  void inline_bodies() {
     NameSupply names(*model_);
     for (const auto& [call, body] : calls_to_inline_) {
       for (const Opset& opset : body->opsets) {
@@ -96,11 +106,8 @@ class Replacer {
       }
       inline_function(*call, *body, names);
     }
-    std::ranges::move(separate_fallbacks(*model_), std::back_inserter(report_->warnings));
-    sort_nodes(*model_);
   }
 
- private:
   void erase(Node& node) {
     std::ranges::copy(values_read_by(node), std::back_inserter(released_));
     node.graph().erase(node);
@@ -158,6 +165,15 @@ class Replacer {
   std::vector<std::pair<Node*, const Function*>> calls_to_inline_;
 };
 
+/// If all do, the graph's order stays right, so no cycle can close.
+bool reads_before_it_writes(const Replacement& replacement, const RegionIndex& regions) {
+  const auto position = [&](const Value* value) { return regions.position(value->producer()); };
+  const size_t first = position(std::ranges::min(replacement.outputs, {}, position));
+  return std::ranges::all_of(replacement.inputs, [&](const Value* input) {
+    return input == nullptr || input->producer() == nullptr || position(input) < first;
+  });
+}
+
 /// Nothing can infer the types after a plugin that has no body, so they are written down.
 void declare_output_types(const Model& model, const std::vector<Replacement>& replacements) {
   std::optional<Inference> types;
@@ -199,7 +215,7 @@ ConflictResolution resolve_conflicts(const RegionIndex& regions,
   std::ranges::stable_sort(order, std::greater<>(),
                            [&](size_t index) { return nodes[index].size(); });
   std::vector<std::string> reasons(replacements.size());
-  std::unordered_map<const Node*, size_t> winners;
+  absl::flat_hash_map<const Node*, size_t> winners;
   for (const size_t index : order) {
     const auto taken = std::ranges::find_if(
         nodes[index], [&](const Node* node) { return winners.contains(node); });
@@ -210,6 +226,12 @@ ConflictResolution resolve_conflicts(const RegionIndex& regions,
     for (const Node* const node : nodes[index]) {
       winners.emplace(node, index);
     }
+  }
+  const auto keeps_order = [&](const Replacement& each) {
+    return reads_before_it_writes(each, regions);
+  };
+  if (std::ranges::all_of(replacements, keeps_order)) {
+    return {std::move(nodes), std::move(reasons)};
   }
   std::vector<Contraction> contractions(replacements.size());
   for (size_t index = 0; index < replacements.size(); ++index) {

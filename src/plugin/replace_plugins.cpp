@@ -6,6 +6,7 @@
 #include "graftwork/graph/names.h"
 #include "graftwork/plugin/plugins.h"
 #include "internal/analysis/type_guard.h"
+#include "internal/formats/onnx/message.h"
 #include "internal/graph/lookup.h"
 #include "internal/rewrite/matching/constants.h"
 #include "internal/rewrite/matching/search.h"
@@ -162,6 +163,10 @@ class Resolver {
         match->attributes = merged(given.attributes, *match, options_->fallback);
         Replacement replacement = as_plugin(*match, context_.model(), options_->fallback);
         replacement.op.type = given.op.type;
+        if (replacement.body) {
+          replacement.body =
+              bodies_.try_emplace(to_bytes(*replacement.body), replacement.body).first->second;
+        }
         return replacement;
       }
       if (nearest.node == nullptr || attempt.failure().matched_nodes > nearest.matched_nodes) {
@@ -186,6 +191,7 @@ class Resolver {
   bool has_seen_edits_ = false;
   std::map<std::string, Graph*> graphs_;
   std::map<const Pattern*, std::vector<SearchStep>> plans_;
+  std::map<std::string, std::shared_ptr<const Function>> bodies_;  ///< Most instances share one.
 };
 
 class ReplacePass {

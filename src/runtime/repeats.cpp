@@ -1,7 +1,6 @@
 #include "internal/runtime/repeats.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
 #include <bit>
@@ -9,7 +8,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graftwork/formats/onnx/inference.h"
+#include "graftwork/graph/copy.h"
+#include "graftwork/graph/verify.h"
+#include "runtime/shared_types.h"
 
 namespace graftwork {
 namespace {
@@ -17,15 +18,11 @@ namespace {
 // Nodes are alike if all is alike this far before them. A runtime's fusions span about as many.
 constexpr int kReach = 10;
 
-ValueType without_symbols(ValueType type) {
-  for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis) {
-    (*type.shape)[axis].symbol.clear();
-  }
-  return type;
-}
+/// The nodes to keep, each with how many steps before it are kept for its sake.
+using KeptNodes = absl::flat_hash_map<const Node*, int>;
 
-std::vector<size_t> kinds_of(const std::vector<Node*>& nodes, const Inference& types) {
-  std::unordered_map<const Node*, size_t> places;
+std::vector<size_t> kinds_of(const std::vector<Node*>& nodes, SharedTypes& types) {
+  absl::flat_hash_map<const Node*, size_t> places(nodes.size());
   std::vector<size_t> kinds;
   std::vector<std::pair<size_t, size_t>> edges;  // From a node's place to its producer's.
   for (const Node* const node : nodes) {
@@ -34,7 +31,7 @@ std::vector<size_t> kinds_of(const std::vector<Node*>& nodes, const Inference& t
       edges.emplace_back(kinds.size(), producer != places.end() ? producer->second : SIZE_MAX);
     }
     places.emplace(node, kinds.size());
-    kinds.push_back(std::hash<std::string>()(form_of(*node, types)));
+    kinds.push_back(types.add(*node));
   }
   // Backwards, so that each node sees its producers' kinds of the round before.
   for (int round = 0; round < kReach; ++round) {
@@ -46,18 +43,14 @@ std::vector<size_t> kinds_of(const std::vector<Node*>& nodes, const Inference& t
   return kinds;
 }
 
-bool can_be_an_input(const Value& value, const Inference& types) {
-  const Fact& fact = types.fact(&value);
-  return fact.type.dtype != DType::Undefined && fact.type.other.empty() && fact.type.shape &&
-         !fact.constant;
+bool can_be_an_input(const SharedTypes::Typed& typed) {
+  const auto& [type, is_constant] = typed;
+  return type.dtype != DType::Undefined && type.other.empty() && type.shape && !is_constant;
 }
 
-/// The nodes to keep, each with how many steps before it are kept for its sake.
-std::unordered_map<const Node*, int> choose_nodes(const Graph& graph,
-                                                  const std::vector<Node*>& nodes,
-                                                  const Inference& types) {
+KeptNodes choose_nodes(const Graph& graph, const std::vector<Node*>& nodes, SharedTypes& types) {
   const std::vector<size_t> kinds = kinds_of(nodes, types);
-  std::unordered_map<const Node*, int> kept;
+  KeptNodes kept;
   std::unordered_set<size_t> seen;
   std::unordered_map<const Node*, std::string> declared;  // The types of the outputs that it makes.
   for (size_t index = 0; index < graph.outputs().size(); ++index) {
@@ -74,7 +67,7 @@ std::unordered_map<const Node*, int> choose_nodes(const Graph& graph,
     const auto found = kept.find(node);
     const int reach = found != kept.end() ? found->second : -1;
     for (const Value* const value : reach >= 0 ? values_read_by(*node) : std::vector<Value*>()) {
-      if (value->producer() != nullptr && (reach > 0 || !can_be_an_input(*value, types))) {
+      if (value->producer() != nullptr && (reach > 0 || !can_be_an_input(types.of(*value)))) {
         int& theirs = kept[value->producer()];
         theirs = std::max(theirs, reach - 1);
       }
@@ -83,58 +76,61 @@ std::unordered_map<const Node*, int> choose_nodes(const Graph& graph,
   return kept;
 }
 
-}  // namespace
-
-std::string form_of(const Node& node, const Inference& types) {
-  std::string text = format_operator(node.op) + node.op.overload;
-  for (const Attribute& attribute : node.attributes()) {
-    text += fmt::format("{}{}{}{}", attribute.name, attribute.all<float>(),
-                        attribute.all<int64_t>(), attribute.all<std::string>());
-    text += attribute.all<Graph*>().empty() ? "" : fmt::format("{}", fmt::ptr(&node));
-  }
-  for (const auto values : {node.inputs(), node.outputs()}) {
-    for (const Value* const value : values) {
-      const Fact& fact = types.fact(value);
-      text += (fact.constant ? "=" : ",") + format_type(without_symbols(fact.type));
+/// So that the runtime does not drop them unseen.
+void add_outputs_for_last_nodes(Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    const std::span<Value* const> outputs = node.outputs();
+    const auto first = std::ranges::find_if(outputs, [](Value* each) { return each != nullptr; });
+    if (first != outputs.end() && std::ranges::all_of(outputs, is_unused)) {
+      graph.add_output(**first, {});
     }
   }
-  return text;
 }
 
-void remove_repeats(Model& model) {
-  sort_nodes(model);
-  Inference types(model);
-  types.run();
-  Graph& graph = *model.graph;
-  std::vector<Node*> nodes;
-  for (Node& node : graph.nodes()) {
-    nodes.push_back(&node);
-  }
-  const std::unordered_map<const Node*, int> kept = choose_nodes(graph, nodes, types);
-  for (size_t index = graph.outputs().size(); index-- > 0;) {
-    if (const Node* const maker = graph.outputs()[index]->producer();
-        maker != nullptr && !kept.contains(maker)) {
-      graph.remove_output(index);
+}  // namespace
+
+Model without_repeats(const Model& model) {
+  verify(model);
+  const Graph& graph = *model.graph;
+  const std::vector<Node*> nodes = topological_order(graph);
+  SharedTypes types(model);
+  const KeptNodes kept = choose_nodes(graph, nodes, types);
+
+  Model copy = {
+      .format_version = model.format_version, .opsets = model.opsets, .origin = model.origin};
+  Graph& part = *copy.graph;
+  part.name = graph.name;
+  part.loose_declarations = graph.loose_declarations;
+  GraphCopier copier;
+  const auto provide = [&](Value* value) {
+    if (copier.copy_of(value) != value) {
+      return;
     }
-  }
-  for (Node* const node : nodes | std::views::reverse) {
-    const std::vector<Value*> outputs(node->outputs().begin(), node->outputs().end());
+    Value& own = copier.copy_value(*value, part);
+    own.type = value->producer() != nullptr ? types.of(*value).type : own.type;
+    if (value->is_input() || value->producer() != nullptr) {
+      part.mark_input(own);
+    }
+  };
+  std::ranges::for_each(graph.inputs(), provide);
+  for (const Node* const node : nodes) {
     if (kept.contains(node)) {
-      const auto first = std::ranges::find_if(outputs, [](Value* each) { return each != nullptr; });
-      if (first != outputs.end() && std::ranges::all_of(outputs, is_unused)) {
-        graph.add_output(**first, {});
-      }
-      continue;
-    }
-    graph.erase(*node);
-    for (Value* const output : outputs) {
-      if (!is_unused(output)) {
-        output->type = without_symbols(types.fact(output).type);
-        graph.mark_input(*output);
-      }
+      std::ranges::for_each(values_read_by(*node), provide);
+      copier.copy_node(*node, part);
     }
   }
-  remove_dead_nodes(graph);
+  for (size_t index = 0; Value* const output : graph.outputs()) {
+    if (output->producer() == nullptr || kept.contains(output->producer())) {
+      provide(output);
+      part.add_output(*copier.copy_of(output), graph.output_type(index));
+    }
+    ++index;
+  }
+  add_outputs_for_last_nodes(part);
+  for (const Function& function : model.functions) {
+    copy.functions.push_back(copier.copy_function(function));
+  }
+  return copy;
 }
 
 }  // namespace graftwork

@@ -78,11 +78,9 @@ void leave_out_constants(Graph& root, bool takes_inputs, NameSupply& names) {
 }  // namespace
 
 Model make_skeleton(const Model& model, size_t most_nodes) {
-  Model skeleton = copy_model(model);
+  Model skeleton =
+      model.graph->node_count() > most_nodes ? without_repeats(model) : copy_model(model);
   skeleton.origin.staged_path = nullptr;
-  if (skeleton.graph->node_count() > most_nodes) {
-    remove_repeats(skeleton);
-  }
   NameSupply names(skeleton);
   leave_out_constants(*skeleton.graph, /*takes_inputs=*/true, names);
   for (Function& function : skeleton.functions) {

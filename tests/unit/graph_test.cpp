@@ -138,6 +138,13 @@ TEST(Graph, LooksUpByNameAndRefusesASecondDefinition) {
   EXPECT_EQ(graph.find_node("twin"), &first);
   graph.erase(first);
   EXPECT_EQ(graph.find_node("twin"), &second);
+  Node& third = graph.add_node({.type = "Op"}, "twin");
+  Node& fourth = graph.add_node({.type = "Op"}, "twin");
+  graph.erase(third);
+  EXPECT_EQ(graph.find_node("twin"), &second);
+  graph.erase(fourth);
+  graph.erase(graph.add_node({.type = "Op"}, "single"));
+  EXPECT_EQ(graph.find_node("single"), nullptr);
 
   Value& input = graph.add_input("x", {});
   EXPECT_ERROR(add_op(graph, {&input}, "x"), "defined more than once");

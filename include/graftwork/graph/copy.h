@@ -30,6 +30,9 @@ class GraphCopier {
   /// The copy of a value, or what it is bound to. Any other value stands for itself.
   Value* copy_of(Value* original) const;
 
+  /// With its type and initializer, but neither as an input nor with a producer.
+  Value& copy_value(const Value& value, Graph& into);
+
   Node& copy_node(const Node& node, Graph& into, Node* before = nullptr);
 
   /// Copies the nodes, and the values that are not bound.
@@ -41,7 +44,6 @@ class GraphCopier {
   Function copy_function(const Function& function);
 
  private:
-  Value& copy_value(const Value& value, Graph& into);
   Attribute copy_attribute(Attribute attribute, Graph& into);
 
   std::unordered_map<const Value*, Value*> copies_;

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <deque>
 #include <iterator>
-#include <list>
 #include <memory>
 #include <span>
 #include <string>
@@ -53,9 +52,13 @@ class Graph {
     static NodeIterator end() { return NodeIterator(); }
   };
 
-  explicit Graph(Graph* parent = nullptr) : parent_(parent), results_(*this, {}, {}) {}
+  explicit Graph(Graph* parent = nullptr);
+  ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
+
+  /// Makes room for the names of that many nodes and their results.
+  void reserve(size_t node_count);
 
   // Values
 
@@ -156,11 +159,14 @@ class Graph {
 
  private:
   friend class Node;
+  struct Names;
 
   void require_own(const Value& value) const;
   void require_undefined(const Value& value) const;
   void require_free_name(const std::string& name) const;
   void link(Node& node, Node* before);
+  void add_name(Node& node);
+  void remove_name(Node& node);
 
   Graph* parent_;
   Node* owner_ = nullptr;
@@ -168,8 +174,7 @@ class Graph {
   std::deque<Value> values_;
   std::deque<Node> nodes_;
   std::vector<std::unique_ptr<Graph>> subgraphs_;
-  std::unordered_map<std::string_view, Value*> values_by_name_;
-  std::unordered_map<std::string_view, std::list<Node*>> nodes_by_name_;
+  std::unique_ptr<Names> names_;
   std::vector<Value*> inputs_;
   Node results_;
   std::vector<ValueType> output_types_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -168,7 +167,8 @@ class Node {
   std::vector<Attribute> attributes_;
   Node* previous_ = nullptr;
   Node* next_ = nullptr;
-  std::list<Node*>::iterator namesake_position_;
+  Node* earlier_namesake_ = this;  ///< The nodes with one name form a ring.
+  Node* later_namesake_ = this;
   bool is_erased_ = false;
 };
 

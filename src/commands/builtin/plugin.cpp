@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <chrono>
+#include <future>
+
 #include "commands/entries.h"
 #include "commands/input.h"
 #include "commands/paths.h"
@@ -13,6 +16,7 @@ namespace {
 
 constexpr size_t kMissesShown = 5;
 constexpr size_t kMissesShownVerbosely = 100;
+constexpr std::chrono::milliseconds kOrdinaryParsing(30);
 constexpr const char* kUsualConfig = "config.yaml";
 
 class PluginSettings {
@@ -189,7 +193,11 @@ class PluginReplaceStep final : public Step {
       }
     }
     if (!config_path_.empty()) {
-      config_ = load_plugin_config(config_path_);
+      // An ordinary one shows its faults here. A long one is parsed while its model loads.
+      parsed_ = std::async(std::launch::async, load_plugin_config, config_path_);
+      if (parsed_.wait_for(kOrdinaryParsing) == std::future_status::ready) {
+        config_ = parsed_.get();
+      }
     }
   }
 
@@ -197,7 +205,9 @@ class PluginReplaceStep final : public Step {
     PluginOptions options = settings_.for_library(context);
     options.fallback = !no_fallback_;
     const std::string& origin = config_path_.empty() ? settings_.folder : config_path_;
-    if (config_path_.empty()) {
+    if (parsed_.valid()) {
+      config_ = parsed_.get();
+    } else if (config_path_.empty()) {
       config_ = match_plugins(model, plugins_, options).config;
     }
     Report report;
@@ -218,6 +228,7 @@ class PluginReplaceStep final : public Step {
   std::string config_path_;
   bool no_fallback_ = false;
   std::vector<Plugin> plugins_;
+  std::future<PluginConfig> parsed_;
   PluginConfig config_;
 };
 

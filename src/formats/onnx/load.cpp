@@ -116,6 +116,7 @@ class ModelImporter {
   }
 
   void import_nodes(Repeated<onnx::NodeProto>& protos, Graph& graph) {
+    graph.reserve(protos.size());
     // All outputs are defined before any input is looked up, so the nodes may be in any order.
     for (onnx::NodeProto& proto : protos) {
       Operator op = {.type = GRAFTWORK_TAKE_STRING(proto, op_type),

@@ -9,12 +9,12 @@
 namespace graftwork {
 namespace {
 
-/// At a stray comma, yaml-cpp finds empty documents for ever.
+/// At a stray comma or question mark, yaml-cpp finds empty documents for ever.
 class StallGuard final : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (std::exchange(last_start_, mark.pos) == mark.pos) {
-      throw fault_at(mark, "this is not YAML; look for a stray comma");
+      throw fault_at(mark, "this is not YAML; look for a stray comma or question mark");
     }
   }
   void OnDocumentEnd() override {}
@@ -43,9 +43,11 @@ Error fault_at(const YAML::Mark& mark, const std::string& cause) {
 }
 
 std::vector<YAML::Node> load_yaml_documents(const std::string& text) {
-  std::istringstream stream(text);
-  StallGuard guard;
-  for (YAML::Parser parser(stream); parser.HandleNextDocument(guard);) {
+  if (text.find_first_of(",?") != std::string::npos) {
+    std::istringstream stream(text);
+    StallGuard guard;
+    for (YAML::Parser parser(stream); parser.HandleNextDocument(guard);) {
+    }
   }
   return YAML::LoadAll(text);
 }

@@ -34,7 +34,8 @@ class PluginNodes {
 
   Model* model_;
   std::set<Operator> taken_;
-  std::map<std::string, std::string> overloads_;  ///< By a function's bytes, or a bare operator.
+  std::map<std::string, std::string> overloads_;     ///< By a function's bytes, or a bare operator.
+  std::map<std::string, std::string> by_signature_;  ///< The same, without copying a fallback.
 };
 
 /// Leaves each plugin's name with one meaning, because TensorRT finds a function by its name alone

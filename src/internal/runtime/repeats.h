@@ -8,9 +8,9 @@ namespace graftwork {
 /// Nodes with subgraphs never share a form.
 std::string form_of(const Node& node, const Inference& types);
 
-/// Keeps one of each group of nodes in the main graph that are alike, as the layers of a deep model
-/// are, with what lies just before it. The tensors at the cuts become inputs and outputs. The
+/// A copy with one of each group of nodes in the main graph that are alike, as the layers of a deep
+/// model are, with what lies just before it. The tensors at the cuts become inputs and outputs. The
 /// result is only for a runtime to load.
-void remove_repeats(Model& model);
+Model without_repeats(const Model& model);
 
 }  // namespace graftwork

@@ -56,13 +56,16 @@ bool keeps_rank(const Tensor& constant, const Value& value, const Node& user,
   });
 }
 
+bool is_softmax_like(const Node& node) {
+  return node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax");
+}
+
 /// Before opset 13, Softmax acted on all the axes from its own on.
 bool changed_meaning(const Node& node, std::span<const Opset> one, std::span<const Opset> other) {
   const auto is_early = [](std::span<const Opset> opsets) {
     return find_opset_version(opsets, "").value_or(0) < 13;
   };
-  return (node.is("Softmax") || node.is("LogSoftmax") || node.is("Hardmax")) &&
-         is_early(one) != is_early(other);
+  return is_softmax_like(node) && is_early(one) != is_early(other);
 }
 
 std::vector<int64_t> axes_from_front(const AttributeValue& value, int64_t rank) {
@@ -200,8 +203,9 @@ bool Attempt::fit_attributes(const Node& wanted, const Node& node) {
                   [] { return "on that axis it means something else in the pattern's opset"; });
     }
   }
-  // Softmax's default axis has changed between opsets.
-  return wanted.attribute("axis") != nullptr || fit_attribute(wanted, node, "axis");
+  // Their default axis has changed between opsets.
+  return !is_softmax_like(node) || wanted.attribute("axis") != nullptr ||
+         fit_attribute(wanted, node, "axis");
 }
 
 // A reference captures nothing from a node that leaves the attribute out. If it has a value all the

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graftwork/graph/edit.h"
 #include "internal/analysis/shapes.h"

@@ -35,7 +35,7 @@ std::string check_ports(std::span<Value* const> inputs, std::span<Value* const> 
   return {};
 }
 
-std::string find_outside_use(const Value& value, const std::unordered_set<const Node*>& members) {
+std::string find_outside_use(const Value& value, const absl::flat_hash_set<const Node*>& members) {
   for (const Use& use : value.uses()) {
     const Node* const user = enclosing_node(use.node, value.graph());
     if (user == nullptr || user == &value.graph().results()) {
@@ -51,7 +51,7 @@ std::string find_outside_use(const Value& value, const std::unordered_set<const 
 
 std::string find_escape(const std::vector<Node*>& nodes, std::span<Value* const> inputs,
                         std::span<Value* const> outputs) {
-  const std::unordered_set<const Node*> members(nodes.begin(), nodes.end());
+  const absl::flat_hash_set<const Node*> members(nodes.begin(), nodes.end());
   for (const Node* const node : nodes) {
     for (const Value* const value : node->outputs()) {
       if (value == nullptr || holds(outputs, value)) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
 #include <span>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "graftwork/graph/model.h"
@@ -34,7 +36,7 @@ class RegionIndex {
   size_t position(const Node* node) const { return positions_.at(node); }
 
  private:
-  using NodeSet = std::unordered_set<const Node*>;
+  using NodeSet = absl::flat_hash_set<const Node*>;
 
   bool is_constant(const Value& value) const;
   std::string collect(std::span<Value* const> inputs, std::span<Value* const> outputs,
@@ -42,7 +44,7 @@ class RegionIndex {
   bool depends_on(const Value& input, const Value& output) const;
 
   const Model* model_;
-  std::unordered_map<const Node*, size_t> positions_;
+  absl::flat_hash_map<const Node*, size_t> positions_;
   NodeSet constant_nodes_;
 
   /// Made when first needed, as the order alone settles most questions.
