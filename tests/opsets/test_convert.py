@@ -106,6 +106,17 @@ def test_a_pool_keeps_dropping_its_last_window():
     converted(build(text, opsets='"": 22'), 17)
 
 
+@pytest.mark.parametrize("opset", [18, 10])
+@pytest.mark.parametrize("pads", [[0, 0, 0, 0], [1, 1, 1, 1], [2, 0, 0, 1]])
+def test_an_average_keeps_the_divisor_of_a_last_window_that_passes_the_padding(pads, opset):
+    text = f"""g (float[1, 2, s, t] x) => (float[1, 2, ?, ?] y) {{
+        y = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = {pads}, ceil_mode = 1,
+                         count_include_pad = 1> (x) }}"""
+    report, _ = converted(build(text, opsets='"": 19'), opset, x=normal(1, 2, 6, 7))
+    assert_same_results(x=normal(1, 2, 7, 8))
+    assert report["warnings"] == []
+
+
 def test_an_uneven_split_of_a_free_size():
     text = """g (float[t] x) => (float[?] a, float[?] b, float[?] c) {
         a, b, c = Split <num_outputs = 3> (x) }"""

@@ -19,6 +19,7 @@ ARRAYS |= {"last": int64(-1), "end": int64(2**62)}
 
 CENTERED = """m = ReduceMean(x, last)  d = Sub(x, m)  q = Pow(d, two)  v = ReduceMean(q, last)
     e = Add(v, eps)"""
+AFTER_CENTERING = "ReduceMean Sub LayerNormalization"
 SQUARES = "q = Mul(x, x)  v = ReduceMean(q, i2)  e = Add(eps, v)"
 
 
@@ -34,13 +35,13 @@ def on_rows(nodes, *flags, **how):
             f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  s = Mul(u, w)  y = Add(b, s)",
             "LayerNormalization",
         ),
-        (f"{CENTERED}  r = Pow(e, mhalf)  u = Mul(r, d)  y = Mul(wide, u)", "LayerNormalization"),
-        (f"{CENTERED}  r = Sqrt(e)  y = Div(d, r)", "LayerNormalization"),
-        (f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  y = Mul(u, column)", "LayerNormalization Mul"),
+        (f"{CENTERED}  r = Pow(e, mhalf)  u = Mul(r, d)  y = Mul(wide, u)", AFTER_CENTERING),
+        (f"{CENTERED}  r = Sqrt(e)  y = Div(d, r)", AFTER_CENTERING),
+        (f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  y = Mul(u, column)", f"{AFTER_CENTERING} Mul"),
         (
             f"""{CENTERED}  r = Sqrt(e)  i = Reciprocal(r)  f = Mul(i, w)  p = Mul(x, f)
                 c = Mul(m, f)  s = Sub(b, c)  y = Add(p, s)""",
-            "LayerNormalization",
+            AFTER_CENTERING,
         ),
         (
             f"{SQUARES}  r = Sqrt(e)  i = Div(one, r)  u = Mul(x, i)  y = Mul(w, u)",
@@ -87,6 +88,21 @@ def test_norms_and_activations(nodes, left):
 )
 def test_look_alikes_stay(nodes):
     assert not {"Gelu", "RMSNormalization", "LayerNormalization"} & set(on_rows(nodes))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  y = Mul(u, w)",
+        f"{CENTERED}  r = Pow(e, mhalf)  u = Mul(d, r)  s = Mul(u, w)  y = Add(s, b)",
+        f"{CENTERED.replace('Pow(d, two)', 'Mul(d, d)')}  r = Sqrt(e)  u = Div(d, r)"
+        "  s = Mul(u, w)  y = Add(s, b)",
+        f"{CENTERED}  r = Sqrt(e)  u = Div(d, r)  s = Mul(u, w)  y = Add(s, b)",
+    ],
+)
+def test_a_layer_norm_of_values_far_from_zero_keeps_its_digits(nodes):
+    feed = {"x": 1000 + normal(2, 5, 8)}
+    assert "LayerNormalization" in on_rows(nodes, feed=feed, tolerance=1e-3)
 
 
 def test_a_half_precision_norm_takes_its_casts_in():
@@ -149,7 +165,6 @@ def attention(middle, ports=PORTS, outputs="float[n, s, 8] y"):
         "shares = Softmax(scores)",
         "bias = Where(seen, zero, lowest)  u = Add(scores, bias)  shares = Softmax(u)",
         "bias = Where(seen, zero, mild)  u = Add(bias, scores)  shares = Softmax <axis = 3> (u)",
-        "u = Where(seen, scores, lowest)  shares = Softmax(u)",
         """bias = Where(seen, zero, ninf)  u = Add(scores, bias)  raw = Softmax(u)
            bad = IsNaN(raw)  shares = Where(bad, zero, raw)""",
     ],
@@ -173,6 +188,45 @@ def test_attention_with_its_heads_and_masks(middle):
 )
 def test_what_the_operator_cannot_do_stays(middle, changes):
     assert "Attention" not in attention(middle, **changes)
+
+
+FILLED = "u = Where(seen, scores, lowest)  shares = Softmax(u)"
+
+
+@pytest.mark.parametrize(
+    ("keys", "fuses"),
+    [
+        ("k = MatMul(x, square)", True),
+        ("l = MatMul(x, square)  z = Cos(x)  k = Mul(l, z)", True),
+        ("l = ReduceL2(x, last)  k = Div(x, l)", False),
+        ("k = Identity(other)", False),
+    ],
+)
+def test_a_filling_mask_goes_on_hiding_keys_that_are_nan(keys, fuses):
+    """The padding is zeros, which have no direction."""
+    seen = np.arange(7) < np.array([4, 1]).reshape(2, 1, 1, 1)
+    is_token = seen.reshape(2, 7, 1)
+    x = normal(2, 7, 8)
+    ports = PORTS.replace(" k,", " x,").replace(" v,", " other,")
+    left = optimized(
+        f"""g ({ports}) => (float[n, s, 8] y) {{
+            {keys}  v = MatMul(x, square)  {HEADS}  {FILLED}  {MERGED} }}""",
+        feed={"seen": seen, "x": x * is_token, "other": np.where(is_token, x, np.float32("nan"))},
+        split=int64(0, 0, 2, 4),
+        merge=int64(0, 0, 8),
+        square=normal(8, 8),
+        **ARRAYS,
+    )
+    assert ("Attention" in left) == fuses
+
+
+def test_attention_over_what_the_data_selects_still_takes_an_empty_selection():
+    text = """g (float[n, 5, 8] x, bool[n] found) => (float[?, 5, 8] y, float[n, 5, 8] z) {
+        q = Compress <axis = 0> (x, found)  t = Transpose <perm = [0, 2, 1]> (q)
+        p = MatMul(q, t)  s = Softmax(p)  y = MatMul(s, q)
+        a = Transpose <perm = [0, 2, 1]> (x)  c = MatMul(x, a)  d = Softmax(c)  z = MatMul(d, x) }"""
+    left = optimized(text, feed={"found": np.zeros(2, bool)})
+    assert left["Attention"] == left["Softmax"] == 1
 
 
 @pytest.mark.parametrize(("bias", "count"), [((1, 1, 3, 7), 1), ((1, 6, 3, 7), 0)])

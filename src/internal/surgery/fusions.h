@@ -15,6 +15,9 @@ Rule fuse_layer_norm(const FusionFilter& is_wanted);
 Rule fuse_rms_norm(const FusionFilter& is_wanted);
 Rule fuse_gelu(const FusionFilter& is_wanted);
 Rule fuse_rotary_embedding(const FusionFilter& is_wanted);
-Rule fuse_attention(const FusionFilter& is_wanted);
+
+/// ONNX Runtime's operator fails on an empty batch or sequence. `may_select_nothing` says that the
+/// data decides some of the model's sizes, as it does the number of detections.
+Rule fuse_attention(const FusionFilter& is_wanted, bool may_select_nothing = false);
 
 }  // namespace graftwork::rules

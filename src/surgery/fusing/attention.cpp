@@ -3,8 +3,10 @@
 #include <limits>
 
 #include "internal/analysis/shapes.h"
+#include "internal/formats/onnx/symbols.h"
 #include "internal/surgery/fusions.h"
 #include "surgery/fusing/attention_parts.h"
+#include "surgery/fusing/hidden_keys.h"
 #include "surgery/rules/permutations.h"
 
 namespace graftwork::rules {
@@ -155,15 +157,25 @@ class AttentionWriter {
   bool has_heads_;
 };
 
+/// Whether the model's inputs decide the batch and both lengths.
+bool has_named_sizes(const AttentionParts& parts) {
+  const size_t length = parts.queries.permutation.size() - 2;
+  const std::array sizes = {parts.queries.dimension(0), parts.queries.dimension(length),
+                            parts.keys.dimension(length)};
+  return std::ranges::all_of(
+      sizes, [](const Dimension& size) { return size.is_fixed() || !name_of(size).empty(); });
+}
+
 }  // namespace
 
-Rule fuse_attention(const FusionFilter& is_wanted) {
+Rule fuse_attention(const FusionFilter& is_wanted, bool may_select_nothing) {
   return {.name = "fuse-attention",
           .pattern = OneOf{"MatMul"},
           .rewrite = [=](RuleMatch& match) -> RuleResult {
             const Expr y = result_of(match);
             const std::optional<AttentionParts> parts = find_attention(y);
-            if (!parts) {
+            if (!parts || may_hide_nan_in_keys(*parts) ||
+                (may_select_nothing && !has_named_sizes(*parts))) {
               return {};
             }
             const AttentionWriter writer(*parts, y);

@@ -17,7 +17,8 @@ struct Norm {
   Expr x;
   int64_t axis_count = 0;  ///< Of the last ones.
   double epsilon = 0;
-  bool centers = false;
+  Expr centered;  ///< x - mean(x); left out of a root mean square.
+  bool divides_by_root_of_power = false;
   Expr scale;
   Expr bias;
 };
@@ -66,7 +67,7 @@ std::optional<Norm> find_mean_square(const Expr& sum) {
     const int64_t axis_count = averaged_axes(mean);
     if (const Expr x = base_of_power(operand(mean, 0), 2);
         x.is_given() && axis_count != 0 && epsilon && *epsilon > 0) {
-      return Norm{x, axis_count, *epsilon};
+      return Norm{x, axis_count, *epsilon, {}, made_by(operand(mean, 0), "Pow") != nullptr};
     }
   }
   return std::nullopt;
@@ -76,8 +77,8 @@ Norm with_centering(Norm norm) {
   const Expr mean = operand(norm.x, 1);
   if (made_by(norm.x, "Sub") != nullptr && averaged_axes(mean) == norm.axis_count &&
       are_same(operand(mean, 0), operand(norm.x, 0))) {
+    norm.centered = norm.x;
     norm.x = operand(norm.x, 0);
-    norm.centers = true;
   }
   return norm;
 }
@@ -91,7 +92,9 @@ std::optional<Norm> find_division(const Expr& y) {
     ways.emplace_back(x, under_inverse_root(factor));
   }
   for (const auto& [x, sum] : ways) {
-    if (const std::optional<Norm> norm = find_mean_square(sum); norm && are_same(norm->x, x)) {
+    if (std::optional<Norm> norm = find_mean_square(sum); norm && are_same(norm->x, x)) {
+      norm->divides_by_root_of_power &=
+          made_by(y, "Div") != nullptr && made_by(operand(y, 1), "Sqrt") != nullptr;
       return with_centering(*norm);
     }
   }
@@ -149,9 +152,11 @@ std::optional<Norm> find_folded(const Expr& product, const Expr& shift) {
         return are_same(operands.first, operand(squares->x, 1)) &&
                are_same(operands.second, factor);
       };
-      if (squares && norm.centers && are_same(norm.x, x) && made_by(shift, "Sub") != nullptr &&
+      if (squares && norm.centered.is_given() && are_same(norm.x, x) &&
+          made_by(shift, "Sub") != nullptr &&
           std::ranges::any_of(either_order(operand(shift, 1), "Mul"), is_shift_of_mean) &&
           shape_as_parameter(scale, norm) && shape_as_parameter(operand(shift, 0), norm)) {
+        norm.divides_by_root_of_power = false;
         norm.scale = scale;
         norm.bias = operand(shift, 0);
         return norm;
@@ -164,7 +169,7 @@ std::optional<Norm> find_folded(const Expr& product, const Expr& shift) {
 std::optional<Norm> find_norm(const Expr& y) {
   for (const auto& [inner, bias] : either_order(y, "Add")) {
     std::optional<Norm> norm = find_scaled(inner);
-    if (norm && norm->centers && shape_as_parameter(bias, *norm)) {
+    if (norm && norm->centered.is_given() && shape_as_parameter(bias, *norm)) {
       norm->bias = bias;
       return norm;
     }
@@ -191,11 +196,27 @@ Expr ones_for(const Norm& norm) {
   return norm.x.builder().constant(broadcast_tensor(one, shape));
 }
 
+/// The operator of ONNX Runtime 1.24 takes a difference of squares, which cancels if the mean is
+/// large. So the mean is still taken off first, unless that runtime would fuse the original too, or
+/// the input has too few digits to lose any.
+Expr input_of(const Norm& norm) {
+  const auto is_plain = [&](const Expr& parameter) {
+    return parameter.is_given() && parameter.constant() && parameter.rank() == norm.axis_count;
+  };
+  if (!norm.centered.is_given() || norm.x.dtype() != DType::Float32) {
+    return norm.x;
+  }
+  const bool is_fused_anyway = norm.divides_by_root_of_power && is_plain(norm.scale) &&
+                               is_plain(norm.bias) && has_one_use(operand(norm.centered, 1)) &&
+                               norm.centered.value()->uses().size() == 2;
+  return is_fused_anyway ? norm.x : norm.centered;
+}
+
 RuleResult fuse_norm(const RuleMatch& match, const std::string& type,
                      const FusionFilter& is_wanted) {
   const Expr y = result_of(match);
   const std::optional<Norm> norm = find_norm(y);
-  if (!norm || norm->centers != (type == "LayerNormalization")) {
+  if (!norm || norm->centered.is_given() != (type == "LayerNormalization")) {
     return {};
   }
   // If the next node belongs to it too, the rule comes to that.
@@ -204,7 +225,7 @@ RuleResult fuse_norm(const RuleMatch& match, const std::string& type,
       !is_wanted(match, type, y.dtype())) {
     return {};
   }
-  Exprs inputs = {norm->x,
+  Exprs inputs = {input_of(*norm),
                   norm->scale.is_given() ? as_parameter(norm->scale, *norm) : ones_for(*norm)};
   if (norm->bias.is_given()) {
     inputs.push_back(as_parameter(norm->bias, *norm));

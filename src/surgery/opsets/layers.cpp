@@ -12,6 +12,7 @@ namespace {
 
 using namespace rewrite;
 
+constexpr int64_t kFirstWithPadsAsInput = 11;
 constexpr const char* kCoordinates = "coordinate_transformation_mode";
 
 void refuse_redefined(NodeForm& /*form*/) { throw unsupported("is defined in another way there"); }
@@ -54,22 +55,42 @@ void keep_windows_inside(NodeForm& form) {
 }
 
 /// With `ceil_mode`, a last window may reach past the padding. The standard does not count that
-/// part.
+/// part, and before opset 19 ONNX Runtime 1.24 does.
+bool may_count_past_the_padding(const NodeForm& form) {
+  return form.get<int64_t>("ceil_mode", 0) != 0 && form.get<int64_t>("count_include_pad", 0) != 0 &&
+         !form.get<std::string>("auto_pad", "").starts_with("SAME") &&
+         std::ranges::any_of(form.get("strides", Integers()),
+                             [](int64_t each) { return each != 1; });
+}
+
+void note_mended_divisor(NodeForm& form) {
+  if (may_count_past_the_padding(form)) {
+    form.runtime_fault = "ONNX Runtime 1.24 gets the original's last window wrong";
+  }
+}
+
+/// Zeros that are part of the input count as padding would.
 void keep_divisor_of_last_window(NodeForm& form) {
-  const auto has_only = [&](const char* name, int64_t usual) {
-    const Integers numbers = form.get(name, Integers());
-    return std::ranges::count(numbers, usual) == std::ssize(numbers);
-  };
-  if (form.get<int64_t>("ceil_mode", 0) == 0 || form.get<int64_t>("count_include_pad", 0) == 0 ||
-      has_only("strides", 1)) {
+  if (!may_count_past_the_padding(form)) {
     return;
   }
-  if (form.crossing.to < form.crossing.from && has_only("pads", 0) &&
-      !form.get<std::string>("auto_pad", "").starts_with("SAME")) {
-    form.remove("count_include_pad");
+  form.remove("count_include_pad");
+  const Integers pads = form.take("pads", Integers());
+  if (std::ranges::count(pads, 0) == std::ssize(pads)) {
     return;
   }
-  form.runtime_fault = "before opset 19, ONNX Runtime 1.24 divides by too much in the last window";
+  if (may_drop_a_window(*form.node, form.input(0).type())) {
+    throw unsupported("has ceil_mode, and may drop a last window that the older operator keeps");
+  }
+  Integers amounts = pads;
+  amounts.insert(amounts.begin() + std::ssize(pads) / 2, 2, 0);
+  amounts.insert(amounts.begin(), 2, 0);
+  const Expr x = form.input(0);
+  ++amounts.back();  // A Slice must follow, or ONNX Runtime moves the Pad back into the pool.
+  const Attribute listed = {.name = "pads", .value = amounts};
+  const Expr padded = form.crossing.to >= kFirstWithPadsAsInput ? op("Pad", {x, x.ints(amounts)})
+                                                                : op("Pad", {x}, {listed});
+  form.set_input(0, slice(padded, std::ssize(amounts) / 2 - 1, 0, -1));
 }
 
 void require_bias(NodeForm& form) {
@@ -270,7 +291,7 @@ std::vector<Revision> revisions_of_layers() {
       {18, {"Resize"}, nullptr, resize_every_axis},
       {18, {"LpPool"}, nullptr, drop_unit_dilations},
       {19, {"AveragePool"}, nullptr, drop_unit_dilations},
-      {19, {"AveragePool"}, keep_divisor_of_last_window, keep_divisor_of_last_window},
+      {19, {"AveragePool"}, note_mended_divisor, keep_divisor_of_last_window},
       {19, {"Resize"}, nullptr, refuse_symmetric_coordinates},
       {20, {"GridSample"}, rename_sampling_mode, rename_sampling_mode},
       {21, {"GroupNormalization"}, scale_each_channel},
