@@ -200,12 +200,12 @@ def test_what_needs_its_last_bits_keeps_them(nodes, scale, offset, flags, arrays
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 
-def feed_forward_blocks(weight_size):
+def feed_forward_blocks(weight_size, activation="h{n} = Relu(u{n})"):
     """Two blocks as T5's, of which one channel is thousands of times the others."""
     block = """s{n} = Mul(x{n}, x{n})  m{n} = ReduceMean(s{n}, last)  e{n} = Add(m{n}, eps)
         r{n} = Sqrt(e{n})  d{n} = Div(x{n}, r{n})  g{n} = Mul(d{n}, gain)
-        u{n} = MatMul(g{n}, up)  h{n} = Relu(u{n})
-        o{n} = MatMul(h{n}, down)  x{after} = Add(x{n}, o{n})"""
+        u{n} = MatMul(g{n}, up)  ACTIVATION
+        o{n} = MatMul(h{n}, down)  x{after} = Add(x{n}, o{n})""".replace("ACTIVATION", activation)
     nodes = " ".join(block.format(n=n, after=n + 1) for n in (0, 1))
     up, down = (normal(SIZE, SIZE) * np.float32(weight_size) for _ in range(2))
     up[:, -1], down[-1, 0] = 20 * weight_size, 40 * weight_size
@@ -217,6 +217,16 @@ def feed_forward_blocks(weight_size):
 def test_blocks_that_amplify_much_end_in_float32():
     _, half = edit("cast", feed_forward_blocks(1), *HALF)
     assert [dtypes(half)[name] for name in ("u0", "o0")] == [TensorProto.FLOAT16, TensorProto.FLOAT]
+    x = np.abs(normal(4, SIZE))
+    (actual,) = ReferenceEvaluator(half).run(None, {"x0": x})
+    assert np.mean(np.abs(actual - models.run_model("model.onnx", x0=x)[0]) < 0.01) > 0.99
+
+
+def test_the_gate_of_a_block_that_amplifies_is_float32_too():
+    gated = """k{n} = Sigmoid(u{n})  a{n} = Mul(u{n}, k{n})  l{n} = MatMul(g{n}, up)
+        h{n} = Mul(a{n}, l{n})"""
+    _, half = edit("cast", feed_forward_blocks(1, gated), *HALF)
+    assert [dtypes(half)[name] for name in ("a0", "h0")] == [TensorProto.FLOAT16, TensorProto.FLOAT]
     x = np.abs(normal(4, SIZE))
     (actual,) = ReferenceEvaluator(half).run(None, {"x0": x})
     assert np.mean(np.abs(actual - models.run_model("model.onnx", x0=x)[0]) < 0.01) > 0.99

@@ -28,6 +28,7 @@ class BlockSearch {
 
   std::unordered_set<const Node*> run() && {
     std::unordered_set<const Node*> last_layers;
+    std::unordered_set<const Node*> gates;
     size_t large = 0;
     for (const Node* const node : types_->nodes()) {
       const std::optional<Estimate> estimate = estimate_result(*node);
@@ -35,16 +36,32 @@ class BlockSearch {
         last_layers.insert(node);
         large += estimate->size > kLargestOrdinaryResult ? 1 : 0;
       } else if (estimate) {
+        if (is_gate(*node)) {
+          gates.insert(node);
+        }
         for (const Value* const output :
              node->outputs().first(node->is("Split") ? node->outputs().size() : 1)) {
           estimates_.emplace(output, *estimate);
         }
       }
     }
-    return 2 * large >= last_layers.size() ? last_layers : std::unordered_set<const Node*>();
+    if (last_layers.empty() || 2 * large < last_layers.size()) {
+      return {};
+    }
+    last_layers.merge(gates);
+    return last_layers;
   }
 
  private:
+  /// A product of two layers' results, of which neither is bounded as a sigmoid is.
+  bool is_gate(const Node& node) const {
+    return node.is("Mul") &&
+           ranges_->of(node.input(0)).origin != ranges_->of(node.input(1)).origin &&
+           std::ranges::all_of(node.inputs(), [&](const Value* input) {
+             return of(input).value_or(Estimate()).layers == 1 && ranges_->of(input).degree != 0;
+           });
+  }
+
   std::optional<Estimate> of(const Value* value) const {
     const auto found = estimates_.find(value);
     return value != nullptr && found != estimates_.end() ? std::optional(found->second)
