@@ -88,20 +88,23 @@ void DenseStandIns::replace_value(Node& node) {
   attributes_.emplace_back(&node, old);
   node.remove_attribute(old.name);
   node.set_attribute({.name = "value", .value = dense});
+  if (!old.reference.empty()) {
+    references_.emplace(node.attribute("value")->get<Constant>(), old.reference);
+  }
 }
 
 void DenseStandIns::require_strippable(const ConstantSite& site) const {
-  for (const auto& [node, old] : attributes_) {
-    if (!old.reference.empty() && node->attribute("value")->get<Constant>() == site.constant) {
-      const std::string cause = fmt::format(
-          "is a weight that cannot be stripped, because a function gets it as the list or sparse "
-          "attribute '{}'; make that a tensor attribute, or exclude this name to keep the weight",
-          old.reference);
-      const std::string subject = describe("tensor", site.name);
-      restore_unstripped();
-      throw Error(ErrorCode::Unsupported, cause, {}, subject);
-    }
+  const auto reference = references_.find(site.constant);
+  if (reference == references_.end()) {
+    return;
   }
+  const std::string cause = fmt::format(
+      "is a weight that cannot be stripped, because a function gets it as the list or sparse "
+      "attribute '{}'; make that a tensor attribute, or exclude this name to keep the weight",
+      reference->second);
+  const std::string subject = describe("tensor", site.name);
+  restore_unstripped();
+  throw Error(ErrorCode::Unsupported, cause, {}, subject);
 }
 
 void DenseStandIns::restore_unstripped() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,7 @@ class DenseStandIns {
 
   std::vector<std::pair<Value*, SparseConstantPtr>> initializers_;
   std::vector<std::pair<Node*, Attribute>> attributes_;
+  std::map<const Constant*, std::string> references_;  ///< To the attributes of functions.
 };
 
 }  // namespace graftwork::weights
