@@ -2,6 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
+
+#include "internal/analysis/shapes.h"
+#include "internal/graph/operators.h"
+#include "internal/rewrite/rewriter.h"
+#include "internal/surgery/queries.h"
 
 namespace graftwork::convert {
 namespace {
@@ -42,6 +48,72 @@ bool is_one(const Expr& x) {
   return known && known->leading_numbers(2) == std::vector{1.0};
 }
 
+/// The node itself, where `op` would come back to `work_around`.
+Expr as_it_is(const std::string& type, const Exprs& inputs, const Attributes& attributes) {
+  return inputs.front().builder().Builder::add({.type = type}, inputs, attributes).front();
+}
+
+bool may_hold_nan(const Expr& x) {
+  return (rules::made_by(x, "Cast") != nullptr ? rules::operand(x, 0) : x).is_float() &&
+         x.is_float();
+}
+
+/// The runtime's maximum and minimum pass over NaN. A sum of magnitudes has it exactly if they
+/// should.
+Expr extreme_or_nan(const std::string& type, const Exprs& inputs, const Attributes& attributes) {
+  const Expr& x = inputs.front();
+  const Expr total = type == "GlobalMaxPool"
+                         ? reduce("ReduceL1", x, axes_between(2, x.rank()), /*keeps_axes=*/true)
+                         : op("ReduceL1", inputs, attributes);
+  return where(op("IsNaN", {total}), total, as_it_is(type, inputs, attributes));
+}
+
+/// The runtime's mean of nothing is 0, and not NaN. Nothing if the axes cannot be empty.
+std::optional<Expr> mean_by_count(const Exprs& inputs, Attributes attributes) {
+  const Expr& x = inputs.front();
+  Expr axes = inputs.size() > 1 ? inputs[1] : Expr();
+  if (const auto listed = std::ranges::find(attributes, "axes", &Attribute::name);
+      listed != attributes.end()) {
+    const std::span<const int64_t> numbers = listed->all<int64_t>();
+    axes = x.ints({numbers.begin(), numbers.end()});
+    attributes.erase(listed);
+  }
+  const auto is_filled = [&](int64_t axis) { return x.size(axis).value_or(0) > 0; };
+  if (!axes.is_given() ||
+      (x.has_rank() && axes.constant() && std::ranges::all_of(axes.integers(), is_filled))) {
+    return std::nullopt;
+  }
+  const Expr count = reduce("ReduceProd", gather(shape_of(x), axes), {0});
+  return op("ReduceSum", {x, axes}, attributes) / cast(count, x.dtype());
+}
+
+/// What an error function is applied to, behind any scale.
+Expr unscaled(Expr x) {
+  using namespace rules;
+  while (made_by(x = without_scale(x).x, "Neg") != nullptr || made_by(x, "Cast") != nullptr) {
+    x = operand(x, 0);
+  }
+  return x;
+}
+
+/// Whether the input meets the result again, as in a GELU, so that its NaN does too.
+bool rejoins_its_input(const Expr& erf) {
+  constexpr int kLongestWay = 6;
+  const Value* const source = unscaled(rules::operand(erf, 0)).value();
+  Expr y = rules::only_successor(erf);
+  for (int step = 0; step < kLongestWay && y.is_given(); ++step, y = rules::only_successor(y)) {
+    const Node& node = *y.value()->producer();
+    if (!is_one_of(node, {"Add", "Sub", "Mul", "Div", "Cast"})) {
+      break;
+    }
+    if (std::ranges::any_of(y.builder().exprs(node.inputs()),
+                            [&](const Expr& each) { return unscaled(each).value() == source; })) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /// The high halves decide, and then the low halves of those that tie. Both are exact in float64.
 Expr reduce_in_halves(const std::string& type, Exprs inputs, const Attributes& attributes) {
   const Expr x = inputs.front();
@@ -52,7 +124,7 @@ Expr reduce_in_halves(const std::string& type, Exprs inputs, const Attributes& a
           must_keep_axes && attribute.name == "keepdims" ? int64_t{1} : attribute.value;
     }
     inputs.front() = half;
-    return op(type, inputs, own);
+    return as_it_is(type, inputs, own);
   };
   const double base = 2 * kTwoTo31;
   const Expr rest = op("Mod", {x, x.like(base)});
@@ -97,6 +169,12 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
   if (type == "Div" && !x.is_float() && is_one(x) && !is_small(inputs.at(1))) {
     return x * where(equal(op("Abs", {inputs.at(1)}), 1), inputs[1], 0);
   }
+  if ((type == "ReduceMax" || type == "ReduceMin" || type == "GlobalMaxPool") && may_hold_nan(x)) {
+    return extreme_or_nan(type, inputs, attributes);
+  }
+  if (type == "ReduceMean" && x.is_float()) {
+    return mean_by_count(inputs, attributes);
+  }
   // The runtime's fusions of these three take float32 for granted.
   if (type == "Sigmoid" && is_double) {
     return 1 / (1 + op("Exp", {-x}));
@@ -108,6 +186,27 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
     return minimum(maximum(x, inputs[1]), inputs[2]);
   }
   return x.dtype() == DType::Int64 ? order_by_comparing(type, inputs, attributes) : std::nullopt;
+}
+
+void keep_nan_through_erf(Model& model) {
+  std::unordered_set<const Node*> guarded;
+  const auto guard = [&](RuleMatch& match) -> RuleResult {
+    if (guarded.contains(&match.root()) || rejoins_its_input(rules::result_of(match))) {
+      return {};
+    }
+    const Expr x = match.input(0);
+    const Expr erf = op("Erf", {x});
+    guarded.insert(erf.value()->producer());
+    return where(op("IsNaN", {x}), x, erf);
+  };
+  const rewrite::Rule rule = {
+      .name = "keep-nan-through-erf", .pattern = OneOf{"Erf"}, .rewrite = guard};
+  if (std::ranges::any_of(all_graphs(model), [](const Graph* graph) {
+        return std::ranges::any_of(graph->nodes(), [](const Node& node) { return node.is("Erf"); });
+      })) {
+    NameSupply names(model);
+    apply_rules(model, {&rule, 1}, names, *infer_shapes(model));
+  }
 }
 
 }  // namespace graftwork::convert

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.tensorflow.conversion import assert_converts
+from tests.tensorflow.conversion import assert_converts, count_operators
 from tests.tensorflow.oracle import normal
 
 raw = tf.raw_ops
@@ -99,3 +99,32 @@ def test_incomplete_beta_function():
     x = np.float64([-1, 0, 1e-9, 0.01, 0.5, 0.992, 1, 2])
     grid = np.meshgrid(sizes, sizes, x)
     assert_converts(tf.math.betainc, *grid, tolerance=1e-9)
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+def test_nan_reaches_a_maximum_and_a_minimum(dtype, opset):
+    def cases(x):
+        for reduce in (tf.reduce_max, tf.reduce_min):
+            yield from (reduce(x), reduce(x, 0), reduce(x, -1, keepdims=True))
+
+    x = normal(4, 40).astype(dtype)
+    x[1, 7], x[2, 0], x[2, 1] = np.nan, np.inf, -np.inf
+    assert_converts(cases, x, dynamic=True, opset=opset)
+
+
+def test_nan_reaches_an_error_function_and_a_gelu_stays_plain():
+    x = np.float32([0.5, np.nan, -np.inf, 2])
+    assert_converts(lambda x: [tf.math.erf(x), tf.math.erfc(x), x[::-1] * tf.math.erf(x)], x)
+    assert "IsNaN" not in count_operators(assert_converts(tf.nn.gelu, x[:2]))
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize("limit", [0, 9])
+def test_the_mean_of_a_selection_that_may_be_empty(limit, opset):
+    def cases(x):
+        rows = tf.boolean_mask(x, x[:, 0] > limit)
+        yield from (tf.reduce_mean(rows), tf.reduce_mean(rows, 0, keepdims=True))
+        yield from (tf.reduce_mean(rows, -1), tf.math.reduce_variance(rows, 0))
+
+    assert_converts(cases, normal(9, 3), opset=opset)

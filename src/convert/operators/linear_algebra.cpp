@@ -10,10 +10,8 @@
 namespace graftwork::convert {
 namespace {
 
-Expr widened(const Expr& x) { return cast(x, DType::Float64); }
-
 Expr matrices_of(const Call& call) {
-  return widened(call.flag("adjoint") ? swap_last_axes(call[0]) : call[0]);
+  return as_float64(call.flag("adjoint") ? swap_last_axes(call[0]) : call[0]);
 }
 
 // These keep the axis, with a size of 1.
@@ -23,7 +21,9 @@ Expr column_of(const Expr& x, const Expr& index) { return gather(x, as_vector(in
 /// As a column.
 Expr row_numbers(const Expr& x) { return unsqueeze(iota(size_of(x, -2)), {1}); }
 
-Expr identity_like(const Expr& x) { return widened(equal(row_numbers(x), iota(size_of(x, -1)))); }
+Expr identity_like(const Expr& x) {
+  return as_float64(equal(row_numbers(x), iota(size_of(x, -1))));
+}
 
 struct Elimination {
   Expr reduced;  ///< The identity, followed by the solutions.
@@ -104,7 +104,7 @@ Results solve_triangular(const Call& call) {
     return Exprs{where(equal(rows, index), solved, others)};
   };
   const Expr sides =
-      expand(widened(call[1]), concat({sizes_of(matrices, 0, -2), rows.ints({1, 1})}));
+      expand(as_float64(call[1]), concat({sizes_of(matrices, 0, -2), rows.ints({1, 1})}));
   return make_for(count, {sides}, step);
 }
 
@@ -148,15 +148,15 @@ Results least_squares(const Call& call) {
   const Expr matrices = matrices_of(call);
   const Expr turned = swap_last_axes(matrices);
   const auto damped = [&](const Expr& square) {
-    return square + identity_like(square) * widened(call[2]);
+    return square + identity_like(square) * as_float64(call[2]);
   };
   return make_if(
       as_scalar(size_of(matrices, -2) >= size_of(matrices, -1)),
       [&] {
-        return Exprs{solve(damped(matmul(turned, matrices)), matmul(turned, widened(call[1])))};
+        return Exprs{solve(damped(matmul(turned, matrices)), matmul(turned, as_float64(call[1])))};
       },
       [&] {
-        return Exprs{matmul(turned, solve(damped(matmul(matrices, turned)), widened(call[1])))};
+        return Exprs{matmul(turned, solve(damped(matmul(matrices, turned)), as_float64(call[1])))};
       });
 }
 
@@ -175,7 +175,7 @@ Results exponential(const Call& call) {
   return make_for(
       as_int64(reduce("ReduceMax", as_vector(halvings), {0})), {sum},
       [&](const Expr& turn, const Exprs& state) {
-        return Exprs{where(widened(turn) < halvings, matmul(state[0], state[0]), state[0])};
+        return Exprs{where(as_float64(turn) < halvings, matmul(state[0], state[0]), state[0])};
       });
 }
 
@@ -199,7 +199,7 @@ Family linear_algebra() {
               {"MatrixExponential", exponential},
               {"MatrixInverse", inverse},
               {"MatrixSolve",
-               [](const Call& call) { return solve(matrices_of(call), widened(call[1])); }},
+               [](const Call& call) { return solve(matrices_of(call), as_float64(call[1])); }},
               {"MatrixSolveLs", least_squares},
               {"MatrixTriangularSolve", solve_triangular},
           }};

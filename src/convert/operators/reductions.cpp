@@ -61,16 +61,13 @@ Expr count_true(const Expr& x, const Call& call) {
   return reduce_as_asked("ReduceSum", as_int64(x), call);
 }
 
-/// ONNX Runtime gives 0 for the mean of nothing, and TensorFlow NaN.
 Results mean(const Call& call) {
   const Expr& x = call[0];
-  const bool is_empty = x.has_rank() && std::ranges::count(partial_shape(x), 0) != 0;
-  if (x.is_float() && !is_empty) {
+  if (x.is_float()) {
     return reduce_as_asked("ReduceMean", x, call);
   }
-  const Expr wide = x.is_float() ? x : as_int64(x);
-  const Expr count = reduce_as_asked("ReduceSum", expand(wide.like(1), shape_of(x)), call);
-  return reduce_as_asked("ReduceSum", wide, call) / (x.is_float() ? count : maximum(count, 1));
+  const Expr count = reduce_as_asked("ReduceSum", expand(x.scalar(1), shape_of(x)), call);
+  return reduce_as_asked("ReduceSum", as_int64(x), call) / maximum(count, 1);
 }
 
 Rule place_of_extreme(const std::string& type) {

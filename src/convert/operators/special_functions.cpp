@@ -25,7 +25,6 @@ constexpr Series kLogGammaSeries = {-691.0 / 360360, 1.0 / 1188, -1.0 / 1680,
 constexpr Series kDigammaSeries = {-691.0 / 32760, 1.0 / 132,  -1.0 / 240,
                                    1.0 / 252,      -1.0 / 120, 1.0 / 12};
 
-Expr widest(const Expr& x) { return cast(x, DType::Float64); }
 Expr is_whole(const Expr& x) { return equal(x, op("Floor", {x})); }
 Expr is_any(const Expr& flags) { return reduce("ReduceSum", as_vector(as_int64(flags)), {0}) > 0; }
 Expr log_of(const Expr& x) { return op("Log", {x}); }
@@ -47,7 +46,7 @@ struct Argument {
   Expr shifted;
 
   explicit Argument(const Expr& given)
-      : x(widest(given)), is_reflected(x < 0.5), fraction(x - op("Round", {x})) {
+      : x(as_float64(given)), is_reflected(x < 0.5), fraction(x - op("Round", {x})) {
     const Expr start = where(is_reflected, 1 - x, x);
     passed = unsqueeze(start, {-1}) + cast(iota(x.scalar(kShift)), DType::Float64);
     shifted = start + kShift;
@@ -92,9 +91,9 @@ Expr sum_of_series(const Expr& first, const std::function<Expr(const Expr&)>& ra
 
 /// The regularized lower incomplete gamma function, by its power series.
 Expr incomplete_gamma(const Call& call) {
-  const Expr a = widest(call[0]);
+  const Expr a = as_float64(call[0]);
   // Beyond that the result is 1 to the last digit, and the first terms would underflow.
-  const Expr x = minimum(widest(call[1]), a + 10 * op("Sqrt", {a}) + 50);
+  const Expr x = minimum(as_float64(call[1]), a + 10 * op("Sqrt", {a}) + 50);
   const Expr first = op("Exp", {a * log_of(x) - x - log_gamma(a + 1)});
   const Expr sum = sum_of_series(first, [&](const Expr& n) { return x / (a + n); });
   return where(equal(x, 0), 0, where(a > 0, minimum(sum, 1), kNan));
@@ -102,10 +101,11 @@ Expr incomplete_gamma(const Call& call) {
 
 /// The regularized incomplete beta function, by its series from the end where that falls at once.
 Results incomplete_beta(const Call& call) {
-  const Expr given = widest(call[2]);
-  const Expr is_turned = given * (widest(call[0]) + widest(call[1]) + 2) > widest(call[0]) + 1;
-  const Expr a = widest(where(is_turned, call[1], call[0]));
-  const Expr b = widest(where(is_turned, call[0], call[1]));
+  const Expr given = as_float64(call[2]);
+  const Expr is_turned =
+      given * (as_float64(call[0]) + as_float64(call[1]) + 2) > as_float64(call[0]) + 1;
+  const Expr a = as_float64(where(is_turned, call[1], call[0]));
+  const Expr b = as_float64(where(is_turned, call[0], call[1]));
   const Expr x = where(is_turned, 1 - given, given);
   const Expr log_beta = log_gamma(a) + log_gamma(b) - log_gamma(a + b);
   const Expr first = op("Exp", {a * log_of(x) + b * log_of(1 - x) - log_beta}) / a;
@@ -140,8 +140,8 @@ Expr hurwitz_zeta(const Expr& s, const Expr& q) {
 }
 
 Results polygamma(const Call& call) {
-  const Expr n = widest(call[0]);
-  const Expr size = op("Exp", {log_gamma(n + 1)}) * hurwitz_zeta(n + 1, widest(call[1]));
+  const Expr n = as_float64(call[0]);
+  const Expr size = op("Exp", {log_gamma(n + 1)}) * hurwitz_zeta(n + 1, as_float64(call[1]));
   return where(equal(n, 0), digamma(call[1]),
                where(is_whole(n), where(is_whole(n / 2), -size, size), kNan));
 }
@@ -150,7 +150,7 @@ Results polygamma(const Call& call) {
 /// asymptotic series.
 Expr scaled_bessel(const Expr& given, int order) {
   constexpr int64_t kPoints = 32;
-  const Expr x = op("Abs", {widest(given)});
+  const Expr x = op("Abs", {as_float64(given)});
   const Expr cosines =
       take(matrix_of(x, 1, kPoints,
                      [](int64_t /*row*/, int64_t point) {
@@ -164,13 +164,13 @@ Expr scaled_bessel(const Expr& given, int order) {
                             (1 - (square - 9) / (16 * x) * (1 - (square - 25) / (24 * x)))) /
                    op("Sqrt", {2 * kPi * x});
   const Expr y = where(x < 100, near, far);
-  return order == 0 ? y : y * op("Sign", {widest(given)});
+  return order == 0 ? y : y * op("Sign", {as_float64(given)});
 }
 
 Rule bessel(int order, bool is_scaled) {
   return [=](const Call& call) {
     const Expr y = scaled_bessel(call[0], order);
-    return cast(is_scaled ? y : y * op("Exp", {op("Abs", {widest(call[0])})}), call[0].dtype());
+    return cast(is_scaled ? y : y * op("Exp", {op("Abs", {as_float64(call[0])})}), call[0].dtype());
   };
 }
 
@@ -196,33 +196,34 @@ Expr inverse_erf(const Expr& y, const Expr& tail) {
 }
 
 Results error_function_inverse(const Call& call) {
-  const Expr y = widest(call[0]);
+  const Expr y = as_float64(call[0]);
   return cast(inverse_erf(y, 1 - op("Abs", {y})), call[0].dtype());
 }
 
 Results normal_quantile(const Call& call) {
-  const Expr p = widest(call[0]);
+  const Expr p = as_float64(call[0]);
   return cast(inverse_erf(2 * p - 1, 2 * minimum(p, 1 - p)) * std::numbers::sqrt2, call[0].dtype());
 }
 
 }  // namespace
 
 Family special_functions() {
-  return {
-      "Special functions",
-      {{"BesselI0", bessel(0, false)},
-       {"BesselI0e", bessel(0, true)},
-       {"BesselI1", bessel(1, false)},
-       {"BesselI1e", bessel(1, true)},
-       {"Betainc", incomplete_beta},
-       {"Digamma", [](const Call& call) { return digamma(call[0]); }},
-       {"Erfinv", error_function_inverse},
-       {"Igamma", incomplete_gamma},
-       {"Igammac", [](const Call& call) { return 1 - incomplete_gamma(call); }},
-       {"Lgamma", [](const Call& call) { return log_gamma(call[0]); }},
-       {"Ndtri", normal_quantile},
-       {"Polygamma", polygamma},
-       {"Zeta", [](const Call& call) { return hurwitz_zeta(widest(call[0]), widest(call[1])); }}}};
+  return {"Special functions",
+          {{"BesselI0", bessel(0, false)},
+           {"BesselI0e", bessel(0, true)},
+           {"BesselI1", bessel(1, false)},
+           {"BesselI1e", bessel(1, true)},
+           {"Betainc", incomplete_beta},
+           {"Digamma", [](const Call& call) { return digamma(call[0]); }},
+           {"Erfinv", error_function_inverse},
+           {"Igamma", incomplete_gamma},
+           {"Igammac", [](const Call& call) { return 1 - incomplete_gamma(call); }},
+           {"Lgamma", [](const Call& call) { return log_gamma(call[0]); }},
+           {"Ndtri", normal_quantile},
+           {"Polygamma", polygamma},
+           {"Zeta", [](const Call& call) {
+              return hurwitz_zeta(as_float64(call[0]), as_float64(call[1]));
+            }}}};
 }
 
 }  // namespace graftwork::convert

@@ -38,6 +38,7 @@ Expr where(const Expr& condition, const Operand& then, const Operand& otherwise)
 Expr clip(const Expr& x, double low, double high);
 Expr cast(const Expr& x, DType dtype);
 Expr as_int64(const Expr& x);
+Expr as_float64(const Expr& x);
 
 // Sums
 

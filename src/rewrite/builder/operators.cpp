@@ -100,6 +100,7 @@ Expr cast(const Expr& x, DType dtype) {
 }
 
 Expr as_int64(const Expr& x) { return cast(x, DType::Int64); }
+Expr as_float64(const Expr& x) { return cast(x, DType::Float64); }
 
 Expr matmul(const Expr& left, const Expr& right) { return op("MatMul", {left, right}); }
 
