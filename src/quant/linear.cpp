@@ -1,14 +1,39 @@
 #include "internal/quant/linear.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 
 #include "internal/base/checked.h"
+#include "internal/base/scratch.h"
 #include "internal/tensor/cast.h"
 #include "internal/tensor/rows.h"
 
 namespace graftwork::quant {
 namespace {
+
+/// For how many elements the scale's index grows evenly, and by how much.
+struct Run {
+  uint64_t length = 0;
+  uint64_t stride = 0;
+};
+
+/// In groups of a fixed size, which compilers vectorize.
+template <typename Change>
+void change_each(std::span<float> values, const Change& change) {
+  std::array<float, 8> group = {};
+  size_t done = 0;
+  for (; done + group.size() <= values.size(); done += group.size()) {
+    for (size_t lane = 0; lane < group.size(); ++lane) {
+      group[lane] = change(values[done + lane], done + lane);
+    }
+    std::memcpy(&values[done], group.data(), sizeof group);
+  }
+  for (; done < values.size(); ++done) {
+    values[done] = change(values[done], done);
+  }
+}
 
 /// The codes are seen as [outer, length, inner], and the scales as [outer, blocks, inner], where
 /// outer and inner are 1 unless there are blocks.
@@ -41,7 +66,9 @@ class LinearMap {
   /// Each element becomes `change(element, step, zero)`.
   template <typename Change>
   void apply(const Change& change, uint64_t first, uint64_t count, Bytes out) const {
-    std::vector<float> values = floats_at(codes_, first, count);
+    const Scratch buffer(count * sizeof(float));
+    codes_.source()->read(first * sizeof(float), buffer.bytes());
+    const std::span values(reinterpret_cast<float*>(buffer.bytes().data()), count);
     const uint64_t row = inner_ * length_;
     uint64_t begin = 0;
     uint64_t end = scales_.element_count();
@@ -57,25 +84,25 @@ class LinearMap {
         zeros_ ? floats_at(*zeros_, begin, end - begin) : std::vector<float>(steps.size());
     // Whole blocks along the last axis follow each other as their scales do, also across rows.
     const bool is_in_even_blocks = inner_ == 1 && block_ != 0 && length_ % block_ == 0;
-    uint64_t done = 0;
-    for (uint64_t at = 0; is_in_even_blocks && done < count; ++at) {
-      const uint64_t length = std::min(at == 0 ? block_ - first % block_ : block_, count - done);
-      const float step = steps[at];
-      const float zero = zeros[at];
-      for (float& value : std::span(values).subspan(done, length)) {
-        value = change(value, step, zero);
+    for (uint64_t done = 0, at = 0; done < count; ++at) {
+      Run run = {block_, 0};
+      if (done == 0 || !is_in_even_blocks) {
+        run = run_at(first + done);
+        at = scale_index(first + done) - begin;
       }
-      done += length;
-    }
-    while (done < count) {
-      const auto [length, stride] = run_at(first + done);
-      uint64_t at = scale_index(first + done) - begin;
-      for (const uint64_t stop = std::min(done + length, count); done < stop; at += stride) {
-        values[done] = change(values[done], steps[at], zeros[at]);
-        ++done;
+      const std::span part = values.subspan(done, std::min(run.length, count - done));
+      if (run.stride == 0) {
+        change_each(part, [&, step = steps[at], zero = zeros[at]](float value, size_t /*index*/) {
+          return change(value, step, zero);
+        });
+      } else {
+        change_each(part, [&](float value, size_t index) {
+          return change(value, steps[at + index], zeros[at + index]);
+        });
       }
+      done += part.size();
     }
-    std::ranges::copy(std::as_bytes(std::span(values)), out.begin());
+    std::ranges::copy(buffer.bytes(), out.begin());
   }
 
  private:
@@ -94,14 +121,13 @@ class LinearMap {
     return (outer * divide_up(length_, block_) + along / block_) * inner_ + element % inner_;
   }
 
-  /// For how many elements from this one the scale's index grows evenly, and by how much.
-  std::pair<uint64_t, uint64_t> run_at(uint64_t element) const {
+  Run run_at(uint64_t element) const {
     if (inner_ != 1) {
-      return {inner_ - element % inner_, block_ != 0 ? 1 : 0};
+      return {inner_ - element % inner_, block_ != 0 ? 1U : 0U};
     }
     const uint64_t along = element % length_;
-    return block_ == 0 ? std::pair(length_ - along, uint64_t{1})
-                       : std::pair(std::min(block_ - along % block_, length_ - along), uint64_t{0});
+    return block_ == 0 ? Run{length_ - along, 1}
+                       : Run{std::min(block_ - along % block_, length_ - along), 0};
   }
 
   Tensor codes_;

@@ -22,6 +22,16 @@ uint64_t to_whole_number(double value, DType dtype) {
   return static_cast<uint64_t>(fits ? static_cast<int64_t>(whole) : INT64_MIN);
 }
 
+/// Writes the table's entry for each byte, and returns how many those are.
+template <typename Word>
+size_t look_up(std::span<const uint64_t> table, ConstBytes from, Bytes to) {
+  for (size_t index = 0; index < from.size(); ++index) {
+    const auto word = static_cast<Word>(table[std::to_integer<size_t>(from[index])]);
+    std::memcpy(&to[index * sizeof word], &word, sizeof word);
+  }
+  return from.size();
+}
+
 }  // namespace
 
 std::optional<kernels::FloatFormat> float_format(DType dtype) {
@@ -41,6 +51,9 @@ Converter::Converter(DType from, DType to, Overflow overflow)
     : from_(from), to_(to), overflow_(overflow) {
   for (uint64_t code = 0; bits_of(from) <= 8 && code < 1U << bits_of(from); ++code) {
     table_.push_back(convert_one(code));
+  }
+  for (size_t byte = 0; bits_of(from) == 4 && bits_of(to) == 32 && byte <= UINT8_MAX; ++byte) {
+    pairs_.push_back(static_cast<uint32_t>(table_[byte % 16]) | table_[byte / 16] << 32);
   }
 }
 
@@ -93,18 +106,13 @@ void Converter::convert(size_t count, ConstBytes from, Bytes to) const {
   }
   const unsigned from_bits = bits_of(from_);
   const unsigned to_bits = bits_of(to_);
-  if (to_bits == 32 && (from_bits == 4 || from_bits == 8)) {  // The codes of quantized weights.
-    const uint64_t* const table = table_.data();
-    for (size_t index = 0; index < count; ++index) {
-      const auto code = from_bits == 8
-                            ? std::to_integer<unsigned>(from[index])
-                            : std::to_integer<unsigned>(from[index / 2]) >> index % 2 * 4 & 15U;
-      const auto word = static_cast<uint32_t>(table[code]);
-      std::memcpy(&to[index * sizeof(word)], &word, sizeof(word));
-    }
-    return;
+  size_t done = 0;
+  if (to_bits == 32 && from_bits == 8) {  // The codes of quantized weights.
+    done = look_up<uint32_t>(table_, from.first(count), to);
+  } else if (!pairs_.empty()) {
+    done = 2 * look_up<uint64_t>(pairs_, from.first(count / 2), to);
   }
-  for (size_t index = 0; index < count; ++index) {
+  for (size_t index = done; index < count; ++index) {
     const uint64_t code = load_code(from, index, from_bits);
     store_code(table_.empty() ? convert_one(code) : table_[code], to, index, to_bits);
   }

@@ -29,6 +29,7 @@ class Converter {
   DType to_;
   Overflow overflow_;
   std::vector<uint64_t> table_;  ///< Every result, for elements of up to 8 bits.
+  std::vector<uint64_t> pairs_;  ///< Both results of each byte, from 4 bits to 32.
 };
 
 }  // namespace graftwork
