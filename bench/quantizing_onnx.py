@@ -158,6 +158,9 @@ def run_speed(settings: Settings) -> None:
     commands = {"cp": copy_command([source, source.with_suffix(".onnx.data")], settings)}
     for flags in ("w4a16", "w4a16 --target tensorrt", "w8a8"):
         commands[flags] = [GRAFTWORK, "quantize", source, "-o", output, "--scheme", *flags.split()]
+    small = settings.folder / "small.onnx"
+    succeed([GRAFTWORK, "quantize", source, "-o", small, "--scheme", "w4a16"])
+    commands["dequantize w4a16"] = [GRAFTWORK, "dequantize", small, "-o", output]
     print_ratios("Quantizing a float16 ONNX model of 2.3 GB", "x cp", commands, settings, run_apart)
 
 

@@ -95,7 +95,7 @@ def test_zeta_and_its_kin():
 
 
 def test_incomplete_beta_function():
-    sizes = np.float64([1e-3, 0.5, 1, 7, 900])
+    sizes = np.float64([1e-3, 0.5, 1, 7, 900, np.inf])
     x = np.float64([-1, 0, 1e-9, 0.01, 0.5, 0.992, 1, 2])
     grid = np.meshgrid(sizes, sizes, x)
     assert_converts(tf.math.betainc, *grid, tolerance=1e-9)

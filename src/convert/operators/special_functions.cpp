@@ -109,9 +109,11 @@ Results incomplete_beta(const Call& call) {
   const Expr x = where(is_turned, 1 - given, given);
   const Expr log_beta = log_gamma(a) + log_gamma(b) - log_gamma(a + b);
   const Expr first = op("Exp", {a * log_of(x) + b * log_of(1 - x) - log_beta}) / a;
-  const Expr sum = sum_of_series(where((a > 0) & (b > 0), first, kNan),
+  const Expr is_defined = (a > 0) & (b > 0);
+  const Expr sum = sum_of_series(where(is_defined, first, kNan),
                                  [&](const Expr& n) { return x * (a + b + n - 1) / (a + n); });
-  return where(is_turned, 1 - sum, sum);
+  const Expr is_at_an_end = is_defined & (equal(given, 0) | equal(given, 1));
+  return where(is_at_an_end, given, where(is_turned, 1 - sum, sum));
 }
 
 /// The sum of (q + k) ^ -s: its first terms, and the rest by Euler and Maclaurin's formula.
