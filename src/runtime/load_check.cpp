@@ -45,12 +45,48 @@ LoadCheckReport load_with(const Model& model, const RunnerOptions& options) {
   return {.loaded = true, .runtime = runner.runtime(), .emulated = runner.emulated()};
 }
 
-LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
+/// A plugin or a custom operator is for a runtime that has it.
+bool names_a_foreign_operator(const Error& refusal, const Model& model) {
+  const FunctionTable functions = function_table(model);
+  const auto says = [&](const std::string& text) {
+    return refusal.cause().find(text) != std::string::npos;
+  };
+  for (const Graph* const graph : all_graphs(model)) {
+    for (const Node& node : graph->nodes()) {
+      if (!functions.contains(node.op) && !Schema::find(node, model.opsets) &&
+          (says(":" + node.op.type + "(") || says("No Op registered for " + node.op.type + " "))) {
+        return says("not a registered function/op") || says("No Op registered for");
+      }
+    }
+  }
+  return false;
+}
+
+bool is_for_another_runtime(const Error& refusal, const Model& model) {
+  return refuses_version(refusal) || names_a_foreign_operator(refusal, model);
+}
+
+/// A graph without its repeats is cut through layers, which may trip the runtime's optimizer. So
+/// the whole graph has the last word on a refusal.
+template <typename Load>
+auto confirming_refusals(const Model& model, const Load& load) {
+  try {
+    return load(kMostNodesLoaded);
+  } catch (const Error& refusal) {
+    if (model.graph->node_count() <= kMostNodesLoaded / kNodesPerEmulatedNode ||
+        refusal.code() == ErrorCode::NotFound || is_for_another_runtime(refusal, model)) {
+      throw;
+    }
+  }
+  return load(SIZE_MAX);
+}
+
+LoadCheckReport load_part(const Model& model, const RuntimeOptions& asked, size_t most_nodes) {
   const RuntimeOptions runtime = {.library = asked.library, .threads = 1};
-  Model skeleton = make_skeleton(model, kMostNodesLoaded);
+  Model skeleton = make_skeleton(model, most_nodes);
   if (narrowest_float(skeleton) == DType::BFloat16) {
     // No default session on a CPU would take it.
-    skeleton = make_skeleton(model, kMostNodesLoaded / kNodesPerEmulatedNode);
+    skeleton = make_skeleton(model, most_nodes / kNodesPerEmulatedNode);
     LoadCheckReport report = load_with(skeleton, {.runtime = runtime, .unoptimized = true});
     report.emulated.push_back(name_of(DType::BFloat16));
     report.warnings.emplace_back(
@@ -70,21 +106,9 @@ LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& asked) {
   return load_with(model, {.runtime = runtime, .default_session = true});
 }
 
-/// A plugin or a custom operator is for a runtime that has it.
-bool names_a_foreign_operator(const Error& refusal, const Model& model) {
-  const FunctionTable functions = function_table(model);
-  const auto says = [&](const std::string& text) {
-    return refusal.cause().find(text) != std::string::npos;
-  };
-  for (const Graph* const graph : all_graphs(model)) {
-    for (const Node& node : graph->nodes()) {
-      if (!functions.contains(node.op) && !Schema::find(node, model.opsets) &&
-          (says(":" + node.op.type + "(") || says("No Op registered for " + node.op.type + " "))) {
-        return says("not a registered function/op") || says("No Op registered for");
-      }
-    }
-  }
-  return false;
+LoadCheckReport load_skeleton(const Model& model, const RuntimeOptions& runtime) {
+  return confirming_refusals(
+      model, [&](size_t most_nodes) { return load_part(model, runtime, most_nodes); });
 }
 
 /// Why a refusal says nothing against the change; empty if it does.
@@ -92,7 +116,7 @@ std::string find_excuse(const Error& refusal, const Model& model, const LoadChec
   if (refusal.code() == ErrorCode::NotFound) {
     return refusal.cause();
   }
-  if (refuses_version(refusal) || names_a_foreign_operator(refusal, model)) {
+  if (is_for_another_runtime(refusal, model)) {
     return "it is meant for another runtime. " + refusal.cause();
   }
   if (!options.original) {
@@ -110,9 +134,11 @@ std::string find_excuse(const Error& refusal, const Model& model, const LoadChec
 }  // namespace
 
 void load_as_written(const Model& model, const RuntimeOptions& runtime) {
-  Model skeleton = make_skeleton(model, kMostNodesLoaded);
-  const RuntimeOptions options = within_memory(runtime, skeleton);
-  const SessionProcess session(to_message(skeleton), options, /*optimize=*/true);
+  confirming_refusals(model, [&](size_t most_nodes) {
+    Model skeleton = make_skeleton(model, most_nodes);
+    const RuntimeOptions options = within_memory(runtime, skeleton);
+    const SessionProcess session(to_message(skeleton), options, /*optimize=*/true);
+  });
 }
 
 LoadCheckReport check_loading(const Model& model, const LoadCheckOptions& options) {

@@ -111,6 +111,23 @@ def test_one_bad_node_is_found_among_the_repeats_of_a_large_graph(op, loads):
         assert "Tan" in refusal("insert", path, *flags)
 
 
+def test_a_cut_through_a_norm_is_no_reason_to_refuse_a_large_graph():
+    """The runtime fuses what is left of such a norm, and then misses a value."""
+    layer = """c{0} = Cast <to = 1> (x{0})  p{0} = Pow(c{0}, two)
+        m{0} = ReduceMean <axes = [-1]> (p{0})  e{0} = Add(m{0}, eps)  r{0} = Sqrt(e{0})
+        k{0} = Constant <value = float {{1}}> ()  i{0} = Div(k{0}, r{0})  d{0} = Mul(c{0}, i{0})
+        g{0} = Mul(gain, d{0})  u{0}_0 = MatMul(g{0}, w)"""
+    layer += "".join(f" u{{0}}_{step + 1} = Tanh(u{{0}}_{step})" for step in range(6))
+    nodes = " ".join(f"{layer.format(n)} x{n + 1} = Add(c{n}, u{n}_6)" for n in range(100))
+    text = f"g (float[n, 8] x0) => (float[n, 8] y) {{ {nodes} y = Neg(x100) }}"
+    arrays = {"two": np.float32(2), "eps": np.float32(1e-6), "gain": normal(8), "w": normal(8, 8)}
+    flags = ["-o", "o.onnx", "--op", "Relu", "--inputs", "u70_3", "--outputs", "u70_3"]
+    assert graftwork("insert", save(build(text, '"": 14', **arrays)), *flags)["load_check"][
+        "loaded"
+    ]
+    assert run_model("o.onnx", x0=normal(2, 8))[0].shape == (2, 8)
+
+
 def test_a_crash_while_the_runtime_folds_constants_keeps_the_result_from_being_written():
     text = "g (int64[1] x) => (int64[1] y) { a = Min(low, minus)  y = Add(x, a) }"
     path = save(build(text, low=np.int64([-(2**63)]), minus=np.int64([-1])))
