@@ -83,14 +83,18 @@ std::optional<Expr> mean_by_count(const Exprs& inputs, Attributes attributes) {
       (x.has_rank() && axes.constant() && std::ranges::all_of(axes.integers(), is_filled))) {
     return std::nullopt;
   }
+  axes = x.has_rank() ? axes : op("Mod", {axes, op("Size", {shape_of(x)})});
   const Expr count = reduce("ReduceProd", gather(shape_of(x), axes), {0});
   return op("ReduceSum", {x, axes}, attributes) / cast(count, x.dtype());
 }
 
+Expr erf_or_nan(const Expr& x, const Expr& erf) { return where(op("IsNaN", {x}), x, erf); }
+
 /// What an error function is applied to, behind any scale.
 Expr unscaled(Expr x) {
   using namespace rules;
-  while (made_by(x = without_scale(x).x, "Neg") != nullptr || made_by(x, "Cast") != nullptr) {
+  while (made_by(x = without_scale(x).x, "Neg") != nullptr ||
+         (made_by(x, "Cast") != nullptr && operand(x, 0).is_float())) {
     x = operand(x, 0);
   }
   return x;
@@ -103,7 +107,7 @@ bool rejoins_its_input(const Expr& erf) {
   Expr y = rules::only_successor(erf);
   for (int step = 0; step < kLongestWay && y.is_given(); ++step, y = rules::only_successor(y)) {
     const Node& node = *y.value()->producer();
-    if (!is_one_of(node, {"Add", "Sub", "Mul", "Div", "Cast"})) {
+    if (!is_one_of(node, {"Add", "Sub", "Mul", "Div", "Cast"}) || !y.is_float()) {
       break;
     }
     if (std::ranges::any_of(y.builder().exprs(node.inputs()),
@@ -172,6 +176,9 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
   if ((type == "ReduceMax" || type == "ReduceMin" || type == "GlobalMaxPool") && may_hold_nan(x)) {
     return extreme_or_nan(type, inputs, attributes);
   }
+  if (type == "Erf" && x.constant()) {  // It is folded before `keep_nan_through_erf` sees it.
+    return erf_or_nan(x, as_it_is(type, inputs, attributes));
+  }
   if (type == "ReduceMean" && x.is_float()) {
     return mean_by_count(inputs, attributes);
   }
@@ -197,7 +204,7 @@ void keep_nan_through_erf(Model& model) {
     const Expr x = match.input(0);
     const Expr erf = op("Erf", {x});
     guarded.insert(erf.value()->producer());
-    return where(op("IsNaN", {x}), x, erf);
+    return erf_or_nan(x, erf);
   };
   const rewrite::Rule rule = {
       .name = "keep-nan-through-erf", .pattern = OneOf{"Erf"}, .rewrite = guard};

@@ -116,6 +116,8 @@ def test_nan_reaches_a_maximum_and_a_minimum(dtype, opset):
 def test_nan_reaches_an_error_function_and_a_gelu_stays_plain():
     x = np.float32([0.5, np.nan, -np.inf, 2])
     assert_converts(lambda x: [tf.math.erf(x), tf.math.erfc(x), x[::-1] * tf.math.erf(x)], x)
+    assert_converts(lambda x: tf.math.erf(x) * tf.cast(tf.cast(x, bool), x.dtype), x)
+    assert_converts(lambda y: y + tf.math.erf(x), np.float32(1))
     assert "IsNaN" not in count_operators(assert_converts(tf.nn.gelu, x[:2]))
 
 
@@ -128,3 +130,13 @@ def test_the_mean_of_a_selection_that_may_be_empty(limit, opset):
         yield from (tf.reduce_mean(rows, -1), tf.math.reduce_variance(rows, 0))
 
     assert_converts(cases, normal(9, 3), opset=opset)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 0), (2, 1, 4)])
+def test_reductions_of_an_unknown_rank_and_over_no_axes(shape):
+    def cases(x, none):
+        for reduce in (tf.reduce_mean, tf.reduce_max, tf.reduce_sum):
+            for result in (reduce(tf.squeeze(x), -1), reduce(tf.squeeze(x)), reduce(x, none)):
+                yield from (tf.reshape(result, [-1]), tf.reshape(tf.shape(result), [-1]))
+
+    assert_converts(cases, normal(*shape), np.int32([]), dynamic=True)

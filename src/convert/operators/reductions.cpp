@@ -8,18 +8,32 @@ namespace {
 
 constexpr int64_t kFirstOpsetToReduceByInput = 18;
 
+bool takes_computed_axes(const std::string& type, const Expr& x) {
+  return type == "ReduceSum" || x.builder().opset() >= kFirstOpsetToReduceByInput;
+}
+
+/// Of an empty tensor, ONNX Runtime passes over a negative axis, and takes no axes for all. So they
+/// count from the front, and a list that may be empty gets a new axis of size 1.
 Expr reduce_computed_axes(const std::string& type, const Expr& x, const Expr& given,
                           bool keeps_axes) {
-  if (type != "ReduceSum" && x.builder().opset() < kFirstOpsetToReduceByInput) {
+  if (!takes_computed_axes(type, x)) {
     throw unsupported(
         "has axes that are computed, which needs opset 18; the option `opset` chooses it");
   }
-  const Expr axes =
-      op("Mod", {as_vector(as_int64(given)), x.scalar(std::max<int64_t>(x.rank(), 1))});
-  const Expr result =
-      op(type, {x, axes}, {{"keepdims", keeps_axes ? 1 : 0}, {"noop_with_empty_axes", 1}});
+  const Expr rank = x.has_rank() ? x.scalar(x.rank()) : op("Size", {shape_of(x)});
+  const Expr axes = op("Mod", {as_vector(as_int64(given)), maximum(rank, 1)});
+  const Attributes attributes = {{"keepdims", keeps_axes ? 1 : 0}};
+  Expr result;
+  if (axes.size(0).value_or(0) > 0) {
+    result = op(type, {x, axes}, attributes);
+  } else {
+    result = op(type, {unsqueeze(x, {0}), concat({x.ints({0}), axes + 1})}, attributes);
+    result = keeps_axes ? squeeze(result, {0}) : result;
+  }
   const std::optional<int64_t> count = keeps_axes ? 0 : axes.size(0);
-  return count && *count <= x.rank() ? with_shape(result, Shape(x.rank() - *count, -1)) : result;
+  return count && x.has_rank() && *count <= x.rank()
+             ? with_shape(result, Shape(x.rank() - *count, -1))
+             : result;
 }
 
 Expr reduce_as_asked(const std::string& type, const Expr& x, const Call& call) {
@@ -33,7 +47,10 @@ Expr reduce_as_asked(const std::string& type, const Expr& x, const Call& call) {
   }
   std::ranges::sort(axes);
   axes.erase(std::ranges::unique(axes).begin(), axes.end());
-  return reduce(type, x, axes, keeps_axes);
+  const bool counts_from_back = !axes.empty() && axes.front() < 0;
+  return counts_from_back && takes_computed_axes(type, x)
+             ? reduce_computed_axes(type, x, x.ints(axes), keeps_axes)
+             : reduce(type, x, axes, keeps_axes);
 }
 
 Rule reduction(const std::string& type) {
