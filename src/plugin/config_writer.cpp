@@ -1,3 +1,4 @@
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <re2/re2.h>
 #include <yaml-cpp/emitter.h>
@@ -24,7 +25,10 @@ std::string format_text(const std::string& text) {
     return text;
   }
   YAML::Emitter out;
-  return (out << YAML::DoubleQuoted << text).c_str();
+  out << YAML::DoubleQuoted << text;
+  // PyYAML refuses the first as it is, and takes the others for line breaks.
+  return absl::StrReplaceAll(out.c_str(),
+                             {{"\x7f", "\\x7f"}, {"\u2028", "\\L"}, {"\u2029", "\\P"}});
 }
 
 /// PyYAML reads "1e-05" as text: it wants a point before the exponent.

@@ -245,12 +245,12 @@ def test_an_instance_whose_inner_tensor_escapes_is_refused():
 def test_awkward_names_survive_and_polygraphy_reads_our_config():
     add_pattern("leaky", LEAKY)
     model = two_leaky()
-    renamed = {"x": "123", "b": "no", "y": "a: b #é"}
+    renamed = {"x": "123", "b": "no", "y": "a: b #é\x7f \u2028 "}
     for node in model.graph.node:
         node.input[:] = [renamed.get(name, name) for name in node.input]
         node.output[:] = [renamed.get(name, name) for name in node.output]
     model.graph.input[0].name, model.graph.output[0].name = renamed["x"], renamed["y"]
-    assert [each["outputs"] for each in match(model)] == [["no"], ["a: b #é"]]
+    assert [each["outputs"] for each in match(model)] == [["no"], [renamed["y"]]]
     replace("--verify")
     polygraphy("plugin", "replace", "model.onnx", "--plugin-dir", "plugins", "-o", "theirs.onnx")
     assert operators(onnx.load("theirs.onnx")) == {"ScaledLeaky": 2}
