@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "internal/analysis/data_dependence.h"
 #include "internal/analysis/evaluation.h"
 #include "internal/formats/onnx/schema.h"
-#include "internal/graph/operators.h"
 #include "internal/surgery/function_bodies.h"
 #include "internal/surgery/fusions.h"
 #include "internal/surgery/rules.h"
@@ -34,10 +34,9 @@ std::vector<Rule> fusions(const rules::FusionFilter& is_wanted) {
           fuse_rotary_embedding(is_wanted)};
 }
 
-bool has_any(const Model& model, std::initializer_list<std::string_view> types) {
-  return std::ranges::any_of(graphs_within(*model.graph), [&](const Graph* graph) {
-    return std::ranges::any_of(graph->nodes(),
-                               [&](const Node& node) { return is_one_of(node, types); });
+bool has_softmax(const Model& model) {
+  return std::ranges::any_of(graphs_within(*model.graph), [](const Graph* graph) {
+    return std::ranges::any_of(graph->nodes(), [](const Node& node) { return node.is("Softmax"); });
   });
 }
 
@@ -76,8 +75,8 @@ class Simplifier {
                             fusions(is_wanted),
                             {rules::merge_common_subexpressions()}});
     // A decoder splits its heads by the batch of its cache, so only names tell how many there are.
-    if (has_any(*model_, {"Softmax"})) {
-      const bool selects = has_any(*model_, {"NonZero", "NonMaxSuppression", "Compress", "Unique"});
+    if (has_softmax(*model_)) {
+      const bool selects = has_data_dependent_sizes(*model_);
       has_fired |= apply({.trusts_names = true, .allows_zero_trip_loops = true},
                          {{rules::fuse_attention(is_wanted, selects)}});
     }

@@ -107,7 +107,7 @@ def test_a_pool_keeps_dropping_its_last_window():
 
 
 @pytest.mark.parametrize("opset", [18, 10])
-@pytest.mark.parametrize("pads", [[0, 0, 0, 0], [1, 1, 1, 1], [2, 0, 0, 1]])
+@pytest.mark.parametrize("pads", [[0, 0, 0, 0], [1, 1, 1, 1], [2, 0, 0, 1], [2, 2, 2, 2]])
 def test_an_average_keeps_the_divisor_of_a_last_window_that_passes_the_padding(pads, opset):
     text = f"""g (float[1, 2, s, t] x) => (float[1, 2, ?, ?] y) {{
         y = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = {pads}, ceil_mode = 1,

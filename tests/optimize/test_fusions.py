@@ -105,6 +105,23 @@ def test_a_layer_norm_of_values_far_from_zero_keeps_its_digits(nodes):
     assert "LayerNormalization" in on_rows(nodes, feed=feed, tolerance=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("axes", "exponent", "more"),
+    [
+        ((-2, -1), np.float32(2), ""),
+        ((-1,), np.int64(2), ""),
+        ((-1,), np.float32(2), ", float[] r"),
+    ],
+)
+def test_so_does_one_that_differs_from_pytorchs_usual_form(axes, exponent, more):
+    text = f"""g (float[n, 5, 8] x) => (float[n, 5, 8] y{more.replace("[]", "[n, 5, 1]")}) {{
+        {CENTERED}  r = Sqrt(e)  u = Div(d, r)  s = Mul(u, w)  y = Add(s, b) }}"""
+    gain = normal(*(5, 8)[-len(axes) :])
+    arrays = ARRAYS | {"last": int64(*axes), "two": exponent, "w": gain, "b": gain + 1}
+    feed = {"x": 1000 + normal(2, 5, 8)}
+    assert "LayerNormalization" in optimized(text, feed=feed, tolerance=1e-3, **arrays)
+
+
 def test_a_half_precision_norm_takes_its_casts_in():
     text = f"""g (float16[n, 5, 8] h) => (float16[n, 5, 8] y) {{ x = Cast <to = 1> (h)  {SQUARES}
         r = Sqrt(e)  u = Div(x, r)  c = Cast <to = 10> (u)  y = Mul(gain, c) }}"""
@@ -200,6 +217,7 @@ FILLED = "u = Where(seen, scores, lowest)  shares = Softmax(u)"
         ("l = MatMul(x, square)  z = Cos(x)  k = Mul(l, z)", True),
         ("l = ReduceL2(x, last)  k = Div(x, l)", False),
         ("k = Identity(other)", False),
+        ("l = MatMul(x, square)  z = Cos(other)  k = Mul(l, z)", False),
     ],
 )
 def test_a_filling_mask_goes_on_hiding_keys_that_are_nan(keys, fuses):
@@ -220,12 +238,26 @@ def test_a_filling_mask_goes_on_hiding_keys_that_are_nan(keys, fuses):
     assert ("Attention" in left) == fuses
 
 
-def test_attention_over_what_the_data_selects_still_takes_an_empty_selection():
-    text = """g (float[n, 5, 8] x, bool[n] found) => (float[?, 5, 8] y, float[n, 5, 8] z) {
-        q = Compress <axis = 0> (x, found)  t = Transpose <perm = [0, 2, 1]> (q)
-        p = MatMul(q, t)  s = Softmax(p)  y = MatMul(s, q)
-        a = Transpose <perm = [0, 2, 1]> (x)  c = MatMul(x, a)  d = Softmax(c)  z = MatMul(d, x) }"""
-    left = optimized(text, feed={"found": np.zeros(2, bool)})
+COUNT = "ones = Cast <to = 7> (found)  count = ReduceSum(ones)"
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        "q = Compress <axis = 0> (x, found)",
+        "q = local.Select(x, found)",
+        f"{COUNT}  q = Slice(x, i0, count)",
+        f"{COUNT}  q, places = TopK <axis = 0> (x, count)",
+    ],
+)
+def test_attention_over_what_the_data_selects_still_takes_an_empty_selection(selection):
+    text = f"""g (float[n, 5, 8] x, bool[n] found) => (float[?, 5, 8] y, float[n, 5, 8] z) {{
+        {selection}  t = Transpose <perm = [0, 2, 1]> (q)  p = MatMul(q, t)  s = Softmax(p)
+        y = MatMul(s, q)  a = Transpose <perm = [0, 2, 1]> (x)  c = MatMul(x, a)  d = Softmax(c)
+        z = MatMul(d, x) }}
+        <domain: "local", opset_import: ["": 18]>
+        Select (all, flags) => (some) {{ some = Compress <axis = 0> (all, flags) }}"""
+    left = optimized(text, feed={"found": np.zeros(2, bool)}, **ARRAYS)
     assert left["Attention"] == left["Softmax"] == 1
 
 

@@ -1,6 +1,7 @@
 #include "surgery/fusing/hidden_keys.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 #include "internal/graph/operators.h"
@@ -14,36 +15,27 @@ constexpr size_t kMostTracedValues = 128;
 bool keeps_finite(const Node& node) {
   return is_one_of(node, {"Identity", "Cast", "Reshape", "Flatten", "Transpose", "Squeeze",
                           "Unsqueeze", "Expand", "Tile", "Slice", "Split", "Gather", "Concat"}) ||
-         is_one_of(node, {"Add", "Sub", "Mul", "Neg", "MatMul", "Gemm", "Conv", "RotaryEmbedding",
-                          "LayerNormalization", "RMSNormalization"});
+         is_one_of(node, {"Add", "Sub", "Mul", "Neg", "Sin", "Cos", "MatMul", "Gemm", "Conv",
+                          "RotaryEmbedding", "LayerNormalization", "RMSNormalization"});
 }
 
-/// Where the elements of some heads come from.
-struct Trace {
-  std::unordered_set<const Value*> values;
-  bool may_hold_other_nan = false;
-};
+bool is_projection(const Node& node) { return is_one_of(node, {"MatMul", "Gemm", "Conv"}); }
 
-/// Goes back to `known`, or else as far as finite inputs give a finite result. A trace without
-/// `known` ends at the first projection's input.
-Trace trace_back(const Expr& heads, const Trace* known) {
-  Trace trace;
+/// Goes back from `heads` through what keeps finite numbers finite, as far as `ends_at` allows.
+/// Returns whether every way ended there, or at a constant, an integer or a cache.
+bool trace_back(const Expr& heads, const std::function<bool(const Expr&)>& ends_at) {
+  std::unordered_set<const Value*> seen;
   std::vector<Expr> pending = {heads};
-  while (!pending.empty() && trace.values.size() < kMostTracedValues) {
+  bool has_ended = true;
+  while (!pending.empty() && seen.size() < kMostTracedValues) {
     const Expr x = without_scale(pending.back()).x;
     pending.pop_back();
+    if (!x.is_float() || x.constant() || !seen.insert(x.value()).second || ends_at(x)) {
+      continue;
+    }
     const Node* const node = x.value()->producer();
-    if (!x.is_float() || x.constant() || (known != nullptr && known->values.contains(x.value())) ||
-        !trace.values.insert(x.value()).second ||
-        (node != nullptr && is_one_of(*node, {"Sin", "Cos"}))) {
-      continue;
-    }
     if (node == nullptr || !keeps_finite(*node)) {
-      trace.may_hold_other_nan = true;
-      continue;
-    }
-    if (known == nullptr && is_one_of(*node, {"MatMul", "Gemm", "Conv"})) {
-      trace.values.insert(without_scale(operand(x, 0)).x.value());
+      has_ended = false;
       continue;
     }
     for (const Expr& input : x.builder().exprs(node->inputs())) {
@@ -53,8 +45,7 @@ Trace trace_back(const Expr& heads, const Trace* known) {
       }
     }
   }
-  trace.may_hold_other_nan |= !pending.empty();
-  return trace;
+  return has_ended && pending.empty();
 }
 
 }  // namespace
@@ -63,8 +54,17 @@ bool may_hide_nan_in_keys(const AttentionParts& parts) {
   if (std::ranges::all_of(parts.masks, [](const MaskTerm& each) { return each.bias.is_given(); })) {
     return false;
   }
-  const Trace values = trace_back(parts.values.stored, nullptr);
-  return trace_back(parts.keys.stored, &values).may_hold_other_nan;
+  // NaN in one of these is in the values too.
+  std::unordered_set<const Value*> shared = {parts.values.stored.value()};
+  trace_back(parts.values.stored, [&](const Expr& x) {
+    const bool is_projected =
+        x.value()->producer() != nullptr && is_projection(*x.value()->producer());
+    if (is_projected) {
+      shared.insert(without_scale(operand(x, 0)).x.value());
+    }
+    return is_projected;
+  });
+  return !trace_back(parts.keys.stored, [&](const Expr& x) { return shared.contains(x.value()); });
 }
 
 }  // namespace graftwork::rules

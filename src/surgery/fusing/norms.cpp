@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "internal/surgery/fusions.h"
 #include "internal/surgery/queries.h"
@@ -18,7 +19,6 @@ struct Norm {
   int64_t axis_count = 0;  ///< Of the last ones.
   double epsilon = 0;
   Expr centered;  ///< x - mean(x); left out of a root mean square.
-  bool divides_by_root_of_power = false;
   Expr scale;
   Expr bias;
 };
@@ -67,7 +67,7 @@ std::optional<Norm> find_mean_square(const Expr& sum) {
     const int64_t axis_count = averaged_axes(mean);
     if (const Expr x = base_of_power(operand(mean, 0), 2);
         x.is_given() && axis_count != 0 && epsilon && *epsilon > 0) {
-      return Norm{x, axis_count, *epsilon, {}, made_by(operand(mean, 0), "Pow") != nullptr};
+      return Norm{x, axis_count, *epsilon};
     }
   }
   return std::nullopt;
@@ -92,9 +92,7 @@ std::optional<Norm> find_division(const Expr& y) {
     ways.emplace_back(x, under_inverse_root(factor));
   }
   for (const auto& [x, sum] : ways) {
-    if (std::optional<Norm> norm = find_mean_square(sum); norm && are_same(norm->x, x)) {
-      norm->divides_by_root_of_power &=
-          made_by(y, "Div") != nullptr && made_by(operand(y, 1), "Sqrt") != nullptr;
+    if (const std::optional<Norm> norm = find_mean_square(sum); norm && are_same(norm->x, x)) {
       return with_centering(*norm);
     }
   }
@@ -156,7 +154,6 @@ std::optional<Norm> find_folded(const Expr& product, const Expr& shift) {
           made_by(shift, "Sub") != nullptr &&
           std::ranges::any_of(either_order(operand(shift, 1), "Mul"), is_shift_of_mean) &&
           shape_as_parameter(scale, norm) && shape_as_parameter(operand(shift, 0), norm)) {
-        norm.divides_by_root_of_power = false;
         norm.scale = scale;
         norm.bias = operand(shift, 0);
         return norm;
@@ -196,20 +193,34 @@ Expr ones_for(const Norm& norm) {
   return norm.x.builder().constant(broadcast_tensor(one, shape));
 }
 
+/// Whether ONNX Runtime fuses these nodes by itself. They are PyTorch's, for one axis, and nothing
+/// else reads what lies between them.
+bool is_fused_by_runtime(const Norm& norm) {
+  const auto is_plain = [](const Expr& parameter) {
+    return parameter.is_given() && parameter.constant() && parameter.rank() == 1;
+  };
+  const std::span<const Use> uses = norm.centered.value()->uses();
+  const auto squares =
+      std::ranges::find_if(uses, [](const Use& use) { return use.node->is("Pow"); });
+  if (norm.axis_count != 1 || !is_plain(norm.scale) || !is_plain(norm.bias) || uses.size() != 2 ||
+      squares == uses.end() || !has_one_use(operand(norm.centered, 1))) {
+    return false;
+  }
+  Expr y = norm.x.builder().expr(squares->node->output(0));
+  return operand(y, 1).is_float() &&
+         std::ranges::all_of(std::array{"ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add"},
+                             [&](const char* type) {
+                               y = only_successor(y);
+                               return made_by(y, type) != nullptr;
+                             });
+}
+
 /// The operator of ONNX Runtime 1.24 takes a difference of squares, which cancels if the mean is
 /// large. So the mean is still taken off first, unless that runtime would fuse the original too, or
 /// the input has too few digits to lose any.
 Expr input_of(const Norm& norm) {
-  const auto is_plain = [&](const Expr& parameter) {
-    return parameter.is_given() && parameter.constant() && parameter.rank() == norm.axis_count;
-  };
-  if (!norm.centered.is_given() || norm.x.dtype() != DType::Float32) {
-    return norm.x;
-  }
-  const bool is_fused_anyway = norm.divides_by_root_of_power && is_plain(norm.scale) &&
-                               is_plain(norm.bias) && has_one_use(operand(norm.centered, 1)) &&
-                               norm.centered.value()->uses().size() == 2;
-  return is_fused_anyway ? norm.x : norm.centered;
+  const bool may_cancel = norm.centered.is_given() && norm.x.dtype() == DType::Float32;
+  return may_cancel && !is_fused_by_runtime(norm) ? norm.centered : norm.x;
 }
 
 RuleResult fuse_norm(const RuleMatch& match, const std::string& type,

@@ -69,6 +69,18 @@ void note_mended_divisor(NodeForm& form) {
   }
 }
 
+/// A pool of `x` has no window that starts in the padding at the end.
+Expr without_windows_past(const Expr& x, const Integers& pads, const Integers& strides,
+                          const Expr& pooled) {
+  std::vector<AxisSlice> slices;
+  for (int64_t axis = 0; axis < std::ssize(strides); ++axis) {
+    const Expr count =
+        (size_of(x, axis + 2) + x.ints({pads[axis] + strides[axis] - 1})) / x.ints({strides[axis]});
+    slices.push_back({axis + 2, x.ints({0}), count, x.ints({1})});
+  }
+  return slice(pooled, slices);
+}
+
 /// Zeros that are part of the input count as padding would.
 void keep_divisor_of_last_window(NodeForm& form) {
   if (!may_count_past_the_padding(form)) {
@@ -80,7 +92,8 @@ void keep_divisor_of_last_window(NodeForm& form) {
     return;
   }
   if (may_drop_a_window(*form.node, form.input(0).type())) {
-    throw unsupported("has ceil_mode, and may drop a last window that the older operator keeps");
+    form.finish =
+        std::bind_front(without_windows_past, form.input(0), pads, form.get("strides", Integers()));
   }
   Integers amounts = pads;
   amounts.insert(amounts.begin() + std::ssize(pads) / 2, 2, 0);
