@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "convert/exact_tails.h"
 #include "convert/layout.h"
 #include "convert/walk.h"
-#include "convert/workarounds.h"
 #include "graftwork/convert/keras.h"
 #include "graftwork/freeze/freeze.h"
 #include "graftwork/graph/copy.h"
@@ -185,7 +185,7 @@ void optimize_converted(Conversion& conversion, const ConvertOptions& options) {
     take_channels_first(model, require_input(model, name));
   }
   cancel_transposes(model);
-  keep_nan_through_erf(model);
+  make_tails_exact(model);
   folding.affine = true;
   folding.duplicates = true;
   std::ranges::move(fold(model, folding).warnings, std::back_inserter(conversion.warnings));

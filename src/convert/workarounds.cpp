@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
-#include "internal/analysis/shapes.h"
-#include "internal/graph/operators.h"
-#include "internal/rewrite/rewriter.h"
+#include "convert/exact_tails.h"
 #include "internal/surgery/queries.h"
 
 namespace graftwork::convert {
@@ -65,11 +62,12 @@ Expr extreme_or_nan(const std::string& type, const Exprs& inputs, const Attribut
   const Expr total = type == "GlobalMaxPool"
                          ? reduce("ReduceL1", x, axes_between(2, x.rank()), /*keeps_axes=*/true)
                          : op("ReduceL1", inputs, attributes);
-  return where(op("IsNaN", {total}), total, as_it_is(type, inputs, attributes));
+  return where(op("IsNaN", {total}), NAN, as_it_is(type, inputs, attributes));
 }
 
 /// The runtime's mean of nothing is 0, and not NaN. Nothing if the axes cannot be empty.
-std::optional<Expr> mean_by_count(const Exprs& inputs, Attributes attributes) {
+std::optional<Expr> mean_or_nan(const Exprs& inputs, const Attributes& given) {
+  Attributes attributes = given;
   const Expr& x = inputs.front();
   Expr axes = inputs.size() > 1 ? inputs[1] : Expr();
   if (const auto listed = std::ranges::find(attributes, "axes", &Attribute::name);
@@ -85,37 +83,9 @@ std::optional<Expr> mean_by_count(const Exprs& inputs, Attributes attributes) {
   }
   axes = x.has_rank() ? axes : op("Mod", {axes, op("Size", {shape_of(x)})});
   const Expr count = reduce("ReduceProd", gather(shape_of(x), axes), {0});
-  return op("ReduceSum", {x, axes}, attributes) / cast(count, x.dtype());
-}
-
-Expr erf_or_nan(const Expr& x, const Expr& erf) { return where(op("IsNaN", {x}), x, erf); }
-
-/// What an error function is applied to, behind any scale.
-Expr unscaled(Expr x) {
-  using namespace rules;
-  while (made_by(x = without_scale(x).x, "Neg") != nullptr ||
-         (made_by(x, "Cast") != nullptr && operand(x, 0).is_float())) {
-    x = operand(x, 0);
-  }
-  return x;
-}
-
-/// Whether the input meets the result again, as in a GELU, so that its NaN does too.
-bool rejoins_its_input(const Expr& erf) {
-  constexpr int kLongestWay = 6;
-  const Value* const source = unscaled(rules::operand(erf, 0)).value();
-  Expr y = rules::only_successor(erf);
-  for (int step = 0; step < kLongestWay && y.is_given(); ++step, y = rules::only_successor(y)) {
-    const Node& node = *y.value()->producer();
-    if (!is_one_of(node, {"Add", "Sub", "Mul", "Div", "Cast"}) || !y.is_float()) {
-      break;
-    }
-    if (std::ranges::any_of(y.builder().exprs(node.inputs()),
-                            [&](const Expr& each) { return unscaled(each).value() == source; })) {
-      return true;
-    }
-  }
-  return false;
+  // Only a sum takes computed axes in every opset.
+  return x.has_rank() ? where(equal(count, 0), NAN, as_it_is("ReduceMean", inputs, given))
+                      : op("ReduceSum", {x, axes}, attributes) / cast(count, x.dtype());
 }
 
 /// The high halves decide, and then the low halves of those that tie. Both are exact in float64.
@@ -176,11 +146,11 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
   if ((type == "ReduceMax" || type == "ReduceMin" || type == "GlobalMaxPool") && may_hold_nan(x)) {
     return extreme_or_nan(type, inputs, attributes);
   }
-  if (type == "Erf" && x.constant()) {  // It is folded before `keep_nan_through_erf` sees it.
+  if (type == "Erf" && x.constant()) {  // It is folded before `make_tails_exact` sees it.
     return erf_or_nan(x, as_it_is(type, inputs, attributes));
   }
   if (type == "ReduceMean" && x.is_float()) {
-    return mean_by_count(inputs, attributes);
+    return mean_or_nan(inputs, attributes);
   }
   // The runtime's fusions of these three take float32 for granted.
   if (type == "Sigmoid" && is_double) {
@@ -193,27 +163,6 @@ std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
     return minimum(maximum(x, inputs[1]), inputs[2]);
   }
   return x.dtype() == DType::Int64 ? order_by_comparing(type, inputs, attributes) : std::nullopt;
-}
-
-void keep_nan_through_erf(Model& model) {
-  std::unordered_set<const Node*> guarded;
-  const auto guard = [&](RuleMatch& match) -> RuleResult {
-    if (guarded.contains(&match.root()) || rejoins_its_input(rules::result_of(match))) {
-      return {};
-    }
-    const Expr x = match.input(0);
-    const Expr erf = op("Erf", {x});
-    guarded.insert(erf.value()->producer());
-    return erf_or_nan(x, erf);
-  };
-  const rewrite::Rule rule = {
-      .name = "keep-nan-through-erf", .pattern = OneOf{"Erf"}, .rewrite = guard};
-  if (std::ranges::any_of(all_graphs(model), [](const Graph* graph) {
-        return std::ranges::any_of(graph->nodes(), [](const Node& node) { return node.is("Erf"); });
-      })) {
-    NameSupply names(model);
-    apply_rules(model, {&rule, 1}, names, *infer_shapes(model));
-  }
 }
 
 }  // namespace graftwork::convert

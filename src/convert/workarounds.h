@@ -9,8 +9,4 @@ namespace graftwork::convert {
 std::optional<Expr> work_around(const std::string& type, const Exprs& inputs,
                                 const Attributes& attributes);
 
-/// That runtime gives 1 for the Erf of NaN. This needs the finished graph, to leave a GELU as the
-/// runtimes know it.
-void keep_nan_through_erf(Model& model);
-
 }  // namespace graftwork::convert

@@ -427,3 +427,13 @@ def test_integers_take_the_types_that_keras_gives_them():
     ]
     model = side_by_side(keras, (4, 6), after(ops.abs, functions), "int32")
     assert_converts(model, INTEGERS, suffixes=[".keras"])
+
+
+def test_small_results_keep_their_digits_for_a_logarithm():
+    layers = [
+        lambda x: ops.log(ops.erfc(x / 4)),
+        lambda x: ops.log(keras.layers.Activation("sigmoid")(x)),
+        lambda x: ops.log(ops.transpose(ops.sigmoid(x)) + 1e-12),
+    ]
+    x = np.float32([[-30, -20, -17, -1, 0, 3.9, 4.1, 14, 24, 35, np.inf, np.nan]])
+    assert_converts(side_by_side(keras, x.shape[1:], layers), x)

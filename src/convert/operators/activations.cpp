@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "convert/rules.h"
 
 namespace graftwork::convert {
@@ -33,17 +31,6 @@ Results sparse_cross_entropy(const Call& call) {
                op("Exp", {logarithms}) - cast(is_label, call[0].dtype())};
 }
 
-/// ONNX Runtime's is exact to about 1e-7, which is too little for a logarithm or a quotient.
-Results sigmoid(const Call& call) {
-  const Value* const result = call.node.output(0);
-  const auto magnifies = [](const Use& use) {
-    return use.node->op.type == "Log" || use.node->op.type == "RealDiv";
-  };
-  return result != nullptr && std::ranges::any_of(result->uses(), magnifies)
-             ? 1 / (1 + op("Exp", {-call[0]}))
-             : op("Sigmoid", {call[0]});
-}
-
 }  // namespace
 
 Family activations() {
@@ -56,7 +43,7 @@ Family activations() {
           {"Relu", same_or("Relu", [](const Expr& x) { return maximum(x, 0); })},
           {"Relu6", [](const Call& call) { return clip(call[0], 0, 6); }},
           {"Selu", same_or("Selu", [](const Expr& x) { return elu(x, kSeluAlpha) * kSeluScale; })},
-          {"Sigmoid", sigmoid},
+          {"Sigmoid", same_as("Sigmoid")},
           {"Softmax", same_as("Softmax")},
           {"SoftmaxCrossEntropyWithLogits",
            [](const Call& call) { return cross_entropy(call[0], call[1]); }},

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "convert/control_flow.h"
+#include "convert/exact_tails.h"
 #include "convert/rules.h"
 #include "convert/spectra.h"
 
@@ -174,16 +175,6 @@ Rule bessel(int order, bool is_scaled) {
     const Expr y = scaled_bessel(call[0], order);
     return cast(is_scaled ? y : y * op("Exp", {op("Abs", {as_float64(call[0])})}), call[0].dtype());
   };
-}
-
-/// erfc(x) exp(x^2) for x > 0, by Chiarella and Reichel's sum.
-Expr scaled_erfc(const Expr& x) {
-  constexpr double kStep = 0.5;
-  const Expr nodes = cast(iota(x.scalar(13)) + 1, x.dtype()) * kStep;
-  const Expr sum = reduce(
-      "ReduceSum", op("Exp", {-nodes * nodes}) / (unsqueeze(x * x, {-1}) + nodes * nodes), {-1});
-  const Expr pole = 2 * op("Exp", {x * x}) / (op("Exp", {x * (2 * kPi / kStep)}) - 1);
-  return (1 / x + 2 * x * sum) * (kStep / kPi) - where(x < kPi / kStep, pole, 0);
 }
 
 /// The x whose erf is `y`. `tail` is 1 - |y|, which its caller may know more exactly.
