@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "debug/trace.h"
 #include "graftwork/formats/onnx/check.h"
@@ -13,6 +14,8 @@
 
 namespace graftwork {
 namespace {
+
+constexpr int64_t kUsualImageSize = 224;
 
 bool mentions(const std::string& text, std::string_view words) {
   return text.find(words) != std::string::npos;
@@ -121,11 +124,23 @@ class Linter {
     }
   }
 
+  /// An image of one pixel is too small for most convolutions. A batch of one must do.
+  bool runs_at_larger_sizes(InputOptions wanted, const Sample& smallest) const {
+    wanted.free_sizes.spatial = wanted.free_sizes.other = kUsualImageSize;
+    const Sample larger = make_inputs(model_, wanted).samples.front();
+    const auto shape = [](const NamedTensor& named) { return named.tensor.shape(); };
+    return !std::ranges::equal(larger, smallest, {}, shape, shape) && run_whole(larger).empty();
+  }
+
   void ask_runtime() {
     InputOptions wanted = options_->inputs;
     wanted.iterations = 1;
     const Sample inputs = make_inputs(model_, wanted).samples.front();
-    const std::string fault = run_whole(inputs);
+    std::string fault = run_whole(inputs);
+    if (!fault.empty() && runs_at_larger_sizes(wanted, inputs)) {
+      add(false, Source::Runtime,
+          "the model runs with larger free sizes, but not with 1. " + std::exchange(fault, {}));
+    }
     std::optional<debug::Trace> trace;
     if (!fault.empty()) {
       trace.emplace(model_, inputs, options_->runtime);

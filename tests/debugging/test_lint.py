@@ -83,3 +83,11 @@ def test_a_model_that_takes_a_sequence_is_said_not_to_have_run():
     path = save(build("g (seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }"))
     result = run("check", "lint", path)
     assert result.returncode == 0 and "was not run" in result.stdout
+
+
+def test_a_model_that_needs_more_than_one_pixel_is_sound():
+    text = "g (float[n, 3, h, v] x) => (float[n, 2, ?, ?] y) { y = Conv(x, w) }"
+    path = save(build(text, w=normal(2, 3, 3, 3)))
+    result = run("check", "lint", path)
+    assert result.returncode == 0 and "larger free sizes" in result.stdout
+    assert run("check", "lint", path, "--input-shapes", "x:[1,3,2,2]").returncode == 1
