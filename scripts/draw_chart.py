@@ -16,7 +16,7 @@ FIGURES = re.compile(r"([\d.]+) s, ([\d,]+) MiB")
 JOBS = [
     ("Fold BERT-base", "Polygraphy", ("| `fold` |", 0), ("| Polygraphy |", 0)),
     ("Optimize BERT-base", "OnnxSlim", ("| BERT-base |", 0), ("| BERT-base |", 1)),
-    ("TensorFlow ResNet to ONNX", "tf2onnx", ("| `convert` | 0.3", 0), ("| `convert` | 0.3", 1)),
+    ("TensorFlow ResNet to ONNX", "tf2onnx", ("| `convert` | 0.2", 0), ("| `convert` | 0.2", 1)),
     (
         "SmolLM2 to 4-bit ONNX",
         "genai builder",
