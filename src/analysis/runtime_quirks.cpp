@@ -121,6 +121,7 @@ bool runtime_trusts_attributes(const Node& node) {
   Shape strides = node.attribute_or("strides", Shape());
   strides.resize(padding.size(), 1);
   return node.op.type.starts_with("TreeEnsemble") || node.is("TfIdfVectorizer") ||
+         (node.is("ConvTranspose") && node.attribute("output_shape") != nullptr) ||
          !std::ranges::equal(padding, strides, std::less());
 }
 

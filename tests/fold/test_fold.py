@@ -471,3 +471,9 @@ def test_a_size_that_onnx_and_the_runtime_disagree_on_is_not_folded(node):
     )
     edit("fold", model)
     assert_same_results(x=normal(1, 1, 5, 10))
+
+
+def test_a_transposed_convolution_that_the_runtime_might_read_past_is_left():
+    text = "g () => (float[1, 2, 7, 7] y) { y = ConvTranspose <output_shape = [7, 7]> (x, w) }"
+    model = build(text, x=normal(1, 1, 3, 3), w=normal(1, 2, 3, 3))
+    assert operators(edit("fold", model)[1]) == {"ConvTranspose": 1}
